@@ -1,0 +1,90 @@
+# The simulated boards of each node of the local cluster, separated by spaces.
+NODES ?= H100-80GB:8 A100-40GB:4+mig,L4:2
+# Extra flags for `go test`, such as ARGS="-run TestExamples -v".
+ARGS ?=
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+# Each of these is built from ./cmd/NAME.
+PROGRAMS := kerf-plugin kerf-sim
+MODULES := . e2e
+OLDEST_KUBERNETES := 1.34.3
+
+TOOLS := $(CURDIR)/.local/tools
+CLUSTER := .local/tools/kerf-cluster
+GO_BUILD = go build -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION)'
+
+# Every build uses the same compiler flags, so that each package compiles once.
+export CGO_ENABLED := 1
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+export PATH := $(PATH):/usr/sbin:/sbin
+
+.DEFAULT_GOAL := help
+# Go uses every core by itself, and the checks must come before the slow steps.
+.NOTPARALLEL:
+.PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
+	preflight packages cluster-cli cluster-tools e2e-tools clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: cluster-tools build ## Start the local cluster, run the examples and show what each pod got
+	@$(CLUSTER) demo $(NODES)
+
+cluster-up: cluster-tools build ## Start the local cluster and install the chart; NODES chooses the boards
+	@$(CLUSTER) up $(NODES)
+
+cluster-down: ## Stop the local cluster and delete its state
+	@if [ -d .local/machines ]; then \
+		[ -x $(CLUSTER) ] || $(MAKE) --no-print-directory cluster-cli; \
+		$(CLUSTER) down; \
+	fi
+
+build: ## Build the programs into bin/
+	@echo '==> Building Kerf $(VERSION)'
+	@$(GO_BUILD) -o bin/ $(PROGRAMS:%=./cmd/%) github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
+	@$(GO_BUILD) -buildmode=c-shared -o bin/kerf-sim-nvml.so ./cmd/kerf-sim/nvml
+	@rm -f bin/kerf-sim-nvml.h
+	@CGO_ENABLED=0 $(GO_BUILD) -o bin/kerf-sim-tools ./cmd/kerf-sim/tools
+
+generate: ## Regenerate the generated files
+	@tools/install.sh codegen
+	PATH="$(TOOLS)/codegen:$$PATH" go generate ./...
+
+test: preflight lint unit verify e2e ## Run every check
+
+lint: ## Run go vet and golangci-lint
+	@tools/install.sh lint
+	@set -e; for module in $(MODULES); do \
+		echo "==> Linting $$module"; \
+		(cd $$module && go vet ./... && "$(TOOLS)/lint/golangci-lint" run --config "$(CURDIR)/.golangci.yml" ./...); \
+	done
+
+unit: ## Run the unit tests with the race detector; ARGS goes to go test
+	go test -race ./... $(ARGS)
+
+verify: ## Check that generated files are current and go.mod files tidy
+	@tools/verify.sh
+
+e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS goes to go test
+	go -C e2e test -count=1 -p=1 -timeout=30m ./... $(ARGS)
+
+preflight: ## Check that this machine can run the local cluster
+	@tools/preflight.sh
+
+packages: preflight ## Install the distribution packages that the local cluster needs
+	@tools/packages.sh
+
+cluster-cli:
+	@echo '==> Building the cluster launcher'
+	@go -C e2e build -ldflags '-s -w' -o "$(TOOLS)/" ./cmd/...
+
+cluster-tools: packages cluster-cli
+	@tools/install.sh kubernetes etcd containerd helm
+	@mkdir -p .local/bin
+	@ln -sf ../tools/kubernetes/kubectl ../tools/helm/helm .local/bin/
+
+e2e-tools: cluster-tools ## Get all that `go test` in e2e/ needs, except bin/
+	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES)
+
+clean: cluster-down ## Remove bin/ and .local/, but not the tools in ~/.cache/kerf
+	rm -rf bin .local
