@@ -1,0 +1,48 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Kubectl runs kubectl in the checkout's root and returns its standard output.
+func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
+	return output(c.KubectlCommand(ctx, args...))
+}
+
+// KubectlCommand prepares kubectl, for a caller that wants to feed or stream it.
+func (c *Cluster) KubectlCommand(ctx context.Context, args ...string) *exec.Cmd {
+	return c.command(ctx, "kubectl", args)
+}
+
+// Helm runs helm in the checkout's root and returns its standard output.
+func (c *Cluster) Helm(ctx context.Context, args ...string) (string, error) {
+	return output(c.command(ctx, "helm", args))
+}
+
+// command keeps a client's caches out of the user's home directory.
+func (c *Cluster) command(ctx context.Context, program string, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, filepath.Join(c.repo, ".local", "bin", program), args...)
+	cmd.Dir = c.repo
+	cmd.Env = append(os.Environ(),
+		"KUBECONFIG="+c.Kubeconfig(),
+		"KUBECACHEDIR="+c.path(cacheDir, "kubectl"),
+		"HELM_CACHE_HOME="+c.path(cacheDir, "helm"),
+	)
+	return cmd
+}
+
+// output runs a command, and puts what it complained of into the error.
+func output(cmd *exec.Cmd) (string, error) {
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return stdout.String(), fmt.Errorf("%s %s: %w: %s",
+			filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), err, strings.TrimSpace(stderr.String()))
+	}
+	return stdout.String(), nil
+}

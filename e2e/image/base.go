@@ -1,0 +1,100 @@
+package image
+
+import (
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// glibcParts are the libraries beside libc that injected programs may link to.
+var glibcParts = []string{"libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1"}
+
+// baseFiles is the smallest system that the CDI hooks treat as a distribution.
+func baseFiles() (tree, error) {
+	files := tree{}
+	for _, dir := range []string{"/etc/ld.so.conf.d", "/root", "/run", "/usr/bin", "/usr/lib", "/var/cache/ldconfig"} {
+		files.addDir(dir, 0o755)
+	}
+	files.addDir("/tmp", 0o1777)
+	files.addLink("/var/run", "../run")
+	files.addText("/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n")
+	files.addText("/etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+	files.addText("/etc/group", "root:x:0:\nnogroup:x:65534:\n")
+	return files, errors.Join(files.addBusybox(), files.addGlibc())
+}
+
+func (t tree) addBusybox() error {
+	busybox, err := exec.LookPath("busybox")
+	if err != nil {
+		return fmt.Errorf("%w: run `make packages`", err)
+	}
+	applets, err := exec.Command(busybox, "--list").Output()
+	if err != nil {
+		return fmt.Errorf("list the applets of %s: %w", busybox, err)
+	}
+	for applet := range strings.FieldsSeq(string(applets)) {
+		t.addLink("/bin/"+applet, "busybox")
+	}
+	return t.addProgram(busybox, "/bin/busybox")
+}
+
+// addGlibc takes the C library that this machine links programs to.
+func (t tree) addGlibc() error {
+	libraries, err := librariesOf("/bin/sh")
+	if err != nil {
+		return err
+	}
+	for _, libc := range libraries {
+		if filepath.Base(libc) != "libc.so.6" {
+			continue
+		}
+		for _, part := range glibcParts {
+			path := filepath.Join(filepath.Dir(libc), part)
+			if err := t.addProgram(path, path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+		return nil
+	}
+	return errors.New("/bin/sh does not use glibc, which NVIDIA's libraries need: use a glibc distribution")
+}
+
+// addProgram adds an ELF file, and its libraries where its loader expects them.
+func (t tree) addProgram(source, name string) error {
+	libraries, err := librariesOf(source)
+	if err != nil {
+		return err
+	}
+	for _, library := range libraries {
+		if err := t.addExecutable(library, library); err != nil {
+			return err
+		}
+	}
+	return t.addExecutable(source, name)
+}
+
+func librariesOf(program string) ([]string, error) {
+	file, err := elf.Open(program)
+	if err != nil {
+		return nil, fmt.Errorf("read %s as a program: %w", program, err)
+	}
+	needed, err := file.ImportedLibraries()
+	if err := errors.Join(err, file.Close()); err != nil || len(needed) == 0 {
+		return nil, err
+	}
+	out, err := exec.Command("ldd", program).Output()
+	if err != nil {
+		return nil, fmt.Errorf("ldd %s: %w", program, err)
+	}
+	var libraries []string
+	for word := range strings.FieldsSeq(string(out)) {
+		if filepath.IsAbs(word) {
+			libraries = append(libraries, word)
+		}
+	}
+	return libraries, nil
+}
