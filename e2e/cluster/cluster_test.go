@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -82,6 +84,20 @@ func clusterID(t *testing.T, c *Cluster) types.UID {
 	namespace, err := c.Client.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceSystem, metav1.GetOptions{})
 	must(t, err)
 	return namespace.UID
+}
+
+func TestControlPlaneAloneSchedulesOntoMadeUpNodes(t *testing.T) {
+	c := start(t, Config{})
+	_, err := c.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "made-up"},
+		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}},
+	}, metav1.CreateOptions{})
+	must(t, err)
+
+	_, err = c.Kubectl(t.Context(), "run", "pod", "--image=unused")
+	must(t, err)
+
+	awaitOutput(t, c, "made-up", "get", "pod", "pod", "--output=jsonpath={.spec.nodeName}")
 }
 
 func TestStartRejectsBadConfig(t *testing.T) {
