@@ -1,0 +1,91 @@
+// Package claimspec keeps one CDI spec for each prepared claim.
+package claimspec
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tags.cncf.io/container-device-interface/pkg/cdi"
+	"tags.cncf.io/container-device-interface/pkg/parser"
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/kerf-gpu/kerf/internal/record"
+)
+
+const (
+	class            = "claim"
+	backupAnnotation = "kerf.dev/backup"
+)
+
+// Directory is the CDI directory that the container runtime reads.
+type Directory struct {
+	path   string
+	driver string
+	cache  *cdi.Cache
+}
+
+// Open names the directory and the driver whose specs to keep in it.
+func Open(path, driver string) (*Directory, error) {
+	cache, err := cdi.NewCache(cdi.WithSpecDirs(path), cdi.WithAutoRefresh(false))
+	return &Directory{path: path, driver: driver, cache: cache}, err
+}
+
+// Write stores a claim's spec atomically. It takes the edits for each of the
+// claim's holds, and returns their CDI device IDs in the same order.
+func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, perHold []cdispec.ContainerEdits) ([]string, error) {
+	uid := backup.Claim.UID
+	annotation, err := json.Marshal(backup)
+	if err != nil {
+		return nil, err
+	}
+	common.Mounts = append(slices.Clip(common.Mounts), marker(uid))
+	spec := &cdispec.Spec{
+		Kind:           d.driver + "/" + class,
+		Annotations:    map[string]string{backupAnnotation: string(annotation)},
+		ContainerEdits: common,
+	}
+	ids := make([]string, len(perHold))
+	for i, edits := range perHold {
+		name := fmt.Sprintf("%s-%d", uid, i)
+		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits})
+		ids[i] = parser.QualifiedName(d.driver, class, name)
+	}
+	// A runtime rejects a version that is newer than itself.
+	if spec.Version, err = cdispec.MinimumRequiredVersion(spec); err != nil {
+		return nil, err
+	}
+	if err := d.cache.WriteSpec(spec, d.fileName(uid)); err != nil {
+		return nil, fmt.Errorf("write the CDI spec: %w", err)
+	}
+	return ids, nil
+}
+
+// Has says whether a claim has a spec, so that containers may be using it.
+func (d *Directory) Has(uid string) bool {
+	_, err := os.Stat(filepath.Join(d.path, d.fileName(uid)))
+	return err == nil
+}
+
+// Remove deletes a claim's spec. One that is already gone is no error.
+func (d *Directory) Remove(uid string) error {
+	return d.cache.RemoveSpec(d.fileName(uid))
+}
+
+// Backups returns the copies of the records that the specs carried at Open.
+func (d *Directory) Backups() []record.Backup {
+	var backups []record.Backup
+	for _, spec := range d.cache.GetVendorSpecs(d.driver) {
+		var backup record.Backup
+		if json.Unmarshal([]byte(spec.Annotations[backupAnnotation]), &backup) == nil && backup.Claim.UID != "" {
+			backups = append(backups, backup)
+		}
+	}
+	return backups
+}
+
+func (d *Directory) fileName(uid string) string {
+	return cdi.GenerateTransientSpecName(d.driver, class, uid) + ".json"
+}

@@ -1,0 +1,83 @@
+// Package gpu models GPUs and the forms that they can take. It imports neither
+// Kubernetes nor NVML.
+package gpu
+
+import (
+	"errors"
+	"strings"
+)
+
+// MiB is the unit in which NVML sizes partitions.
+const MiB = 1 << 20
+
+var (
+	// ErrImpossible marks a failure that trying again cannot cure.
+	ErrImpossible = errors.New("not possible")
+	// ErrLost marks a GPU that the driver can no longer reach.
+	ErrLost = errors.New("the GPU is lost")
+)
+
+// GPU is what stays the same about a card while its driver is loaded.
+type GPU struct {
+	UUID     string
+	Index    int
+	PCIBusID string
+	// PCIeRoot is empty, and NUMANode nil, where the machine does not say.
+	PCIeRoot string
+	NUMANode *int64
+	// NVLinkGroup is the UUID of the first GPU among those that NVLink joins
+	// to this one. A GPU without links is a group of its own.
+	NVLinkGroup string
+
+	ProductName       string
+	Brand             string
+	Architecture      string
+	ComputeCapability string
+	AddressingMode    string
+	DriverVersion     string
+	CUDADriverVersion string
+	MemoryBytes       int64
+
+	// TimeSlicing says that the time-slice interval can be set.
+	TimeSlicing bool
+	MIG         MIGSupport
+	Profiles    []Profile
+}
+
+// MIGSupport says how much of MIG is in Kerf's hands.
+type MIGSupport int
+
+const (
+	// MIGNone is a GPU without MIG.
+	MIGNone MIGSupport = iota
+	// MIGReadOnly is a vGPU guest: its host sets the mode and the partitions.
+	MIGReadOnly
+	// MIGFixedMode can be carved while MIG is on, but switching takes a reset
+	// that may strand the GPU.
+	MIGFixedMode
+	// MIGSwitchable changes mode without a reset.
+	MIGSwitchable
+)
+
+// Name identifies the GPU on its node. It comes from the PCI address because
+// indexes and minor numbers move to other cards across reboots.
+func (g *GPU) Name() string {
+	return "gpu-" + label(g.PCIBusID)
+}
+
+// CanRunWhole says whether MIG is off or may be switched off.
+func (g *GPU) CanRunWhole(migEnabled bool) bool {
+	return !migEnabled || g.MIG == MIGSwitchable
+}
+
+// CanCarve says whether MIG is on, or may be switched on, for Kerf to use.
+func (g *GPU) CanCarve(migEnabled bool) bool {
+	return g.MIG == MIGSwitchable || g.MIG == MIGFixedMode && migEnabled
+}
+
+var separators = strings.NewReplacer(":", "-", ".", "-", "+", "-")
+
+// label turns an address or a profile name into part of a DNS label.
+func label(s string) string {
+	return separators.Replace(strings.ToLower(s))
+}

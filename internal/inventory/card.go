@@ -1,0 +1,52 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/kerf-gpu/kerf/internal/carve"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/nvidia"
+)
+
+// Card is a GPU with the worker that runs it.
+type Card struct {
+	*carve.Worker
+	GPU *gpu.GPU
+
+	editor *nvidia.Editor
+	stop   context.CancelFunc
+}
+
+// CommonEdits returns what every container that uses the driver needs.
+func (c *Card) CommonEdits(ctx context.Context) (cdispec.ContainerEdits, error) {
+	return within(ctx, c.editor.Common)
+}
+
+// DeviceEdits returns what a container needs for one device in a layout.
+func (c *Card) DeviceEdits(ctx context.Context, layout gpu.Layout, d gpu.Device) (cdispec.ContainerEdits, error) {
+	return within(ctx, func() (cdispec.ContainerEdits, error) { return c.editor.Device(c.GPU, layout, d) })
+}
+
+// within stops waiting for a call into the driver, which cannot be cancelled,
+// when ctx ends.
+func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := call()
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		var none T
+		return none, fmt.Errorf("%w: %w", carve.ErrHung, context.Cause(ctx))
+	}
+}

@@ -1,0 +1,140 @@
+// Package inventory finds the node's driver and GPUs, again and again, and
+// runs a worker for each GPU.
+package inventory
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kerf-gpu/kerf/internal/carve"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/ledger"
+)
+
+// Config is what an Inventory needs.
+type Config struct {
+	// HostRoot is where the node's / is mounted. DriverRoot, if set, and
+	// HookPath are paths on the node.
+	HostRoot, DriverRoot, HookPath string
+
+	Journal *ledger.Journal
+	Want    func(*gpu.GPU) carve.Want
+	// Changed is called whenever a Snapshot may differ. It must not block.
+	Changed func()
+	// Interval is the time between scans, and Deadline the time after which a
+	// GPU that has not answered counts as hung.
+	Interval, Deadline time.Duration
+}
+
+// Inventory is the set of GPUs found so far. A GPU that is lost stays in it.
+type Inventory struct {
+	config Config
+	// calls counts the goroutines that may be inside the driver.
+	calls sync.WaitGroup
+
+	mu      sync.RWMutex
+	cards   map[string]*Card
+	links   map[string]string
+	probes  map[int]error
+	problem error
+	scanned bool
+}
+
+var errStarting = errors.New("the GPUs have not been discovered yet")
+
+// New returns an inventory that stays empty until Run.
+func New(config Config) *Inventory {
+	return &Inventory{config: config, cards: map[string]*Card{}, probes: map[int]error{}, problem: errStarting}
+}
+
+// ByUUID finds a GPU.
+func (i *Inventory) ByUUID(uuid string) (*Card, bool) {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	card, ok := i.cards[uuid]
+	return card, ok
+}
+
+// ByDevice finds the GPU that a device name belongs to.
+func (i *Inventory) ByDevice(name string) (*Card, error) {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	for _, card := range i.cards {
+		if card.GPU.Owns(name) {
+			return card, nil
+		}
+	}
+	return nil, fmt.Errorf("device %s is not on this node: %w", name,
+		cmp.Or(i.problem, errors.New("NVML lists no GPU at its PCI address; check nvidia-smi")))
+}
+
+// Snapshot is the node's GPUs at one moment.
+type Snapshot struct {
+	// Scanned says that discovery has had its first chance at every GPU.
+	Scanned bool
+	// Problem is why there are no GPUs. Unreadable lists single GPUs that
+	// could not be described.
+	Problem    error
+	Unreadable []error
+	GPUs       []Seen
+}
+
+// Seen is a GPU and its last known state.
+type Seen struct {
+	GPU *gpu.GPU
+	carve.Status
+}
+
+// Snapshot lists the GPUs that have been read, by PCI address. It does not
+// wait for the hardware.
+func (i *Inventory) Snapshot() Snapshot {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	snapshot := Snapshot{Scanned: i.scanned, Problem: i.problem}
+	for _, index := range slices.Sorted(maps.Keys(i.probes)) {
+		if err := i.probes[index]; err != nil && i.scanned {
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", index, err))
+		}
+	}
+	for _, card := range i.cards {
+		switch status := card.Status(); {
+		case status.Seen:
+			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(card.GPU, i.links), Status: status})
+		case len(status.Refused) > 0:
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", card.GPU.Index, status.Refused[0]))
+		}
+	}
+	slices.SortFunc(snapshot.GPUs, byAddress)
+	return snapshot
+}
+
+// Kick asks every GPU's worker to look at what is wanted.
+func (i *Inventory) Kick() {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	for _, card := range i.cards {
+		card.Kick()
+	}
+}
+
+func (i *Inventory) update(change func()) {
+	i.mu.Lock()
+	change()
+	i.mu.Unlock()
+	i.config.Changed()
+}
+
+func linked(g *gpu.GPU, groups map[string]string) *gpu.GPU {
+	withGroup := *g
+	withGroup.NVLinkGroup = cmp.Or(groups[g.UUID], g.UUID)
+	return &withGroup
+}
+
+func byAddress(a, b Seen) int {
+	return cmp.Compare(a.GPU.PCIBusID, b.GPU.PCIBusID)
+}

@@ -1,0 +1,199 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/kerf-gpu/kerf/internal/carve"
+	"github.com/kerf-gpu/kerf/internal/nvidia"
+)
+
+const (
+	// scanPatience is how long the other GPUs wait for a slow one to be described.
+	scanPatience = 5 * time.Second
+	driverPoll   = 2 * time.Second
+	closeTimeout = 5 * time.Second
+)
+
+// scanner is one NVML session.
+type scanner struct {
+	*Inventory
+	driver *nvidia.Driver
+	editor *nvidia.Editor
+	bootID string
+	// probing holds the indexes being probed, so that calls to a hung GPU do not pile up.
+	probing sync.Map
+	// linkedCards is how many GPUs there were when NVLink was last asked about.
+	linkedCards int
+}
+
+// Run waits for a driver, then scans for GPUs until ctx ends.
+func (i *Inventory) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := i.awaitDriver(ctx)
+	if s == nil {
+		return nil
+	}
+	for ctx.Err() == nil {
+		s.scan(ctx)
+		sleep(ctx, i.config.Interval)
+	}
+	cancel()
+	return s.close()
+}
+
+func (i *Inventory) awaitDriver(ctx context.Context) *scanner {
+	for ctx.Err() == nil {
+		s, err := within(ctx, func() (*scanner, error) { return i.open(klog.FromContext(ctx)) })
+		if err == nil {
+			return s
+		}
+		i.update(func() { i.problem, i.scanned = err, true })
+		sleep(ctx, min(driverPoll, i.config.Interval))
+	}
+	return nil
+}
+
+func (i *Inventory) open(logger klog.Logger) (*scanner, error) {
+	root, err := nvidia.FindRoot(i.config.HostRoot, i.config.DriverRoot)
+	if err != nil {
+		return nil, err
+	}
+	driver, err := nvidia.Open(root)
+	if err != nil {
+		return nil, err
+	}
+	s := &scanner{Inventory: i, driver: driver, bootID: root.BootID()}
+	// A session that began before any GPU was there may never list one.
+	count, err := driver.Count()
+	if err == nil && count == 0 {
+		err = errNoGPUs
+	}
+	if err == nil {
+		s.editor, err = nvidia.NewEditor(driver, i.config.HookPath, logger)
+	}
+	if err == nil {
+		err = i.config.Journal.DropStale(s.bootID)
+	}
+	if err != nil {
+		return nil, errors.Join(err, driver.Close())
+	}
+	logger.Info("Found the NVIDIA driver", "library", root.Library, "gpus", count)
+	return s, nil
+}
+
+var errNoGPUs = errors.New("NVML lists no GPU; check nvidia-smi on the node")
+
+func (s *scanner) scan(ctx context.Context) {
+	count, err := within(ctx, s.driver.Count)
+	var probes sync.WaitGroup
+	for index := range count {
+		if _, busy := s.probing.LoadOrStore(index, true); busy {
+			continue
+		}
+		probes.Add(1)
+		s.calls.Go(func() {
+			defer probes.Done()
+			defer s.probing.Delete(index)
+			s.probe(ctx, index)
+		})
+	}
+	patience := min(scanPatience, s.config.Deadline)
+	await(ctx, patience, &probes)
+	s.link(ctx, patience)
+	s.update(func() { s.problem, s.scanned = err, true })
+}
+
+// probe starts a worker for the GPU at an index, unless it has one.
+func (s *scanner) probe(ctx context.Context, index int) {
+	slow := time.AfterFunc(s.config.Deadline, func() { s.update(func() { s.probes[index] = carve.ErrHung }) })
+	uuid, err := s.driver.UUID(index)
+	if _, known := s.ByUUID(uuid); err == nil && !known {
+		var hardware *nvidia.Card
+		if hardware, err = s.driver.Describe(index); err == nil {
+			_, err = s.adopt(ctx, hardware).Sync(ctx)
+		}
+	}
+	slow.Stop()
+	s.update(func() { s.probes[index] = err })
+}
+
+func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {
+	g := hardware.GPU
+	carver := carve.NewCarver(g, hardware, s.config.Journal, s.config.Journal.AtStart(g.UUID, s.bootID), clock.RealClock{})
+	card := &Card{GPU: g, editor: s.editor, Worker: carve.NewWorker(carver, carve.WorkerConfig{
+		Want:     func() carve.Want { return s.config.Want(g) },
+		Changed:  s.config.Changed,
+		Interval: s.config.Interval,
+		Deadline: s.config.Deadline,
+	})}
+	klog.FromContext(ctx).Info("Found a GPU", "name", g.Name(), "uuid", g.UUID, "product", g.ProductName)
+	ctx, card.stop = context.WithCancel(ctx)
+	s.update(func() {
+		for uuid, replaced := range s.cards {
+			if replaced.GPU.PCIBusID == g.PCIBusID {
+				replaced.stop()
+				delete(s.cards, uuid)
+			}
+		}
+		s.cards[g.UUID] = card
+	})
+	s.calls.Go(func() { card.Run(ctx) })
+	return card
+}
+
+// link asks about NVLink only when GPUs were added: carving must not change
+// the groups, and MIG hides links.
+func (s *scanner) link(ctx context.Context, patience time.Duration) {
+	s.mu.RLock()
+	cards := len(s.cards)
+	s.mu.RUnlock()
+	if cards == s.linkedCards {
+		return
+	}
+	s.linkedCards = cards
+	var asking sync.WaitGroup
+	asking.Add(1)
+	s.calls.Go(func() {
+		defer asking.Done()
+		groups := s.driver.NVLinkGroups()
+		s.update(func() { s.links = groups })
+	})
+	await(ctx, patience, &asking)
+}
+
+// close leaves the session open if a call is stuck in it.
+func (s *scanner) close() error {
+	if !await(context.Background(), closeTimeout, &s.calls) {
+		return nil
+	}
+	if err := s.driver.Close(); err != nil {
+		return fmt.Errorf("close NVML: %w", err)
+	}
+	return nil
+}
+
+// await says whether a group finished in time.
+func await(ctx context.Context, timeout time.Duration, group *sync.WaitGroup) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	finished, _ := within(ctx, func() (bool, error) {
+		group.Wait()
+		return true, nil
+	})
+	return finished
+}
+
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}

@@ -1,0 +1,50 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/carve"
+	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/nvidia"
+)
+
+// Survey takes one snapshot of a node without changing any GPU.
+func Survey(root nvidia.Root, journal *ledger.Journal) (snapshot Snapshot, err error) {
+	driver, err := nvidia.Open(root)
+	if err != nil {
+		return snapshot, err
+	}
+	defer func() { err = errors.Join(err, driver.Close()) }()
+	count, err := driver.Count()
+	if err != nil {
+		return snapshot, err
+	}
+	if count == 0 {
+		return snapshot, errNoGPUs
+	}
+	groups := driver.NVLinkGroups()
+	for index := range count {
+		seen, err := look(driver, index, journal)
+		if err != nil {
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", index, err))
+			continue
+		}
+		seen.GPU = linked(seen.GPU, groups)
+		snapshot.GPUs = append(snapshot.GPUs, seen)
+	}
+	slices.SortFunc(snapshot.GPUs, byAddress)
+	snapshot.Scanned = true
+	return snapshot, nil
+}
+
+func look(driver *nvidia.Driver, index int, journal *ledger.Journal) (Seen, error) {
+	card, err := driver.Describe(index)
+	if err != nil {
+		return Seen{}, err
+	}
+	layout, err := card.Layout()
+	own := journal.AtStart(card.GPU.UUID, driver.Root().BootID())
+	return Seen{GPU: card.GPU, Status: carve.Status{Outcome: carve.Outcome{Layout: layout, Own: own}, Seen: true}}, err
+}

@@ -1,0 +1,46 @@
+package ledger
+
+import (
+	"path/filepath"
+
+	"github.com/kerf-gpu/kerf/internal/record"
+)
+
+// Journal holds the GPUs' records. Each has one writer, the GPU's carver.
+type Journal struct {
+	*record.Store[record.GPU]
+	atStart map[string]record.GPU
+}
+
+func newJournal(dir string) *Journal {
+	return &Journal{Store: record.NewStore[record.GPU](filepath.Join(dir, "gpus"))}
+}
+
+// ReadJournal reads the GPUs' records under a state directory and changes nothing.
+func ReadJournal(dir string) (*Journal, error) {
+	journal := newJournal(dir)
+	contents, err := journal.Read()
+	journal.atStart = contents.Records
+	return journal, err
+}
+
+// AtStart returns a GPU's record as it was when the journal was opened. A
+// record from another boot counts as empty.
+func (j *Journal) AtStart(uuid, bootID string) record.GPU {
+	if own := j.atStart[uuid]; own.BootID == bootID {
+		return own
+	}
+	return record.GPU{BootID: bootID}
+}
+
+// DropStale deletes the records of other boots.
+func (j *Journal) DropStale(bootID string) error {
+	for uuid, own := range j.atStart {
+		if own.BootID != bootID {
+			if err := j.Delete(uuid); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

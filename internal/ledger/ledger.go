@@ -1,0 +1,116 @@
+// Package ledger knows who holds what on a node, whatever the scheduler thinks.
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/record"
+)
+
+// Ledger holds the prepared claims and those being prepared. Its lock covers
+// memory only, never the disk or the hardware.
+type Ledger struct {
+	claimStore *record.Store[record.Claim]
+
+	mu     sync.RWMutex
+	claims map[string]record.Claim
+}
+
+// ConflictError names the claim that stands in another's way.
+type ConflictError struct {
+	Holder record.Claim
+	reason string
+}
+
+func (e *ConflictError) Error() string {
+	return e.reason
+}
+
+// Reserve enters a claim in memory, or returns a *ConflictError. It replaces
+// an earlier entry of the same claim.
+func (l *Ledger) Reserve(claim record.Claim) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, holder := range l.claims {
+		if holder.UID == claim.UID {
+			continue
+		}
+		for _, held := range holder.Holds {
+			for _, wanted := range claim.Holds {
+				if reason := Conflict(wanted, held); reason != "" {
+					return &ConflictError{Holder: holder, reason: fmt.Sprintf("%s, held by claim %s; this claim can start once that one's pods have ended", reason, holder)}
+				}
+			}
+		}
+	}
+	l.claims[claim.UID] = claim
+	return nil
+}
+
+// Conflict says why two holds cannot exist at once, or returns "". It compares
+// hardware, not names.
+func Conflict(wanted, held record.Hold) string {
+	switch {
+	case wanted.GPU != held.GPU || wanted.Admin || held.Admin:
+		return ""
+	case wanted.Use().Conflicts(held.Use().Device):
+		return fmt.Sprintf("device %s overlaps device %s", wanted.Device, held.Device)
+	case wanted.TimeSlice != "" && held.TimeSlice != "" && wanted.TimeSlice != held.TimeSlice:
+		return fmt.Sprintf("a GPU has one time-slice interval, and sharing.timeSlicingConfig.interval %s differs from %s on device %s", wanted.TimeSlice, held.TimeSlice, held.Device)
+	default:
+		return ""
+	}
+}
+
+// Persist writes a reserved claim to disk.
+func (l *Ledger) Persist(claim record.Claim) error {
+	if err := l.claimStore.Save(claim.UID, claim); err != nil {
+		return fmt.Errorf("write the claim's record: %w; check the node's disk", err)
+	}
+	return nil
+}
+
+// Release forgets a claim. One that is unknown is no error.
+func (l *Ledger) Release(uid string) error {
+	if err := l.claimStore.Delete(uid); err != nil {
+		return fmt.Errorf("remove the claim's record: %w", err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.claims, uid)
+	return nil
+}
+
+// Claim finds a claim by UID.
+func (l *Ledger) Claim(uid string) (record.Claim, bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	claim, ok := l.claims[uid]
+	return claim, ok
+}
+
+// Claims returns every claim, in no order.
+func (l *Ledger) Claims() []record.Claim {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return slices.Collect(maps.Values(l.claims))
+}
+
+// Held returns what claims need of one GPU.
+func (l *Ledger) Held(uuid string) []gpu.Use {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	var uses []gpu.Use
+	for _, claim := range l.claims {
+		for _, hold := range claim.Holds {
+			if hold.GPU == uuid && !hold.Admin {
+				uses = append(uses, hold.Use())
+			}
+		}
+	}
+	return uses
+}

@@ -1,0 +1,118 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/record"
+)
+
+// State is what a node remembers.
+type State struct {
+	Ledger  *Ledger
+	Journal *Journal
+	// Repairs describe the records that were damaged or missing.
+	Repairs []string
+}
+
+// Open reads the records under a directory. It sets damaged ones aside, and
+// rebuilds those and missing ones from the backups.
+func Open(dir string, backups []record.Backup) (*State, error) {
+	ledger := &Ledger{claimStore: record.NewStore[record.Claim](filepath.Join(dir, "claims"))}
+	claims, err := ledger.claimStore.Open()
+	if err != nil {
+		return nil, fmt.Errorf("read the claims' records: %w", err)
+	}
+	journal := newJournal(dir)
+	gpus, err := journal.Open()
+	if err != nil {
+		return nil, fmt.Errorf("read the GPUs' records: %w", err)
+	}
+	ledger.claims, journal.atStart = claims.Records, gpus.Records
+	state := &State{Ledger: ledger, Journal: journal}
+	for _, damaged := range []map[string]error{claims.Damaged, gpus.Damaged} {
+		for _, err := range damaged {
+			state.Repairs = append(state.Repairs, fmt.Sprintf("set aside %v", err))
+		}
+	}
+
+	if err := state.rebuildClaims(backups); err != nil {
+		return nil, err
+	}
+	if err := state.rebuildGPUs(backups); err != nil {
+		return nil, err
+	}
+	for uid := range claims.Damaged {
+		if _, rebuilt := ledger.claims[uid]; !rebuilt {
+			return state, state.disownIdle()
+		}
+	}
+	return state, nil
+}
+
+func (s *State) rebuildClaims(backups []record.Backup) error {
+	for _, backup := range backups {
+		claim := backup.Claim
+		if _, ok := s.Ledger.claims[claim.UID]; ok {
+			continue
+		}
+		s.Ledger.claims[claim.UID] = claim
+		s.Repairs = append(s.Repairs, fmt.Sprintf("rebuilt the record of claim %s from its CDI spec", claim))
+		if err := s.Ledger.Persist(claim); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rebuildGPUs takes back only the partitions that the backups' own claims hold.
+// The others that a backup lists may since have been remade by somebody else.
+func (s *State) rebuildGPUs(backups []record.Backup) error {
+	rebuilt := map[string]record.GPU{}
+	for _, backup := range backups {
+		for _, hold := range backup.Claim.Holds {
+			copied := backup.GPUs[hold.GPU]
+			if _, ok := s.Journal.atStart[hold.GPU]; ok || hold.Admin || copied.Empty() {
+				continue
+			}
+			own := rebuilt[hold.GPU]
+			own.BootID = copied.BootID
+			own.Before.MIGMode = cmp.Or(own.Before.MIGMode, copied.Before.MIGMode)
+			own.Before.TimeSlice = cmp.Or(own.Before.TimeSlice, copied.Before.TimeSlice)
+			if copied.Owns(gpu.Partition(hold.Partition)) {
+				own.Partitions = append(own.Partitions, hold.Partition)
+			}
+			rebuilt[hold.GPU] = own
+		}
+	}
+	for uuid, own := range rebuilt {
+		s.Repairs = append(s.Repairs, fmt.Sprintf("rebuilt the record of %s from CDI specs", uuid))
+		if err := s.replace(uuid, own); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// disownIdle gives up the partitions that no known claim holds, because the
+// claim whose record is lost might: they are never destroyed from now on.
+func (s *State) disownIdle() error {
+	for uuid, own := range s.Journal.atStart {
+		held := s.Ledger.Held(uuid)
+		own.Partitions = slices.DeleteFunc(own.Partitions, func(p record.Partition) bool {
+			return !slices.ContainsFunc(held, func(use gpu.Use) bool { return use.Partition == gpu.Partition(p) })
+		})
+		if err := s.replace(uuid, own); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *State) replace(uuid string, own record.GPU) error {
+	s.Journal.atStart[uuid] = own
+	return s.Journal.Save(uuid, own)
+}

@@ -1,0 +1,212 @@
+package nvidia
+
+import (
+	"fmt"
+
+	"github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"k8s.io/dynamic-resource-allocation/deviceattribute"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// Card is one GPU of an open Driver. Its methods that read or change the
+// layout are for one goroutine at a time.
+type Card struct {
+	// GPU does not change. It has no NVLinkGroup: see Driver.NVLinkGroups.
+	GPU *gpu.GPU
+
+	driver *Driver
+	handle nvml.Device
+	// profiles and computeProfiles are keyed by the GPU instance's profile ID.
+	profiles        map[uint32]*nvml.GpuInstanceProfileInfo
+	computeProfiles map[uint32][]nvml.ComputeInstanceProfileInfo
+	uuids           uuidCache
+}
+
+// UUID identifies the GPU at an index, cheaply.
+func (d *Driver) UUID(index int) (string, error) {
+	_, uuid, err := d.identify(index)
+	return uuid, err
+}
+
+func (d *Driver) identify(index int) (nvml.Device, string, error) {
+	handle, ret := d.nvml.DeviceGetHandleByIndex(index)
+	if ret != nvml.SUCCESS {
+		return nil, "", failed("open it", ret)
+	}
+	uuid, ret := handle.GetUUID()
+	return handle, uuid, failed("read its UUID", ret)
+}
+
+// Describe reads all about the GPU at an index and changes nothing. A GPU
+// needs a UUID and a PCI address; any other query may be unsupported.
+func (d *Driver) Describe(index int) (*Card, error) {
+	handle, uuid, err := d.identify(index)
+	if err != nil {
+		return nil, err
+	}
+	dev, err := d.devices.NewDevice(handle)
+	if err != nil {
+		return nil, err
+	}
+	g := &gpu.GPU{UUID: uuid, Index: index, DriverVersion: d.version, CUDADriverVersion: d.cudaVersion}
+	if g.PCIBusID, err = dev.GetPCIBusID(); err != nil {
+		return nil, err
+	}
+	// Boards with unified memory report none.
+	memory, ret := handle.GetMemoryInfo()
+	if ret != nvml.SUCCESS && !absent(ret) {
+		return nil, failed("read its memory", ret)
+	}
+	g.MemoryBytes = int64(memory.Total)
+	d.describeModel(g, dev)
+	d.describeLocation(g)
+
+	card := &Card{
+		GPU: g, driver: d, handle: handle,
+		profiles:        map[uint32]*nvml.GpuInstanceProfileInfo{},
+		computeProfiles: map[uint32][]nvml.ComputeInstanceProfileInfo{},
+	}
+	guest := d.isGuest(handle)
+	if err := card.describeMIG(guest); err != nil {
+		return nil, err
+	}
+	g.TimeSlicing = !guest && card.canSetTimeSlice()
+	return card, nil
+}
+
+func (d *Driver) describeModel(g *gpu.GPU, dev device.Device) {
+	optional := func(symbol string, query func() (string, error)) string {
+		if d.has(symbol) {
+			if value, err := query(); err == nil {
+				return value
+			}
+		}
+		return ""
+	}
+	g.ProductName = optional("nvmlDeviceGetName", func() (string, error) {
+		name, ret := dev.GetName()
+		return name, check(ret)
+	})
+	g.Brand = optional("nvmlDeviceGetBrand", dev.GetBrandAsString)
+	g.Architecture = optional("nvmlDeviceGetArchitecture", dev.GetArchitectureAsString)
+	g.ComputeCapability = optional("nvmlDeviceGetCudaComputeCapability", dev.GetCudaComputeCapabilityAsString)
+	g.AddressingMode = optional("nvmlDeviceGetAddressingMode", dev.GetAddressingModeAsString)
+}
+
+func (d *Driver) describeLocation(g *gpu.GPU) {
+	sysfs := deviceattribute.WithFSFromRoot(d.root.Sys)
+	if root, err := deviceattribute.GetPCIeRootAttributeByPCIBusID(g.PCIBusID, sysfs); err == nil {
+		g.PCIeRoot = *root.Value.StringValue
+	}
+	if node, err := deviceattribute.GetNUMANodeAttributeByPCIBusID(g.PCIBusID, deviceattribute.ScalarAttribute, sysfs); err == nil {
+		g.NUMANode = node.Value.IntValue
+	}
+}
+
+func (d *Driver) isGuest(handle nvml.Device) bool {
+	if !d.has("nvmlDeviceGetVirtualizationMode") {
+		return false
+	}
+	mode, ret := handle.GetVirtualizationMode()
+	return ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU
+}
+
+func (c *Card) describeMIG(guest bool) error {
+	if !c.driver.has("nvmlDeviceGetMigMode") {
+		return nil
+	}
+	switch _, _, ret := c.handle.GetMigMode(); {
+	case absent(ret):
+		return nil
+	case ret != nvml.SUCCESS:
+		return failed("read its MIG mode", ret)
+	}
+	for kind := range nvml.GPU_INSTANCE_PROFILE_COUNT {
+		if err := c.describeProfile(kind); err != nil {
+			return fmt.Errorf("read its MIG profiles: %w", err)
+		}
+	}
+	switch {
+	case guest:
+		c.GPU.MIG = gpu.MIGReadOnly
+	case len(c.GPU.Profiles) > 0 && c.switchesWithoutReset():
+		c.GPU.MIG = gpu.MIGSwitchable
+	default:
+		c.GPU.MIG = gpu.MIGFixedMode
+	}
+	return nil
+}
+
+func (c *Card) switchesWithoutReset() bool {
+	if !c.driver.has("nvmlDeviceGetArchitecture") {
+		return false
+	}
+	architecture, ret := c.handle.GetArchitecture()
+	return ret == nvml.SUCCESS && architecture >= nvml.DEVICE_ARCH_HOPPER && architecture != nvml.DEVICE_ARCH_UNKNOWN
+}
+
+func (c *Card) describeProfile(kind int) error {
+	info, ret := c.handle.GetGpuInstanceProfileInfo(kind)
+	if absent(ret) || ret == nvml.SUCCESS && info.InstanceCount == 0 {
+		return nil
+	}
+	if ret != nvml.SUCCESS {
+		return check(ret)
+	}
+	placements, ret := c.handle.GetGpuInstancePossiblePlacements(&info)
+	if ret != nvml.SUCCESS && !absent(ret) {
+		return check(ret)
+	}
+	profile := gpu.Profile{
+		ID:            info.Id,
+		Name:          profileName(kind, info, c.GPU.MemoryBytes),
+		MaxInstances:  int(info.InstanceCount),
+		ComputeSlices: int(info.SliceCount),
+		Resources: gpu.Resources{
+			MemoryBytes:     int64(info.MemorySizeMB) * gpu.MiB,
+			Multiprocessors: int64(info.MultiprocessorCount),
+			CopyEngines:     int64(info.CopyEngineCount),
+			Decoders:        int64(info.DecoderCount),
+			Encoders:        int64(info.EncoderCount),
+			JPEGEngines:     int64(info.JpegCount),
+			OFAEngines:      int64(info.OfaCount),
+		},
+	}
+	for _, placement := range placements {
+		profile.Starts, profile.Size = append(profile.Starts, int(placement.Start)), int(placement.Size)
+	}
+	c.GPU.Profiles = append(c.GPU.Profiles, profile)
+	c.profiles[info.Id] = &info
+	return nil
+}
+
+var profileSuffixes = map[int]string{
+	nvml.GPU_INSTANCE_PROFILE_1_SLICE_REV1:   "+me",
+	nvml.GPU_INSTANCE_PROFILE_2_SLICE_REV1:   "+me",
+	nvml.GPU_INSTANCE_PROFILE_1_SLICE_ALL_ME: "+me.all",
+	nvml.GPU_INSTANCE_PROFILE_2_SLICE_ALL_ME: "+me.all",
+	nvml.GPU_INSTANCE_PROFILE_1_SLICE_NO_ME:  "-me",
+	nvml.GPU_INSTANCE_PROFILE_2_SLICE_NO_ME:  "-me",
+	nvml.GPU_INSTANCE_PROFILE_1_SLICE_GFX:    "+gfx",
+	nvml.GPU_INSTANCE_PROFILE_2_SLICE_GFX:    "+gfx",
+	nvml.GPU_INSTANCE_PROFILE_3_SLICE_GFX:    "+gfx",
+	nvml.GPU_INSTANCE_PROFILE_4_SLICE_GFX:    "+gfx",
+}
+
+// profileName gives the name that NVIDIA's tools use: the memory is rounded up
+// to eighths of the board's. go-nvlib would do this, but rejects 3g+gfx.
+func profileName(kind int, info nvml.GpuInstanceProfileInfo, totalBytes int64) string {
+	const gib = 1 << 30
+	bytes := int64(info.MemorySizeMB) * gpu.MiB
+	gigabytes := ceilDiv(bytes, gib)
+	if totalBytes > 0 {
+		gigabytes = (ceilDiv(8*bytes, totalBytes)*ceilDiv(totalBytes, gib) + 4) / 8
+	}
+	return fmt.Sprintf("%dg.%dgb%s", info.SliceCount, gigabytes, profileSuffixes[kind])
+}
+
+func ceilDiv(a, b int64) int64 {
+	return (a + b - 1) / b
+}

@@ -1,0 +1,196 @@
+package nvidia
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// Layout reads the GPU's mode and instances.
+func (c *Card) Layout() (layout gpu.Layout, err error) {
+	if err := c.revive(); err != nil {
+		return layout, err
+	}
+	var ret nvml.Return
+	if layout.Minor, ret = c.handle.GetMinorNumber(); ret != nvml.SUCCESS {
+		return layout, failed("read the minor number", ret)
+	}
+	if c.GPU.MIG == gpu.MIGNone {
+		return layout, nil
+	}
+	if layout.MIGEnabled, layout.MIGPending, err = c.migMode(); err != nil {
+		return layout, err
+	}
+	if layout.MIGEnabled {
+		if layout.Instances, err = c.instances(); err != nil {
+			return layout, err
+		}
+	}
+	return layout, c.fillUUIDs(layout.Instances)
+}
+
+// revive replaces a handle that a reset has ended.
+func (c *Card) revive() error {
+	if uuid, ret := c.handle.GetUUID(); ret == nvml.SUCCESS && uuid == c.GPU.UUID {
+		return nil
+	}
+	handle, ret := c.driver.nvml.DeviceGetHandleByUUID(c.GPU.UUID)
+	if ret == nvml.ERROR_NOT_FOUND {
+		return gpu.ErrLost
+	}
+	if ret == nvml.SUCCESS {
+		c.handle = handle
+	}
+	return failed("find the GPU", ret)
+}
+
+func (c *Card) migMode() (enabled, pending bool, err error) {
+	currentMode, pendingMode, ret := c.handle.GetMigMode()
+	return currentMode == nvml.DEVICE_MIG_ENABLE, pendingMode == nvml.DEVICE_MIG_ENABLE, failed("read the MIG mode", ret)
+}
+
+// instances lists GPU instances and not MIG devices, which would miss an
+// instance that has no compute instance.
+func (c *Card) instances() ([]gpu.Instance, error) {
+	var instances []gpu.Instance
+	for _, profile := range c.GPU.Profiles {
+		handles, ret := c.handle.GetGpuInstances(c.profiles[profile.ID])
+		if ret != nvml.SUCCESS {
+			return nil, failed("list the "+profile.Name+" instances", ret)
+		}
+		for _, handle := range handles {
+			instance, err := c.readInstance(handle, profile)
+			if err != nil {
+				return nil, err
+			}
+			instances = append(instances, instance)
+		}
+	}
+	slices.SortFunc(instances, func(a, b gpu.Instance) int { return cmp.Compare(a.Start, b.Start) })
+	return instances, nil
+}
+
+func (c *Card) readInstance(handle nvml.GpuInstance, profile gpu.Profile) (gpu.Instance, error) {
+	info, ret := handle.GetInfo()
+	if ret != nvml.SUCCESS {
+		return gpu.Instance{}, failed("read an instance", ret)
+	}
+	instance := gpu.Instance{ID: int(info.Id), Partition: profile.At(int(info.Placement.Start))}
+	instance.Size = int(info.Placement.Size)
+	err := c.eachCompute(handle, profile.ID, func(compute nvml.ComputeInstance, profile nvml.ComputeInstanceProfileInfo) error {
+		info, ret := compute.GetInfo()
+		instance.Computes = append(instance.Computes, gpu.ComputeInstance{
+			ID: int(info.Id), Slices: int(profile.SliceCount), Multiprocessors: int64(profile.MultiprocessorCount),
+		})
+		return failed("read a compute instance", ret)
+	})
+	return instance, err
+}
+
+func (c *Card) eachCompute(instance nvml.GpuInstance, profileID uint32, visit func(nvml.ComputeInstance, nvml.ComputeInstanceProfileInfo) error) error {
+	profiles, err := c.computeProfilesOf(instance, profileID)
+	if err != nil {
+		return err
+	}
+	for _, profile := range profiles {
+		computes, ret := instance.GetComputeInstances(&profile)
+		if ret != nvml.SUCCESS {
+			return failed("list compute instances", ret)
+		}
+		for _, compute := range computes {
+			if err := visit(compute, profile); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// computeProfilesOf asks an instance, since its slice count does not tell
+// which compute profiles it supports.
+func (c *Card) computeProfilesOf(instance nvml.GpuInstance, profileID uint32) ([]nvml.ComputeInstanceProfileInfo, error) {
+	if profiles := c.computeProfiles[profileID]; len(profiles) > 0 {
+		return profiles, nil
+	}
+	var profiles []nvml.ComputeInstanceProfileInfo
+	for kind := range nvml.COMPUTE_INSTANCE_PROFILE_COUNT {
+		switch profile, ret := instance.GetComputeInstanceProfileInfo(kind, nvml.COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED); {
+		case ret == nvml.SUCCESS && profile.InstanceCount > 0:
+			profiles = append(profiles, profile)
+		case ret != nvml.SUCCESS && !absent(ret):
+			return nil, failed("read the compute profiles", ret)
+		}
+	}
+	c.computeProfiles[profileID] = profiles
+	return profiles, nil
+}
+
+// uuidCache spares the walk over a GPU's MIG devices, which can take seconds
+// under load. It expires because somebody else may remake an instance unseen.
+type uuidCache struct {
+	byCompute map[computeKey]string
+	read      time.Time
+}
+
+const uuidCacheLife = 5 * time.Minute
+
+type computeKey struct {
+	partition gpu.Partition
+	computeID int
+}
+
+func (c *Card) fillUUIDs(instances []gpu.Instance) error {
+	type ids struct{ instance, compute int }
+	if time.Since(c.uuids.read) > uuidCacheLife {
+		c.uuids = uuidCache{read: time.Now()}
+	}
+	present := map[computeKey]string{}
+	var walked map[ids]string
+	for _, instance := range instances {
+		for i, compute := range instance.Computes {
+			key := computeKey{instance.Partition, compute.ID}
+			uuid := c.uuids.byCompute[key]
+			if uuid == "" && walked == nil {
+				walked = map[ids]string{}
+				if err := c.walkMIGDevices(func(instance, compute int, uuid string) { walked[ids{instance, compute}] = uuid }); err != nil {
+					return fmt.Errorf("read the MIG UUIDs: %w", err)
+				}
+			}
+			present[key] = cmp.Or(walked[ids{instance.ID, compute.ID}], uuid)
+			instance.Computes[i].UUID = present[key]
+		}
+	}
+	c.uuids.byCompute = present
+	return nil
+}
+
+// walkMIGDevices is the only way to a MIG UUID: the device in a compute
+// instance's own info is the parent GPU.
+func (c *Card) walkMIGDevices(visit func(instanceID, computeID int, uuid string)) error {
+	count, ret := c.handle.GetMaxMigDeviceCount()
+	if ret != nvml.SUCCESS {
+		return check(ret)
+	}
+	for index := range count {
+		mig, ret := c.handle.GetMigDeviceHandleByIndex(index)
+		if ret == nvml.ERROR_NOT_FOUND || ret == nvml.ERROR_INVALID_ARGUMENT {
+			continue
+		}
+		if ret != nvml.SUCCESS {
+			return check(ret)
+		}
+		instanceID, instanceRet := mig.GetGpuInstanceId()
+		computeID, computeRet := mig.GetComputeInstanceId()
+		uuid, uuidRet := mig.GetUUID()
+		if err := check(cmp.Or(instanceRet, computeRet, uuidRet)); err != nil {
+			return err
+		}
+		visit(instanceID, computeID, uuid)
+	}
+	return nil
+}

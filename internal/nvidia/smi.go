@@ -1,0 +1,73 @@
+package nvidia
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+const commandTimeout = 20 * time.Second
+
+// timeSlices are in the order of nvidia-smi's numbers. NVML has no call for them.
+var timeSlices = []gpu.TimeSlice{gpu.TimeSliceDefault, gpu.TimeSliceShort, gpu.TimeSliceMedium, gpu.TimeSliceLong}
+
+var timeSliceRow = regexp.MustCompile(`(?i)Timeslice\s+(\w+)`)
+
+// TimeSlice reads the GPU's time-slice interval.
+func (c *Card) TimeSlice() (gpu.TimeSlice, error) {
+	output, err := c.computePolicy("-l")
+	if err != nil {
+		return "", err
+	}
+	if row := timeSliceRow.FindSubmatch(output); row != nil {
+		for _, interval := range timeSlices {
+			if strings.EqualFold(string(row[1]), string(interval)) {
+				return interval, nil
+			}
+		}
+	}
+	return "", fmt.Errorf("%w: nvidia-smi lists no time-slice interval: %s", gpu.ErrImpossible, output)
+}
+
+// SetTimeSlice sets the interval for every process on the GPU.
+func (c *Card) SetTimeSlice(interval gpu.TimeSlice) error {
+	_, err := c.computePolicy("--set-timeslice", strconv.Itoa(slices.Index(timeSlices, interval)))
+	return err
+}
+
+// canSetTimeSlice asks the GPU, unless it has MIG: all of those can, and their
+// answer would depend on the mode that they happen to be in.
+func (c *Card) canSetTimeSlice() bool {
+	if c.GPU.MIG != gpu.MIGNone {
+		_, err := c.driver.root.Binary("nvidia-smi")
+		return err == nil
+	}
+	_, err := c.TimeSlice()
+	return err == nil
+}
+
+func (c *Card) computePolicy(args ...string) ([]byte, error) {
+	smi, err := c.driver.root.Binary("nvidia-smi")
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", gpu.ErrImpossible, err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, smi, append([]string{"compute-policy", "-i", c.GPU.UUID}, args...)...)
+	// A library path would bring in the node's libc as well.
+	command.Env = []string{"LD_PRELOAD=" + c.driver.root.Library}
+	output, err := command.CombinedOutput()
+	output = bytes.TrimSpace(output)
+	if err != nil {
+		return nil, fmt.Errorf("nvidia-smi compute-policy: %w: %s", err, output)
+	}
+	return output, nil
+}

@@ -1,0 +1,91 @@
+package plugin
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-gpu/kerf/internal/version"
+)
+
+// NewCommand returns the command line of kerf-plugin.
+func NewCommand() *cobra.Command {
+	var (
+		options    Options
+		kubeconfig string
+	)
+	command := &cobra.Command{
+		Use:               "kerf-plugin",
+		Short:             "Publish this node's NVIDIA GPUs through DRA, and prepare them for claims",
+		Version:           version.Version,
+		Args:              cobra.NoArgs,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return options.complete() },
+		RunE: func(command *cobra.Command, _ []string) error {
+			config, err := restConfig(kubeconfig)
+			if err != nil {
+				return err
+			}
+			return Run(command.Context(), options, config)
+		},
+	}
+	command.CompletionOptions.DisableDefaultCmd = true
+	options.addNodeFlags(command.PersistentFlags())
+	options.addServeFlags(command.Flags())
+	command.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig to use outside a pod")
+	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(logFlags)
+	command.PersistentFlags().AddGoFlag(logFlags.Lookup("v"))
+
+	command.AddCommand(&cobra.Command{
+		Use:     "discover",
+		Short:   "Print the ResourceSlices that this node would publish",
+		Long:    "Print the ResourceSlices that this node would publish on Kubernetes 1.37, as YAML.\nIt needs no cluster and changes no GPU.",
+		Example: "  kerf-plugin discover\n  kerf-plugin discover --driver-root /run/nvidia/driver",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return Discover(options, command.OutOrStdout())
+		},
+	})
+	return command
+}
+
+func (o *Options) complete() (err error) {
+	if min(o.ScanInterval, o.GPUDeadline, o.CollectInterval) <= 0 {
+		return errors.New("--scan-interval, --gpu-deadline and --collect-interval must be above zero")
+	}
+	hostname, _ := os.Hostname()
+	o.NodeName = cmp.Or(o.NodeName, os.Getenv("NODE_NAME"), strings.ToLower(hostname))
+	if o.HostRoot, err = filepath.Abs(o.HostRoot); err != nil {
+		return err
+	}
+	if o.HostRoot == "/" && o.DriverRoot != "" {
+		o.DriverRoot, err = filepath.Abs(o.DriverRoot)
+	}
+	return err
+}
+
+func restConfig(kubeconfig string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("find the API server: %w; run in a pod, pass --kubeconfig, or use the discover command", err)
+	}
+	config.UserAgent = "kerf-plugin/" + version.Version
+	config.ContentType = runtime.ContentTypeProtobuf
+	// Each Prepare reads its claim, so a client-side limit would queue a burst
+	// of pods. The server's own fairness applies instead.
+	config.QPS = -1
+	return config, nil
+}

@@ -1,0 +1,47 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/kerf-gpu/kerf/internal/inventory"
+	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/nvidia"
+	"github.com/kerf-gpu/kerf/internal/publish"
+)
+
+// Discover prints the node's slices. If some GPUs cannot be read, it prints
+// the others and returns an error.
+func Discover(options Options, out io.Writer) error {
+	root, err := nvidia.FindRoot(options.HostRoot, options.DriverRoot)
+	if err != nil {
+		return err
+	}
+	// Without the right to read the records, every partition looks foreign.
+	journal, err := ledger.ReadJournal(options.stateDir())
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	snapshot, err := inventory.Survey(root, journal)
+	if err != nil {
+		return err
+	}
+	cards := make([]publish.Card, len(snapshot.GPUs))
+	for i, seen := range snapshot.GPUs {
+		cards[i] = cardOf(seen)
+	}
+	for _, slice := range publish.Slices(publish.Pool(cards, true), options.DriverName, options.NodeName) {
+		document, err := yaml.Marshal(slice)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(out, "---\n%s", document); err != nil {
+			return err
+		}
+	}
+	return errors.Join(snapshot.Unreadable...)
+}

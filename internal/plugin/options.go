@@ -1,0 +1,63 @@
+package plugin
+
+import (
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Options configure the plugin.
+type Options struct {
+	DriverName string
+	NodeName   string
+	HostRoot   string
+	DriverRoot string
+	KubeletDir string
+
+	CDIDir      string
+	HookBinary  string
+	HTTPAddress string
+
+	ScanInterval    time.Duration
+	GPUDeadline     time.Duration
+	RetryFor        time.Duration
+	CollectInterval time.Duration
+}
+
+// addNodeFlags declares the flags that every command shares.
+func (o *Options) addNodeFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
+	flags.StringVar(&o.NodeName, "node-name", "", "name of this node (default $NODE_NAME, then the host name)")
+	flags.StringVar(&o.HostRoot, "host-root", "/", "where the node's root directory is mounted")
+	flags.StringVar(&o.DriverRoot, "driver-root", "", "root of the NVIDIA driver on the node (default: search the usual places)")
+	flags.StringVar(&o.KubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's root directory, at the same path here as on the node")
+}
+
+func (o *Options) addServeFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.CDIDir, "cdi-dir", "/var/run/cdi", "where the container runtime reads CDI specs")
+	flags.StringVar(&o.HookBinary, "cdi-hook", "", "nvidia-cdi-hook to install on the node (default: the one beside this program)")
+	flags.StringVar(&o.HTTPAddress, "http-address", ":8080", "address for /healthz, /readyz and /metrics")
+	flags.DurationVar(&o.ScanInterval, "scan-interval", 10*time.Second, "time between looks at the GPUs")
+	flags.DurationVar(&o.GPUDeadline, "gpu-deadline", 30*time.Second, "time after which a GPU that does not answer counts as hung")
+	flags.DurationVar(&o.RetryFor, "retry-for", 30*time.Second, "how long Prepare keeps trying before it fails a claim")
+	flags.DurationVar(&o.CollectInterval, "collect-interval", 5*time.Minute, "time between searches for abandoned claims")
+}
+
+func (o *Options) pluginDir() string {
+	return filepath.Join(o.KubeletDir, "plugins", o.DriverName)
+}
+
+func (o *Options) registryDir() string {
+	return filepath.Join(o.KubeletDir, "plugins_registry")
+}
+
+// stateDir keeps Kerf's files apart from those of NVIDIA's driver, which has
+// the same plugin directory.
+func (o *Options) stateDir() string {
+	return filepath.Join(o.pluginDir(), "kerf")
+}
+
+func (o *Options) hookPath() string {
+	return filepath.Join(o.stateDir(), hookName)
+}

@@ -1,0 +1,82 @@
+package prepare
+
+import (
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+
+	nvidiaapi "github.com/kerf-gpu/kerf/api/nvidia/v1beta1"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// config is one of the driver's opaque configs in an allocation.
+type config struct {
+	*nvidiaapi.Config
+	requests []string
+	path     *field.Path
+}
+
+// decodeConfigs returns the driver's configs, those that override coming last.
+// All must be valid, even those that apply to nothing.
+func decodeConfigs(allocation *resourceapi.AllocationResult, driver string) ([]config, error) {
+	var configs []config
+	for _, source := range []resourceapi.AllocationConfigSource{resourceapi.AllocationConfigSourceClass, resourceapi.AllocationConfigSourceClaim} {
+		for i, entry := range allocation.Devices.Config {
+			if entry.Source != source || entry.Opaque == nil || entry.Opaque.Driver != driver {
+				continue
+			}
+			path := field.NewPath("status", "allocation", "devices", "config").Index(i).Child("opaque", "parameters")
+			decoded, err := nvidiaapi.Decode(entry.Opaque.Parameters.Raw, path)
+			if err != nil {
+				return nil, fmt.Errorf("bad config (%s): %w; correct it and recreate the claim", source, err)
+			}
+			configs = append(configs, config{Config: decoded, requests: entry.Requests, path: path})
+		}
+	}
+	return configs, nil
+}
+
+// configFor picks the config of a device that was allocated for a request.
+// A config of the other kind is passed over, unless it names that very request.
+func configFor(configs []config, request string, form gpu.Form) (config, error) {
+	kind := nvidiaapi.GpuConfigKind
+	if form == gpu.MIG {
+		kind = nvidiaapi.MigDeviceConfigKind
+	}
+	for _, c := range slices.Backward(configs) {
+		named := slices.Contains(c.requests, request)
+		applies := named || len(c.requests) == 0 || slices.Contains(c.requests, resourceclaim.BaseRequestRef(request))
+		switch {
+		case applies && c.Kind == kind:
+			return c, nil
+		case named:
+			return config{}, field.Invalid(c.path.Child("kind"), c.Kind, fmt.Sprintf("request %q got a device of type %s, which takes a %s", request, form, kind))
+		}
+	}
+	return config{Config: &nvidiaapi.Config{}}, nil
+}
+
+// apply turns a config into the settings of a use.
+func (c config) apply(g *gpu.GPU, use *gpu.Use) error {
+	if c.Sharing == nil {
+		return nil
+	}
+	path := c.path.Child("sharing")
+	if c.Sharing.Strategy == nvidiaapi.MPS {
+		return field.NotSupported(path.Child("strategy"), c.Sharing.Strategy, []nvidiaapi.Strategy{nvidiaapi.TimeSlicing})
+	}
+	if c.Sharing.TimeSlicingConfig == nil {
+		return nil
+	}
+	switch interval := gpu.TimeSlice(c.Sharing.TimeSlicingConfig.Interval); {
+	case g.TimeSlicing:
+		use.TimeSlice = interval
+	case interval != "" && interval != gpu.TimeSliceDefault:
+		return field.Invalid(path.Child("timeSlicingConfig", "interval"), interval,
+			fmt.Sprintf("the interval of this %s cannot be set; remove the field, or select devices whose attribute timeSlicing is true", g.ProductName))
+	}
+	return nil
+}

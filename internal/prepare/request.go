@@ -1,0 +1,98 @@
+package prepare
+
+import (
+	"fmt"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/inventory"
+	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/record"
+)
+
+// request is the part of a claim that is this node's to serve.
+type request struct {
+	claim record.Claim
+	// results are the allocation's entries, one for each of the claim's holds.
+	results []resourceapi.DeviceRequestAllocationResult
+	// cards are the claim's GPUs, by UUID.
+	cards map[string]*inventory.Card
+}
+
+// finalError marks a fault in the claim itself, which no retry mends.
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// read checks a claim and works out its holds. It changes nothing.
+func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
+	configs, err := decodeConfigs(claim.Status.Allocation, p.Driver)
+	if err != nil {
+		return request{}, finalError{err}
+	}
+	r := request{
+		claim: record.Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name},
+		cards: map[string]*inventory.Card{},
+	}
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if !p.serves(result) {
+			continue
+		}
+		card, err := p.Inventory.ByDevice(result.Device)
+		if err != nil {
+			return request{}, err
+		}
+		if err := r.add(card, result, configs); err != nil {
+			return request{}, finalError{err}
+		}
+	}
+	earlier, _ := p.Ledger.Claim(r.claim.UID)
+	return r, r.checkSameCards(earlier)
+}
+
+func (p *Preparer) serves(result resourceapi.DeviceRequestAllocationResult) bool {
+	return result.Driver == p.Driver && result.Pool == p.Pool
+}
+
+func (r *request) add(card *inventory.Card, result resourceapi.DeviceRequestAllocationResult, configs []config) error {
+	device, ok := card.GPU.Device(result.Device)
+	if !ok {
+		return fmt.Errorf("the %s at that address has no device %s; delete the pod so that it is placed anew", card.GPU.ProductName, result.Device)
+	}
+	config, err := configFor(configs, result.Request, device.Form)
+	if err != nil {
+		return err
+	}
+	use := gpu.Use{Device: device}
+	admin := ptr.Deref(result.AdminAccess, false)
+	if !admin {
+		if err := config.apply(card.GPU, &use); err != nil {
+			return err
+		}
+	}
+	hold := record.NewHold(card.GPU, use, admin)
+	for _, sibling := range r.claim.Holds {
+		if reason := ledger.Conflict(hold, sibling); reason != "" {
+			return fmt.Errorf("%s of the same claim", reason)
+		}
+	}
+	r.claim.Holds = append(r.claim.Holds, hold)
+	r.results = append(r.results, result)
+	r.cards[hold.GPU] = card
+	return nil
+}
+
+// checkSameCards refuses a card that has taken another's place, since the
+// claim's selectors were matched against the old one.
+func (r *request) checkSameCards(earlier record.Claim) error {
+	for _, old := range earlier.Holds {
+		for _, hold := range r.claim.Holds {
+			if hold.Device == old.Device && hold.GPU != old.GPU {
+				return finalError{fmt.Errorf("device %s was %s and is now %s; delete the pod so that it is placed anew", hold.Device, old.GPU, hold.GPU)}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package publish
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/deviceattribute"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// Attributes are a device's attributes.
+type Attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
+
+// attributes gives every device of a form the same keys, empty where unknown:
+// a selector that reads a missing key aborts its pod's scheduling.
+func (o offer) attributes() Attributes {
+	g := o.card.GPU
+	attributes := Attributes{
+		"type":                  text(string(o.Form)),
+		"uuid":                  text(g.UUID),
+		"parentUUID":            text(g.UUID),
+		"index":                 number(g.Index),
+		"productName":           text(g.ProductName),
+		"brand":                 text(g.Brand),
+		"architecture":          text(g.Architecture),
+		"cudaComputeCapability": semver(g.ComputeCapability),
+		"driverVersion":         semver(g.DriverVersion),
+		"cudaDriverVersion":     semver(g.CUDADriverVersion),
+		"addressingMode":        text(g.AddressingMode),
+		"nvlinkGroup":           text(g.NVLinkGroup),
+		"migSupport":            text(o.card.migSupport()),
+		"timeSlicing":           {BoolValue: new(g.TimeSlicing && o.Form != gpu.MIG)},
+	}
+	// The standard keys are compared with other drivers' devices, where an
+	// empty value would make a false match.
+	if address, err := deviceattribute.GetPCIBusIDAttribute(g.PCIBusID); err == nil {
+		attributes[address.Name] = address.Value
+	}
+	if g.PCIeRoot != "" {
+		attributes[deviceattribute.StandardDeviceAttributePCIeRoot] = text(g.PCIeRoot)
+	}
+	if g.NUMANode != nil {
+		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: g.NUMANode}
+	}
+	if o.Form == gpu.MIG {
+		name, computeSlices := o.Partition.Profile, o.profile().ComputeSlices
+		compute, foreign := o.foreignCompute()
+		if foreign && o.Split {
+			name, computeSlices = fmt.Sprintf("%dc.%s", compute.Slices, name), compute.Slices
+		}
+		attributes["uuid"] = text(compute.UUID)
+		attributes["profile"] = text(name)
+		attributes["computeSlices"] = number(computeSlices)
+		attributes["placementStart"] = number(o.Partition.Start)
+		attributes["placementSize"] = number(o.Partition.Size)
+	}
+	return attributes
+}
+
+func (o offer) foreignCompute() (gpu.ComputeInstance, bool) {
+	_, compute, ok := gpu.Layout{Instances: o.card.Foreign}.Find(o.Device)
+	return compute, ok
+}
+
+func (c *Card) migSupport() string {
+	switch {
+	case c.GPU.MIG == gpu.MIGNone:
+		return "Unsupported"
+	case c.GPU.MIG == gpu.MIGSwitchable:
+		return "Dynamic"
+	case c.MIGEnabled:
+		return "FixedOn"
+	default:
+		return "FixedOff"
+	}
+}
+
+func text(s string) resourceapi.DeviceAttribute {
+	s = strings.ToValidUTF8(s[:min(len(s), resourceapi.DeviceAttributeMaxValueLength)], "")
+	return resourceapi.DeviceAttribute{StringValue: &s}
+}
+
+func number(n int) resourceapi.DeviceAttribute {
+	return resourceapi.DeviceAttribute{IntValue: new(int64(n))}
+}
+
+// semver reads 550.163.01 as 550.163.1, 9.0 as 9.0.0, and nothing as 0.0.0.
+func semver(version string) resourceapi.DeviceAttribute {
+	var numbers [3]uint64
+	parts := strings.FieldsFunc(version, func(r rune) bool { return r < '0' || r > '9' })
+	for i, part := range parts[:min(len(parts), len(numbers))] {
+		numbers[i], _ = strconv.ParseUint(part, 10, 32)
+	}
+	return resourceapi.DeviceAttribute{VersionValue: new(fmt.Sprintf("%d.%d.%d", numbers[0], numbers[1], numbers[2]))}
+}

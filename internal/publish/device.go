@@ -1,0 +1,111 @@
+package publish
+
+import (
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+const (
+	defaultShares = 48
+	// wholeCompute is a GPU's compute, in thousandths.
+	wholeCompute = 1000
+)
+
+// The capacities of a shared device.
+const (
+	SharesCapacity  resourceapi.QualifiedName = "shares"
+	MemoryCapacity  resourceapi.QualifiedName = "memory"
+	ComputeCapacity resourceapi.QualifiedName = "compute"
+)
+
+type capacities = map[resourceapi.QualifiedName]resourceapi.DeviceCapacity
+
+func (o offer) device(overlap bool) resourceapi.Device {
+	g := o.card.GPU
+	device := resourceapi.Device{
+		Name:       g.DeviceName(o.Device),
+		Attributes: o.attributes(),
+		Capacity:   o.capacities(),
+		Taints:     o.taints,
+	}
+	if o.Form.Shareable() {
+		device.AllowMultipleAllocations = new(true)
+	}
+	// The parts of a split partition cannot each pay for it. They need not:
+	// nothing that overlaps a foreign partition is on offer.
+	if overlap && !o.Split {
+		cost := g.Counters()
+		if o.Form == gpu.MIG {
+			cost = g.Cost(o.Partition)
+		}
+		device.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: g.Name(), Counters: counters(cost)}}
+	}
+	return device
+}
+
+func (o offer) capacities() capacities {
+	memory := o.card.GPU.MemoryBytes
+	switch {
+	case o.Form.Shareable():
+		mebibytes := memory / gpu.MiB
+		return capacities{
+			SharesCapacity:  divisible(count, defaultShares, 1),
+			MemoryCapacity:  divisible(func(n int64) resource.Quantity { return bytes(n * gpu.MiB) }, mebibytes, mebibytes/defaultShares),
+			ComputeCapacity: divisible(count, wholeCompute, wholeCompute/defaultShares),
+		}
+	case o.Form == gpu.MIG:
+		profile := o.profile()
+		if compute, ok := o.foreignCompute(); ok && o.Split {
+			profile.Multiprocessors = compute.Multiprocessors
+		}
+		return capacities{
+			MemoryCapacity:    {Value: bytes(profile.MemoryBytes)},
+			"multiprocessors": {Value: count(profile.Multiprocessors)},
+			"copyEngines":     {Value: count(profile.CopyEngines)},
+			"decoders":        {Value: count(profile.Decoders)},
+			"encoders":        {Value: count(profile.Encoders)},
+			"jpegEngines":     {Value: count(profile.JPEGEngines)},
+			"ofaEngines":      {Value: count(profile.OFAEngines)},
+		}
+	default:
+		return capacities{MemoryCapacity: {Value: bytes(memory)}}
+	}
+}
+
+// divisible is a capacity that claims take in whole units. One that a claim
+// does not mention costs it the given default, and not all there is.
+func divisible(units func(int64) resource.Quantity, total, byDefault int64) resourceapi.DeviceCapacity {
+	if byDefault == 0 {
+		// A board with unified memory reports none, and a range must fit the total.
+		return resourceapi.DeviceCapacity{Value: units(total)}
+	}
+	return resourceapi.DeviceCapacity{
+		Value: units(total),
+		RequestPolicy: &resourceapi.CapacityRequestPolicy{
+			Default:    new(units(byDefault)),
+			ValidRange: &resourceapi.CapacityRequestPolicyRange{Min: new(units(1)), Step: new(units(1))},
+		},
+	}
+}
+
+func counters(amounts gpu.Counters) map[string]resourceapi.Counter {
+	converted := make(map[string]resourceapi.Counter, len(amounts))
+	for counter, amount := range amounts {
+		value := count(amount)
+		if counter == gpu.Memory {
+			value = bytes(amount)
+		}
+		converted[string(counter)] = resourceapi.Counter{Value: value}
+	}
+	return converted
+}
+
+func count(n int64) resource.Quantity {
+	return *resource.NewQuantity(n, resource.DecimalSI)
+}
+
+func bytes(n int64) resource.Quantity {
+	return *resource.NewQuantity(n, resource.BinarySI)
+}

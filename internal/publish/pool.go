@@ -1,0 +1,91 @@
+package publish
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// Pool lays out a node's devices. With overlap, every form of each GPU is
+// there, on one counter set per GPU; without, only forms that exclude nothing.
+func Pool(cards []Card, overlap bool) resourceslice.Pool {
+	var (
+		offers      []offer
+		counterSets []resourceapi.CounterSet
+	)
+	for i := range cards {
+		card := &cards[i]
+		if !overlap {
+			offers = append(offers, card.disjoint()...)
+			continue
+		}
+		offers = append(offers, card.overlapping()...)
+		counterSets = append(counterSets, resourceapi.CounterSet{Name: card.GPU.Name(), Counters: counters(card.GPU.Counters())})
+	}
+	slices.SortFunc(offers, firstFitOrder)
+
+	var pool resourceslice.Pool
+	for sets := range slices.Chunk(counterSets, resourceapi.ResourceSliceMaxCounterSets) {
+		pool.Slices = append(pool.Slices, resourceslice.Slice{SharedCounters: sets})
+	}
+	for chunk := range slices.Chunk(offers, resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures) {
+		devices := make([]resourceapi.Device, len(chunk))
+		for i, o := range chunk {
+			devices[i] = o.device(overlap)
+		}
+		pool.Slices = append(pool.Slices, resourceslice.Slice{Devices: devices})
+	}
+	if len(pool.Slices) == 0 {
+		// An empty pool shows that the driver runs.
+		pool.Slices = []resourceslice.Slice{{}}
+	}
+	return pool
+}
+
+// firstFitOrder is the driver's only lever on the stock allocator, which takes
+// the first device that fits. Small profiles come first across the node; one
+// GPU fills before the next is opened; and on a GPU, the placement that blocks
+// least is first.
+func firstFitOrder(a, b offer) int {
+	return cmp.Or(
+		compareBool(a.Form != gpu.MIG, b.Form != gpu.MIG),
+		cmp.Compare(a.Form, b.Form),
+		gpu.CompareProfiles(a.profile(), b.profile()),
+		cmp.Compare(a.card.GPU.PCIBusID, b.card.GPU.PCIBusID),
+		cmp.Compare(a.rank, b.rank),
+	)
+}
+
+// profile is the zero Profile for a device that is no partition.
+func (o offer) profile() gpu.Profile {
+	if o.Form != gpu.MIG {
+		return gpu.Profile{}
+	}
+	profile, _ := o.card.GPU.Profile(o.Partition.ProfileID)
+	return profile
+}
+
+// Slices returns a node's pool as the objects that the API server would hold.
+func Slices(pool resourceslice.Pool, driver, node string) []*resourceapi.ResourceSlice {
+	objects := make([]*resourceapi.ResourceSlice, len(pool.Slices))
+	for i, slice := range pool.Slices {
+		objects[i] = &resourceapi.ResourceSlice{
+			TypeMeta:   metav1.TypeMeta{APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceSlice"},
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%05x-%s-%s", i, driver, node)},
+			Spec: resourceapi.ResourceSliceSpec{
+				Driver:         driver,
+				NodeName:       &node,
+				Pool:           resourceapi.ResourcePool{Name: node, Generation: 1, ResourceSliceCount: int64(len(pool.Slices))},
+				Devices:        slice.Devices,
+				SharedCounters: slice.SharedCounters,
+			},
+		}
+	}
+	return objects
+}

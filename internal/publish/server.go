@@ -1,0 +1,79 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// soundAccounting is the first release whose scheduler neither forgets the
+// counters of a shared device nor leaks those of a rejected one.
+var soundAccounting = version.MajorMinor(1, 36).WithPatch(3)
+
+// Server is what a cluster can be trusted with.
+type Server struct {
+	// Shortcoming says why the forms of one GPU cannot be published side by
+	// side. It is empty if they can.
+	Shortcoming string
+}
+
+// Overlap says that the scheduler keeps overlapping devices apart.
+func (s Server) Overlap() bool {
+	return s.Shortcoming == ""
+}
+
+// Probe asks the API server, by a dry run. The server drops gated fields
+// silently, and the slice controller would notice only once overlapping
+// devices were live without their counters.
+func Probe(ctx context.Context, client kubernetes.Interface, driver, node string) (Server, error) {
+	info, err := discovery.ToServerVersionInterfaceWithContext(client.Discovery()).ServerVersionWithContext(ctx)
+	if err != nil {
+		return Server{}, fmt.Errorf("read the API server's version: %w", err)
+	}
+	if shortcoming := judgeVersion(info.GitVersion); shortcoming != "" {
+		return Server{Shortcoming: shortcoming}, nil
+	}
+	always := Trouble{Key: WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}
+	card := &Card{GPU: &gpu.GPU{PCIBusID: "probe", MemoryBytes: 1 << 30}, Troubles: []Trouble{always}}
+	shared := gpu.Device{Form: gpu.Shared}
+	sample := Slices(Pool(nil, true), driver, node)[0]
+	sample.Name, sample.GenerateName = "", "kerf-probe-"
+	sample.Spec.Devices = []resourceapi.Device{offer{Device: shared, card: card, taints: card.taints(shared)}.device(true)}
+	kept, err := client.ResourceV1().ResourceSlices().Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return Server{}, fmt.Errorf("try a ResourceSlice: %w", err)
+	}
+	return judgeDevice(kept.Spec.Devices[0]), nil
+}
+
+func judgeVersion(gitVersion string) string {
+	if parsed, err := version.ParseGeneric(gitVersion); err == nil && parsed.AtLeast(soundAccounting) {
+		return ""
+	}
+	return fmt.Sprintf("the scheduler of Kubernetes %s can give one GPU away twice; upgrade to %s or later", gitVersion, soundAccounting)
+}
+
+func judgeDevice(kept resourceapi.Device) Server {
+	var off []string
+	if len(kept.ConsumesCounters) == 0 {
+		off = append(off, "DRAPartitionableDevices")
+	}
+	if kept.AllowMultipleAllocations == nil {
+		off = append(off, "DRAConsumableCapacity")
+	}
+	if len(kept.Taints) == 0 {
+		off = append(off, "DRADeviceTaints")
+	}
+	if len(off) == 0 {
+		return Server{}
+	}
+	return Server{Shortcoming: "the API server has feature gates switched off; switch on " + strings.Join(off, ", ")}
+}

@@ -1,0 +1,135 @@
+package record
+
+import (
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// Claim says what one ResourceClaim holds on this node.
+type Claim struct {
+	UID       string `json:"uid"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Holds     []Hold `json:"holds"`
+}
+
+func (c Claim) String() string {
+	return c.Namespace + "/" + c.Name
+}
+
+// GPUs returns the UUIDs of the GPUs that the claim is on, each once.
+func (c Claim) GPUs() []string {
+	uuids := make([]string, len(c.Holds))
+	for i, hold := range c.Holds {
+		uuids[i] = hold.GPU
+	}
+	slices.Sort(uuids)
+	return slices.Compact(uuids)
+}
+
+// Hold is one allocated device of a claim.
+type Hold struct {
+	// GPU is the UUID of the card that had the device's name at Prepare.
+	GPU       string    `json:"gpu"`
+	Device    string    `json:"device"`
+	Form      string    `json:"form"`
+	Partition Partition `json:"partition,omitzero"`
+	Split     bool      `json:"split,omitzero"`
+	ComputeID int       `json:"computeID,omitzero"`
+	// Admin marks a hold that only looks on: it excludes nobody and changes nothing.
+	Admin     bool   `json:"admin,omitzero"`
+	TimeSlice string `json:"timeSlice,omitzero"`
+}
+
+// NewHold puts a use into its stored form.
+func NewHold(g *gpu.GPU, use gpu.Use, admin bool) Hold {
+	return Hold{
+		GPU:       g.UUID,
+		Device:    g.DeviceName(use.Device),
+		Form:      string(use.Form),
+		Partition: Partition(use.Partition),
+		Split:     use.Split,
+		ComputeID: use.ComputeID,
+		Admin:     admin,
+		TimeSlice: string(use.TimeSlice),
+	}
+}
+
+// Use is the inverse of NewHold.
+func (h Hold) Use() gpu.Use {
+	return gpu.Use{
+		Device:    gpu.Device{Form: gpu.Form(h.Form), Partition: gpu.Partition(h.Partition), Split: h.Split, ComputeID: h.ComputeID},
+		TimeSlice: gpu.TimeSlice(h.TimeSlice),
+	}
+}
+
+// Partition is a MIG profile at a placement.
+type Partition struct {
+	ProfileID uint32 `json:"profileID"`
+	Profile   string `json:"profile"`
+	Start     int    `json:"start"`
+	Size      int    `json:"size"`
+}
+
+// GPU says what Kerf has changed on one GPU, or is about to.
+type GPU struct {
+	// BootID voids the record after a reboot, which undoes all that it lists.
+	BootID string `json:"bootID"`
+	// Partitions are Kerf's own. Any other belongs to somebody else.
+	Partitions []Partition `json:"partitions,omitempty"`
+	// Before holds what to restore.
+	Before Settings `json:"before,omitzero"`
+}
+
+// Settings are a GPU's values from before Kerf changed them. One that Kerf
+// has not changed is empty.
+type Settings struct {
+	MIGMode   MIGMode `json:"migMode,omitzero"`
+	TimeSlice string  `json:"timeSlice,omitzero"`
+}
+
+// MIGMode is a stored MIG mode.
+type MIGMode string
+
+// The two modes.
+const (
+	MIGEnabled  MIGMode = "Enabled"
+	MIGDisabled MIGMode = "Disabled"
+)
+
+// Owns says whether a partition is Kerf's.
+func (g GPU) Owns(p gpu.Partition) bool {
+	return slices.Contains(g.Partitions, Partition(p))
+}
+
+// Empty says that there is nothing to undo.
+func (g GPU) Empty() bool {
+	return len(g.Partitions) == 0 && g.Before == Settings{}
+}
+
+// Equal compares two records.
+func (g GPU) Equal(other GPU) bool {
+	return g.Before == other.Before && slices.Equal(g.Partitions, other.Partitions)
+}
+
+// Foreign returns the instances that Kerf did not make.
+func (g GPU) Foreign(layout gpu.Layout) []gpu.Instance {
+	return slices.DeleteFunc(slices.Clone(layout.Instances), func(i gpu.Instance) bool { return g.Owns(i.Partition) })
+}
+
+// RestingMIG says whether MIG is on when Kerf asks nothing of the GPU.
+func (g GPU) RestingMIG(layout gpu.Layout) bool {
+	if g.Before.MIGMode == "" {
+		return layout.MIGEnabled
+	}
+	return g.Before.MIGMode == MIGEnabled
+}
+
+// Backup is the copy of its records that a claim's CDI spec carries. Specs
+// last until a reboot, as containers do, so every running claim has one.
+type Backup struct {
+	Claim Claim `json:"claim"`
+	// GPUs are the records of the claim's GPUs at Prepare, by UUID.
+	GPUs map[string]GPU `json:"gpus"`
+}
