@@ -1,0 +1,20 @@
+{{- $classes := dict "shared.gpu.nvidia.com" "shared" }}
+{{- if .Values.deviceClasses.nvidiaNames }}
+{{- $classes = merge $classes (dict "gpu.nvidia.com" "gpu" "mig.nvidia.com" "mig") }}
+{{- end }}
+{{- range $name, $type := $classes }}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "kerf.labels" $ | nindent 4 }}
+spec:
+  selectors:
+    - cel:
+        expression: device.driver == "{{ $.Values.driverName }}" && device.attributes["{{ $.Values.driverName }}"].type == "{{ $type }}"
+  {{- if and (eq $type "gpu") $.Values.deviceClasses.extendedResourceName }}
+  extendedResourceName: {{ $.Values.deviceClasses.extendedResourceName | quote }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,58 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kerf-plugin
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kerf-plugin
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kerf-plugin
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-plugin}
+subjects:
+  - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}
+---
+# Events about a Node live in the namespace default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kerf-plugin-events
+  namespace: default
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kerf-plugin-events
+  namespace: default
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-plugin-events}
+subjects:
+  - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}

@@ -1,0 +1,101 @@
+{{- $pluginDir := printf "%s/plugins/%s" (clean .Values.kubeletDir) .Values.driverName }}
+{{- $registryDir := printf "%s/plugins_registry" (clean .Values.kubeletDir) }}
+{{- $simulatorRoot := include "kerf.simulatorRoot" . }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: kerf-plugin
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "kerf.selector" "plugin" | nindent 6 }}
+  updateStrategy:
+    # No surge: a node has one plugin at a time.
+    rollingUpdate:
+      maxUnavailable: {{ .Values.plugin.maxUnavailable }}
+  template:
+    metadata:
+      {{- include "kerf.podMetadata" (dict "root" . "component" "plugin") | nindent 6 }}
+    spec:
+      serviceAccountName: kerf-plugin
+      {{- include "kerf.gpuNodes" . | nindent 6 }}
+      {{- if .Values.simulator.enabled }}
+      initContainers:
+        - name: simulator
+          {{- include "kerf.image" . | nindent 10 }}
+          command: [kerf-sim, init, --root={{ $simulatorRoot }}, --node=$(NODE_NAME), {{ printf "--gpus=%s" .Values.simulator.gpus | quote }}]
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          securityContext:
+            privileged: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: simulator, mountPath: {{ $simulatorRoot }}}
+      {{- end }}
+      containers:
+        - name: plugin
+          {{- include "kerf.image" . | nindent 10 }}
+          command: [kerf-plugin]
+          args:
+            - --driver-name={{ .Values.driverName }}
+            - --host-root=/host
+            - {{ printf "--driver-root=%s" (include "kerf.driverRoot" .) | quote }}
+            - {{ printf "--kubelet-dir=%s" .Values.kubeletDir | quote }}
+            - --v={{ .Values.logLevel | default 0 }}
+            {{- range .Values.plugin.extraArgs }}
+            - {{ . | quote }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            # Keeps NVIDIA's runtime, where it is the default, from injecting a driver.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            failureThreshold: 600
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          {{- with .Values.plugin.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            # NVML needs the GPUs' device nodes, and CAP_SYS_ADMIN to carve.
+            privileged: true
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            # A containerised driver may be mounted after this pod has started.
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - {name: plugin, mountPath: {{ $pluginDir | quote }}}
+            - {name: registry, mountPath: {{ $registryDir | quote }}}
+            - {name: cdi, mountPath: /var/run/cdi}
+            {{- if .Values.simulator.enabled }}
+            - {name: simulator, mountPath: /host{{ $simulatorRoot }}}
+            {{- end }}
+      volumes:
+        - name: host
+          hostPath: {path: /}
+        - name: plugin
+          hostPath: {path: {{ $pluginDir | quote }}, type: DirectoryOrCreate}
+        - name: registry
+          hostPath: {path: {{ $registryDir | quote }}, type: Directory}
+        - name: cdi
+          hostPath: {path: {{ .Values.cdiDir | quote }}, type: DirectoryOrCreate}
+        {{- if .Values.simulator.enabled }}
+        - name: simulator
+          hostPath: {path: {{ $simulatorRoot }}, type: DirectoryOrCreate}
+        {{- end }}

@@ -1,0 +1,42 @@
+# docs/chart.md describes each value.
+
+image:
+  repository: localhost/kerf
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+# For every pod of the chart.
+podAnnotations: {}
+
+driverName: gpu.nvidia.com
+# The NVIDIA driver's root on the nodes. Empty searches the usual places.
+driverRoot: ""
+kubeletDir: /var/lib/kubelet
+cdiDir: /var/run/cdi
+logLevel: 0
+
+deviceClasses:
+  # Turn off while NVIDIA's chart still owns gpu.nvidia.com and mig.nvidia.com.
+  nvidiaNames: true
+  # The resource that whole GPUs also serve. Empty serves none.
+  extendedResourceName: nvidia.com/gpu
+
+plugin:
+  nodeSelector: {}
+  # Empty means the nodes that carry one of the usual GPU labels.
+  affinity: {}
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+  priorityClassName: system-node-critical
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  # Nodes updated at a time: a number or a percentage.
+  maxUnavailable: 3
+  extraArgs: []
+
+simulator:
+  # Gives every node simulated GPUs in place of real ones.
+  enabled: false
+  # The boards of a node without the label kerf.dev/simulated-gpus.
+  gpus: H100-80GB:2
