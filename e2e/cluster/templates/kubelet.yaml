@@ -7,6 +7,8 @@ authentication:
   x509:
     clientCAFile: {{.ConfigDir}}ca.crt
 maxPods: 250
+# There is no DNS. Naming a server keeps a warning out of every pod's events.
+clusterDNS: [127.0.0.1]
 resolvConf: ""
 volumePluginDir: /var/lib/kubelet/volume-plugins
 
