@@ -1,0 +1,38 @@
+package driver
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-gpu/kerf/internal/sim/hardware"
+)
+
+// VisibleGPUs lists the GPUs that this process sees, by their NVML indexes.
+func (d *Driver) VisibleGPUs() ([]*hardware.GPU, error) {
+	gpus, err := d.GPUs()
+	return slices.DeleteFunc(gpus, func(g *hardware.GPU) bool {
+		return g.Presence == hardware.Absent || d.confined && !isNode(d.nodePath(g.Minor), GPUMajor, g.Minor)
+	}), err
+}
+
+// VisibleMIGDevices lists the MIG devices that this process sees, by their
+// NVML indexes. A container needs the nodes of both instances to see one.
+func (d *Driver) VisibleMIGDevices(g *hardware.GPU) []hardware.MIGDevice {
+	return slices.DeleteFunc(g.MIGDevices(), func(m hardware.MIGDevice) bool {
+		return !d.hasCapability(capMinor(g, m.Instance.ID, hardware.NoInstance)) ||
+			!d.hasCapability(capMinor(g, m.Instance.ID, m.Compute.ID))
+	})
+}
+
+func (d *Driver) hasCapability(minor int) bool {
+	return !d.confined || isNode(filepath.Join(d.Root, "dev/nvidia-caps/nvidia-cap"+strconv.Itoa(minor)), CapsMajor, minor)
+}
+
+func isNode(path string, major, minor int) bool {
+	var stat unix.Stat_t
+	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR &&
+		stat.Rdev == unix.Mkdev(uint32(major), uint32(minor))
+}

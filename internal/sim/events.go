@@ -1,0 +1,105 @@
+package sim
+
+import (
+	"fmt"
+	"regexp"
+
+	"github.com/kerf-gpu/kerf/internal/sim/hardware"
+)
+
+// set applies a change that no rule can refuse.
+func (m *Machine) set(gpu int, apply func(*GPU)) error {
+	return m.driver.Update(gpu, func(g *GPU) error {
+		apply(g)
+		return nil
+	})
+}
+
+func (m *Machine) setAll(apply func(*GPU)) error {
+	gpus, err := m.driver.GPUs()
+	for i := 0; err == nil && i < len(gpus); i++ {
+		err = m.set(i, apply)
+	}
+	return err
+}
+
+// Reboot drops all instances, processes and settings, and brings lost GPUs
+// back. MIG mode survives on Ampere only. Faults stay armed.
+func (m *Machine) Reboot() error { return m.setAll((*GPU).Reboot) }
+
+// ResetGPU resets one GPU, whatever runs on it.
+func (m *Machine) ResetGPU(gpu int) error { return m.set(gpu, (*GPU).Reset) }
+
+var driverVersion = regexp.MustCompile(`^\d{3}(\.\d{1,3}){1,2}$`)
+
+// SwapDriver loads another driver version, which affects the GPUs as a reboot
+// does. Open NVML sessions fail with LIB_RM_VERSION_MISMATCH from then on.
+func (m *Machine) SwapDriver(version string) error {
+	if !driverVersion.MatchString(version) {
+		return fmt.Errorf("%q is not a driver version like %s", version, DriverVersion)
+	}
+	return m.exclusively(func() error {
+		if err := m.Reboot(); err != nil {
+			return err
+		}
+		if err := m.driver.Machine.Update(func(machine *hardware.Machine) error {
+			machine.DriverVersion = version
+			return nil
+		}); err != nil {
+			return err
+		}
+		return m.writeFiles()
+	})
+}
+
+// RenumberMinors gives each GPU the minor number of the next, and a single GPU
+// a new one. Nothing else changes: call Reboot too, for what real machines do.
+func (m *Machine) RenumberMinors() error {
+	return m.exclusively(func() error {
+		gpus, err := m.driver.GPUs()
+		if err != nil {
+			return err
+		}
+		if err := m.setAll(func(g *GPU) {
+			if len(gpus) == 1 {
+				g.Minor ^= 1
+			} else {
+				g.Minor = gpus[(g.Index+1)%len(gpus)].Minor
+			}
+		}); err != nil {
+			return err
+		}
+		return m.driver.SyncFiles()
+	})
+}
+
+// LoseGPU makes a GPU fall off the bus: NVML still counts it, and every call on
+// it fails with GPU_IS_LOST. It raises no XID of its own.
+func (m *Machine) LoseGPU(gpu int) error { return m.setPresence(gpu, hardware.Lost) }
+
+// HideGPU makes a GPU one that the driver has not found yet: it is on the PCI
+// bus but has no device node, and the NVML indexes after it move down.
+func (m *Machine) HideGPU(gpu int) error { return m.setPresence(gpu, hardware.Absent) }
+
+// RestoreGPU brings back a lost or hidden GPU as it was.
+func (m *Machine) RestoreGPU(gpu int) error { return m.setPresence(gpu, hardware.Present) }
+
+func (m *Machine) setPresence(gpu int, presence hardware.Presence) error {
+	return m.set(gpu, func(g *GPU) { g.Presence = presence })
+}
+
+// RaiseXID reports an XID on an instance or on WholeGPU to registered listeners.
+func (m *Machine) RaiseXID(gpu, instance, xid int) error {
+	return m.driver.Update(gpu, func(g *GPU) error { return g.RaiseXID(xid, instance) })
+}
+
+// SetRecovery sets the action that NVML recommends. A reset clears it, unless
+// it is RecoveryReboot.
+func (m *Machine) SetRecovery(gpu int, action hardware.RecoveryAction) error {
+	return m.set(gpu, func(g *GPU) { g.SetRecovery(action) })
+}
+
+// SetQuirks replaces a GPU's quirks.
+func (m *Machine) SetQuirks(gpu int, quirks hardware.Quirks) error {
+	return m.set(gpu, func(g *GPU) { g.Quirks = quirks })
+}

@@ -1,0 +1,92 @@
+package hardware
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Process is a client that holds a GPU or one of its instances.
+type Process struct {
+	PID int `json:"pid"`
+	// Instance and Compute are the ids of what is held, or NoInstance.
+	Instance  int `json:"instance"`
+	Compute   int `json:"compute"`
+	MemoryMiB int `json:"memoryMiB,omitempty"`
+	// Utilization is the percentage of its device that the process keeps busy.
+	Utilization int `json:"utilization,omitempty"`
+	// Leaked marks a bare handle: it blocks like a process, but no list shows it.
+	Leaked bool `json:"leaked,omitempty"`
+}
+
+// Attach adds a process. In a GPU instance it takes the first compute instance.
+func (g *GPU) Attach(p Process) error {
+	if p.PID <= 0 || p.MemoryMiB < 0 || p.Utilization < 0 || p.Utilization > 100 {
+		return fmt.Errorf("%w: a process needs a positive PID, no negative memory and a utilization from 0 to 100", ErrInvalidArgument)
+	}
+	p.Compute = NoInstance
+	mode, memory := g.ComputeMode, g.Board().MemoryMiB
+	if p.Instance != NoInstance {
+		gi := g.Instance(p.Instance)
+		if gi == nil {
+			return fmt.Errorf("%w: GPU %d has no instance %d", ErrNotFound, g.Index, p.Instance)
+		}
+		memory = g.Profile(gi).MemoryMiB
+		if len(gi.Compute) > 0 {
+			p.Compute, mode = gi.Compute[0].ID, gi.Compute[0].ComputeMode
+		}
+	}
+	switch {
+	case p.Leaked:
+	case g.MIG && p.Compute == NoInstance:
+		return fmt.Errorf("%w: with MIG on, work runs only in a compute instance", ErrNotSupported)
+	case mode == ComputeProhibited, mode == ComputeExclusiveProcess && len(g.Running(p.Instance)) > 0:
+		return fmt.Errorf("%w: the compute mode is %s", ErrInUse, mode)
+	case g.UsedMiB(p.Instance)+p.MemoryMiB > memory:
+		return fmt.Errorf("%w: the device has %d MiB free", ErrMemory, memory-g.UsedMiB(p.Instance))
+	}
+	g.Processes = append(g.Processes, p)
+	return nil
+}
+
+// Detach ends the process or leaked handle with a PID.
+func (g *GPU) Detach(pid int) error {
+	before := len(g.Processes)
+	g.Processes = slices.DeleteFunc(g.Processes, func(p Process) bool { return p.PID == pid })
+	if len(g.Processes) == before {
+		return fmt.Errorf("%w: GPU %d has no process %d", ErrNotFound, g.Index, pid)
+	}
+	return nil
+}
+
+// Running lists the visible processes of a GPU instance, or of the whole GPU.
+func (g *GPU) Running(instance int) []Process {
+	var running []Process
+	for _, p := range g.Processes {
+		if !p.Leaked && (instance == NoInstance || p.Instance == instance) {
+			running = append(running, p)
+		}
+	}
+	return running
+}
+
+// UsedMiB returns the memory in use in a GPU instance, or on the whole GPU.
+func (g *GPU) UsedMiB(instance int) int {
+	used := 0
+	for _, p := range g.Running(instance) {
+		used += p.MemoryMiB
+	}
+	return used
+}
+
+// Utilization returns how busy a GPU instance or the whole GPU is, in percent.
+func (g *GPU) Utilization(instance int) int {
+	busy := 0
+	for _, p := range g.Running(instance) {
+		share := p.Utilization
+		if instance == NoInstance && p.Instance != NoInstance {
+			share = share * g.Profile(g.Instance(p.Instance)).SMs / g.Board().Whole().SMs
+		}
+		busy += share
+	}
+	return min(busy, 100)
+}

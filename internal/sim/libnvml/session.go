@@ -1,0 +1,128 @@
+//nolint:revive,staticcheck // NVML chose the names of the exported functions.
+package libnvml
+
+// #cgo LDFLAGS: -ldl
+// const char *library_path(void);
+import "C"
+
+import (
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kerf-gpu/kerf/internal/sim/driver"
+	"github.com/kerf-gpu/kerf/internal/sim/hardware"
+)
+
+// session is the process's connection to the driver, from the first nvmlInit
+// to the last nvmlShutdown.
+type session struct {
+	*driver.Driver
+	// machine is the hardware and driver version that the session began with.
+	machine hardware.Machine
+}
+
+var (
+	// libraryPath is resolved at load time, before the working directory can change.
+	libraryPath, errLibraryPath = filepath.Abs(C.GoString(C.library_path()))
+
+	current atomic.Pointer[session]
+
+	lifecycle struct {
+		sync.Mutex
+		// driver stays open for good, as calls may still be running at shutdown.
+		driver     *driver.Driver
+		references int
+	}
+)
+
+// gcPercent keeps the library's heap, which counts against its host, near 1 MiB.
+const gcPercent = 25
+
+func openDriver() (*driver.Driver, error) {
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	if lifecycle.driver != nil || errLibraryPath != nil {
+		return lifecycle.driver, errLibraryPath
+	}
+	debug.SetGCPercent(gcPercent)
+	var err error
+	lifecycle.driver, err = driver.Find(libraryPath)
+	return lifecycle.driver, err
+}
+
+func initialize(call string) error {
+	d, err := openDriver()
+	if err != nil {
+		return err
+	}
+	if err := d.Intercept(call, driver.NoGPU); err != nil {
+		return err
+	}
+	if err := d.Pace(call, driver.NoGPU); err != nil {
+		return err
+	}
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	if lifecycle.references == 0 {
+		machine, err := d.Machine.Load()
+		if err != nil {
+			return err
+		}
+		if err := d.Join(); err != nil {
+			return err
+		}
+		current.Store(&session{d, *machine})
+	} else if _, err := currentSession(); err != nil {
+		return err
+	}
+	lifecycle.references++
+	return nil
+}
+
+// currentSession follows the root to new hardware, but not to a new driver
+// version: as with NVIDIA's library, that takes a fresh start.
+func currentSession() (*session, error) {
+	s := current.Load()
+	if s == nil {
+		return nil, hardware.ErrUninitialized
+	}
+	machine, err := s.Machine.Load()
+	switch {
+	case err != nil:
+		return nil, err
+	case machine.Build != s.machine.Build:
+		rebuilt := &session{s.Driver, *machine}
+		current.CompareAndSwap(s, rebuilt)
+		return rebuilt, nil
+	case machine.DriverVersion != s.machine.DriverVersion:
+		return nil, hardware.ErrDriverMismatch
+	}
+	return s, nil
+}
+
+//export nvmlInit_v2
+func nvmlInit_v2() status { return report(initialize("Init")) }
+
+//export nvmlInitWithFlags
+func nvmlInitWithFlags(_ uint32) status { return report(initialize("InitWithFlags")) }
+
+//export nvmlShutdown
+func nvmlShutdown() status {
+	if s := current.Load(); s != nil {
+		if err := s.Intercept("Shutdown", driver.NoGPU); err != nil {
+			return report(err)
+		}
+	}
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	if lifecycle.references == 0 {
+		return report(hardware.ErrUninitialized)
+	}
+	if lifecycle.references--; lifecycle.references > 0 {
+		return report(nil)
+	}
+	current.Store(nil)
+	return report(lifecycle.driver.Leave())
+}

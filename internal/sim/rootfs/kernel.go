@@ -1,0 +1,83 @@
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/sim/catalog"
+	"github.com/kerf-gpu/kerf/internal/sim/driver"
+	"github.com/kerf-gpu/kerf/internal/sim/hardware"
+)
+
+var controlNodes = []struct {
+	name         string
+	major, minor int
+}{
+	{"nvidiactl", driver.GPUMajor, 255},
+	{"nvidia-modeset", driver.GPUMajor, 254},
+	{"nvidia-uvm", driver.UVMMajor, 0},
+	{"nvidia-uvm-tools", driver.UVMMajor, 1},
+}
+
+// WriteKernelFiles writes what dev, proc and sys hold for as long as these
+// GPUs are in the machine.
+func WriteKernelFiles(root string, gpus []*hardware.GPU) error {
+	for _, node := range controlNodes {
+		if err := driver.MakeNode(filepath.Join(root, "dev", node.name), node.major, node.minor); err != nil {
+			return err
+		}
+	}
+	devices := fmt.Sprintf("Character devices:\n%[1]d nvidia\n%[1]d nvidia-modeset\n%[1]d nvidiactl\n%d nvidia-uvm\n%d nvidia-caps\n\nBlock devices:\n",
+		driver.GPUMajor, driver.UVMMajor, driver.CapsMajor)
+	sys := filepath.Join(root, "sys")
+	return errors.Join(
+		driver.WriteFile(filepath.Join(root, "proc/devices"), devices),
+		driver.WriteCapability(filepath.Join(root, driver.CapabilitiesDir, "mig/config"), 1),
+		driver.WriteCapability(filepath.Join(root, driver.CapabilitiesDir, "mig/monitor"), 2),
+		writeNUMANodes(sys),
+		writePCIDevices(sys, gpus),
+	)
+}
+
+// writeNUMANodes describes two sockets of one CPU each.
+func writeNUMANodes(sys string) error {
+	var err error
+	for node, distances := range []string{"10 21", "21 10"} {
+		nodeDir := filepath.Join(sys, fmt.Sprintf("devices/system/node/node%d", node))
+		cpuDir := filepath.Join(sys, fmt.Sprintf("devices/system/cpu/cpu%d", node))
+		err = errors.Join(err,
+			driver.WriteFile(filepath.Join(nodeDir, "distance"), distances+"\n"),
+			driver.WriteFile(filepath.Join(nodeDir, "cpulist"), fmt.Sprintln(node)),
+			driver.WriteFile(filepath.Join(cpuDir, "topology/physical_package_id"), fmt.Sprintln(node)),
+			symlink(fmt.Sprintf("../../node/node%d", node), filepath.Join(cpuDir, filepath.Base(nodeDir))),
+		)
+	}
+	return err
+}
+
+func writePCIDevices(sys string, gpus []*hardware.GPU) error {
+	const class3DController = 0x030200
+	hasDevice := func(name string) bool {
+		return slices.ContainsFunc(gpus, func(g *hardware.GPU) bool { return g.PCIBusID == name })
+	}
+	err := errors.Join(
+		removeUnless(filepath.Join(sys, "bus/pci/devices"), hasDevice),
+		removeUnless(filepath.Join(sys, "devices"), func(name string) bool {
+			return name == "system" || slices.ContainsFunc(gpus, func(g *hardware.GPU) bool { return g.PCIeRoot == name })
+		}),
+	)
+	for _, g := range gpus {
+		dir := filepath.Join("devices", g.PCIeRoot, g.PCIBusID)
+		err = errors.Join(err,
+			removeUnless(filepath.Join(sys, "devices", g.PCIeRoot), hasDevice),
+			driver.WriteFile(filepath.Join(sys, dir, "vendor"), fmt.Sprintf("0x%04x\n", catalog.PCIVendor)),
+			driver.WriteFile(filepath.Join(sys, dir, "device"), fmt.Sprintf("0x%04x\n", g.Board().PCIDevice)),
+			driver.WriteFile(filepath.Join(sys, dir, "class"), fmt.Sprintf("0x%06x\n", class3DController)),
+			driver.WriteFile(filepath.Join(sys, dir, "numa_node"), fmt.Sprintln(g.NUMANode)),
+			symlink(filepath.Join("../../..", dir), filepath.Join(sys, "bus/pci/devices", g.PCIBusID)),
+		)
+	}
+	return err
+}
