@@ -24,8 +24,11 @@ func (m *Machine) setAll(apply func(*GPU)) error {
 }
 
 // Reboot drops all instances, processes and settings, and brings lost GPUs
-// back. MIG mode survives on Ampere only. Faults stay armed.
-func (m *Machine) Reboot() error { return m.setAll((*GPU).Reboot) }
+// back. MIG mode survives on Ampere only. The boot id in the root's proc
+// changes, and faults stay armed.
+func (m *Machine) Reboot() error {
+	return m.reloadDriver(func(machine *hardware.Machine) { machine.Reboots++ })
+}
 
 // ResetGPU resets one GPU, whatever runs on it.
 func (m *Machine) ResetGPU(gpu int) error { return m.set(gpu, (*GPU).Reset) }
@@ -38,12 +41,16 @@ func (m *Machine) SwapDriver(version string) error {
 	if !driverVersion.MatchString(version) {
 		return fmt.Errorf("%q is not a driver version like %s", version, DriverVersion)
 	}
+	return m.reloadDriver(func(machine *hardware.Machine) { machine.DriverVersion = version })
+}
+
+func (m *Machine) reloadDriver(apply func(*hardware.Machine)) error {
 	return m.exclusively(func() error {
-		if err := m.Reboot(); err != nil {
+		if err := m.setAll((*GPU).Reboot); err != nil {
 			return err
 		}
 		if err := m.driver.Machine.Update(func(machine *hardware.Machine) error {
-			machine.DriverVersion = version
+			apply(machine)
 			return nil
 		}); err != nil {
 			return err

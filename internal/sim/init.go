@@ -121,7 +121,7 @@ func (m *Machine) writeFiles() error {
 	if err != nil {
 		return err
 	}
-	if err := rootfs.WriteKernelFiles(m.Root, gpus); err != nil {
+	if err := rootfs.WriteKernelFiles(m.Root, now.BootID(), gpus); err != nil {
 		return err
 	}
 	return errors.Join(

@@ -28,6 +28,8 @@ func play(role, library string) int {
 	}
 	fmt.Println("ready")
 	switch role {
+	case "count":
+		fmt.Println(get(lib.DeviceGetCount()))
 	case "idle":
 		must(io.ReadAll(os.Stdin))
 	case "churn":
@@ -52,12 +54,17 @@ func play(role, library string) int {
 	return 0
 }
 
+func (r rig) client(role, library string) *exec.Cmd {
+	cmd := exec.CommandContext(r.t.Context(), must(os.Executable()), library)
+	cmd.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
 // start runs a client, which has initialised NVML on return. Closing its input
 // ends an idle one.
 func (r rig) start(role string) (*exec.Cmd, io.Closer) {
 	r.t.Helper()
-	cmd := exec.CommandContext(r.t.Context(), must(os.Executable()), r.Library())
-	cmd.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0")
+	cmd := r.client(role, r.Library())
 	stdin, stdout := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
 	r.Must(cmd.Start())
 	is(r.t, must(bufio.NewReader(stdout).ReadString('\n')), "ready\n")

@@ -14,6 +14,12 @@ type Machine struct {
 	Seed          string `json:"seed"`
 	GPUCount      int    `json:"gpuCount"`
 	DriverVersion string `json:"driverVersion"`
+	Reboots       int    `json:"reboots"`
+}
+
+// BootID returns the id that Linux would give the current boot.
+func (m Machine) BootID() string {
+	return uuid(fmt.Sprintf("boot/%s/%d/%d", m.Seed, m.Build, m.Reboots))
 }
 
 // maxDirectlyLinked is the most boards that a baseboard joins without a switch.

@@ -21,9 +21,8 @@ var controlNodes = []struct {
 	{"nvidia-uvm-tools", driver.UVMMajor, 1},
 }
 
-// WriteKernelFiles writes what dev, proc and sys hold for as long as these
-// GPUs are in the machine.
-func WriteKernelFiles(root string, gpus []*hardware.GPU) error {
+// WriteKernelFiles writes what dev, proc and sys hold from one boot to the next.
+func WriteKernelFiles(root, bootID string, gpus []*hardware.GPU) error {
 	for _, node := range controlNodes {
 		if err := driver.MakeNode(filepath.Join(root, "dev", node.name), node.major, node.minor); err != nil {
 			return err
@@ -34,6 +33,7 @@ func WriteKernelFiles(root string, gpus []*hardware.GPU) error {
 	sys := filepath.Join(root, "sys")
 	return errors.Join(
 		driver.WriteFile(filepath.Join(root, "proc/devices"), devices),
+		replaceFile(filepath.Join(root, "proc/sys/kernel/random/boot_id"), []byte(bootID+"\n"), 0o444),
 		driver.WriteCapability(filepath.Join(root, driver.CapabilitiesDir, "mig/config"), 1),
 		driver.WriteCapability(filepath.Join(root, driver.CapabilitiesDir, "mig/monitor"), 2),
 		writeNUMANodes(sys),

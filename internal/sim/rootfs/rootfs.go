@@ -41,7 +41,7 @@ func InstallProducts(root, from string) error {
 		if err != nil {
 			return fmt.Errorf("%w; %s must lie beside kerf-sim, where make build puts it", err, product)
 		}
-		if err := replaceFile(filepath.Join(root, path), content); err != nil {
+		if err := replaceFile(filepath.Join(root, path), content, 0o755); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func SetVersion(root, version string) error {
 		hardLink(filepath.Join(root, libraryFile), filepath.Join(dir, nvml)),
 		symlink(nvml, filepath.Join(root, Library)),
 		// Nothing runs CUDA here, but the container toolkit looks for the name.
-		replaceFile(filepath.Join(dir, cuda), nil),
+		replaceFile(filepath.Join(dir, cuda), nil, 0o755),
 		symlink(cuda, filepath.Join(dir, "libcuda.so.1")),
 		hardLink(filepath.Join(root, driver.StateFile), filepath.Join(firmware, version, driver.FirmwareFile)),
 		removeUnless(dir, func(name string) bool {
@@ -70,14 +70,14 @@ func SetVersion(root, version string) error {
 	)
 }
 
-func replaceFile(path string, content []byte) error {
+func replaceFile(path string, content []byte, mode fs.FileMode) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, content, 0o755, renameio.IgnoreUmask(), renameio.WithTempDir(filepath.Dir(path)))
+	return renameio.WriteFile(path, content, mode, renameio.IgnoreUmask(), renameio.WithTempDir(filepath.Dir(path)))
 }
 
 func symlink(target, path string) error {

@@ -125,11 +125,7 @@ func run(args []string, out *strings.Builder) (err error) {
 	if err != nil {
 		return err
 	}
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	d, err := driver.Find(program)
+	d, err := openDriver()
 	if err != nil {
 		return fmt.Errorf("NVIDIA-SMI has failed because it cannot reach the driver: %w", err)
 	}
@@ -150,6 +146,15 @@ func run(args []string, out *strings.Builder) (err error) {
 		return c.reset()
 	}
 	return c.list()
+}
+
+func openDriver() (*driver.Driver, error) {
+	program, err := os.Executable()
+	if err != nil {
+		// A chroot may lack /proc, and then it is the driver root itself.
+		return driver.Open("/")
+	}
+	return driver.Find(program)
 }
 
 func choose(d *driver.Driver, ids string) ([]device, error) {
