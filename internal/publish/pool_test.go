@@ -1,0 +1,212 @@
+package publish
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/sim/boards"
+	"github.com/kerf-gpu/kerf/internal/sim/simtest"
+)
+
+func TestFirstFit(t *testing.T) {
+	type claim struct{ form, selector, want string }
+	small := func(want string) claim { return claim{"mig", "true", want} }
+	atLeast := func(memory, want string) claim {
+		return claim{"mig", `c.memory.compareTo(quantity("` + memory + `")) >= 0`, want}
+	}
+	for name, test := range map[string]struct {
+		boards string
+		claims []claim
+	}{
+		"small partitions fill one GPU and spare the next": {"H100-80GB:2", []claim{
+			small("0/1g.10gb@6"), small("0/1g.10gb@4"), small("0/1g.10gb@5"), small("0/1g.10gb@0"),
+			small("0/1g.10gb@1"), small("0/1g.10gb@2"), small("0/1g.10gb@3"),
+			{"gpu", "true", "1/gpu"}, small(""), {"shared", "true", ""},
+		}},
+		"three small ones leave room for a 4g": {"H100-80GB:1", []claim{
+			small("0/1g.10gb@6"), small("0/1g.10gb@4"), small("0/1g.10gb@5"), {"mig", `a.profile == "4g.40gb"`, "0/4g.40gb@0"},
+		}},
+		"a size gets the smallest profile on any board": {"H100-80GB:1,A100-40GB:1+mig", []claim{
+			atLeast("4Gi", "1/1g.5gb@6"), atLeast("30Gi", "0/3g.40gb@4"), atLeast("100Gi", ""),
+		}},
+		"a share keeps the other forms out": {"H100-80GB:1", []claim{
+			{"shared", "true", "0/shared"}, {"gpu", "true", ""}, small(""), {"shared", "true", "0/shared"},
+		}},
+		"48 shares": {"L4:1", append(slices.Repeat([]claim{{"shared", "true", "0/shared"}}, 48), claim{"shared", "true", ""})},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScheduler(t, cardsOf(t, test.boards))
+			for i, c := range test.claims {
+				if got := s.allocate(c.form, c.selector); got != c.want {
+					t.Fatalf("claim %d (%s, %s) got %q, want %q", i, c.form, c.selector, got, c.want)
+				}
+			}
+		})
+	}
+}
+
+func TestEveryBoardHasTheSameKeys(t *testing.T) {
+	var all []string
+	for _, model := range boards.Models() {
+		all = append(all, model+":1")
+	}
+	cards := cardsOf(t, strings.Join(all, ",")+",A100-80GB:2+mig,A30:1+mig")
+	keysByForm := map[string][]resourceapi.QualifiedName{}
+	for _, device := range devicesOf(Pool(cards, true)) {
+		keys := slices.Concat(slices.Sorted(maps.Keys(device.Attributes)), slices.Sorted(maps.Keys(device.Capacity)))
+		form := *device.Attributes["type"].StringValue
+		if keysByForm[form] == nil {
+			keysByForm[form] = keys
+		}
+		if diff := cmp.Diff(keysByForm[form], keys); diff != "" || len(keys) > 28 {
+			t.Errorf("%s has %d keys\n%s", device.Name, len(keys), diff)
+		}
+		if problems := validation.IsDNS1123Label(device.Name); len(problems) > 0 {
+			t.Errorf("%s: %v", device.Name, problems)
+		}
+	}
+	for _, card := range cards {
+		for _, want := range card.Available() {
+			name := card.GPU.DeviceName(want)
+			if got, _ := card.GPU.Device(name); got != want || !card.GPU.Owns(name) {
+				t.Errorf("%s reads back as %+v", name, got)
+			}
+		}
+	}
+}
+
+func TestFormsFollowWhatTheModeAllows(t *testing.T) {
+	unpartitioned := []string{"gpu", "shared"}
+	for boards, want := range map[string]struct {
+		forms   []string
+		support string
+	}{
+		"L4:1":                 {unpartitioned, "Unsupported"},
+		"A10:1":                {unpartitioned, "Unsupported"},
+		"A100-40GB:1":          {unpartitioned, "FixedOff"},
+		"A100-40GB:1+mig":      {[]string{"mig"}, "FixedOn"},
+		"H100-80GB:1":          {append([]string{"mig"}, unpartitioned...), "Dynamic"},
+		"H100-80GB:1+mig":      {append([]string{"mig"}, unpartitioned...), "Dynamic"},
+		"H100-80GB:1+vgpu":     {unpartitioned, "FixedOff"},
+		"H100-80GB:1+mig+vgpu": {[]string{"mig"}, "FixedOn"},
+	} {
+		t.Run(boards, func(t *testing.T) {
+			var forms []string
+			for _, device := range devicesOf(Pool(cardsOf(t, boards), true)) {
+				forms = append(forms, *device.Attributes["type"].StringValue)
+				if got := *device.Attributes["migSupport"].StringValue; got != want.support {
+					t.Fatalf("migSupport is %s", got)
+				}
+			}
+			if diff := cmp.Diff(want.forms, slices.Compact(forms)); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestAShareDefaultsToItsPartRoundedDown(t *testing.T) {
+	got := map[resourceapi.QualifiedName]string{}
+	for name, capacity := range devicesOf(Pool(cardsOf(t, "L4:1"), true))[1].Capacity {
+		got[name] = capacity.RequestPolicy.Default.String() + " of " + capacity.Value.String()
+	}
+	want := map[resourceapi.QualifiedName]string{"shares": "1 of 48", "memory": "479Mi of 23034Mi", "compute": "20 of 1k"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestForeignPartitionsArePublishedAsTheyAre(t *testing.T) {
+	machine := simtest.New(t, "H100-80GB:1+mig")
+	finished, err := machine.CreateInstance(0, "4g.40gb", 0)
+	must(t, err)
+	_, err = machine.CreateBareInstance(0, "2g.20gb", 4)
+	must(t, err)
+	cards, _ := discover(t, machine)
+	pool := Pool(cards, true)
+	if diff := cmp.Diff([]string{"1g.10gb@6", "1g.10gb+me@6", "1g.20gb@6", "4g.40gb@0"}, describeAll(pool)); diff != "" {
+		t.Fatal(diff)
+	}
+	if got := *devicesOf(pool)[3].Attributes["uuid"].StringValue; got != finished.Compute[0].UUID {
+		t.Errorf("uuid is %q, want %q", got, finished.Compute[0].UUID)
+	}
+}
+
+func TestASplitPartitionOffersEachComputeInstance(t *testing.T) {
+	cards := cardsOf(t, "A30:1+mig")
+	profile, _ := cards[0].GPU.Profile(0)
+	cards[0].Foreign = []gpu.Instance{{Partition: profile.At(0), Computes: []gpu.ComputeInstance{
+		{ID: 0, UUID: "MIG-a", Slices: 2, Multiprocessors: 28}, {ID: 1, UUID: "MIG-b", Slices: 1, Multiprocessors: 14},
+	}}}
+	s := newScheduler(t, cards)
+	got := []string{s.allocate("mig", `c.multiprocessors == quantity("14")`), s.allocate("mig", `a.uuid == "MIG-a"`), s.allocate("mig", "true")}
+	if diff := cmp.Diff([]string{"0/1c.4g.24gb@0", "0/2c.4g.24gb@0", ""}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
+	card := cardsOf(t, "A100-40GB:1")[0]
+	var memory Memory
+	start := time.Now()
+	memory.Linger([]Card{card}, start)
+	card.MIGEnabled, card.InUse = true, []gpu.Device{{Form: gpu.Shared}}
+	for _, step := range []struct {
+		after time.Duration
+		want  []string
+	}{
+		{time.Hour, []string{"gpu " + WithdrawnTaint, "shared " + WithdrawnTaint}},
+		{time.Hour + LingerTime, []string{"7g.40gb@0", "shared " + WithdrawnTaint}},
+	} {
+		cards := []Card{card}
+		memory.Linger(cards, start.Add(step.after))
+		got := describeAll(Pool(cards, true))
+		if diff := cmp.Diff(step.want, got[len(got)-2:]); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestWithoutOverlapNothingExcludesAnythingElse(t *testing.T) {
+	machine := simtest.New(t, "A30:2+mig,H100-80GB:1,L4:1")
+	_, err := machine.CreateInstance(1, "2g.12gb", 0)
+	must(t, err)
+	cards, _ := discover(t, machine)
+	pool := Pool(cards, false)
+	want := []string{"1g.6gb@0", "1g.6gb@1", "1g.6gb@2", "1g.6gb@3", "1g.6gb@2", "1g.6gb@3", "2g.12gb@0", "gpu", "gpu"}
+	if diff := cmp.Diff(want, describeAll(pool)); diff != "" || len(pool.Slices) != 1 {
+		t.Errorf("%d slices\n%s", len(pool.Slices), diff)
+	}
+	for _, device := range devicesOf(pool) {
+		if device.ConsumesCounters != nil || device.AllowMultipleAllocations != nil {
+			t.Errorf("%s uses a gated field", device.Name)
+		}
+	}
+}
+
+func TestVersionsThatCanBeTrustedWithOverlap(t *testing.T) {
+	for version, want := range map[string]bool{
+		"v1.34.3": false, "v1.35.12": false, "v1.36.2-eks-1": false, "garbage": false,
+		"v1.36.3-gke.100": true, "v1.36.10+k3s1": true, "v1.37.0": true,
+	} {
+		if got := judgeVersion(version) == ""; got != want {
+			t.Errorf("%s: got %t", version, got)
+		}
+	}
+}
+
+func TestSemver(t *testing.T) {
+	for version, want := range map[string]string{"550.163.01": "550.163.1", "9.0": "9.0.0", "": "0.0.0", "580.65.06-grid.1": "580.65.6"} {
+		if got := *semver(version).VersionValue; got != want {
+			t.Errorf("%q: got %s", version, got)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package record
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var small = Partition{ProfileID: 19, Profile: "1g.10gb", Start: 6, Size: 1}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return data
+}
+
+// checkGolden proves both directions: this build reads a stored file whole,
+// and writes the same bytes, so the release that stored it can read ours.
+func checkGolden[T any](t *testing.T, name string, want T) {
+	t.Helper()
+	stored := bytes.TrimSpace(read(t, filepath.Join("testdata", name)))
+	got, unknown, err := decode[T](stored)
+	if diff := cmp.Diff(want, got); err != nil || diff != "" || len(unknown) > 0 {
+		t.Errorf("%s: error %v, unknown fields %s\n%s", name, err, unknown, diff)
+	}
+	written, err := encode(want, nil)
+	if err != nil || !bytes.Equal(written, stored) {
+		t.Errorf("%s: error %v, wrote\n%s", name, err, written)
+	}
+}
+
+func TestFormat1(t *testing.T) {
+	checkGolden(t, "claim-v1.json", Claim{UID: "uid-1", Namespace: "team", Name: "model", Holds: []Hold{
+		{GPU: "GPU-a", Device: "gpu-0000-1a-00-0-mig-1g-10gb-19-at-6-ci-1", Form: "mig", Partition: small, Split: true, ComputeID: 1},
+		{GPU: "GPU-b", Device: "gpu-0000-1b-00-0-shared", Form: "shared", TimeSlice: "Long"},
+		{GPU: "GPU-c", Device: "gpu-0000-22-00-0", Form: "gpu", Admin: true},
+	}})
+	checkGolden(t, "gpu-v1.json", GPU{BootID: "boot-1", Partitions: []Partition{small}, Before: Settings{MIGMode: MIGDisabled, TimeSlice: "Short"}})
+}
+
+func TestALaterReleasesFieldsSurviveARewrite(t *testing.T) {
+	type later struct {
+		GPU
+		Added string `json:"added"`
+	}
+	dir := t.TempDir()
+	must(t, NewStore[later](dir).Save("a", later{GPU{BootID: "1", Partitions: []Partition{small}}, "kept"}))
+
+	store := NewStore[GPU](dir)
+	_, err := store.Open()
+	must(t, err)
+	must(t, store.Save("a", GPU{BootID: "2"}))
+
+	contents, err := NewStore[later](dir).Read()
+	must(t, err)
+	if diff := cmp.Diff(later{GPU{BootID: "2"}, "kept"}, contents.Records["a"]); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestNoDamageGoesUnnoticed(t *testing.T) {
+	stored := bytes.TrimSpace(read(t, "testdata/gpu-v1.json"))
+	want, _, err := decode[GPU](stored)
+	must(t, err)
+	for i := range stored {
+		if _, _, err := decode[GPU](stored[:i]); err == nil {
+			t.Fatalf("accepted the first %d bytes", i)
+		}
+		for bit := range 8 {
+			damaged := bytes.Clone(stored)
+			damaged[i] ^= 1 << bit
+			got, _, err := decode[GPU](damaged)
+			if errors.Is(err, ErrNewerFormat) || err == nil && !cmp.Equal(want, got) {
+				t.Fatalf("misread %s: %v", damaged, err)
+			}
+		}
+	}
+}
+
+func TestOpenSetsDamageAsideAndReadDoesNot(t *testing.T) {
+	dir := t.TempDir()
+	store := NewStore[GPU](dir)
+	must(t, store.Save("good", GPU{BootID: "1"}))
+	must(t, os.WriteFile(filepath.Join(dir, "bad.json"), []byte("{"), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, ".good.json123"), nil, 0o600))
+	for _, step := range []struct {
+		load  func() (Contents[GPU], error)
+		files []string
+	}{
+		{store.Read, []string{".good.json123", "bad.json", "good.json"}},
+		{store.Open, []string{"bad.json.damaged", "good.json"}},
+	} {
+		contents, err := step.load()
+		must(t, err)
+		if len(contents.Records) != 1 || contents.Damaged["bad"] == nil {
+			t.Errorf("got %+v", contents)
+		}
+		entries, err := os.ReadDir(dir)
+		must(t, err)
+		var files []string
+		for _, entry := range entries {
+			files = append(files, entry.Name())
+		}
+		if diff := cmp.Diff(step.files, files); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestANewerFormatIsLeftAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.json")
+	stored := `{"version":2,"sha256":"` + checksum(2, []byte("{}")) + `","data":{}}`
+	must(t, os.WriteFile(path, []byte(stored), 0o600))
+	if _, err := NewStore[GPU](filepath.Dir(path)).Open(); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("got %v", err)
+	}
+	if got := read(t, path); string(got) != stored {
+		t.Errorf("the file is now %s", got)
+	}
+}
