@@ -65,7 +65,7 @@ func TestAVGPUGuestIsFixed(t *testing.T) {
 func TestTheMinorMayFollowTheMode(t *testing.T) {
 	r := newRig(t, "H100-80GB")
 	r.Must(r.SetQuirks(0, hardware.Quirks{MinorFollowsMode: true}))
-	get(r.device(0).SetMigMode(1))
+	is(t, get(r.device(0).SetMigMode(1)), nvml.SUCCESS)
 	is(t, get(r.device(0).GetMinorNumber()), 32)
 	is(t, r.exists("dev/nvidia0"), false)
 	is(t, r.exists("dev/nvidia32"), true)

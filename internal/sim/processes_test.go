@@ -8,14 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
-	"sync/atomic"
 	"testing"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/kerf-gpu/kerf/internal/sim"
 )
 
 // roleVariable turns the test binary into another NVML client.
@@ -39,17 +34,9 @@ func play(role, library string) int {
 			}
 		}
 	case "spin":
-		// This collection ends only if the runtime can preempt the loop.
-		var spinning atomic.Bool
-		go func() {
-			for {
-				spinning.Store(true)
-			}
-		}()
-		for !spinning.Load() {
-			runtime.Gosched()
-		}
-		runtime.GC()
+		collectBesideABusyLoop()
+	case "threads":
+		endThreadsUnderSignals(lib)
 	}
 	return 0
 }
@@ -134,60 +121,6 @@ func TestAnotherClientBlocksTheModeOnAmpereOnly(t *testing.T) {
 
 	r.Must(errors.Join(stdin.Close(), client.Wait()))
 	is(t, get(r.device(0).SetMigMode(1)), nvml.SUCCESS)
-}
-
-func TestTheHostKeepsItsPreemption(t *testing.T) {
-	client, _ := newRig(t, "L4:1").start("spin")
-	is(t, client.Wait(), nil)
-}
-
-// Two Go runtimes share this process: the test's and the library's.
-func TestTwoRuntimesUnderStress(t *testing.T) {
-	const gpus, slots, rounds = 4, 7, 40
-	r := newRig(t, "H100-80GB:4+mig")
-	var group errgroup.Group
-	repeat := func(work func() error) {
-		group.Go(func() (err error) {
-			for i := 0; i < rounds && err == nil; i++ {
-				err = work()
-			}
-			return err
-		})
-	}
-	for gpu := range gpus {
-		device := r.device(gpu)
-		for slot := range slots {
-			repeat(func() error { return cycle(device, slot) })
-		}
-	}
-	repeat(func() error { return exec.Command(r.SMI(), "-L").Run() })
-	repeat(func() error {
-		runtime.KeepAlive(make([]byte, 8<<20))
-		runtime.GC()
-		return nil
-	})
-	repeat(func() error {
-		// A goroutine that ends while locked takes its thread with it.
-		done := make(chan error)
-		go func() {
-			runtime.LockOSThread()
-			get(r.DeviceGetCount())
-			done <- recoverFromNil(nil)
-		}()
-		return <-done
-	})
-	r.Must(group.Wait())
-	is(t, r.Changes(), gpus*slots*rounds*4)
-}
-
-// recoverFromNil checks that SIGSEGV still becomes a panic in the host.
-func recoverFromNil(g *sim.GPU) (err error) {
-	defer func() {
-		if recover() != nil {
-			err = nil
-		}
-	}()
-	return fmt.Errorf("read %d through a nil pointer", g.Index)
 }
 
 func BenchmarkQuery(b *testing.B) {

@@ -25,13 +25,13 @@ type (
 )
 
 const (
-	// Anywhere, as a placement's start, leaves the choice to the hardware.
+	// Anywhere leaves a placement's start to the hardware.
 	Anywhere = hardware.Anywhere
-	// WholeGPU, as an instance id, means the GPU itself.
+	// WholeGPU is the instance id that means the GPU itself.
 	WholeGPU = hardware.NoInstance
-	// AnyCall, as a fault's call, matches them all.
+	// AnyCall makes a fault match every call.
 	AnyCall = driver.AnyCall
-	// SMICall, as a fault's call, matches what nvidia-smi does to a GPU.
+	// SMICall makes a fault match what nvidia-smi does to a GPU.
 	SMICall = driver.SMICall
 )
 

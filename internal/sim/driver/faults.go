@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// AnyCall, as a fault's call, matches them all.
+	// AnyCall makes a fault match every call.
 	AnyCall = "*"
-	// SMICall, as a fault's call, matches what nvidia-smi does to a GPU.
+	// SMICall makes a fault match what nvidia-smi does to a GPU.
 	SMICall = "nvidia-smi"
 	// NoGPU is the index of a call that concerns no GPU.
 	NoGPU = -1

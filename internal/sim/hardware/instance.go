@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// Anywhere, as a placement's start, leaves the choice to the hardware.
+	// Anywhere leaves a placement's start to the hardware.
 	Anywhere = -1
-	// NoInstance, as an instance id, means the GPU as a whole.
+	// NoInstance is the instance id that means the GPU itself.
 	NoInstance = -1
 )
 

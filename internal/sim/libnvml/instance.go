@@ -1,4 +1,3 @@
-//nolint:revive,staticcheck // NVML chose the names of the exported functions.
 package libnvml
 
 // #include "abi.h"
