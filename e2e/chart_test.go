@@ -1,0 +1,74 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/kerf-gpu/kerf/e2e/cluster"
+)
+
+func TestTheChartRendersToValidObjects(t *testing.T) {
+	e := use(t)
+	for _, values := range [][]string{
+		nil,
+		{"plugin.nodeSelector=null", "plugin.affinity=null", "plugin.tolerations=null", "plugin.resources=null", "podAnnotations=null", "imagePullSecrets=null"},
+		{"driverName=gpu.example.com", "driverRoot=/run/nvidia/driver", "kubeletDir=/var/lib/k0s/kubelet/", "deviceClasses.nvidiaNames=false",
+			"plugin.maxUnavailable=10%", "plugin.nodeSelector.pool=gpu", "image.tag=20"},
+	} {
+		args := []string{"template", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--kube-version=1.37.2"}
+		for _, value := range values {
+			args = append(args, "--set", value)
+		}
+		manifests, err := e.Helm(t.Context(), args...)
+		e.must(err)
+		command := e.KubectlCommand(t.Context(), "apply", "--dry-run=server", "--server-side", "--force-conflicts", "--filename=-")
+		command.Stdin = strings.NewReader(manifests)
+		if output, err := command.CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", values, output)
+		}
+	}
+	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable"} {
+		if _, err := e.Helm(t.Context(), "template", "helm/kerf", "--set", value); err == nil || !strings.Contains(err.Error(), mention) {
+			t.Errorf("%s: got %v", value, err)
+		}
+	}
+}
+
+// asPlugin acts with the token of a node's running plugin.
+func (e *env) asPlugin(node string) *rest.Config {
+	e.t.Helper()
+	pods, err := e.Client.CoreV1().Pods(cluster.Namespace).List(e.ctx(), metav1.ListOptions{
+		LabelSelector: "app.kubernetes.io/component=plugin", FieldSelector: "spec.nodeName=" + node,
+	})
+	e.must(err)
+	config := rest.AnonymousClientConfig(e.RESTConfig)
+	config.BearerToken = strings.TrimSpace(e.kubectl("create", "token", "kerf-plugin", "--namespace", cluster.Namespace,
+		"--bound-object-kind=Pod", "--bound-object-name", pods.Items[0].Name))
+	return config
+}
+
+func TestAPluginIsConfinedToItsOwnSlices(t *testing.T) {
+	e := use(t)
+	client := kubernetes.NewForConfigOrDie(e.asPlugin("node-1"))
+	api, dryRun := client.ResourceV1().ResourceSlices(), []string{metav1.DryRunAll}
+	for _, slice := range e.slices() {
+		_, updated := api.Update(t.Context(), &slice, metav1.UpdateOptions{DryRun: dryRun})
+		deleted := api.Delete(t.Context(), slice.Name, metav1.DeleteOptions{DryRun: dryRun})
+		_, created := api.Create(t.Context(), &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: "copy"}, Spec: slice.Spec}, metav1.CreateOptions{DryRun: dryRun})
+		for _, err := range []error{updated, deleted, created} {
+			if own := *slice.Spec.NodeName == "node-1"; own && err != nil || !own && !apierrors.IsForbidden(err) {
+				t.Errorf("slice %s: got %v", slice.Name, err)
+			}
+		}
+	}
+	if _, err := client.CoreV1().Secrets(corev1.NamespaceAll).List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
+		t.Errorf("listing secrets: got %v", err)
+	}
+}

@@ -1,0 +1,102 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kerf-gpu/kerf/e2e/cluster"
+)
+
+const driver = "gpu.nvidia.com"
+
+var (
+	stateDir string
+	// shared is the cluster of most tests. They take turns, and each leaves it empty.
+	shared = sync.OnceValues(func() (*cluster.Cluster, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+		defer cancel()
+		c, err := cluster.Start(ctx, cluster.Config{Dir: stateDir, Nodes: []string{"H100-80GB:8", "A100-40GB:4+mig,L4:2"}})
+		if err != nil {
+			return nil, err
+		}
+		return c, c.Install(ctx, quick...)
+	})
+	// quick makes the plugin notice outside changes sooner than it does by default.
+	quick = []string{"plugin.extraArgs={--scan-interval=1s}"}
+)
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "kerf-e2e-")
+	if err == nil {
+		stateDir = filepath.Join(dir, "cluster")
+		m.Run()
+		err = errors.Join(cluster.Down(context.Background(), stateDir), os.RemoveAll(dir))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// env is one test's view of a cluster.
+type env struct {
+	*cluster.Cluster
+	t *testing.T
+	// resting is how the GPUs were when the test began.
+	resting []string
+}
+
+// use gives a test the shared cluster, and afterwards checks that deleting the
+// test's namespaces leaves nothing on the GPUs or on disk.
+func use(t *testing.T) *env {
+	t.Helper()
+	c, err := shared()
+	e := &env{Cluster: c, t: t}
+	e.must(err)
+	e.resting = e.hardware()
+	t.Cleanup(e.clear)
+	return e
+}
+
+// own gives a test a cluster of its own, with nothing installed.
+func own(t *testing.T, config cluster.Config) *env {
+	t.Helper()
+	config.Dir = t.TempDir()
+	e := &env{t: t}
+	t.Cleanup(func() { e.must(cluster.Down(context.Background(), config.Dir)) })
+	var err error
+	e.Cluster, err = cluster.Start(t.Context(), config)
+	e.must(err)
+	return e
+}
+
+func (e *env) must(err error) {
+	e.t.Helper()
+	if err != nil {
+		e.t.Fatal(err)
+	}
+}
+
+// ctx also works during clean-up, when the test's own context has ended.
+func (e *env) ctx() context.Context {
+	return context.WithoutCancel(e.t.Context())
+}
+
+// eventually repeats a check until it passes. The limit only ends a test that has failed.
+func (e *env) eventually(check func() error) {
+	e.t.Helper()
+	deadline := time.Now().Add(2 * time.Minute)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			events, _ := e.Kubectl(e.ctx(), "get", "events", "--all-namespaces", "--field-selector=type=Warning")
+			e.t.Fatalf("%v\n%s", err, events)
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}

@@ -1,0 +1,39 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/publish"
+)
+
+func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
+	e := own(t, cluster.Config{Version: cluster.Oldest, Nodes: []string{"H100-80GB:1,A100-40GB:1+mig"}})
+	e.must(e.Install(t.Context()))
+	e.resting = e.hardware()
+	e.awaitEvent("default", "LimitedForms", "upgrade to 1.36.3")
+
+	got := map[string]int{}
+	for _, device := range e.devices("node-1") {
+		got[*device.Attributes["architecture"].StringValue+" "+*device.Attributes["type"].StringValue]++
+	}
+	if diff := cmp.Diff(map[string]int{"Hopper gpu": 1, "Ampere mig": 7}, got); diff != "" {
+		t.Error(diff)
+	}
+	team := e.namespace("old")
+	e.checkInside(e.run(workload{namespace: team, name: "whole", class: "gpu.nvidia.com"}))
+	e.checkInside(e.run(workload{namespace: team, name: "small", class: "mig.nvidia.com", count: 2}))
+	e.clear()
+}
+
+func TestGatesThatAreOffAreNoticedBeforePublishing(t *testing.T) {
+	e := own(t, cluster.Config{APIServerOnly: true, FeatureGates: []string{"DRAPartitionableDevices=false", "DRAConsumableCapacity=false"}})
+	server, err := publish.Probe(t.Context(), e.Client, driver, "node-1")
+	e.must(err)
+	if !strings.HasSuffix(server.Shortcoming, "switch on DRAPartitionableDevices, DRAConsumableCapacity") || len(e.slices()) > 0 {
+		t.Errorf("got %+v and %d slices", server, len(e.slices()))
+	}
+}
