@@ -1,0 +1,7 @@
+{{- /* Not in crds/, which Helm never upgrades. They outlive the release, and with them the policies. */}}
+{{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+{{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
+---
+{{ toYaml $crd }}
+{{- end }}
