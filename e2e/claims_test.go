@@ -86,7 +86,7 @@ func TestAConfigThatTheDeviceCannotTakeFailsItsPodAlone(t *testing.T) {
 	team := e.namespace("bad-config")
 	bad := workload{namespace: team, name: "bad", class: "mig.nvidia.com", selector: firstH100,
 		requests: `{name: other, exactly: {deviceClassName: gpu.nvidia.com}}`,
-		devices: `config: [{requests: [gpu], opaque: {driver: gpu.nvidia.com, parameters: {apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig}}}]`}
+		devices:  `config: [{requests: [gpu], opaque: {driver: gpu.nvidia.com, parameters: {apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig}}}]`}
 	e.apply(bad.manifests()...)
 	e.awaitEvent(team, "FailedPrepareDynamicResources", "opaque.parameters.kind")
 	if diff := cmp.Diff(e.resting, e.hardware()); diff != "" {

@@ -20,7 +20,7 @@ func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	for _, device := range e.devices("node-1") {
 		got[*device.Attributes["architecture"].StringValue+" "+*device.Attributes["type"].StringValue]++
 	}
-	if diff := cmp.Diff(map[string]int{"Hopper gpu": 1, "Ampere mig": 7}, got); diff != "" {
+	if diff := cmp.Diff(map[string]int{"Hopper gpu": 1, "Hopper monitor": 1, "Ampere mig": 7, "Ampere monitor": 1}, got); diff != "" {
 		t.Error(diff)
 	}
 	team := e.namespace("old")

@@ -51,12 +51,12 @@ func (f Failure) Blocks(d gpu.Device, layout gpu.Layout) bool {
 		_, _, exists := layout.Find(d)
 		return d.Form == gpu.MIG && !exists
 	case DisableMIG:
-		return d.Form != gpu.MIG
+		return d.Spans()
 	case Configure:
 		// Claims that ask for no setting are still served.
 		return false
 	default:
-		return true
+		return d.Form != gpu.Monitor
 	}
 }
 

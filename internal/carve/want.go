@@ -17,6 +17,8 @@ type Want struct {
 	Expected []gpu.Device
 	// Ready lists partitions to keep although nobody holds them.
 	Ready []gpu.Partition
+	// Undecided says that the hints are not known yet. Idle partitions stay.
+	Undecided bool
 }
 
 // target is the state that a Want comes to on a GPU as it stands.
@@ -47,10 +49,13 @@ func resolve(g *gpu.GPU, layout gpu.Layout, own record.GPU, want Want) target {
 		}
 	}
 	if len(want.Held) == 0 {
-		whole = slices.ContainsFunc(want.Expected, func(d gpu.Device) bool { return d.Form != gpu.MIG })
+		whole = slices.ContainsFunc(want.Expected, gpu.Device.Spans)
 	}
 	foreign := gpu.PartitionsOf(own.Foreign(layout))
 	if !whole && g.CanCarve(layout.MIGEnabled) {
+		if want.Undecided {
+			want.Ready = slices.DeleteFunc(gpu.PartitionsOf(layout.Instances), func(p gpu.Partition) bool { return !own.Owns(p) })
+		}
 		t.hinted = hintsThatFit(g, want, t.held, foreign)
 	}
 

@@ -16,14 +16,18 @@ const (
 	MIG Form = "mig"
 	// Shared is a time-sliced share.
 	Shared Form = "shared"
+	// MPS is a share with cooperative limits on memory and compute.
+	MPS Form = "mps"
+	// Monitor is admin access to a GPU, whatever else it does.
+	Monitor Form = "monitor"
 )
 
 // Unpartitioned lists the forms of which a GPU has one device each.
-var Unpartitioned = []Form{Whole, Shared}
+var Unpartitioned = []Form{Whole, Shared, MPS, Monitor}
 
 // Shareable says that several claims may hold one device of this form.
 func (f Form) Shareable() bool {
-	return f == Shared
+	return f == Shared || f == MPS
 }
 
 // Device is one thing on a GPU that a claim can hold.
@@ -40,6 +44,8 @@ type Device struct {
 // Conflicts says whether two claims cannot hold these devices of one GPU at once.
 func (d Device) Conflicts(other Device) bool {
 	switch {
+	case d.Form == Monitor || other.Form == Monitor:
+		return false
 	case d.Form != other.Form:
 		return true
 	case d.Form != MIG:
@@ -53,7 +59,12 @@ func (d Device) Conflicts(other Device) bool {
 
 // Touches says whether the device uses any of a partition's memory slices.
 func (d Device) Touches(p Partition) bool {
-	return d.Form != MIG || d.Partition.Overlaps(p)
+	return d.Spans() || d.Form == MIG && d.Partition.Overlaps(p)
+}
+
+// Spans says that the device takes the whole GPU, and needs MIG off.
+func (d Device) Spans() bool {
+	return d.Form != MIG && d.Form != Monitor
 }
 
 // DeviceName is the device's name in a ResourceSlice.

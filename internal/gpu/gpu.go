@@ -4,6 +4,7 @@ package gpu
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 )
 
@@ -73,6 +74,14 @@ func (g *GPU) CanRunWhole(migEnabled bool) bool {
 // CanCarve says whether MIG is on, or may be switched on, for Kerf to use.
 func (g *GPU) CanCarve(migEnabled bool) bool {
 	return g.MIG == MIGSwitchable || g.MIG == MIGFixedMode && migEnabled
+}
+
+// HasMPSLimits says that MPS can limit and separate its clients, as it can
+// from Volta on.
+func (g *GPU) HasMPSLimits() bool {
+	major, _, _ := strings.Cut(g.ComputeCapability, ".")
+	generation, _ := strconv.Atoi(major)
+	return generation >= 7
 }
 
 var separators = strings.NewReplacer(":", "-", ".", "-", "+", "-")

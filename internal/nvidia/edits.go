@@ -76,7 +76,13 @@ func (e *Editor) Common() (cdispec.ContainerEdits, error) {
 // Device returns the device nodes of one device, which must exist in the layout.
 func (e *Editor) Device(g *gpu.GPU, layout gpu.Layout, d gpu.Device) (cdispec.ContainerEdits, error) {
 	edits, err := e.wholeGPU(gpuKey{g.UUID, layout.Minor})
-	if err != nil || d.Form != gpu.MIG {
+	switch {
+	case err == nil && d.Form == gpu.Monitor && g.MIG != gpu.MIGNone:
+		// This capability shows every partition, also those carved later.
+		capabilities, err := e.driver.root.capabilityNodes("mig/monitor")
+		edits.DeviceNodes = append(capabilities, edits.DeviceNodes...)
+		return edits, err
+	case err != nil || d.Form != gpu.MIG:
 		return edits, err
 	}
 	instance, compute, ok := layout.Find(d)

@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/ledger"
 	"github.com/kerf-gpu/kerf/internal/prepare"
 	"github.com/kerf-gpu/kerf/internal/publish"
+	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 // node is the plugin's parts, joined.
@@ -109,6 +110,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Claims:    client.ResourceV1(),
 		Proc:      filepath.Join(options.HostRoot, "proc"),
 		Patience:  options.RetryFor,
+		Observer:  n,
 	}
 	n.publisher = &publish.Publisher{Client: client, Driver: options.DriverName, Node: options.NodeName, Failed: n.publishFailed}
 	n.kubelet = &kubeletService{preparer: n.preparer}
@@ -118,6 +120,12 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 func (n *node) want(g *gpu.GPU) carve.Want {
 	return carve.Want{Held: n.ledger.Held(g.UUID)}
 }
+
+// Prepared makes the node report on a claim.
+func (n *node) Prepared(record.Claim, error) { n.changed() }
+
+// Releasing makes the node report on a claim.
+func (n *node) Releasing(record.Claim) { n.changed() }
 
 func (n *node) changed() {
 	select {

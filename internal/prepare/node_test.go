@@ -26,6 +26,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/record"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
 
@@ -60,6 +61,11 @@ func newNode(t *testing.T, boards string) *node {
 	return n
 }
 
+type nobody struct{}
+
+func (nobody) Prepared(record.Claim, error) {}
+func (nobody) Releasing(record.Claim)       {}
+
 func (n *node) path(elements ...string) string {
 	return filepath.Join(n.dir, filepath.Join(elements...))
 }
@@ -78,7 +84,7 @@ func (n *node) start() {
 	n.repairs = state.Repairs
 	n.Preparer = &Preparer{
 		Driver: driver, Pool: pool, Inventory: gpus, Ledger: state.Ledger, Specs: specs,
-		Claims: n.api.ResourceV1(), Proc: "/proc", Patience: time.Second,
+		Claims: n.api.ResourceV1(), Proc: "/proc", Patience: time.Second, Observer: nobody{},
 	}
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	ended := make(chan error, 1)

@@ -36,7 +36,17 @@ type Preparer struct {
 	// only after a minute or more.
 	Patience time.Duration
 
+	Observer Observer
+
 	turns turns
+}
+
+// Observer hears what becomes of claims. Its methods must not block.
+type Observer interface {
+	// Prepared follows each Prepare, with its error.
+	Prepared(claim record.Claim, err error)
+	// Releasing comes just before a claim gives up its devices.
+	Releasing(claim record.Claim)
 }
 
 // Prepare gives a claim its devices and a CDI spec. It checks the hardware
@@ -64,6 +74,7 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 		devices, err = p.build(ctx, r)
 		return err
 	})
+	p.Observer.Prepared(identify(claim), err)
 	if err != nil && reserved && !p.Specs.Has(uid) {
 		err = errors.Join(err, p.release(ctx, uid))
 	}

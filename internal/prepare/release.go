@@ -29,10 +29,12 @@ func (p *Preparer) Unprepare(ctx context.Context, uid string) error {
 
 func (p *Preparer) release(ctx context.Context, uid string) error {
 	claim, _ := p.Ledger.Claim(uid)
+	claim.UID = uid
 	// The spec goes first, or a restart would rebuild the record from it.
 	if err := p.Specs.Remove(uid); err != nil {
 		return fmt.Errorf("remove the CDI spec: %w", err)
 	}
+	p.Observer.Releasing(claim)
 	if err := p.Ledger.Release(uid); err != nil {
 		return err
 	}

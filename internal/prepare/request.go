@@ -33,7 +33,7 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 		return request{}, finalError{err}
 	}
 	r := request{
-		claim: record.Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name},
+		claim: identify(claim),
 		cards: map[string]*inventory.Card{},
 	}
 	for _, result := range claim.Status.Allocation.Devices.Results {
@@ -52,6 +52,14 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 	return r, r.checkSameCards(earlier)
 }
 
+func identify(claim *resourceapi.ResourceClaim) record.Claim {
+	identity := record.Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
+	if allocated := claim.Status.Allocation.AllocationTimestamp; allocated != nil {
+		identity.AllocatedAt = allocated.Unix()
+	}
+	return identity
+}
+
 func (p *Preparer) serves(result resourceapi.DeviceRequestAllocationResult) bool {
 	return result.Driver == p.Driver && result.Pool == p.Pool
 }
@@ -67,6 +75,9 @@ func (r *request) add(card *inventory.Card, result resourceapi.DeviceRequestAllo
 	}
 	use := gpu.Use{Device: device}
 	admin := ptr.Deref(result.AdminAccess, false)
+	if device.Form == gpu.Monitor && !admin {
+		return fmt.Errorf("request %q is for a monitor device; set adminAccess: true on it, in a namespace labelled %s=true", result.Request, resourceapi.DRAAdminNamespaceLabelKey)
+	}
 	if !admin {
 		if err := config.apply(card.GPU, &use); err != nil {
 			return err

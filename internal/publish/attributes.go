@@ -32,7 +32,7 @@ func (o offer) attributes() Attributes {
 		"addressingMode":        text(g.AddressingMode),
 		"nvlinkGroup":           text(g.NVLinkGroup),
 		"migSupport":            text(o.card.migSupport()),
-		"timeSlicing":           {BoolValue: new(g.TimeSlicing && o.Form != gpu.MIG)},
+		"timeSlicing":           {BoolValue: new(g.TimeSlicing && (o.Form == gpu.Whole || o.Form == gpu.Shared))},
 	}
 	// The standard keys are compared with other drivers' devices, where an
 	// empty value would make a false match.

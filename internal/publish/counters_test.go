@@ -40,6 +40,7 @@ func compareWithHardware(t *testing.T, card Card, hardware *nvidia.Card) int {
 	var partitions, others []resourceapi.Device
 	for _, device := range devicesOf(pool) {
 		switch {
+		case *device.Attributes["type"].StringValue == string(gpu.Monitor):
 		case *device.Attributes["type"].StringValue != string(gpu.MIG):
 			others = append(others, device)
 		case *device.Attributes["uuid"].StringValue == "":

@@ -4,14 +4,12 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-const (
-	defaultShares = 48
-	// wholeCompute is a GPU's compute, in thousandths.
-	wholeCompute = 1000
-)
+// wholeCompute is a GPU's compute, in thousandths.
+const wholeCompute = 1000
 
 // The capacities of a shared device.
 const (
@@ -33,9 +31,13 @@ func (o offer) device(overlap bool) resourceapi.Device {
 	if o.Form.Shareable() {
 		device.AllowMultipleAllocations = new(true)
 	}
+	if o.Form == gpu.MIG && o.card.Policy.BindingConditions {
+		device.BindingConditions = []string{v1alpha1.DeviceCarved}
+		device.BindingFailureConditions = []string{v1alpha1.DeviceCarveFailed}
+	}
 	// The parts of a split partition cannot each pay for it. They need not:
 	// nothing that overlaps a foreign partition is on offer.
-	if overlap && !o.Split {
+	if overlap && !o.Split && o.Form != gpu.Monitor {
 		cost := g.Counters()
 		if o.Form == gpu.MIG {
 			cost = g.Cost(o.Partition)
@@ -45,15 +47,21 @@ func (o offer) device(overlap bool) resourceapi.Device {
 	return device
 }
 
+// Whole returns a GPU's device of type gpu, whether or not it is on offer.
+// Policies select by it.
+func (c *Card) Whole() resourceapi.Device {
+	return offer{Device: gpu.Device{Form: gpu.Whole}, card: c}.device(false)
+}
+
 func (o offer) capacities() capacities {
 	memory := o.card.GPU.MemoryBytes
 	switch {
 	case o.Form.Shareable():
-		mebibytes := memory / gpu.MiB
+		mebibytes, shares := memory/gpu.MiB, o.card.Policy.SharesOf(o.Form)
 		return capacities{
-			SharesCapacity:  divisible(count, defaultShares, 1),
-			MemoryCapacity:  divisible(func(n int64) resource.Quantity { return bytes(n * gpu.MiB) }, mebibytes, mebibytes/defaultShares),
-			ComputeCapacity: divisible(count, wholeCompute, wholeCompute/defaultShares),
+			SharesCapacity:  divisible(count, shares, 1),
+			MemoryCapacity:  divisible(func(n int64) resource.Quantity { return bytes(n * gpu.MiB) }, mebibytes, mebibytes/shares),
+			ComputeCapacity: divisible(count, wholeCompute, wholeCompute/shares),
 		}
 	case o.Form == gpu.MIG:
 		profile := o.profile()

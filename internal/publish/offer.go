@@ -21,6 +21,7 @@ type Card struct {
 	MIGEnabled bool
 	// Foreign are the partitions that Kerf did not make.
 	Foreign []gpu.Instance
+	Policy  gpu.Policy
 	// InUse devices stay published whatever happens: the scheduler counts only
 	// published devices, and would give their slices away again.
 	InUse []gpu.Device
@@ -41,15 +42,17 @@ type offer struct {
 	card   *Card
 	taints []resourceapi.DeviceTaint
 	// rank is the device's place in its GPU's order of preference.
-	rank int
+	rank      int
+	preferred bool
 }
 
 // Available lists the devices that new claims can get, in order of preference.
 func (c *Card) Available() []gpu.Device {
 	var devices []gpu.Device
-	if len(c.Foreign) == 0 && c.GPU.CanRunWhole(c.MIGEnabled) {
-		for _, form := range gpu.Unpartitioned {
-			devices = append(devices, gpu.Device{Form: form})
+	canRunWhole := len(c.Foreign) == 0 && c.GPU.CanRunWhole(c.MIGEnabled)
+	for _, form := range gpu.Unpartitioned {
+		if d := (gpu.Device{Form: form}); (canRunWhole || !d.Spans()) && (form != gpu.MPS || c.GPU.HasMPSLimits()) {
+			devices = append(devices, d)
 		}
 	}
 	for _, instance := range c.Foreign {
@@ -63,7 +66,7 @@ func (c *Card) Available() []gpu.Device {
 			}
 		}
 	}
-	return devices
+	return slices.DeleteFunc(devices, func(d gpu.Device) bool { return !c.Policy.Allows(d) })
 }
 
 // overlapping offers every form at once, for a scheduler that keeps them apart.
@@ -80,7 +83,7 @@ func (c *Card) overlapping() []offer {
 
 	var offers []offer
 	for rank, d := range append(devices, withdrawn...) {
-		o := offer{Device: d, card: c, rank: rank, taints: c.taints(d)}
+		o := c.offer(d, rank)
 		if rank >= available {
 			o.taints = append(o.taints, resourceapi.DeviceTaint{Key: WithdrawnTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule})
 		}
@@ -89,14 +92,18 @@ func (c *Card) overlapping() []offer {
 	return offers
 }
 
-// disjoint offers only devices that can all be held at once: the whole GPU if
-// it rests with MIG off, and otherwise its smallest partitions. Such a server
-// may lack taints too, so a device in trouble is left out.
+// disjoint offers only devices that can all be held at once: the kept-ready
+// partitions, then the whole GPU if it rests with MIG off, then the smallest
+// partitions. Such a server may lack taints too, so a device in trouble is
+// left out.
 func (c *Card) disjoint() []offer {
 	candidates := c.Available()
-	if c.MIGEnabled {
-		slices.SortStableFunc(candidates, func(a, b gpu.Device) int { return compareBool(a.Form != gpu.MIG, b.Form != gpu.MIG) })
-	}
+	slices.SortStableFunc(candidates, func(a, b gpu.Device) int {
+		return cmp.Or(
+			compareBool(slices.Contains(c.Policy.Ready, b.Partition), slices.Contains(c.Policy.Ready, a.Partition)),
+			compareBool(c.MIGEnabled && a.Spans(), c.MIGEnabled && b.Spans()),
+		)
+	})
 	taken := slices.Clone(c.InUse)
 	var offers []offer
 	for rank, d := range candidates {
@@ -105,10 +112,17 @@ func (c *Card) disjoint() []offer {
 		}
 		taken = append(taken, d)
 		if len(c.taints(d)) == 0 {
-			offers = append(offers, offer{Device: d, card: c, rank: rank})
+			offers = append(offers, c.offer(d, rank))
 		}
 	}
 	return offers
+}
+
+func (c *Card) offer(d gpu.Device, rank int) offer {
+	// A kept-ready partition is quick to hand out. A form that spans the GPU is
+	// best given where it destroys none.
+	preferred := slices.Contains(c.Policy.Ready, d.Partition) || d.Spans() && len(c.Policy.Ready) == 0
+	return offer{Device: d, card: c, rank: rank, preferred: preferred, taints: c.taints(d)}
 }
 
 func (c *Card) fitsBeside(d gpu.Device, taken []gpu.Device) bool {

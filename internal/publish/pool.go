@@ -49,14 +49,15 @@ func Pool(cards []Card, overlap bool) resourceslice.Pool {
 }
 
 // firstFitOrder is the driver's only lever on the stock allocator, which takes
-// the first device that fits. Small profiles come first across the node; one
-// GPU fills before the next is opened; and on a GPU, the placement that blocks
-// least is first.
+// the first device that fits. Small profiles come first across the node, and
+// of one profile the kept-ready ones; one GPU fills before the next is opened;
+// and on a GPU, the placement that blocks least is first.
 func firstFitOrder(a, b offer) int {
 	return cmp.Or(
 		compareBool(a.Form != gpu.MIG, b.Form != gpu.MIG),
 		cmp.Compare(a.Form, b.Form),
 		gpu.CompareProfiles(a.profile(), b.profile()),
+		compareBool(b.preferred, a.preferred),
 		cmp.Compare(a.card.GPU.PCIBusID, b.card.GPU.PCIBusID),
 		cmp.Compare(a.rank, b.rank),
 	)

@@ -84,19 +84,20 @@ func TestEveryBoardHasTheSameKeys(t *testing.T) {
 }
 
 func TestFormsFollowWhatTheModeAllows(t *testing.T) {
-	unpartitioned := []string{"gpu", "shared"}
+	unpartitioned := []string{"gpu", "monitor", "mps", "shared"}
 	for boards, want := range map[string]struct {
 		forms   []string
 		support string
 	}{
 		"L4:1":                 {unpartitioned, "Unsupported"},
+		"P100:1":               {[]string{"gpu", "monitor", "shared"}, "Unsupported"},
 		"A10:1":                {unpartitioned, "Unsupported"},
 		"A100-40GB:1":          {unpartitioned, "FixedOff"},
-		"A100-40GB:1+mig":      {[]string{"mig"}, "FixedOn"},
+		"A100-40GB:1+mig":      {[]string{"mig", "monitor"}, "FixedOn"},
 		"H100-80GB:1":          {append([]string{"mig"}, unpartitioned...), "Dynamic"},
 		"H100-80GB:1+mig":      {append([]string{"mig"}, unpartitioned...), "Dynamic"},
 		"H100-80GB:1+vgpu":     {unpartitioned, "FixedOff"},
-		"H100-80GB:1+mig+vgpu": {[]string{"mig"}, "FixedOn"},
+		"H100-80GB:1+mig+vgpu": {[]string{"mig", "monitor"}, "FixedOn"},
 	} {
 		t.Run(boards, func(t *testing.T) {
 			var forms []string
@@ -115,7 +116,7 @@ func TestFormsFollowWhatTheModeAllows(t *testing.T) {
 
 func TestAShareDefaultsToItsPartRoundedDown(t *testing.T) {
 	got := map[resourceapi.QualifiedName]string{}
-	for name, capacity := range devicesOf(Pool(cardsOf(t, "L4:1"), true))[1].Capacity {
+	for name, capacity := range devicesOf(Pool(cardsOf(t, "L4:1"), true))[3].Capacity {
 		got[name] = capacity.RequestPolicy.Default.String() + " of " + capacity.Value.String()
 	}
 	want := map[resourceapi.QualifiedName]string{"shares": "1 of 48", "memory": "479Mi of 23034Mi", "compute": "20 of 1k"}
@@ -132,7 +133,7 @@ func TestForeignPartitionsArePublishedAsTheyAre(t *testing.T) {
 	must(t, err)
 	cards, _ := discover(t, machine)
 	pool := Pool(cards, true)
-	if diff := cmp.Diff([]string{"1g.10gb@6", "1g.10gb+me@6", "1g.20gb@6", "4g.40gb@0"}, describeAll(pool)); diff != "" {
+	if diff := cmp.Diff([]string{"1g.10gb@6", "1g.10gb+me@6", "1g.20gb@6", "4g.40gb@0", "monitor"}, describeAll(pool)); diff != "" {
 		t.Fatal(diff)
 	}
 	if got := *devicesOf(pool)[3].Attributes["uuid"].StringValue; got != finished.Compute[0].UUID {
@@ -163,8 +164,8 @@ func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
 		after time.Duration
 		want  []string
 	}{
-		{time.Hour, []string{"gpu " + WithdrawnTaint, "shared " + WithdrawnTaint}},
-		{time.Hour + LingerTime, []string{"7g.40gb@0", "shared " + WithdrawnTaint}},
+		{time.Hour, []string{"mps " + WithdrawnTaint, "shared " + WithdrawnTaint}},
+		{time.Hour + LingerTime, []string{"monitor", "shared " + WithdrawnTaint}},
 	} {
 		cards := []Card{card}
 		memory.Linger(cards, start.Add(step.after))
@@ -181,7 +182,7 @@ func TestWithoutOverlapNothingExcludesAnythingElse(t *testing.T) {
 	must(t, err)
 	cards, _ := discover(t, machine)
 	pool := Pool(cards, false)
-	want := []string{"1g.6gb@0", "1g.6gb@1", "1g.6gb@2", "1g.6gb@3", "1g.6gb@2", "1g.6gb@3", "2g.12gb@0", "gpu", "gpu"}
+	want := []string{"1g.6gb@0", "1g.6gb@1", "1g.6gb@2", "1g.6gb@3", "1g.6gb@2", "1g.6gb@3", "2g.12gb@0", "gpu", "gpu", "monitor", "monitor", "monitor", "monitor"}
 	if diff := cmp.Diff(want, describeAll(pool)); diff != "" || len(pool.Slices) != 1 {
 		t.Errorf("%d slices\n%s", len(pool.Slices), diff)
 	}

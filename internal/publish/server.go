@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -23,6 +24,8 @@ type Server struct {
 	// Shortcoming says why the forms of one GPU cannot be published side by
 	// side. It is empty if they can.
 	Shortcoming string
+	// BindingConditions says that the scheduler can wait for a carve.
+	BindingConditions bool
 }
 
 // Overlap says that the scheduler keeps overlapping devices apart.
@@ -46,7 +49,9 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 	shared := gpu.Device{Form: gpu.Shared}
 	sample := Slices(Pool(nil, true), driver, node)[0]
 	sample.Name, sample.GenerateName = "", "kerf-probe-"
-	sample.Spec.Devices = []resourceapi.Device{offer{Device: shared, card: card, taints: card.taints(shared)}.device(true)}
+	device := card.offer(shared, 0).device(true)
+	device.BindingConditions, device.BindingFailureConditions = []string{v1alpha1.DeviceCarved}, []string{v1alpha1.DeviceCarveFailed}
+	sample.Spec.Devices = []resourceapi.Device{device}
 	kept, err := client.ResourceV1().ResourceSlices().Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return Server{}, fmt.Errorf("try a ResourceSlice: %w", err)
@@ -73,7 +78,7 @@ func judgeDevice(kept resourceapi.Device) Server {
 		off = append(off, "DRADeviceTaints")
 	}
 	if len(off) == 0 {
-		return Server{}
+		return Server{BindingConditions: len(kept.BindingConditions) > 0}
 	}
 	return Server{Shortcoming: "the API server has feature gates switched off; switch on " + strings.Join(off, ", ")}
 }

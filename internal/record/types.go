@@ -12,6 +12,8 @@ type Claim struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Holds     []Hold `json:"holds"`
+	// AllocatedAt, in Unix seconds, tells this allocation from the claim's next.
+	AllocatedAt int64 `json:"allocatedAt,omitzero"`
 }
 
 func (c Claim) String() string {

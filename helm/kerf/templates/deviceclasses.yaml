@@ -1,4 +1,4 @@
-{{- $classes := dict "shared.gpu.nvidia.com" "shared" }}
+{{- $classes := dict "shared.gpu.nvidia.com" "shared" "mps.gpu.nvidia.com" "mps" "monitor.gpu.nvidia.com" "monitor" }}
 {{- if .Values.deviceClasses.nvidiaNames }}
 {{- $classes = merge $classes (dict "gpu.nvidia.com" "gpu" "mig.nvidia.com" "mig") }}
 {{- end }}
