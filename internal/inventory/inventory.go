@@ -113,13 +113,11 @@ func (i *Inventory) Snapshot() Snapshot {
 	return snapshot
 }
 
-// Kick asks every GPU's worker to look at what is wanted.
-func (i *Inventory) Kick() {
+// Cards returns every GPU, in no order.
+func (i *Inventory) Cards() []*Card {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	for _, card := range i.cards {
-		card.Kick()
-	}
+	return slices.Collect(maps.Values(i.cards))
 }
 
 func (i *Inventory) update(change func()) {

@@ -56,5 +56,8 @@ func (n *node) ready() error {
 	if len(snapshot.GPUs) == 0 {
 		unreadable = errors.Join(snapshot.Unreadable...)
 	}
+	if n.link.Waiting() {
+		return errors.New(awaitingPlan.message)
+	}
 	return cmp.Or(snapshot.Problem, unreadable, n.kubelet.registered(), n.publisher.Complete())
 }

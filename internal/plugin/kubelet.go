@@ -28,6 +28,7 @@ const callTimeout = 38 * time.Second
 type kubeletService struct {
 	preparer     *prepare.Preparer
 	registration atomic.Pointer[registerapi.RegistrationStatus]
+	changed      func()
 	fail         context.CancelCauseFunc
 }
 
@@ -65,6 +66,7 @@ func (s *kubeletService) serve(ctx context.Context, options Options, client kube
 func (s *kubeletService) noteRegistration(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 	if status, ok := request.(*registerapi.RegistrationStatus); ok {
 		s.registration.Store(status)
+		s.changed()
 	}
 	return next(ctx, request)
 }

@@ -50,6 +50,9 @@ func (n *notices) raise(what notice) {
 func (n *notices) keep(current []notice) {
 	standing := map[notice]time.Time{}
 	for _, what := range current {
+		if _, listed := standing[what]; listed {
+			continue
+		}
 		standing[what] = n.standing[what]
 		if time.Since(standing[what]) > repeatAfter {
 			n.raise(what)

@@ -6,20 +6,21 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/claimspec"
-	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/claimstatus"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/plan"
 	"github.com/kerf-gpu/kerf/internal/prepare"
 	"github.com/kerf-gpu/kerf/internal/publish"
-	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 // node is the plugin's parts, joined.
@@ -29,12 +30,20 @@ type node struct {
 	ledger    *ledger.Ledger
 	inventory *inventory.Inventory
 	preparer  *prepare.Preparer
-	publisher *publish.Publisher
 	kubelet   *kubeletService
-	notices   *notices
-	metrics   *metrics
-	// changes wakes the goroutine that publishes.
-	changes chan struct{}
+
+	plan *plan.Plan
+	// lastHints holds a carve.Want for each GPU's UUID.
+	lastHints sync.Map
+	server    atomic.Pointer[publish.Server]
+
+	// changes wakes the goroutine that reports, through the writers below.
+	changes     chan struct{}
+	publisher   *publish.Publisher
+	link        *plan.Link
+	claimStatus *claimstatus.Writer
+	notices     *notices
+	metrics     *metrics
 }
 
 // Run serves the node until ctx ends. It waits for neither the GPU driver nor
@@ -59,11 +68,13 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 	group.Go(func() error { return n.serveHTTP(ctx) })
 	group.Go(func() error { return n.inventory.Run(ctx) })
 	group.Go(func() error { return n.kubelet.serve(ctx, options, n.client) })
-	group.Go(func() error { return n.keepPublished(ctx) })
-	group.Go(func() error {
-		wait.JitterUntilWithContext(ctx, n.preparer.Collect, options.CollectInterval, 0.2, true)
-		return nil
-	})
+	group.Go(func() error { return n.publisher.Run(ctx) })
+	for _, loop := range []func(context.Context){n.keepProbing, n.keepReporting, n.keepCollecting, n.link.Run, n.claimStatus.Run} {
+		group.Go(func() error {
+			loop(ctx)
+			return nil
+		})
+	}
 	return group.Wait()
 }
 
@@ -84,6 +95,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		options: options,
 		client:  client,
 		ledger:  state.Ledger,
+		plan:    plan.New(),
 		notices: newNotices(ctx, client, options.NodeName),
 		metrics: newMetrics(),
 		changes: make(chan struct{}, 1),
@@ -112,20 +124,18 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Patience:  options.RetryFor,
 		Observer:  n,
 	}
-	n.publisher = &publish.Publisher{Client: client, Driver: options.DriverName, Node: options.NodeName, Failed: n.publishFailed}
-	n.kubelet = &kubeletService{preparer: n.preparer}
-	return n, nil
+	n.publisher = publish.NewPublisher(publish.PublisherConfig{
+		Client: client, Driver: options.DriverName, Node: options.NodeName, Failed: n.publishFailed, Changed: n.changed,
+	})
+	n.claimStatus = claimstatus.NewWriter(client.ResourceV1(), options.DriverName, options.NodeName)
+	n.kubelet = &kubeletService{preparer: n.preparer, changed: n.changed}
+	n.link, err = plan.NewLink(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
+	return n, err
 }
 
-func (n *node) want(g *gpu.GPU) carve.Want {
-	return carve.Want{Held: n.ledger.Held(g.UUID)}
+func (n *node) keepCollecting(ctx context.Context) {
+	wait.JitterUntilWithContext(ctx, n.preparer.Collect, n.options.CollectInterval, 0.2, true)
 }
-
-// Prepared makes the node report on a claim.
-func (n *node) Prepared(record.Claim, error) { n.changed() }
-
-// Releasing makes the node report on a claim.
-func (n *node) Releasing(record.Claim) { n.changed() }
 
 func (n *node) changed() {
 	select {

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -27,47 +26,30 @@ var refusedValues = map[carve.Step]string{
 	carve.Restore:    "restore",
 }
 
+// trouble is a taint with the words that explain it.
+type trouble struct {
+	publish.Trouble
+	notice
+}
+
 func everyDevice(gpu.Device) bool { return true }
 
-// troublesOf taints what the hardware keeps out of reach.
-func troublesOf(seen inventory.Seen) []publish.Trouble {
-	var troubles []publish.Trouble
+// troublesOf lists what the hardware keeps out of reach.
+func troublesOf(seen inventory.Seen) []trouble {
+	var troubles []trouble
 	if seen.Hung {
-		troubles = append(troubles, publish.Trouble{Key: unresponsiveTaint, Blocks: everyDevice})
+		troubles = append(troubles, trouble{publish.Trouble{Key: unresponsiveTaint, Blocks: everyDevice}, notice{"GPUUnresponsive", carve.ErrHung.Error()}})
 	}
 	for _, failure := range seen.Refused {
 		if errors.Is(failure, gpu.ErrLost) {
-			troubles = append(troubles, publish.Trouble{Key: lostTaint, Blocks: everyDevice})
+			troubles = append(troubles, trouble{publish.Trouble{Key: lostTaint, Blocks: everyDevice}, notice{"GPULost", failure.Error()}})
 			continue
 		}
-		troubles = append(troubles, publish.Trouble{
-			Key:    refusedTaint,
-			Value:  refusedValues[failure.Step],
-			Blocks: func(d gpu.Device) bool { return failure.Blocks(d, seen.Layout) },
+		blocks := func(d gpu.Device) bool { return failure.Blocks(d, seen.Layout) }
+		troubles = append(troubles, trouble{
+			publish.Trouble{Key: refusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
+			notice{"HardwareRefused", failure.Error()},
 		})
 	}
 	return troubles
-}
-
-// noticesOf lists what an operator should know about the node as it stands.
-func noticesOf(snapshot inventory.Snapshot, server publish.Server) []notice {
-	var notices []notice
-	if !server.Overlap() {
-		notices = append(notices, notice{"LimitedForms", "Publishing only forms that cannot overlap (whole GPUs, or fixed partitions where MIG is on): " + server.Shortcoming})
-	}
-	if snapshot.Problem != nil {
-		notices = append(notices, notice{"NoGPUs", snapshot.Problem.Error()})
-	}
-	for _, err := range snapshot.Unreadable {
-		notices = append(notices, notice{"GPUUnreadable", err.Error()})
-	}
-	for _, seen := range snapshot.GPUs {
-		if seen.Hung {
-			notices = append(notices, notice{"GPUUnresponsive", fmt.Sprintf("%s: %v", seen.GPU.Name(), carve.ErrHung)})
-		}
-		for _, failure := range seen.Refused {
-			notices = append(notices, notice{"HardwareRefused", fmt.Sprintf("%s: %v", seen.GPU.Name(), failure)})
-		}
-	}
-	return notices
 }

@@ -69,6 +69,13 @@ func (c *Card) Available() []gpu.Device {
 	return slices.DeleteFunc(devices, func(d gpu.Device) bool { return !c.Policy.Allows(d) })
 }
 
+func (c *Card) offers(overlap bool) []offer {
+	if overlap {
+		return c.overlapping()
+	}
+	return c.disjoint()
+}
+
 // overlapping offers every form at once, for a scheduler that keeps them apart.
 func (c *Card) overlapping() []offer {
 	devices := c.Available()

@@ -21,12 +21,10 @@ func Pool(cards []Card, overlap bool) resourceslice.Pool {
 	)
 	for i := range cards {
 		card := &cards[i]
-		if !overlap {
-			offers = append(offers, card.disjoint()...)
-			continue
+		offers = append(offers, card.offers(overlap)...)
+		if overlap {
+			counterSets = append(counterSets, resourceapi.CounterSet{Name: card.GPU.Name(), Counters: counters(card.GPU.Counters())})
 		}
-		offers = append(offers, card.overlapping()...)
-		counterSets = append(counterSets, resourceapi.CounterSet{Name: card.GPU.Name(), Counters: counters(card.GPU.Counters())})
 	}
 	slices.SortFunc(offers, firstFitOrder)
 
@@ -46,6 +44,20 @@ func Pool(cards []Card, overlap bool) resourceslice.Pool {
 		pool.Slices = []resourceslice.Slice{{}}
 	}
 	return pool
+}
+
+// fingerprint is equal for arguments that give Pool the same result.
+func fingerprint(cards []Card, overlap bool) string {
+	text := fmt.Append(nil, overlap)
+	for i := range cards {
+		card := &cards[i]
+		// All else about a GPU follows from its UUID while one driver is loaded.
+		text = fmt.Appendln(text, card.GPU.UUID, card.GPU.NVLinkGroup, card.migSupport(), card.Policy, card.Foreign)
+		for _, o := range card.offers(overlap) {
+			text = fmt.Appendln(text, o.Device, o.taints)
+		}
+	}
+	return string(text)
 }
 
 // firstFitOrder is the driver's only lever on the stock allocator, which takes

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	resourceinformers "k8s.io/client-go/informers/resource/v1"
@@ -21,61 +20,105 @@ import (
 // deleted them. Upstream's default would leave the node empty for 30 s.
 const restoreDelay = 2 * time.Second
 
-// Publisher keeps one node's pool on the API server.
-type Publisher struct {
+// PublisherConfig is what a Publisher needs.
+type PublisherConfig struct {
 	Client       kubernetes.Interface
 	Driver, Node string
 	// Failed hears of each write that the server refused. The write is retried.
 	Failed func(error)
+	// Changed is called when Complete may answer differently.
+	Changed func()
+}
 
-	controller *resourceslice.Controller
+// Publisher keeps one node's pool on the API server.
+type Publisher struct {
+	config   PublisherConfig
+	informer cache.SharedIndexInformer
+	pools    chan resourceslice.Pool
+
+	// memory and offered belong to the caller of Set.
+	memory  Memory
+	offered string
 
 	mu      sync.Mutex
-	pool    resourceslice.Pool
-	live    cache.Store
+	slices  int
 	failure error
 }
 
-// Publish sets the pool. The first call starts the work, which lasts until ctx
-// ends. It is for one goroutine.
-func (p *Publisher) Publish(ctx context.Context, pool resourceslice.Pool) (err error) {
-	if p.controller != nil && equality.Semantic.DeepEqual(pool, p.pool) {
-		return nil
+// NewPublisher returns a publisher that writes nothing until Run and Set.
+func NewPublisher(config PublisherConfig) *Publisher {
+	informer := resourceinformers.NewFilteredResourceSliceInformer(config.Client, 0, nil, func(options *metav1.ListOptions) {
+		options.FieldSelector = fields.Set{
+			resourceapi.ResourceSliceSelectorDriver:   config.Driver,
+			resourceapi.ResourceSliceSelectorNodeName: config.Node,
+		}.String()
+	})
+	return &Publisher{config: config, informer: informer, pools: make(chan resourceslice.Pool, 1)}
+}
+
+// Set says what to publish, and does not wait. It is for one goroutine.
+func (p *Publisher) Set(cards []Card, overlap bool) {
+	p.memory.Linger(cards, time.Now())
+	// Most calls change nothing, and a pool is costly to build and compare.
+	offered := fingerprint(cards, overlap)
+	if offered == p.offered {
+		return
 	}
+	p.offered = offered
+	pool := Pool(cards, overlap)
 	p.mu.Lock()
-	p.pool, p.failure = pool, nil
+	p.slices, p.failure = len(pool.Slices), nil
 	p.mu.Unlock()
-	resources := &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.Node: pool}}
-	if p.controller != nil {
-		p.controller.Update(resources)
-		return nil
+	select {
+	case <-p.pools:
+	default:
 	}
+	p.pools <- pool
+}
+
+// Run publishes until ctx ends.
+func (p *Publisher) Run(ctx context.Context) (err error) {
 	if err := p.watch(ctx); err != nil {
 		return err
 	}
-	p.controller, err = resourceslice.StartController(ctx, resourceslice.Options{
-		DriverName: p.Driver,
-		KubeClient: p.Client,
-		Owner:      &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: p.Node},
+	var controller *resourceslice.Controller
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			controller.Stop()
+			return nil
+		case pool := <-p.pools:
+			resources := &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.config.Node: pool}}
+			if controller == nil {
+				controller, err = p.start(ctx, resources)
+			} else {
+				controller.Update(resources)
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (p *Publisher) start(ctx context.Context, resources *resourceslice.DriverResources) (*resourceslice.Controller, error) {
+	return resourceslice.StartController(ctx, resourceslice.Options{
+		DriverName: p.config.Driver,
+		KubeClient: p.config.Client,
+		Owner:      &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: p.config.Node},
 		Resources:  resources,
 		SyncDelay:  new(restoreDelay),
 		ErrorHandler: func(_ context.Context, err error, _ string) {
 			p.setFailure(err)
-			p.Failed(err)
+			p.config.Failed(err)
 		},
 	})
-	return err
 }
 
 // watch follows the node's slices, because publishing is not acknowledged.
 func (p *Publisher) watch(ctx context.Context) error {
-	informer := resourceinformers.NewFilteredResourceSliceInformer(p.Client, 0, nil, func(options *metav1.ListOptions) {
-		options.FieldSelector = fields.Set{
-			resourceapi.ResourceSliceSelectorDriver:   p.Driver,
-			resourceapi.ResourceSliceSelectorNodeName: p.Node,
-		}.String()
-	})
-	err := informer.SetTransform(func(object any) (any, error) {
+	err := p.informer.SetTransform(func(object any) (any, error) {
 		if slice, ok := object.(*resourceapi.ResourceSlice); ok {
 			slice.ManagedFields, slice.Spec = nil, resourceapi.ResourceSliceSpec{Pool: slice.Spec.Pool}
 		}
@@ -84,28 +127,27 @@ func (p *Publisher) watch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	_, err = p.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { p.setFailure(nil) },
 		UpdateFunc: func(_, _ any) { p.setFailure(nil) },
+		DeleteFunc: func(any) { p.config.Changed() },
 	})
-	p.mu.Lock()
-	p.live = informer.GetStore()
-	p.mu.Unlock()
-	go informer.RunWithContext(ctx)
+	go p.informer.RunWithContext(ctx)
 	return err
 }
 
 func (p *Publisher) setFailure(err error) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.failure = err
+	p.mu.Unlock()
+	p.config.Changed()
 }
 
 // Complete returns nil if the scheduler can see the whole pool.
 func (p *Publisher) Complete() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.live == nil {
+	if p.slices == 0 {
 		return errors.New("nothing has been published yet")
 	}
 	if p.failure != nil {
@@ -113,15 +155,15 @@ func (p *Publisher) Complete() error {
 	}
 	perGeneration := map[int64]int{}
 	newest := int64(0)
-	for _, object := range p.live.List() {
+	for _, object := range p.informer.GetStore().List() {
 		pool := object.(*resourceapi.ResourceSlice).Spec.Pool
 		newest = max(newest, pool.Generation)
-		if pool.ResourceSliceCount == int64(len(p.pool.Slices)) {
+		if pool.ResourceSliceCount == int64(p.slices) {
 			perGeneration[pool.Generation]++
 		}
 	}
-	if have := perGeneration[newest]; have != len(p.pool.Slices) {
-		return fmt.Errorf("%d of %d ResourceSlices are published", have, len(p.pool.Slices))
+	if have := perGeneration[newest]; have != p.slices {
+		return fmt.Errorf("%d of %d ResourceSlices are published", have, p.slices)
 	}
 	return nil
 }

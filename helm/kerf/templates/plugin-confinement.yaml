@@ -1,41 +1,54 @@
-# RBAC cannot tell one node's plugin from another's. The node in its token can.
+{{- /* RBAC cannot tell one node's plugin from another's. The node in its token can. */}}
+{{- define "kerf.confinement" }}
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-plugin-own-slices
+  name: kerf-plugin-own-{{ .name }}
   labels:
-    {{- include "kerf.labels" . | nindent 4 }}
+    {{- include "kerf.labels" .root | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - apiGroups: [resource.k8s.io]
-        apiVersions: [v1]
-        resources: [resourceslices]
+      - apiGroups: [{{ .group }}]
+        apiVersions: [{{ .version }}]
+        resources: [{{ .resources }}]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: is-the-plugin
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-plugin"
+      expression: request.userInfo.username == "system:serviceaccount:{{ .root.Release.Namespace }}:kerf-plugin"
   variables:
     - name: node
       expression: request.userInfo.extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
-    - name: spec
-      # The node, pool and driver of a slice cannot change.
-      expression: '(request.operation == "DELETE" ? oldObject : object).spec'
+    - name: target
+      expression: 'request.operation == "DELETE" ? oldObject : object'
   validations:
-    - expression: variables.node != "" && variables.spec.?nodeName.orValue("") == variables.node && variables.spec.pool.name == variables.node
-      messageExpression: '"the plugin on node \"" + variables.node + "\" may write only the slices of its own node and pool"'
-      reason: Forbidden
-    - expression: variables.spec.driver == {{ .Values.driverName | quote }}
-      message: the plugin may write only the slices of the driver {{ .Values.driverName }}
+    - expression: {{ printf `variables.node != "" && %s` .rule | quote }}
+      messageExpression: '"the plugin on node \"" + variables.node + "\" may write only {{ .allowed }}"'
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-plugin-own-slices
+  name: kerf-plugin-own-{{ .name }}
   labels:
-    {{- include "kerf.labels" . | nindent 4 }}
+    {{- include "kerf.labels" .root | nindent 4 }}
 spec:
-  policyName: kerf-plugin-own-slices
+  policyName: kerf-plugin-own-{{ .name }}
   validationActions: [Deny]
+{{- end }}
+
+{{- /* The node, pool and driver of a slice cannot change. */}}
+{{- include "kerf.confinement" (dict "root" . "name" "slices" "group" "resource.k8s.io" "version" "v1" "resources" "resourceslices"
+  "rule" (printf `variables.target.spec.?nodeName.orValue("") == variables.node && variables.target.spec.pool.name == variables.node && variables.target.spec.driver == %q` .Values.driverName)
+  "allowed" "the slices of its own node, pool and driver") }}
+
+{{- include "kerf.confinement" (dict "root" . "name" "gpunode" "group" "kerf.dev" "version" "v1alpha1" "resources" "gpunodes, gpunodes/status"
+  "rule" `object.metadata.name == variables.node && (request.operation == "UPDATE" || !has(object.spec))`
+  "allowed" "the status of its own GPUNode") }}
+
+{{- /* Kubernetes checks this itself from 1.36 on. */}}
+{{- include "kerf.confinement" (dict "root" . "name" "claims" "group" "resource.k8s.io" "version" "v1" "resources" "resourceclaims/status"
+  "rule" `object.status.?allocation == oldObject.status.?allocation && object.status.?reservedFor == oldObject.status.?reservedFor && object.status.allocation.devices.results.exists(r, r.pool == variables.node)`
+  "allowed" "status.devices, in the claims of its own node") }}

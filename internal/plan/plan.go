@@ -1,0 +1,170 @@
+// Package plan is the plugin's end of a GPUNode: it follows the controller's
+// spec and writes the status.
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/lru"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// releasedClaims is far more than a node releases while one stale spec lasts.
+const releasedClaims = 1024
+
+// Plan is what a node knows of the controller's wishes.
+type Plan struct {
+	// released holds the allocations that the node is done with, although the
+	// spec may list them for a while yet.
+	released *lru.Cache
+
+	mu sync.Mutex
+	// gpus outlive their entries in the spec, so that a deleted GPUNode
+	// disturbs nothing.
+	gpus        map[string]*entry
+	allocations []v1alpha1.Allocation
+}
+
+type entry struct {
+	v1alpha1.GPUPlan
+	// ready caches the placements of KeepReady beside the foreign partitions.
+	ready, foreign []gpu.Partition
+	arranged       bool
+}
+
+type allocationKey struct {
+	uid         string
+	allocatedAt int64
+}
+
+// New returns a plan that knows nothing.
+func New() *Plan {
+	return &Plan{released: lru.New(releasedClaims), gpus: map[string]*entry{}}
+}
+
+func (p *Plan) setSpec(spec v1alpha1.GPUNodeSpec) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.allocations = spec.Allocations
+	for _, planned := range spec.GPUs {
+		if old := p.gpus[planned.UUID]; old == nil || !equality.Semantic.DeepEqual(old.GPUPlan, planned) {
+			p.gpus[planned.UUID] = &entry{GPUPlan: planned}
+		}
+	}
+}
+
+// unplanned returns those of the GPUs that have no plan.
+func (p *Plan) unplanned(uuids []string) []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(uuids), func(uuid string) bool { return p.gpus[uuid] != nil })
+}
+
+// setUngoverned gives GPUs that have no plan the default one.
+func (p *Plan) setUngoverned(uuids []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, uuid := range uuids {
+		if p.gpus[uuid] == nil {
+			p.gpus[uuid] = &entry{}
+		}
+	}
+}
+
+// Orders are the plan for one GPU.
+type Orders struct {
+	gpu.Policy
+	// Planned is false until the GPU's policy is known. It is withheld till then.
+	Planned bool
+	// Shortfall says which part of the policy the GPU cannot meet.
+	Shortfall string
+}
+
+// For returns the orders of a GPU on which Kerf can carve, or not, beside
+// some foreign partitions.
+func (p *Plan) For(g *gpu.GPU, canCarve bool, foreign []gpu.Partition) Orders {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e := p.gpus[g.UUID]
+	if e == nil {
+		return Orders{Policy: gpu.Policy{Withheld: true}}
+	}
+	orders := Orders{Planned: true, Policy: gpu.Policy{
+		Withheld:          e.Withheld,
+		Forms:             convert[gpu.Form](e.Forms),
+		Profiles:          convert[string](e.Profiles),
+		Shares:            int64(e.Shares),
+		BindingConditions: e.BindingConditions,
+	}}
+	var wanted []string
+	for _, ready := range e.KeepReady {
+		// A policy may cover several boards, and names the profiles of each.
+		offered := slices.ContainsFunc(g.Profiles, func(p gpu.Profile) bool { return p.Name == string(ready.Profile) })
+		if offered && canCarve && orders.Allows(gpu.Device{Form: gpu.MIG, Partition: gpu.Partition{Profile: string(ready.Profile)}}) {
+			wanted = append(wanted, slices.Repeat([]string{string(ready.Profile)}, int(ready.Count))...)
+		}
+	}
+	if len(wanted) == 0 {
+		return orders
+	}
+	if !e.arranged || !slices.Equal(e.foreign, foreign) {
+		e.ready, e.foreign, e.arranged = g.Arrange(wanted, foreign), foreign, true
+	}
+	if orders.Ready = e.ready; len(e.ready) < len(wanted) {
+		orders.Shortfall = fmt.Sprintf("only %d of the %d partitions that policy %s keeps ready fit; shorten its keepReady", len(e.ready), len(wanted), e.Policy)
+	}
+	return orders
+}
+
+func convert[To, From ~string](from []From) []To {
+	var to []To
+	for _, s := range from {
+		to = append(to, To(s))
+	}
+	return to
+}
+
+// Allocation is one device that the scheduler has given to a claim.
+type Allocation struct {
+	Claim       v1alpha1.ClaimReference
+	AllocatedAt int64
+	Device      gpu.Device
+	// Released says that the node is done with it: it is not to be carved again.
+	Released bool
+}
+
+// Allocations returns the allocated devices of one GPU.
+func (p *Plan) Allocations(g *gpu.GPU) []Allocation {
+	p.mu.Lock()
+	all := p.allocations
+	p.mu.Unlock()
+	var allocations []Allocation
+	for _, listed := range all {
+		for _, name := range listed.Devices {
+			if !g.Owns(name) {
+				continue
+			}
+			device, ok := g.Device(name)
+			if !ok {
+				continue
+			}
+			allocation := Allocation{Claim: listed.ClaimReference, Device: device}
+			if listed.AllocatedAt != nil {
+				allocation.AllocatedAt = listed.AllocatedAt.Unix()
+			}
+			_, allocation.Released = p.released.Get(allocationKey{string(listed.UID), allocation.AllocatedAt})
+			allocations = append(allocations, allocation)
+		}
+	}
+	return allocations
+}
+
+// Release ends the hint of one allocation of a claim.
+func (p *Plan) Release(uid string, allocatedAt int64) {
+	p.released.Add(allocationKey{uid, allocatedAt}, struct{}{})
+}

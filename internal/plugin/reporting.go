@@ -1,0 +1,73 @@
+package plugin
+
+import (
+	"context"
+	"time"
+
+	"github.com/kerf-gpu/kerf/internal/publish"
+)
+
+const (
+	// probeInterval is how soon an upgraded cluster is noticed.
+	probeInterval = 5 * time.Minute
+	probeTimeout  = 10 * time.Second
+	probeRetry    = 2 * time.Second
+	// settleTime lets the changes of a burst of claims be looked at together.
+	settleTime = 200 * time.Millisecond
+)
+
+// keepProbing learns what the API server can be trusted with.
+func (n *node) keepProbing(ctx context.Context) {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
+		server, err := publish.Probe(attempt, n.client, n.options.DriverName, n.options.NodeName)
+		cancel()
+		pause := probeInterval
+		switch {
+		case err == nil:
+			n.server.Store(&server)
+			n.changed()
+		case n.server.Load() == nil && ctx.Err() == nil:
+			n.publishFailed(err)
+			pause = probeRetry
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// keepReporting makes the slices, the statuses and the Events follow the GPUs.
+// It hands each to a writer of its own, and never waits for the API server.
+func (n *node) keepReporting(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-n.changes:
+			time.Sleep(settleTime)
+		}
+		n.followHints()
+		v := n.view()
+		if !v.Scanned {
+			continue
+		}
+		cards := v.cards()
+		// A GPU whose plan is still being fetched must not be published as
+		// withheld: on a restart, its devices would vanish for that moment.
+		if v.server != nil && (v.waiting || v.planned()) {
+			n.publisher.Set(cards, v.server.Overlap())
+		}
+		n.notices.keep(v.notices())
+		n.link.Report(v.status(cards, n.ready()))
+		n.claimStatus.Set(v.claimReports())
+	}
+}
+
+func (n *node) publishFailed(err error) {
+	n.metrics.publishErrors.Inc()
+	n.notices.raise(notice{"PublishFailed", err.Error()})
+	n.changed()
+}

@@ -1,0 +1,89 @@
+package plugin
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/inventory"
+	"github.com/kerf-gpu/kerf/internal/plan"
+	"github.com/kerf-gpu/kerf/internal/publish"
+	"github.com/kerf-gpu/kerf/internal/record"
+)
+
+// view is the node at one moment. Slices, statuses and Events are each a
+// function of it, so none can miss a change.
+type view struct {
+	inventory.Snapshot
+	// server is nil until the API server has been probed.
+	server *publish.Server
+	// waiting says that some GPU waits for the controller's first plan.
+	waiting bool
+	gpus    []gpuView
+	claims  []record.Claim
+}
+
+type gpuView struct {
+	inventory.Seen
+	orders      plan.Orders
+	allocations []plan.Allocation
+	troubles    []trouble
+}
+
+func (n *node) view() view {
+	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.ledger.Claims()}
+	slices.SortFunc(v.claims, func(a, b record.Claim) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+	})
+	for _, seen := range v.GPUs {
+		v.gpus = append(v.gpus, gpuView{
+			Seen:        seen,
+			orders:      n.orders(seen.GPU, seen.Status),
+			allocations: n.plan.Allocations(seen.GPU),
+			troubles:    troublesOf(seen),
+		})
+	}
+	return v
+}
+
+func (v view) planned() bool {
+	return !slices.ContainsFunc(v.gpus, func(g gpuView) bool { return !g.orders.Planned })
+}
+
+func (v view) cards() []publish.Card {
+	cards := make([]publish.Card, len(v.gpus))
+	for i, g := range v.gpus {
+		card := cardOf(g.Seen)
+		card.Policy = g.orders.Policy
+		card.Policy.BindingConditions = card.Policy.BindingConditions && v.server != nil && v.server.BindingConditions
+		for _, trouble := range g.troubles {
+			card.Troubles = append(card.Troubles, trouble.Trouble)
+		}
+		for _, allocation := range g.allocations {
+			card.InUse = append(card.InUse, allocation.Device)
+		}
+		for _, hold := range v.holdsOn(g.GPU.UUID) {
+			if !hold.Admin {
+				card.InUse = append(card.InUse, hold.Use().Device)
+			}
+		}
+		cards[i] = card
+	}
+	return cards
+}
+
+func cardOf(seen inventory.Seen) publish.Card {
+	return publish.Card{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
+}
+
+func (v view) holdsOn(uuid string) iter.Seq2[record.Claim, record.Hold] {
+	return func(yield func(record.Claim, record.Hold) bool) {
+		for _, claim := range v.claims {
+			for _, hold := range claim.Holds {
+				if hold.GPU == uuid && !yield(claim, hold) {
+					return
+				}
+			}
+		}
+	}
+}
