@@ -22,7 +22,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
-	preflight packages cluster-cli cluster-tools e2e-tools clean
+	bench-prepare preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,6 +67,9 @@ verify: ## Check that generated files are current and go.mod files tidy
 
 e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS goes to go test
 	go -C e2e test -count=1 -p=1 -timeout=30m ./... $(ARGS)
+
+bench-prepare: cluster-tools build ## Time Prepare against a do-nothing driver, and measure the plugin's memory
+	go -C e2e test -run='^$$' -bench=Prepare -benchtime=1x ./bench
 
 preflight: ## Check that this machine can run the local cluster
 	@tools/preflight.sh

@@ -157,6 +157,12 @@ func (e *env) entitled(pod *corev1.Pod, container *corev1.Container) (v view) {
 		attributes := devices[result.Device].Attributes
 		g := gpus[slices.IndexFunc(gpus, func(g sim.GPU) bool { return g.UUID == *attributes["parentUUID"].StringValue })]
 		uuids[g.UUID], nodes[fmt.Sprint("/dev/nvidia", g.Minor)] = true, true
+		if *attributes["type"].StringValue == "monitor" && g.Board().HasMIG() {
+			for _, partition := range g.MIGDevices() {
+				uuids[partition.Compute.UUID] = true
+			}
+			v.Capabilities = 1
+		}
 		if profile, ok := attributes["profile"]; ok {
 			i := slices.IndexFunc(g.Instances, func(i sim.Instance) bool {
 				return i.Profile == *profile.StringValue && int64(i.Start) == *attributes["placementStart"].IntValue

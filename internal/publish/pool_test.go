@@ -211,3 +211,31 @@ func TestSemver(t *testing.T) {
 		}
 	}
 }
+
+func TestAPolicyNarrowsTheOffer(t *testing.T) {
+	card := cardsOf(t, "H100-80GB:1")[0]
+	for name, test := range map[string]struct {
+		policy gpu.Policy
+		want   []string
+	}{
+		"withheld":            {gpu.Policy{Withheld: true}, nil},
+		"forms":               {gpu.Policy{Forms: []gpu.Form{gpu.Whole, gpu.MPS}}, []string{"gpu", "monitor", "mps"}},
+		"forms, and profiles": {gpu.Policy{Forms: []gpu.Form{gpu.MIG}, Profiles: []string{"3g.40gb"}}, []string{"3g.40gb@4", "3g.40gb@0", "monitor"}},
+	} {
+		card.Policy = test.policy
+		if diff := cmp.Diff(test.want, describeAll(Pool([]Card{card}, true))); diff != "" {
+			t.Errorf("%s:\n%s", name, diff)
+		}
+	}
+}
+
+func TestKeptReadyPartitionsGoFirstAndAreSparedLongest(t *testing.T) {
+	cards := cardsOf(t, "H100-80GB:3")
+	cards[0].Policy.Ready = cards[0].GPU.Arrange([]string{"2g.20gb"}, nil)
+	cards[2].Policy.Ready = cards[2].GPU.Arrange([]string{"3g.40gb", "1g.10gb"}, nil)
+	s := newScheduler(t, cards)
+	got := []string{s.allocate("gpu", "true"), s.allocate("mig", "true"), s.allocate("mig", `a.profile == "3g.40gb"`)}
+	if diff := cmp.Diff([]string{"1/gpu", "2/1g.10gb@0", "2/3g.40gb@4"}, got); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -19,8 +19,13 @@ func (d *Driver) VisibleGPUs() ([]*hardware.GPU, error) {
 }
 
 // VisibleMIGDevices lists the MIG devices that this process sees, by their
-// NVML indexes. A container needs the nodes of both instances to see one.
+// NVML indexes. A container needs the nodes of both instances to see one, or
+// the monitor capability to see all.
 func (d *Driver) VisibleMIGDevices(g *hardware.GPU) []hardware.MIGDevice {
+	const monitorMinor = 2
+	if d.hasCapability(monitorMinor) {
+		return g.MIGDevices()
+	}
 	return slices.DeleteFunc(g.MIGDevices(), func(m hardware.MIGDevice) bool {
 		return !d.hasCapability(capMinor(g, m.Instance.ID, hardware.NoInstance)) ||
 			!d.hasCapability(capMinor(g, m.Instance.ID, m.Compute.ID))

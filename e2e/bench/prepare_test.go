@@ -1,0 +1,182 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/e2e/rig"
+)
+
+const (
+	gpus   = 8
+	perGPU = 7
+	rounds = 9
+	// quiet lets a plugin finish reporting on one step before the next is timed,
+	// so that Kerf's background work never slows the floor.
+	quiet = 700 * time.Millisecond
+)
+
+type bench struct {
+	*testing.B
+	rig         *rig.Rig
+	kerf, floor *rig.Plugin
+}
+
+// BenchmarkPrepare reports ratios taken in one run, and fails if one misses its limit.
+func BenchmarkPrepare(b *testing.B) {
+	r := rig.New(b, fmt.Sprint("H100-80GB:", gpus))
+	run := bench{B: b, rig: r, kerf: r.Start(), floor: startFloor(r)}
+	r.Kubectl("wait", "--for=create", "gpunode/"+rig.Node)
+	r.Kubectl("wait", "--for=condition=Ready", "gpunode/"+rig.Node)
+
+	for _, kind := range []string{"shares", "partitions"} {
+		run.againstTheFloor(kind)
+	}
+	run.whenIdle()
+	r.Must(r.Machine.SetRealisticTiming(true))
+	run.acrossGPUs()
+	run.keptReady()
+	run.memory()
+	b.ReportMetric(0, "ns/op")
+}
+
+// claims allocates perGPU devices on each of the first GPUs, GPU by GPU as the scheduler does.
+func (b bench) claims(kind string, count int) (claims []*resourceapi.ResourceClaim) {
+	for _, g := range b.rig.GPUs()[:count] {
+		for i := range perGPU {
+			device := "shared"
+			if kind == "partitions" {
+				device = fmt.Sprint("1g.10gb@", i)
+			}
+			claims = append(claims, b.rig.Allocate([]string{rig.DeviceName(g, device)}))
+		}
+	}
+	time.Sleep(quiet)
+	return claims
+}
+
+// oneByOne times each Prepare.
+func (b bench) oneByOne(plugin *rig.Plugin, claims []*resourceapi.ResourceClaim) (times []time.Duration) {
+	for _, claim := range claims {
+		start := time.Now()
+		b.rig.Must(plugin.Prepare(b.Context(), claim))
+		times = append(times, time.Since(start))
+	}
+	b.release(plugin, claims)
+	return times
+}
+
+// atOnce times a burst, from the first call to the last answer.
+func (b bench) atOnce(plugin *rig.Plugin, claims []*resourceapi.ResourceClaim) time.Duration {
+	var burst errgroup.Group
+	start := time.Now()
+	for _, claim := range claims {
+		burst.Go(func() error { return plugin.Prepare(b.Context(), claim) })
+	}
+	b.rig.Must(burst.Wait())
+	took := time.Since(start)
+	b.release(plugin, claims)
+	return took
+}
+
+func (b bench) release(plugin *rig.Plugin, claims []*resourceapi.ResourceClaim) {
+	time.Sleep(quiet)
+	var all errgroup.Group
+	for _, claim := range claims {
+		all.Go(func() error { return plugin.Unprepare(b.Context(), claim) })
+	}
+	b.rig.Must(all.Wait())
+	for _, claim := range claims {
+		b.rig.Delete(claim)
+	}
+}
+
+func (b bench) againstTheFloor(kind string) {
+	singles, bursts := map[*rig.Plugin][]time.Duration{}, map[*rig.Plugin][]time.Duration{}
+	for range rounds {
+		for _, plugin := range []*rig.Plugin{b.floor, b.kerf} {
+			singles[plugin] = append(singles[plugin], b.oneByOne(plugin, b.claims(kind, gpus))...)
+			bursts[plugin] = append(bursts[plugin], b.atOnce(plugin, b.claims(kind, gpus)))
+		}
+	}
+	b.atMost(2, "one of the "+kind+", to the floor", singles[b.kerf], singles[b.floor])
+	b.atMost(3, "56 "+kind+" at once, to the floor", bursts[b.kerf], bursts[b.floor])
+}
+
+func (b bench) acrossGPUs() {
+	var all, one []time.Duration
+	for range 3 {
+		one = append(one, b.atOnce(b.kerf, b.claims("partitions", 1)))
+		all = append(all, b.atOnce(b.kerf, b.claims("partitions", gpus)))
+	}
+	b.atMost(1.3, "56 partitions on 8 GPUs, to 7 on one (realistic delays)", all, one)
+}
+
+func (b bench) keptReady() {
+	uncarved := b.oneByOne(b.kerf, b.claims("partitions", 2))
+
+	var plan v1alpha1.GPUNode
+	for _, g := range b.rig.GPUs() {
+		plan.Spec.GPUs = append(plan.Spec.GPUs, v1alpha1.GPUPlan{UUID: g.UUID, GPUSettings: v1alpha1.GPUSettings{
+			KeepReady: []v1alpha1.ReadyPartitions{{Profile: "1g.10gb", Count: perGPU}},
+		}})
+	}
+	patch, err := json.Marshal(plan)
+	b.rig.Must(err)
+	b.rig.Kubectl("patch", "gpunode", rig.Node, "--type=merge", "--patch", string(patch))
+	b.rig.Kubectl("wait", "gpunode/"+rig.Node, fmt.Sprintf("--for=jsonpath={.status.summary.partitions}=%d", gpus*perGPU))
+	b.atMost(0.1, "kept ready, to uncarved (realistic delays)", b.oneByOne(b.kerf, b.claims("partitions", 2)), uncarved)
+}
+
+func (b bench) process() procfs.Proc {
+	process, err := procfs.NewProc(b.kerf.Process.Pid)
+	b.rig.Must(err)
+	return process
+}
+
+func (b bench) whenIdle() {
+	const span = 30 * time.Second
+	cpu := func() float64 {
+		stat, err := b.process().Stat()
+		b.rig.Must(err)
+		return stat.CPUTime()
+	}
+	time.Sleep(quiet)
+	before := cpu()
+	time.Sleep(span)
+	b.report("idle CPU, in percent of a core", 100*(cpu()-before)/span.Seconds(), 0.5, "over "+span.String())
+}
+
+func (b bench) memory() {
+	status, err := b.process().NewStatus()
+	b.rig.Must(err)
+	const mib = 1 << 20
+	b.report("peak resident MiB, simulator included", float64(status.VmHWM)/mib, 60,
+		fmt.Sprintf("now %d, of which %d are mapped files", status.VmRSS/mib, status.RssFile/mib))
+}
+
+func (b bench) atMost(limit float64, what string, times, base []time.Duration) {
+	got, to := median(times), median(base)
+	b.report(what, float64(got)/float64(to), limit, fmt.Sprintf("medians %v and %v", got.Round(10*time.Microsecond), to.Round(10*time.Microsecond)))
+}
+
+func (b bench) report(what string, value, limit float64, detail string) {
+	line := fmt.Sprintf("%-58s %6.3f  limit %-4g %s", what, value, limit, detail)
+	fmt.Println(line)
+	if value > limit {
+		b.Error(strings.Join(strings.Fields(line), " "))
+	}
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
