@@ -20,6 +20,8 @@ type Hardware interface {
 	Destroy(gpu.Partition) error
 	TimeSlice() (gpu.TimeSlice, error)
 	SetTimeSlice(gpu.TimeSlice) error
+	ComputeMode() (gpu.ComputeMode, error)
+	SetComputeMode(gpu.ComputeMode) error
 }
 
 // Journal keeps GPU records by UUID.
@@ -36,7 +38,7 @@ type Carver struct {
 	// own is the record as it is on disk.
 	own      record.GPU
 	refusals refusals
-	// timeSlice is the interval last seen, kept because reading it is slow.
+	// timeSlice is the interval last applied, kept because reading it is slow.
 	timeSlice gpu.TimeSlice
 }
 

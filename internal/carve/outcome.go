@@ -92,7 +92,7 @@ func (o Outcome) Serves(use gpu.Use) error {
 		return nil
 	case use.Form == gpu.MIG || o.Layout.MIGEnabled:
 		return o.obstacle(use.Device)
-	case use.TimeSlice != "":
+	case use.TimeSlice != "" || use.ComputeMode != "":
 		return o.Failure(Configure, Restore, Record)
 	default:
 		return o.Failure(Restore)

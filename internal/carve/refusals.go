@@ -56,8 +56,6 @@ func (r *refusals) forgetOvertaken(layout gpu.Layout, t target) {
 			return layout.MIGEnabled
 		case DisableMIG:
 			return !layout.MIGEnabled
-		case Restore:
-			return t.timeSlice != ""
 		default:
 			return false
 		}

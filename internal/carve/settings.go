@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 // configure applies the settings that holders asked for and restores those
@@ -13,36 +14,81 @@ func (p *pass) configure(t target) bool {
 	if p.layout.MIGEnabled {
 		return true
 	}
-	step := Configure
-	if t.timeSlice == "" {
-		step = Restore
+	var applied, restored []error
+	note := func(asked bool, err error) {
+		if asked {
+			applied = append(applied, err)
+		} else {
+			restored = append(restored, err)
+		}
 	}
-	return p.attempt(step, gpu.Partition{}, func() error { return p.setTimeSlice(t.timeSlice) })
+	note(t.timeSlice != "", p.setTimeSlice(t.timeSlice))
+	note(t.computeMode != "", p.setComputeMode(t.computeMode))
+
+	ok := p.attempt(Restore, gpu.Partition{}, func() error { return errors.Join(restored...) })
+	if len(applied) > 0 {
+		ok = p.attempt(Configure, gpu.Partition{}, func() error { return errors.Join(applied...) }) && ok
+	}
+	return ok
+}
+
+func (p *pass) setTimeSlice(asked gpu.TimeSlice) error {
+	if p.occasion == InBackground && asked != "" && asked == p.timeSlice {
+		return nil
+	}
+	p.timeSlice = ""
+	err := setting[gpu.TimeSlice]{
+		read:   p.hardware.TimeSlice,
+		write:  p.hardware.SetTimeSlice,
+		before: func(own *record.GPU) *string { return &own.Before.TimeSlice },
+	}.converge(p, asked)
+	if err == nil {
+		p.timeSlice = asked
+	}
+	return err
+}
+
+func (p *pass) setComputeMode(asked gpu.ComputeMode) error {
+	return setting[gpu.ComputeMode]{
+		read:   p.hardware.ComputeMode,
+		write:  p.hardware.SetComputeMode,
+		before: func(own *record.GPU) *string { return &own.Before.ComputeMode },
+	}.converge(p, asked)
+}
+
+// setting is a value of the whole GPU, which would outlive the claim that asked for it.
+type setting[T ~string] struct {
+	read  func() (T, error)
+	write func(T) error
+	// before finds the place of the value to restore.
+	before func(*record.GPU) *string
 }
 
 var errNotRecorded = errors.New("the old value could not be recorded")
 
-func (p *pass) setTimeSlice(asked gpu.TimeSlice) (err error) {
-	wanted := cmp.Or(asked, gpu.TimeSlice(p.own.Before.TimeSlice))
-	if wanted == "" || p.occasion == InBackground && asked == p.timeSlice && asked != "" {
+// converge sets what was asked for, or with nothing asked, what was there before.
+func (s setting[T]) converge(p *pass, asked T) error {
+	own := p.own
+	before := s.before(&own)
+	wanted := cmp.Or(asked, T(*before))
+	if wanted == "" {
 		return nil
 	}
-	if p.timeSlice, err = p.hardware.TimeSlice(); err != nil {
+	current, err := s.read()
+	if err != nil {
 		return err
 	}
-	own := p.own
-	if p.timeSlice != wanted {
-		own.Before.TimeSlice = cmp.Or(own.Before.TimeSlice, string(p.timeSlice))
+	if current != wanted {
+		*before = cmp.Or(*before, string(current))
 		if !p.save(own) {
 			return errNotRecorded
 		}
-		if err := p.hardware.SetTimeSlice(wanted); err != nil {
+		if err := s.write(wanted); err != nil {
 			return err
 		}
-		p.timeSlice = wanted
 	}
 	if asked == "" {
-		own.Before.TimeSlice = ""
+		*before = ""
 		p.save(own)
 	}
 	return nil

@@ -3,6 +3,7 @@
 package carve
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -27,6 +28,7 @@ type target struct {
 	// held partitions must exist; hinted ones may wait, and fit beside the rest.
 	held, hinted []gpu.Partition
 	timeSlice    gpu.TimeSlice
+	computeMode  gpu.ComputeMode
 }
 
 func (t target) keeps(p gpu.Partition) bool {
@@ -44,9 +46,8 @@ func resolve(g *gpu.GPU, layout gpu.Layout, own record.GPU, want Want) target {
 		case !slices.Contains(t.held, use.Partition):
 			t.held = append(t.held, use.Partition)
 		}
-		if use.TimeSlice != "" {
-			t.timeSlice = use.TimeSlice
-		}
+		t.timeSlice = cmp.Or(use.TimeSlice, t.timeSlice)
+		t.computeMode = cmp.Or(use.ComputeMode, t.computeMode)
 	}
 	if len(want.Held) == 0 {
 		whole = slices.ContainsFunc(want.Expected, gpu.Device.Spans)

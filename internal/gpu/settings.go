@@ -12,8 +12,19 @@ const (
 	TimeSliceLong    TimeSlice = "Long"
 )
 
+// ComputeMode says how many processes may use a GPU. The empty value expresses no wish.
+type ComputeMode string
+
+// The compute modes.
+const (
+	ComputeDefault          ComputeMode = "Default"
+	ComputeProhibited       ComputeMode = "Prohibited"
+	ComputeExclusiveProcess ComputeMode = "ExclusiveProcess"
+)
+
 // Use is a device together with the settings that its holder asked for.
 type Use struct {
 	Device
-	TimeSlice TimeSlice
+	TimeSlice   TimeSlice
+	ComputeMode ComputeMode
 }

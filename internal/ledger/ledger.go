@@ -57,6 +57,8 @@ func Conflict(wanted, held record.Hold) string {
 	switch {
 	case wanted.GPU != held.GPU || wanted.Admin || held.Admin:
 		return ""
+	case wanted.Form != held.Form && wanted.Use().Form.Shareable() && held.Use().Form.Shareable():
+		return fmt.Sprintf("a GPU has one compute mode, so MPS and time slicing cannot share it: device %s excludes device %s", wanted.Device, held.Device)
 	case wanted.Use().Conflicts(held.Use().Device):
 		return fmt.Sprintf("device %s overlaps device %s", wanted.Device, held.Device)
 	case wanted.TimeSlice != "" && held.TimeSlice != "" && wanted.TimeSlice != held.TimeSlice:

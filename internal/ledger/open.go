@@ -82,6 +82,7 @@ func (s *State) rebuildGPUs(backups []record.Backup) error {
 			own.BootID = copied.BootID
 			own.Before.MIGMode = cmp.Or(own.Before.MIGMode, copied.Before.MIGMode)
 			own.Before.TimeSlice = cmp.Or(own.Before.TimeSlice, copied.Before.TimeSlice)
+			own.Before.ComputeMode = cmp.Or(own.Before.ComputeMode, copied.Before.ComputeMode)
 			if copied.Owns(gpu.Partition(hold.Partition)) {
 				own.Partitions = append(own.Partitions, hold.Partition)
 			}

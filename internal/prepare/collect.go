@@ -21,6 +21,7 @@ func (p *Preparer) Collect(ctx context.Context) {
 	for _, claim := range p.Ledger.Claims() {
 		p.collect(ctx, claim)
 	}
+	p.collectDaemons(ctx)
 }
 
 // collect releases a claim if it is abandoned, and says whether it did.

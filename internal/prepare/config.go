@@ -16,7 +16,9 @@ import (
 type config struct {
 	*nvidiaapi.Config
 	requests []string
-	path     *field.Path
+	// index and path are its place in the allocation.
+	index int
+	path  *field.Path
 }
 
 // decodeConfigs returns the driver's configs, those that override coming last.
@@ -33,7 +35,7 @@ func decodeConfigs(allocation *resourceapi.AllocationResult, driver string) ([]c
 			if err != nil {
 				return nil, fmt.Errorf("bad config (%s): %w; correct it and recreate the claim", source, err)
 			}
-			configs = append(configs, config{Config: decoded, requests: entry.Requests, path: path})
+			configs = append(configs, config{Config: decoded, requests: entry.Requests, index: i, path: path})
 		}
 	}
 	return configs, nil
@@ -61,22 +63,59 @@ func configFor(configs []config, request string, form gpu.Form) (config, error) 
 
 // apply turns a config into the settings of a use.
 func (c config) apply(g *gpu.GPU, use *gpu.Use) error {
-	if c.Sharing == nil {
-		return nil
+	if use.Form == gpu.MPS || c.wantsMPS() {
+		// This keeps processes from going around the daemon. MIG has no such mode.
+		if use.Form != gpu.MIG {
+			use.ComputeMode = gpu.ComputeExclusiveProcess
+		}
+		return c.checkMPS(g, use.Form)
 	}
-	path := c.path.Child("sharing")
-	if c.Sharing.Strategy == nvidiaapi.MPS {
-		return field.NotSupported(path.Child("strategy"), c.Sharing.Strategy, []nvidiaapi.Strategy{nvidiaapi.TimeSlicing})
-	}
-	if c.Sharing.TimeSlicingConfig == nil {
-		return nil
-	}
-	switch interval := gpu.TimeSlice(c.Sharing.TimeSlicingConfig.Interval); {
+	switch interval := c.interval(); {
 	case g.TimeSlicing:
 		use.TimeSlice = interval
 	case interval != "" && interval != gpu.TimeSliceDefault:
-		return field.Invalid(path.Child("timeSlicingConfig", "interval"), interval,
+		return field.Invalid(c.path.Child("sharing", "timeSlicingConfig", "interval"), interval,
 			fmt.Sprintf("the interval of this %s cannot be set; remove the field, or select devices whose attribute timeSlicing is true", g.ProductName))
 	}
 	return nil
+}
+
+func (c config) checkMPS(g *gpu.GPU, form gpu.Form) error {
+	path, config := c.path.Child("sharing"), c.mpsConfig()
+	limits := config.DefaultActiveThreadPercentage != nil || config.DefaultPinnedDeviceMemoryLimit != nil || len(config.DefaultPerDevicePinnedMemoryLimit) > 0
+	switch {
+	case form == gpu.Shared:
+		return field.Forbidden(path.Child("strategy"), "MPS would shut the other claims out of a time-sliced GPU; use the class mps.gpu.nvidia.com, or claim a whole GPU")
+	case c.interval() != "":
+		return field.Forbidden(path.Child("timeSlicingConfig", "interval"), "the clients of an MPS share run at once, not in time slices; remove the field, or use the class shared.gpu.nvidia.com")
+	case form == gpu.MPS && limits:
+		return field.Forbidden(path.Child("mpsConfig"), "an MPS share takes its limits from capacity.requests; remove them here")
+	case !g.HasMPSLimits() && (limits || config.MultiUser):
+		return field.Forbidden(path.Child("mpsConfig"), fmt.Sprintf("MPS on this %s has neither limits nor a multi-user mode; remove the field, or select a cudaComputeCapability of 7.0.0 or more", g.ProductName))
+	default:
+		return nil
+	}
+}
+
+func (c config) unmatchedKey(key nvidiaapi.DeviceKey, devices int) error {
+	return field.Invalid(c.path.Child("sharing", "mpsConfig", "defaultPerDevicePinnedMemoryLimit"), key,
+		fmt.Sprintf("the key matches no device that the config applies to; use the UUID of one, or an index from 0 to %d", devices-1))
+}
+
+func (c config) wantsMPS() bool {
+	return c.Sharing != nil && c.Sharing.Strategy == nvidiaapi.MPS
+}
+
+func (c config) mpsConfig() nvidiaapi.MPSConfig {
+	if c.Sharing == nil || c.Sharing.MPSConfig == nil {
+		return nvidiaapi.MPSConfig{}
+	}
+	return *c.Sharing.MPSConfig
+}
+
+func (c config) interval() gpu.TimeSlice {
+	if c.Sharing == nil || c.Sharing.TimeSlicingConfig == nil {
+		return ""
+	}
+	return gpu.TimeSlice(c.Sharing.TimeSlicingConfig.Interval)
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/record"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
@@ -45,6 +46,7 @@ type node struct {
 	dir        string
 	api        *fake.Clientset
 	driverRoot string
+	mpsDir     mps.Directory
 	repairs    []string
 	stop       func()
 }
@@ -52,7 +54,7 @@ type node struct {
 func newNode(t *testing.T, boards string) *node {
 	t.Helper()
 	n := &node{Machine: simtest.New(t, boards), t: t, dir: t.TempDir(), api: fake.NewClientset()}
-	n.driverRoot = n.Root
+	n.driverRoot, n.mpsDir = n.Root, mps.Directory(t.TempDir())
 	n.start()
 	t.Cleanup(func() {
 		n.Must(n.ClearFaults())
@@ -83,7 +85,7 @@ func (n *node) start() {
 	})
 	n.repairs = state.Repairs
 	n.Preparer = &Preparer{
-		Driver: driver, Pool: pool, Inventory: gpus, Ledger: state.Ledger, Specs: specs,
+		Driver: driver, Pool: pool, Inventory: gpus, Ledger: state.Ledger, Specs: specs, MPS: n.mpsDir,
 		Claims: n.api.ResourceV1(), Proc: "/proc", Patience: time.Second, Observer: nobody{},
 	}
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))

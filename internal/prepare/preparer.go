@@ -18,6 +18,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/claimspec"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/record"
 )
 
@@ -29,6 +30,7 @@ type Preparer struct {
 	Inventory    *inventory.Inventory
 	Ledger       *ledger.Ledger
 	Specs        *claimspec.Directory
+	MPS          mps.Directory
 	// Claims and Proc, the node's proc tree, tell whether a claim is abandoned.
 	Claims resourceclient.ResourceClaimsGetter
 	Proc   string
@@ -67,6 +69,11 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 		if err != nil || len(r.results) == 0 {
 			return err
 		}
+		if r.claim.UsesMPS() {
+			if err := p.MPS.Available(ctx); err != nil {
+				return err
+			}
+		}
 		if err := p.reserve(ctx, r.claim); err != nil {
 			return err
 		}
@@ -76,6 +83,9 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 	})
 	p.Observer.Prepared(identify(claim), err)
 	if err != nil && reserved && !p.Specs.Has(uid) {
+		// The claim may have failed because ctx ended.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
+		defer cancel()
 		err = errors.Join(err, p.release(ctx, uid))
 	}
 	return devices, err
@@ -116,6 +126,9 @@ func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device
 		if err != nil {
 			return nil, fmt.Errorf("device %s: %w", hold.Device, err)
 		}
+	}
+	if err := p.startDaemons(ctx, r, outcomes, common, perHold); err != nil {
+		return nil, err
 	}
 	// The kubelet may have given up, and be about to unprepare the claim.
 	if err := context.Cause(ctx); err != nil {

@@ -34,6 +34,11 @@ func (p *Preparer) release(ctx context.Context, uid string) error {
 	if err := p.Specs.Remove(uid); err != nil {
 		return fmt.Errorf("remove the CDI spec: %w", err)
 	}
+	if claim.UsesMPS() {
+		if err := p.MPS.Stop(ctx, uid); err != nil {
+			return fmt.Errorf("stop the claim's MPS daemons: %w", err)
+		}
+	}
 	p.Observer.Releasing(claim)
 	if err := p.Ledger.Release(uid); err != nil {
 		return err

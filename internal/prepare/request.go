@@ -9,6 +9,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/record"
 )
 
@@ -19,6 +20,9 @@ type request struct {
 	results []resourceapi.DeviceRequestAllocationResult
 	// cards are the claim's GPUs, by UUID.
 	cards map[string]*inventory.Card
+	// daemons are by name, and shares by the index of their hold.
+	daemons map[string]daemon
+	shares  map[int]mps.Share
 }
 
 // finalError marks a fault in the claim itself, which no retry mends.
@@ -33,8 +37,10 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 		return request{}, finalError{err}
 	}
 	r := request{
-		claim: identify(claim),
-		cards: map[string]*inventory.Card{},
+		claim:   identify(claim),
+		cards:   map[string]*inventory.Card{},
+		daemons: map[string]daemon{},
+		shares:  map[int]mps.Share{},
 	}
 	for _, result := range claim.Status.Allocation.Devices.Results {
 		if !p.serves(result) {
@@ -44,9 +50,12 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 		if err != nil {
 			return request{}, err
 		}
-		if err := r.add(card, result, configs); err != nil {
+		if err := r.add(claim, card, result, configs); err != nil {
 			return request{}, finalError{err}
 		}
+	}
+	if err := r.checkDaemons(); err != nil {
+		return request{}, err
 	}
 	earlier, _ := p.Ledger.Claim(r.claim.UID)
 	return r, r.checkSameCards(earlier)
@@ -64,7 +73,7 @@ func (p *Preparer) serves(result resourceapi.DeviceRequestAllocationResult) bool
 	return result.Driver == p.Driver && result.Pool == p.Pool
 }
 
-func (r *request) add(card *inventory.Card, result resourceapi.DeviceRequestAllocationResult, configs []config) error {
+func (r *request) add(claim *resourceapi.ResourceClaim, card *inventory.Card, result resourceapi.DeviceRequestAllocationResult, configs []config) error {
 	device, ok := card.GPU.Device(result.Device)
 	if !ok {
 		return fmt.Errorf("the %s at that address has no device %s; delete the pod so that it is placed anew", card.GPU.ProductName, result.Device)
@@ -78,16 +87,27 @@ func (r *request) add(card *inventory.Card, result resourceapi.DeviceRequestAllo
 	if device.Form == gpu.Monitor && !admin {
 		return fmt.Errorf("request %q is for a monitor device; set adminAccess: true on it, in a namespace labelled %s=true", result.Request, resourceapi.DRAAdminNamespaceLabelKey)
 	}
+	var servedBy string
 	if !admin {
 		if err := config.apply(card.GPU, &use); err != nil {
 			return err
 		}
+		servedBy = daemonName(r.claim, card.GPU, device.Form, config)
+	}
+	if !admin && device.Form == gpu.MPS {
+		if r.shares[len(r.claim.Holds)], err = shareOf(claim, result); err != nil {
+			return err
+		}
 	}
 	hold := record.NewHold(card.GPU, use, admin)
+	hold.MPSDaemon = servedBy
 	for _, sibling := range r.claim.Holds {
 		if reason := ledger.Conflict(hold, sibling); reason != "" {
 			return fmt.Errorf("%s of the same claim", reason)
 		}
+	}
+	if err := r.enrol(hold, result.Request, config); err != nil {
+		return err
 	}
 	r.claim.Holds = append(r.claim.Holds, hold)
 	r.results = append(r.results, result)

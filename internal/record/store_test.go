@@ -48,6 +48,10 @@ func TestFormat1(t *testing.T) {
 		{GPU: "GPU-c", Device: "gpu-0000-22-00-0", Form: "gpu", Admin: true},
 	}})
 	checkGolden(t, "gpu-v1.json", GPU{BootID: "boot-1", Partitions: []Partition{small}, Before: Settings{MIGMode: MIGDisabled, TimeSlice: "Short"}})
+	checkGolden(t, "claim-v1-mps.json", Claim{UID: "uid-2", Namespace: "team", Name: "share", Holds: []Hold{
+		{GPU: "GPU-a", Device: "gpu-0000-1a-00-0-mps", Form: "mps", ComputeMode: "ExclusiveProcess", MPSDaemon: "gpu-0000-1a-00-0"},
+	}})
+	checkGolden(t, "gpu-v1-mps.json", GPU{BootID: "boot-1", Before: Settings{ComputeMode: "Default"}})
 }
 
 func TestALaterReleasesFieldsSurviveARewrite(t *testing.T) {

@@ -30,6 +30,11 @@ func (c Claim) GPUs() []string {
 	return slices.Compact(uuids)
 }
 
+// UsesMPS says whether an MPS daemon serves any of the claim's devices.
+func (c Claim) UsesMPS() bool {
+	return slices.ContainsFunc(c.Holds, func(h Hold) bool { return h.MPSDaemon != "" })
+}
+
 // Hold is one allocated device of a claim.
 type Hold struct {
 	// GPU is the UUID of the card that had the device's name at Prepare.
@@ -40,29 +45,34 @@ type Hold struct {
 	Split     bool      `json:"split,omitzero"`
 	ComputeID int       `json:"computeID,omitzero"`
 	// Admin marks a hold that only looks on: it excludes nobody and changes nothing.
-	Admin     bool   `json:"admin,omitzero"`
-	TimeSlice string `json:"timeSlice,omitzero"`
+	Admin       bool   `json:"admin,omitzero"`
+	TimeSlice   string `json:"timeSlice,omitzero"`
+	ComputeMode string `json:"computeMode,omitzero"`
+	// MPSDaemon names the daemon that serves the device, if one does.
+	MPSDaemon string `json:"mpsDaemon,omitzero"`
 }
 
 // NewHold puts a use into its stored form.
 func NewHold(g *gpu.GPU, use gpu.Use, admin bool) Hold {
 	return Hold{
-		GPU:       g.UUID,
-		Device:    g.DeviceName(use.Device),
-		Form:      string(use.Form),
-		Partition: Partition(use.Partition),
-		Split:     use.Split,
-		ComputeID: use.ComputeID,
-		Admin:     admin,
-		TimeSlice: string(use.TimeSlice),
+		GPU:         g.UUID,
+		Device:      g.DeviceName(use.Device),
+		Form:        string(use.Form),
+		Partition:   Partition(use.Partition),
+		Split:       use.Split,
+		ComputeID:   use.ComputeID,
+		Admin:       admin,
+		TimeSlice:   string(use.TimeSlice),
+		ComputeMode: string(use.ComputeMode),
 	}
 }
 
 // Use is the inverse of NewHold.
 func (h Hold) Use() gpu.Use {
 	return gpu.Use{
-		Device:    gpu.Device{Form: gpu.Form(h.Form), Partition: gpu.Partition(h.Partition), Split: h.Split, ComputeID: h.ComputeID},
-		TimeSlice: gpu.TimeSlice(h.TimeSlice),
+		Device:      gpu.Device{Form: gpu.Form(h.Form), Partition: gpu.Partition(h.Partition), Split: h.Split, ComputeID: h.ComputeID},
+		TimeSlice:   gpu.TimeSlice(h.TimeSlice),
+		ComputeMode: gpu.ComputeMode(h.ComputeMode),
 	}
 }
 
@@ -87,8 +97,9 @@ type GPU struct {
 // Settings are a GPU's values from before Kerf changed them. One that Kerf
 // has not changed is empty.
 type Settings struct {
-	MIGMode   MIGMode `json:"migMode,omitzero"`
-	TimeSlice string  `json:"timeSlice,omitzero"`
+	MIGMode     MIGMode `json:"migMode,omitzero"`
+	TimeSlice   string  `json:"timeSlice,omitzero"`
+	ComputeMode string  `json:"computeMode,omitzero"`
 }
 
 // MIGMode is a stored MIG mode.
