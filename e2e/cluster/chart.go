@@ -1,23 +1,29 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/image"
 )
 
 // Where Install puts Kerf.
 const (
-	Release         = "kerf"
-	Namespace       = "kerf-system"
-	PluginDaemonSet = "kerf-plugin"
+	Release              = "kerf"
+	Namespace            = "kerf-system"
+	PluginDaemonSet      = "kerf-plugin"
+	ControllerDeployment = "kerf-controller"
 )
 
 // Install packs bin/ into the image, installs or upgrades the chart with the
-// simulator on, and waits until the plugin is ready on every node. Each of
-// values is a KEY=VALUE for helm's --set; those of earlier calls are forgotten.
+// simulator on, and waits until the plugin and the controller are ready. Each
+// of values is a KEY=VALUE for helm's --set; those of earlier calls are forgotten.
 func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	img, err := image.Kerf(filepath.Join(c.repo, "bin"))
 	if err != nil {
@@ -40,12 +46,46 @@ func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	if _, err := c.Helm(ctx, args...); err != nil || len(c.Nodes) == 0 {
 		return err
 	}
-	return c.AwaitPlugin(ctx)
+	if err := c.AwaitPlugin(ctx); err != nil {
+		return err
+	}
+	return c.AwaitController(ctx)
 }
 
 // AwaitPlugin waits until the plugin's DaemonSet is up to date and ready.
 func (c *Cluster) AwaitPlugin(ctx context.Context) error {
-	_, err := c.Kubectl(ctx, "--namespace", Namespace, "rollout", "status", "daemonset/"+PluginDaemonSet, "--timeout", patience.String())
+	return c.awaitRollout(ctx, "daemonset/"+PluginDaemonSet)
+}
+
+// AwaitController waits until the controller's Deployment is up to date and its
+// webhook answers. It returns at once if the controller is not meant to run.
+func (c *Cluster) AwaitController(ctx context.Context) error {
+	deployment, err := c.Client.AppsV1().Deployments(Namespace).Get(ctx, ControllerDeployment, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err != nil || *deployment.Spec.Replicas == 0 {
+		return err
+	}
+	if err := c.awaitRollout(ctx, "deployment/"+ControllerDeployment); err != nil {
+		return err
+	}
+	return await(ctx, "the webhook", c.checkWebhook)
+}
+
+// checkWebhook tries a policy that only the webhook can refuse.
+func (c *Cluster) checkWebhook(ctx context.Context) error {
+	const wrong = `{"apiVersion": "kerf.dev/v1alpha1", "kind": "GPUPolicy", "metadata": {"name": "probe"}, "spec": {"selectors": [{}]}}`
+	err := c.Client.Discovery().RESTClient().Post().AbsPath("/apis/kerf.dev/v1alpha1/gpupolicies").
+		Param("dryRun", metav1.DryRunAll).Body([]byte(wrong)).Do(ctx).Error()
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return cmp.Or(err, errors.New("a wrong policy was admitted"))
+}
+
+func (c *Cluster) awaitRollout(ctx context.Context, workload string) error {
+	_, err := c.Kubectl(ctx, "--namespace", Namespace, "rollout", "status", workload, "--timeout", patience.String())
 	if err == nil {
 		return nil
 	}
@@ -54,9 +94,9 @@ func (c *Cluster) AwaitPlugin(ctx context.Context) error {
 		out, _ := c.KubectlCommand(ctx, append(args, "--namespace", Namespace)...).CombinedOutput()
 		return out
 	}
-	return fmt.Errorf("the plugin did not become ready: %w\n%s\n%s\n%s", err,
+	return fmt.Errorf("%s did not become ready: %w\n%s\n%s\n%s", workload, err,
 		report("get", "pods", "--output", "wide"),
 		report("events", "--types", "Warning"),
-		report("logs", "daemonset/"+PluginDaemonSet, "--all-containers", "--ignore-errors", "--tail", "20"),
+		report("logs", workload, "--all-containers", "--ignore-errors", "--tail", "20"),
 	)
 }

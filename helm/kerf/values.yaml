@@ -35,6 +35,19 @@ plugin:
   maxUnavailable: 3
   extraArgs: []
 
+controller:
+  # Policies, carving ahead and admission. The plugin works without it.
+  enabled: true
+  replicas: 1
+  nodeSelector: {}
+  affinity: {}
+  # A cluster may have only GPU nodes.
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
 simulator:
   # Gives every node simulated GPUs in place of real ones.
   enabled: false

@@ -1,0 +1,70 @@
+{{- if .Values.controller.enabled }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kerf-controller
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kerf-controller
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [kerf.dev]
+    resources: [gpunodes]
+    verbs: [list, watch, patch]
+  - apiGroups: [kerf.dev]
+    resources: [gpupolicies]
+    verbs: [list, watch]
+  - apiGroups: [kerf.dev]
+    resources: [gpupolicies/status]
+    verbs: [update]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kerf-controller
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-controller}
+subjects:
+  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kerf-controller-lease
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot limit a creation by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kerf-controller]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kerf-controller-lease
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-controller-lease}
+subjects:
+  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+{{- end }}

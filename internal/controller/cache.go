@@ -1,0 +1,73 @@
+package controller
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+)
+
+// cacheOptions keeps only what the controller reads, so that its memory does
+// not follow the size of other people's objects. A cached GPUNode must therefore
+// be patched, and never updated.
+func cacheOptions(driver string) cache.Options {
+	return cache.Options{DefaultTransform: func(object any) (any, error) {
+		switch o := object.(type) {
+		case *metav1.PartialObjectMetadata:
+			labels := o.Labels
+			o.ObjectMeta = identity(o.ObjectMeta)
+			o.Labels = labels
+		case *v1alpha1.GPUNode:
+			o.ObjectMeta, o.Status = identity(o.ObjectMeta), v1alpha1.GPUNodeStatus{GPUs: hardware(o.Status.GPUs)}
+		case *resourceapi.ResourceClaim:
+			*o = resourceapi.ResourceClaim{
+				ObjectMeta: identity(o.ObjectMeta),
+				Status:     resourceapi.ResourceClaimStatus{Allocation: holdings(driver, o.Status.Allocation)},
+			}
+		}
+		return object, nil
+	}}
+}
+
+func identity(m metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion}
+}
+
+// hardware leaves out all that changes as claims come and go.
+func hardware(gpus []v1alpha1.GPUStatus) []v1alpha1.GPUStatus {
+	kept := make([]v1alpha1.GPUStatus, len(gpus))
+	for i, g := range gpus {
+		kept[i] = v1alpha1.GPUStatus{Name: g.Name, UUID: g.UUID, Attributes: g.Attributes, Memory: g.Memory, Profiles: g.Profiles}
+	}
+	return kept
+}
+
+// holdings is the part of an allocation that holds devices of the driver, or nil.
+func holdings(driver string, allocation *resourceapi.AllocationResult) *resourceapi.AllocationResult {
+	if allocation == nil {
+		return nil
+	}
+	var held []resourceapi.DeviceRequestAllocationResult
+	for _, r := range allocation.Devices.Results {
+		if r.Driver == driver && !ptr.Deref(r.AdminAccess, false) {
+			held = append(held, resourceapi.DeviceRequestAllocationResult{Driver: r.Driver, Pool: r.Pool, Device: r.Device})
+		}
+	}
+	if len(held) == 0 {
+		return nil
+	}
+	return &resourceapi.AllocationResult{
+		Devices:             resourceapi.DeviceAllocationResult{Results: held},
+		AllocationTimestamp: allocation.AllocationTimestamp,
+	}
+}
+
+// nodeMetadata is an empty Node, of which only the metadata is ever fetched.
+func nodeMetadata() *metav1.PartialObjectMetadata {
+	node := &metav1.PartialObjectMetadata{}
+	node.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Node"))
+	return node
+}

@@ -1,0 +1,51 @@
+package controller
+
+import (
+	"flag"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kerf-gpu/kerf/internal/version"
+)
+
+// NewCommand returns the command line of kerf-controller.
+func NewCommand() *cobra.Command {
+	var options Options
+	kubeconfig := clientcmd.NewDefaultClientConfigLoadingRules()
+	command := &cobra.Command{
+		Use:          "kerf-controller",
+		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, and serve admission",
+		Version:      version.Version,
+		Args:         cobra.NoArgs,
+		SilenceUsage: true,
+		RunE: func(command *cobra.Command, _ []string) error {
+			log.SetLogger(klog.Background())
+			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfig, nil).ClientConfig()
+			if err != nil {
+				return fmt.Errorf("find the API server: %w; run in a pod, or pass --kubeconfig", err)
+			}
+			config.UserAgent = "kerf-controller/" + version.Version
+			// The number of workers bounds the load, and the server's own fairness applies.
+			config.QPS = -1
+			return Run(command.Context(), options, config)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&kubeconfig.ExplicitPath, "kubeconfig", "", "kubeconfig to use outside a pod")
+	flags.StringVar(&options.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
+	flags.StringVar(&options.Namespace, "namespace", "kerf-system", "namespace of the leader's lease")
+	flags.StringVar(&options.Identity, "identity", string(uuid.NewUUID()), "this replica's name in the lease, which no other may share")
+	flags.Lookup("identity").DefValue = "random"
+	flags.StringVar(&options.CertDir, "cert-dir", "", "directory with the webhook's tls.crt and tls.key; empty serves no webhook")
+	flags.StringVar(&options.MetricsAddress, "metrics-address", ":8080", "address of /metrics; 0 for none")
+	flags.StringVar(&options.ProbeAddress, "probe-address", ":8081", "address of /healthz and /readyz; 0 for none")
+	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(logFlags)
+	flags.AddGoFlag(logFlags.Lookup("v"))
+	return command
+}

@@ -1,0 +1,87 @@
+// Package controller is kerf-controller. Its leader writes the spec of each
+// GPUNode and the status of each GPUPolicy, and every replica serves admission.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/admission"
+)
+
+const (
+	leaseName     = "kerf-controller"
+	renewDeadline = 10 * time.Second
+)
+
+// Options are the controller's flags.
+type Options struct {
+	DriverName string
+	// Namespace holds the lease, in which Identity names this replica.
+	Namespace, Identity string
+	// CertDir is empty to serve no webhook.
+	CertDir                      string
+	MetricsAddress, ProbeAddress string
+}
+
+// Run serves until ctx ends or the lease is lost. The process must then exit,
+// because another replica may lead at once.
+func Run(ctx context.Context, options Options, config *rest.Config) error {
+	mgr, err := newManager(options, config)
+	if err != nil {
+		return fmt.Errorf("start: %w; the API server must be reachable and have the chart's CRDs", err)
+	}
+	ready := healthz.Ping
+	if options.CertDir != "" {
+		admission.Register(mgr.GetWebhookServer(), mgr.GetScheme(), options.DriverName)
+		ready = mgr.GetWebhookServer().StartedChecker()
+	}
+	policies := &compiler{driver: options.DriverName}
+	if err := errors.Join(
+		mgr.AddHealthzCheck("running", healthz.Ping),
+		mgr.AddReadyzCheck("serving", ready),
+		addPlanner(ctx, mgr, policies),
+		addReporter(mgr, policies),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(options Options, config *rest.Config) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), resourceapi.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	// Unlike the manager's own lock, this one needs no permission to write Events.
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.Namespace, leaseName,
+		resourcelock.ResourceLockConfig{Identity: options.Identity}, config, renewDeadline)
+	if err != nil {
+		return nil, err
+	}
+	return manager.New(config, manager.Options{
+		Scheme:                              scheme,
+		Cache:                               cacheOptions(options.DriverName),
+		LeaderElection:                      true,
+		LeaderElectionID:                    leaseName,
+		LeaderElectionResourceLockInterface: lock,
+		LeaderElectionReleaseOnCancel:       true,
+		RenewDeadline:                       new(renewDeadline),
+		Metrics:                             metrics.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:              options.ProbeAddress,
+		WebhookServer:                       webhook.NewServer(webhook.Options{CertDir: options.CertDir}),
+	})
+}
