@@ -19,7 +19,6 @@ func TestTopologyExamplesOnBoardsLinkedInPairs(t *testing.T) {
 	e.must(err)
 	e.apply(classes, e.program("kerf-plugin", "discover", "--driver-root", root, "--node-name", "paired"),
 		`{apiVersion: v1, kind: Node, metadata: {name: paired}, status: {allocatable: {pods: "10"}, capacity: {pods: "10"}}}`)
-	e.kubectl("taint", "node", "paired", "node.kubernetes.io/not-ready-")
 	rootOf := map[int64]string{}
 	for _, device := range e.devices("paired") {
 		rootOf[*device.Attributes["index"].IntValue] = *device.Attributes["resource.kubernetes.io/pcieRoot"].StringValue
