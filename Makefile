@@ -22,10 +22,10 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
-	bench-prepare preflight packages cluster-cli cluster-tools e2e-tools clean
+	bench-prepare bench-controller preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: cluster-tools build ## Start the local cluster, run the examples and show what each pod got
 	@$(CLUSTER) demo $(NODES)
@@ -70,6 +70,9 @@ e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS 
 
 bench-prepare: cluster-tools build ## Time Prepare against a do-nothing driver, and measure the plugin's memory
 	go -C e2e test -run='^$$' -bench=Prepare -benchtime=1x ./bench
+
+bench-controller: cluster-tools build ## Hold the controller to its budgets with 1,000 nodes and 10,000 claims
+	go -C e2e test -count=1 -timeout=30m -v ./scale -nodes=1000 -idle=30s
 
 preflight: ## Check that this machine can run the local cluster
 	@tools/preflight.sh

@@ -1,0 +1,79 @@
+// Package controllerrig runs the real kerf-controller on a real API server that has
+// no nodes, and plays the parts of the plugins and the scheduler.
+package controllerrig
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/e2e/cluster"
+)
+
+// Driver is the name of the driver whose claims the controller follows.
+const Driver = "gpu.nvidia.com"
+
+// Rig is an API server with the chart's objects, less the webhook.
+type Rig struct {
+	Cluster *cluster.Cluster
+	// Client acts as the administrator.
+	Client client.WithWatch
+	// account has the permissions that the chart gives the controller.
+	account *rest.Config
+}
+
+// Start returns a rig that lasts as long as the test.
+func Start(t testing.TB) *Rig {
+	t.Helper()
+	ctx, dir := t.Context(), t.TempDir()
+	t.Cleanup(func() { Must(t, cluster.Down(context.WithoutCancel(ctx), dir)) })
+	c, err := cluster.Start(ctx, cluster.Config{Dir: dir, APIServerOnly: true})
+	Must(t, err)
+	_, err = c.Helm(ctx, "install", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--create-namespace")
+	Must(t, err)
+	_, err = c.Kubectl(ctx, "delete", "validatingwebhookconfiguration", "kerf")
+	Must(t, err)
+	token, err := c.Kubectl(ctx, "create", "token", cluster.ControllerDeployment, "--namespace", cluster.Namespace)
+	Must(t, err)
+
+	r := &Rig{Cluster: c, account: rest.AnonymousClientConfig(c.RESTConfig)}
+	r.account.BearerToken = strings.TrimSpace(token)
+	types := runtime.NewScheme()
+	Must(t, errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)))
+	r.Client, err = client.NewWithWatch(c.RESTConfig, client.Options{Scheme: types})
+	Must(t, err)
+	Eventually(t, func() error {
+		probe := &v1alpha1.GPUPolicy{}
+		probe.Name = "probe"
+		return errors.Join(r.Client.Create(ctx, probe, client.DryRunAll), r.Client.List(ctx, &v1alpha1.GPUNodeList{}))
+	})
+	return r
+}
+
+// Must ends a test that has met an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Eventually repeats a check until it passes. The limit only ends a test that has failed.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	start := time.Now()
+	for err := check(); err != nil; err = check() {
+		if time.Since(start) > 2*time.Minute {
+			t.Fatal(err)
+		}
+		time.Sleep(50*time.Millisecond + time.Since(start)/20)
+	}
+}

@@ -1,0 +1,146 @@
+package scale
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+)
+
+const (
+	memoryBudgetMiB = 400
+	changes         = 50
+)
+
+var (
+	nodes = flag.Int("nodes", 20, "number of nodes")
+	idle  = flag.Duration("idle", time.Second, "how long to watch an idle controller for writes")
+)
+
+func TestTheControllerKeepsToItsBudgets(t *testing.T) {
+	r := rig.Start(t)
+	populate(t, r, *nodes)
+	t.Logf("%d GPUNodes, %d GPUs, %d allocated claims, %d policies", *nodes, *nodes*gpusPerNode, *nodes*claimsPerNode, len(policies))
+
+	start := time.Now()
+	first := r.StartController(t, "first")
+	awaitPolicies(t, r)
+	first.AwaitIdle(*nodes)
+	checkPlans(t, r)
+	t.Logf("first plans: %.1f s, %d writes", time.Since(start).Seconds(), first.Writes())
+	checkQuiet(t, first, first.Writes())
+	checkClaimChanges(t, r, first)
+	checkPolicyChange(t, r, first)
+	checkMemory(t, first)
+	first.Stop()
+
+	start = time.Now()
+	second := r.StartController(t, "second")
+	rig.Eventually(t, func() error { return expect("surveys", min(second.Surveys(), 1), 1) })
+	second.AwaitIdle(*nodes)
+	t.Logf("restart: %.1f s", time.Since(start).Seconds())
+	checkQuiet(t, second, 0)
+	checkMemory(t, second)
+}
+
+func expect[T comparable](what string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s: got %v, want %v", what, got, want)
+	}
+	return nil
+}
+
+// awaitPolicies waits until the policies' statuses account for every GPU.
+func awaitPolicies(t *testing.T, r *rig.Rig) {
+	rig.Eventually(t, func() error {
+		var list v1alpha1.GPUPolicyList
+		rig.Must(t, r.Client.List(t.Context(), &list))
+		governed := 0
+		for _, p := range list.Items {
+			if len(p.Status.Conditions) == 0 || p.Status.Conditions[0].ObservedGeneration != p.Generation {
+				return fmt.Errorf("the status of %s is behind", p.Name)
+			}
+			governed += int(p.Status.GovernedGPUs)
+		}
+		return expect("governed GPUs", governed, *nodes*gpusPerNode)
+	})
+}
+
+func checkPlans(t *testing.T, r *rig.Rig) {
+	var list v1alpha1.GPUNodeList
+	rig.Must(t, r.Client.List(t.Context(), &list))
+	for _, node := range list.Items {
+		rig.Must(t, expect("plans of "+node.Name, len(node.Spec.GPUs), gpusPerNode))
+		rig.Must(t, expect("allocations of "+node.Name, len(node.Spec.Allocations), claimsPerNode))
+	}
+}
+
+func checkQuiet(t *testing.T, c *rig.Controller, writes int64) {
+	time.Sleep(*idle)
+	rig.Must(t, expect("writes while nothing changed", c.Writes()-writes, 0))
+	t.Logf("idle for %v: no write", *idle)
+}
+
+func checkMemory(t *testing.T, c *rig.Controller) {
+	peak := c.PeakMiB()
+	t.Logf("peak resident memory: %d MiB", peak)
+	if peak >= memoryBudgetMiB {
+		t.Errorf("that is over the budget of %d MiB", memoryBudgetMiB)
+	}
+}
+
+// checkClaimChanges allocates and releases a claim, while the node's plugin reports its holders.
+func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller) {
+	ctx, node := t.Context(), nodeName(0)
+	claim, err := r.AddClaim(ctx, "restless")
+	rig.Must(t, err)
+	events, err := r.Client.Watch(ctx, &v1alpha1.GPUNodeList{}, client.MatchingFields{metav1.ObjectNameField: node})
+	rig.Must(t, err)
+	defer events.Stop()
+
+	writes, plans, surveys := c.Writes(), c.Plans(), c.Surveys()
+	var latencies []time.Duration
+	for i := range changes {
+		results := []rig.Result{rig.Device(node, "spare")}[i%2:]
+		start := time.Now()
+		rig.Must(t, r.Allocate(ctx, claim, results...))
+		for seen := false; !seen; {
+			select {
+			case event := <-events.ResultChan():
+				gpuNode, ok := event.Object.(*v1alpha1.GPUNode)
+				seen = ok && len(gpuNode.Spec.Allocations) == claimsPerNode+len(results)
+			case <-time.After(time.Minute):
+				t.Fatal("the claim's change did not reach its GPUNode")
+			}
+		}
+		latencies = append(latencies, time.Since(start))
+		rig.Must(t, r.Report(ctx, node, carved(node, claimsPerNode+len(results))))
+	}
+	c.AwaitIdle(plans + changes)
+	writes, plans, surveys = c.Writes()-writes, c.Plans()-plans, c.Surveys()-surveys
+	slices.Sort(latencies)
+	t.Logf("%d changes of a claim: %d writes, %d plans, %d surveys; seen in the GPUNode after %v (median), %v (worst)", changes,
+		writes, plans, surveys, latencies[changes/2].Round(time.Millisecond), latencies[changes-1].Round(time.Millisecond))
+	// The controller looks again when its own write comes back, and may repeat a
+	// write that its cache has yet to show.
+	if writes > 2*changes || plans > 4*changes || surveys > 1 {
+		t.Error("a claim's change costs more than a constant amount of work")
+	}
+}
+
+// checkPolicyChange edits a policy that governs GPUs of every node.
+func checkPolicyChange(t *testing.T, r *rig.Rig, c *rig.Controller) {
+	start, writes, plans := time.Now(), c.Writes(), c.Plans()
+	_, err := r.Cluster.Kubectl(t.Context(), "patch", "gpupolicy", "shares", "--type=merge", `--patch={"spec": {"shares": 16}}`)
+	rig.Must(t, err)
+	awaitPolicies(t, r)
+	c.AwaitIdle(plans + *nodes)
+	t.Logf("a policy's change on every node: %.1f s, %d writes", time.Since(start).Seconds(), c.Writes()-writes)
+}
