@@ -76,8 +76,9 @@ func (p planning) awaitGovernors(node string, want ...string) {
 // awaitRow waits for a policy's columns Selected, Governed, Valid and Conflict.
 func (p planning) awaitRow(policy, want string) {
 	p.t.Helper()
-	awaitEqual(p, true, func() bool {
-		return strings.Contains(strings.Join(strings.Fields(p.kubectl("get", "gpupolicy", policy)), " "), policy+" 0 "+want)
+	awaitEqual(p, want, func() string {
+		columns := strings.Fields(p.kubectl("get", "gpupolicy", policy, "--no-headers"))
+		return strings.Join(columns[2:len(columns)-1], " ")
 	})
 }
 

@@ -1,5 +1,5 @@
-// Package controllerrig runs the real kerf-controller on a real API server that has
-// no nodes, and plays the parts of the plugins and the scheduler.
+// Package controllerrig runs the real kerf-controller as a plain process, on a
+// real API server. The test plays the plugins and the scheduler.
 package controllerrig
 
 import (
