@@ -95,6 +95,13 @@ type GPUNodeStatus struct {
 	// +listMapKey=uuid
 	// +optional
 	GPUs []GPUStatus `json:"gpus,omitempty"`
+	// Unservable are the claims that the node has failed to prepare, and that
+	// the scheduler would not give the same devices again. The controller evicts
+	// their pods.
+	// +listType=map
+	// +listMapKey=uid
+	// +optional
+	Unservable []UnservableClaim `json:"unservable,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -162,6 +169,13 @@ type Holder struct {
 	Device string `json:"device"`
 	// +optional
 	AdminAccess bool `json:"adminAccess,omitempty"`
+}
+
+// UnservableClaim is a claim with the error of its last Prepare.
+type UnservableClaim struct {
+	ClaimReference `json:",inline"`
+
+	Message string `json:"message"`
 }
 
 // The conditions that the plugin sets in a claim's status.devices.

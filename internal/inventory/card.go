@@ -8,6 +8,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/nvidia"
 )
 
@@ -16,6 +17,7 @@ type Card struct {
 	*carve.Worker
 	GPU *gpu.GPU
 
+	health *health.Watch
 	editor *nvidia.Editor
 	stop   context.CancelFunc
 }

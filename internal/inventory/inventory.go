@@ -13,6 +13,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/ledger"
 )
 
@@ -23,6 +24,7 @@ type Config struct {
 	HostRoot, DriverRoot, HookPath string
 
 	Journal *ledger.Journal
+	Health  *health.Monitor
 	Want    func(*gpu.GPU) carve.Want
 	// Changed is called whenever a Snapshot may differ. It must not block.
 	Changed func()
@@ -37,10 +39,12 @@ type Inventory struct {
 	// calls counts the goroutines that may be inside the driver.
 	calls sync.WaitGroup
 
-	mu      sync.RWMutex
-	cards   map[string]*Card
-	links   map[string]string
-	probes  map[int]error
+	mu     sync.RWMutex
+	cards  map[string]*Card
+	links  map[string]string
+	probes map[int]error
+	// onBus are the PCI addresses at which a GPU is expected.
+	onBus   []string
 	problem error
 	scanned bool
 }
@@ -88,6 +92,7 @@ type Snapshot struct {
 type Seen struct {
 	GPU *gpu.GPU
 	carve.Status
+	Health health.State
 }
 
 // Snapshot lists the GPUs that have been read, by PCI address. It does not
@@ -104,12 +109,17 @@ func (i *Inventory) Snapshot() Snapshot {
 	for _, card := range i.cards {
 		switch status := card.Status(); {
 		case status.Seen:
-			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(card.GPU, i.links), Status: status})
+			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(card.GPU, i.links), Status: status, Health: card.health.State()})
 		case len(status.Refused) > 0:
 			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", card.GPU.Index, status.Refused[0]))
 		}
 	}
 	slices.SortFunc(snapshot.GPUs, byAddress)
+	for _, address := range i.onBus {
+		if i.scanned && !slices.ContainsFunc(snapshot.GPUs, func(s Seen) bool { return s.GPU.PCIBusID == address }) {
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("the GPU at %s is on the PCI bus, but NVML has not described it; check nvidia-smi and the kernel's log", address))
+		}
+	}
 	return snapshot
 }
 

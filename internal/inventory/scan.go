@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kerf-gpu/kerf/internal/carve"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/nvidia"
 )
 
@@ -18,22 +20,26 @@ const (
 	// scanPatience is how long the other GPUs wait for a slow one to be described.
 	scanPatience = 5 * time.Second
 	driverPoll   = 2 * time.Second
+	healthPoll   = 2 * time.Second
 	closeTimeout = 5 * time.Second
 )
 
 // scanner is one NVML session.
 type scanner struct {
 	*Inventory
-	driver *nvidia.Driver
-	editor *nvidia.Editor
-	bootID string
+	driver       *nvidia.Driver
+	editor       *nvidia.Editor
+	bootID       string
+	installation nvidia.Installation
 	// probing holds the indexes being probed, so that calls to a hung GPU do not pile up.
 	probing sync.Map
 	// linkedCards is how many GPUs there were when NVLink was last asked about.
 	linkedCards int
 }
 
-// Run waits for a driver, then scans for GPUs until ctx ends.
+// Run waits for a driver, then scans for GPUs until ctx ends. It returns
+// nvidia.ErrDriverChanged if the process must start again: NVML cannot be
+// unloaded under calls that are stuck, and a container's /dev is as old as it.
 func (i *Inventory) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -41,12 +47,14 @@ func (i *Inventory) Run(ctx context.Context) error {
 	if s == nil {
 		return nil
 	}
-	for ctx.Err() == nil {
-		s.scan(ctx)
-		sleep(ctx, i.config.Interval)
+	var err error
+	for ctx.Err() == nil && err == nil {
+		if err = s.scan(ctx); err == nil {
+			sleep(ctx, i.config.Interval)
+		}
 	}
 	cancel()
-	return s.close()
+	return cmp.Or(err, s.close())
 }
 
 func (i *Inventory) awaitDriver(ctx context.Context) *scanner {
@@ -66,11 +74,12 @@ func (i *Inventory) open(logger klog.Logger) (*scanner, error) {
 	if err != nil {
 		return nil, err
 	}
+	installation := root.Installation()
 	driver, err := nvidia.Open(root)
 	if err != nil {
 		return nil, err
 	}
-	s := &scanner{Inventory: i, driver: driver, bootID: root.BootID()}
+	s := &scanner{Inventory: i, driver: driver, bootID: root.BootID(), installation: installation}
 	// A session that began before any GPU was there may never list one.
 	count, err := driver.Count()
 	if err == nil && count == 0 {
@@ -85,14 +94,19 @@ func (i *Inventory) open(logger klog.Logger) (*scanner, error) {
 	if err != nil {
 		return nil, errors.Join(err, driver.Close())
 	}
+	onBus := root.PCIGPUs()
+	i.update(func() { i.onBus = onBus })
 	logger.Info("Found the NVIDIA driver", "library", root.Library, "gpus", count)
 	return s, nil
 }
 
 var errNoGPUs = errors.New("NVML lists no GPU; check nvidia-smi on the node")
 
-func (s *scanner) scan(ctx context.Context) {
+func (s *scanner) scan(ctx context.Context) error {
 	count, err := within(ctx, s.driver.Count)
+	if errors.Is(err, nvidia.ErrDriverChanged) || s.driver.Root().Installation().Outdates(s.installation, count) {
+		return fmt.Errorf("%w; restarting to load it", nvidia.ErrDriverChanged)
+	}
 	var probes sync.WaitGroup
 	for index := range count {
 		if _, busy := s.probing.LoadOrStore(index, true); busy {
@@ -109,6 +123,7 @@ func (s *scanner) scan(ctx context.Context) {
 	await(ctx, patience, &probes)
 	s.link(ctx, patience)
 	s.update(func() { s.problem, s.scanned = err, true })
+	return nil
 }
 
 // probe starts a worker for the GPU at an index, unless it has one.
@@ -134,6 +149,8 @@ func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {
 		Interval: s.config.Interval,
 		Deadline: s.config.Deadline,
 	})}
+	card.health = s.config.Health.Watch(g.UUID, s.bootID+"/"+g.DriverVersion)
+	sensor := hardware.Sensor()
 	klog.FromContext(ctx).Info("Found a GPU", "name", g.Name(), "uuid", g.UUID, "product", g.ProductName)
 	ctx, card.stop = context.WithCancel(ctx)
 	s.update(func() {
@@ -146,6 +163,14 @@ func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {
 		s.cards[g.UUID] = card
 	})
 	s.calls.Go(func() { card.Run(ctx) })
+	s.calls.Go(func() {
+		layout := func() gpu.Layout { return card.Status().Layout }
+		card.health.Run(ctx, sensor, min(healthPoll, s.config.Interval), layout, func() {
+			// A fault may have taken the GPU off the bus, and a reset its partitions.
+			card.Kick()
+			s.config.Changed()
+		})
+	})
 	return card
 }
 

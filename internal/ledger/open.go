@@ -32,12 +32,7 @@ func Open(dir string, backups []record.Backup) (*State, error) {
 		return nil, fmt.Errorf("read the GPUs' records: %w", err)
 	}
 	ledger.claims, journal.atStart = claims.Records, gpus.Records
-	state := &State{Ledger: ledger, Journal: journal}
-	for _, damaged := range []map[string]error{claims.Damaged, gpus.Damaged} {
-		for _, err := range damaged {
-			state.Repairs = append(state.Repairs, fmt.Sprintf("set aside %v", err))
-		}
-	}
+	state := &State{Ledger: ledger, Journal: journal, Repairs: slices.Concat(claims.SetAside(), gpus.SetAside())}
 
 	if err := state.rebuildClaims(backups); err != nil {
 		return nil, err

@@ -84,6 +84,8 @@ func (e nvmlError) Is(target error) bool {
 		return target == gpu.ErrLost
 	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_NO_PERMISSION, nvml.ERROR_RESET_REQUIRED:
 		return target == gpu.ErrImpossible
+	case nvml.ERROR_LIB_RM_VERSION_MISMATCH, nvml.ERROR_DRIVER_NOT_LOADED:
+		return target == ErrDriverChanged
 	default:
 		return false
 	}

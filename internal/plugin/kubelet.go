@@ -26,9 +26,13 @@ const callTimeout = 38 * time.Second
 
 // kubeletService answers the kubelet.
 type kubeletService struct {
-	preparer     *prepare.Preparer
+	healthStream
+	preparer   *prepare.Preparer
+	obstructed func() error
+	changed    func()
+
 	registration atomic.Pointer[registerapi.RegistrationStatus]
-	changed      func()
+	failures     *failures
 	fail         context.CancelCauseFunc
 }
 
@@ -46,8 +50,10 @@ func (s *kubeletService) serve(ctx context.Context, options Options, client kube
 		kubeletplugin.KubeClient(client),
 		kubeletplugin.PluginDataDirectoryPath(options.pluginDir()),
 		kubeletplugin.RegistrarDirectoryPath(options.registryDir()),
+		// NVIDIA's driver has the default names, and each would unlink the other's.
+		kubeletplugin.PluginSocket("kerf.sock"),
+		kubeletplugin.RegistrarSocketFilename("kerf-"+options.DriverName+".sock"),
 		kubeletplugin.Serialize(false),
-		kubeletplugin.HealthService(false),
 		kubeletplugin.GRPCInterceptor(s.noteRegistration),
 	)
 	if err != nil {
@@ -85,16 +91,28 @@ func (s *kubeletService) registered() error {
 // PrepareResourceClaims prepares a pod's claims, each on its own.
 func (s *kubeletService) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	return eachClaim(ctx, claims, func(ctx context.Context, claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
-		devices, err := s.preparer.Prepare(ctx, claim)
+		devices, err := s.prepare(ctx, claim)
+		s.failures.note(claim, err)
+		s.changed()
 		logResult(ctx, "Prepare", klog.KObj(claim), err)
 		return claim.UID, kubeletplugin.PrepareResult{Devices: devices, Err: err}
 	}), nil
+}
+
+// prepare takes no new claim while something else may hand out the same GPU.
+func (s *kubeletService) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
+	if err := s.obstructed(); err != nil && !s.preparer.Specs.Has(string(claim.UID)) {
+		return nil, err
+	}
+	return s.preparer.Prepare(ctx, claim)
 }
 
 // UnprepareResourceClaims releases a pod's claims, each on its own.
 func (s *kubeletService) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	return eachClaim(ctx, claims, func(ctx context.Context, claim kubeletplugin.NamespacedObject) (types.UID, error) {
 		err := s.preparer.Unprepare(ctx, string(claim.UID))
+		s.failures.forget(claim.UID)
+		s.changed()
 		logResult(ctx, "Unprepare", klog.KRef(claim.Namespace, claim.Name), err)
 		return claim.UID, err
 	}), nil
@@ -107,11 +125,6 @@ func (s *kubeletService) HandleError(ctx context.Context, err error, message str
 		return
 	}
 	s.fail(fmt.Errorf("%s: %w", message, err))
-}
-
-// WatchHealthStatus is never called: the health service is off.
-func (s *kubeletService) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
-	return kubeletplugin.ErrHealthNotSupported
 }
 
 func eachClaim[C, R any](ctx context.Context, claims []C, handle func(context.Context, C) (types.UID, R)) map[types.UID]R {

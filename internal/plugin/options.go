@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/kerf-gpu/kerf/internal/health"
 )
 
 // Options configure the plugin.
@@ -23,6 +25,9 @@ type Options struct {
 	GPUDeadline     time.Duration
 	RetryFor        time.Duration
 	CollectInterval time.Duration
+
+	Health    health.Rules
+	Preflight bool
 }
 
 // addNodeFlags declares the flags that every command shares.
@@ -42,6 +47,9 @@ func (o *Options) addServeFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.GPUDeadline, "gpu-deadline", 30*time.Second, "time after which a GPU that does not answer counts as hung")
 	flags.DurationVar(&o.RetryFor, "retry-for", 30*time.Second, "how long Prepare keeps trying before it fails a claim")
 	flags.DurationVar(&o.CollectInterval, "collect-interval", 5*time.Minute, "time between searches for abandoned claims")
+	flags.Var(&o.Health.Table, "xids", "classes of XIDs that differ from the default: ignore, transient or reset")
+	flags.DurationVar(&o.Health.Quiet, "xid-quiet", 2*time.Minute, "time without an XID after which its taint ends, unless the driver asks for a reset")
+	flags.BoolVar(&o.Preflight, "preflight", true, "hand out no GPU beside another GPU allocator, or under a runtime without CDI")
 }
 
 func (o *Options) pluginDir() string {

@@ -16,9 +16,11 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/claimspec"
 	"github.com/kerf-gpu/kerf/internal/claimstatus"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
 	"github.com/kerf-gpu/kerf/internal/plan"
+	"github.com/kerf-gpu/kerf/internal/preflight"
 	"github.com/kerf-gpu/kerf/internal/prepare"
 	"github.com/kerf-gpu/kerf/internal/publish"
 )
@@ -36,6 +38,7 @@ type node struct {
 	// lastHints holds a carve.Want for each GPU's UUID.
 	lastHints sync.Map
 	server    atomic.Pointer[publish.Server]
+	obstacles atomic.Pointer[[]preflight.Obstacle]
 
 	// changes wakes the goroutine that reports, through the writers below.
 	changes     chan struct{}
@@ -63,12 +66,17 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
+	n.findObstacles(ctx)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.serveHTTP(ctx) })
 	group.Go(func() error { return n.inventory.Run(ctx) })
-	group.Go(func() error { return n.kubelet.serve(ctx, options, n.client) })
-	group.Go(func() error { return n.publisher.Run(ctx) })
+	group.Go(func() error {
+		return n.keepChecking(ctx, func() {
+			group.Go(func() error { return n.kubelet.serve(ctx, options, n.client) })
+			group.Go(func() error { return n.publisher.Run(ctx) })
+		})
+	})
 	for _, loop := range []func(context.Context){n.keepProbing, n.keepReporting, n.keepCollecting, n.link.Run, n.claimStatus.Run} {
 		group.Go(func() error {
 			loop(ctx)
@@ -91,6 +99,10 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	if err != nil {
 		return nil, err
 	}
+	monitor, setAside, err := health.Open(filepath.Join(options.stateDir(), "faults"), options.Health)
+	if err != nil {
+		return nil, err
+	}
 	n := &node{
 		options: options,
 		client:  client,
@@ -100,7 +112,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		metrics: newMetrics(),
 		changes: make(chan struct{}, 1),
 	}
-	for _, repair := range state.Repairs {
+	for _, repair := range append(state.Repairs, setAside...) {
 		n.notices.raise(notice{"RecordRepaired", repair})
 	}
 	n.inventory = inventory.New(inventory.Config{
@@ -108,6 +120,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		DriverRoot: options.DriverRoot,
 		HookPath:   options.hookPath(),
 		Journal:    state.Journal,
+		Health:     monitor,
 		Want:       n.want,
 		Changed:    n.changed,
 		Interval:   options.ScanInterval,
@@ -128,7 +141,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Client: client, Driver: options.DriverName, Node: options.NodeName, Failed: n.publishFailed, Changed: n.changed,
 	})
 	n.claimStatus = claimstatus.NewWriter(client.ResourceV1(), options.DriverName, options.NodeName)
-	n.kubelet = &kubeletService{preparer: n.preparer, changed: n.changed}
+	n.kubelet = &kubeletService{preparer: n.preparer, changed: n.changed, obstructed: n.obstructed, failures: newFailures(options.DriverName)}
 	n.link, err = plan.NewLink(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
 	return n, err
 }

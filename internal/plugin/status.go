@@ -39,6 +39,9 @@ func (v view) notices() []notice {
 // faults are the notices that make a node unhealthy.
 func (v view) faults() []notice {
 	var faults []notice
+	for _, obstacle := range v.obstacles {
+		faults = append(faults, notice{string(obstacle.Kind), obstacle.Message})
+	}
 	if v.Problem != nil {
 		faults = append(faults, notice{"NoGPUs", v.Problem.Error()})
 	}
@@ -63,6 +66,7 @@ func (v view) status(cards []publish.Card, notReady error) v1alpha1.GPUNodeStatu
 			status.Summary.FreeGPUs++
 		}
 	}
+	status.Unservable = v.unservable(cards)
 	var unready, unplanned []notice
 	if notReady != nil {
 		unready = []notice{{"NotReady", notReady.Error()}}

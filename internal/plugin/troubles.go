@@ -2,15 +2,24 @@ package plugin
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
 	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/publish"
+	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 const (
 	lostTaint         = "gpu.nvidia.com/gpu-lost"
+	xidTaint          = "gpu.nvidia.com/xid"
+	recoveryTaint     = "kerf.dev/needs-recovery"
 	unresponsiveTaint = "kerf.dev/unresponsive"
 	refusedTaint      = "kerf.dev/refused"
 )
@@ -30,25 +39,68 @@ var refusedValues = map[carve.Step]string{
 type trouble struct {
 	publish.Trouble
 	notice
+	// health is what pods on the tainted devices are told. It is empty if the
+	// trouble only stands in the way of new claims.
+	health kubeletplugin.HealthStatus
 }
 
 func everyDevice(gpu.Device) bool { return true }
 
-// troublesOf lists what the hardware keeps out of reach.
+// troublesOf lists what is wrong with a GPU, the worst first.
 func troublesOf(seen inventory.Seen) []trouble {
-	var troubles []trouble
-	if seen.Hung {
-		troubles = append(troubles, trouble{publish.Trouble{Key: unresponsiveTaint, Blocks: everyDevice}, notice{"GPUUnresponsive", carve.ErrHung.Error()}})
-	}
+	var lost, refused []trouble
 	for _, failure := range seen.Refused {
 		if errors.Is(failure, gpu.ErrLost) {
-			troubles = append(troubles, trouble{publish.Trouble{Key: lostTaint, Blocks: everyDevice}, notice{"GPULost", failure.Error()}})
+			lost = []trouble{{
+				publish.Trouble{Key: lostTaint, Blocks: everyDevice},
+				notice{"GPULost", "the driver has lost the GPU; reboot the node"},
+				kubeletplugin.HealthStatusUnhealthy,
+			}}
 			continue
 		}
 		blocks := func(d gpu.Device) bool { return failure.Blocks(d, seen.Layout) }
+		refused = append(refused, trouble{
+			Trouble: publish.Trouble{Key: refusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
+			notice:  notice{"HardwareRefused", failure.Error()},
+		})
+	}
+	troubles := slices.Concat(lost, faultsOf(seen.Health))
+	if seen.Hung {
 		troubles = append(troubles, trouble{
-			publish.Trouble{Key: refusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
-			notice{"HardwareRefused", failure.Error()},
+			publish.Trouble{Key: unresponsiveTaint, Blocks: everyDevice},
+			notice{"GPUUnresponsive", carve.ErrHung.Error()},
+			kubeletplugin.HealthStatusUnknown,
+		})
+	}
+	return append(troubles, refused...)
+}
+
+func faultsOf(state health.State) []trouble {
+	var troubles []trouble
+	remedy := ""
+	if state.NeedsRecovery() {
+		remedy = fmt.Sprintf("the driver asks for a %s", state.Recovery)
+	}
+	for _, fault := range state.Faults {
+		message := fmt.Sprint("XID ", fault.XID)
+		if fault.Partition != (record.Partition{}) {
+			message += fmt.Sprint(" on partition ", gpu.Partition(fault.Partition))
+		}
+		if remedy != "" {
+			message += "; " + remedy
+		}
+		troubles = append(troubles, trouble{
+			publish.Trouble{Key: xidTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
+			notice{"GPUFault", message},
+			kubeletplugin.HealthStatusUnhealthy,
+		})
+	}
+	// The XID may have come while the plugin was down.
+	if len(troubles) == 0 && remedy != "" {
+		troubles = append(troubles, trouble{
+			publish.Trouble{Key: recoveryTaint, Value: string(state.Recovery), Blocks: func(d gpu.Device) bool { return d.Form != gpu.Monitor }},
+			notice{"GPUFault", remedy},
+			kubeletplugin.HealthStatusUnhealthy,
 		})
 	}
 	return troubles

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/plan"
+	"github.com/kerf-gpu/kerf/internal/preflight"
 	"github.com/kerf-gpu/kerf/internal/publish"
 	"github.com/kerf-gpu/kerf/internal/record"
 )
@@ -18,9 +19,11 @@ type view struct {
 	// server is nil until the API server has been probed.
 	server *publish.Server
 	// waiting says that some GPU waits for the controller's first plan.
-	waiting bool
-	gpus    []gpuView
-	claims  []record.Claim
+	waiting   bool
+	obstacles []preflight.Obstacle
+	failures  []failure
+	gpus      []gpuView
+	claims    []record.Claim
 }
 
 type gpuView struct {
@@ -32,6 +35,7 @@ type gpuView struct {
 
 func (n *node) view() view {
 	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.ledger.Claims()}
+	v.obstacles, v.failures = *n.obstacles.Load(), n.kubelet.failures.list()
 	slices.SortFunc(v.claims, func(a, b record.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})

@@ -33,7 +33,11 @@ func (n *node) hints(g *gpu.GPU) carve.Want {
 }
 
 func (n *node) orders(g *gpu.GPU, status carve.Status) plan.Orders {
-	return n.plan.For(g, g.CanCarve(status.Layout.MIGEnabled), gpu.PartitionsOf(status.Own.Foreign(status.Layout)))
+	orders := n.plan.For(g, g.CanCarve(status.Layout.MIGEnabled), gpu.PartitionsOf(status.Own.Foreign(status.Layout)))
+	if n.obstructed() != nil {
+		orders.Policy = gpu.Policy{Withheld: true}
+	}
+	return orders
 }
 
 // followHints wakes the GPUs whose hints are not those of their last pass.
@@ -62,12 +66,10 @@ func (n *node) Prepared(claim record.Claim, err error) {
 	if err != nil {
 		n.plan.Release(claim.UID, claim.AllocatedAt)
 	}
-	n.changed()
 }
 
 // Releasing ends a claim's hint: the claim stays allocated for a moment longer,
 // and would keep its partition.
 func (n *node) Releasing(claim record.Claim) {
 	n.plan.Release(claim.UID, claim.AllocatedAt)
-	n.changed()
 }

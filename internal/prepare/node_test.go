@@ -24,6 +24,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/claimspec"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
 	"github.com/kerf-gpu/kerf/internal/mps"
@@ -78,8 +79,10 @@ func (n *node) start() {
 	n.Must(err)
 	state, err := ledger.Open(n.path("state"), specs.Backups())
 	n.Must(err)
+	monitor, _, err := health.Open(n.path("faults"), health.Rules{Quiet: time.Hour})
+	n.Must(err)
 	gpus := inventory.New(inventory.Config{
-		HostRoot: "/", DriverRoot: n.driverRoot, HookPath: "/hook", Journal: state.Journal,
+		HostRoot: "/", DriverRoot: n.driverRoot, HookPath: "/hook", Journal: state.Journal, Health: monitor,
 		Want:    func(g *gpu.GPU) carve.Want { return carve.Want{Held: state.Ledger.Held(g.UUID)} },
 		Changed: func() {}, Interval: 100 * time.Millisecond, Deadline: time.Second,
 	})

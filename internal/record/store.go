@@ -40,6 +40,15 @@ type Contents[T any] struct {
 	Damaged map[string]error
 }
 
+// SetAside describes the damaged files, once Open has set them aside.
+func (c Contents[T]) SetAside() []string {
+	var descriptions []string
+	for _, err := range c.Damaged {
+		descriptions = append(descriptions, fmt.Sprintf("set aside %v", err))
+	}
+	return descriptions
+}
+
 // Read returns every record and changes nothing. A missing directory is empty.
 func (s *Store[T]) Read() (Contents[T], error) {
 	contents := Contents[T]{Records: map[string]T{}, Damaged: map[string]error{}}

@@ -451,6 +451,37 @@ spec:
                 - gpus
                 - partitions
                 type: object
+              unservable:
+                description: |-
+                  Unservable are the claims that the node has failed to prepare, and that
+                  the scheduler would not give the same devices again. The controller evicts
+                  their pods.
+                items:
+                  description: UnservableClaim is a claim with the error of its last
+                    Prepare.
+                  properties:
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - namespace
+                  - uid
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - uid
+                x-kubernetes-list-type: map
             type: object
         type: object
     served: true

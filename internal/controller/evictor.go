@@ -1,0 +1,98 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+)
+
+// evictAgain is the pause before looking again at a claim that is still listed.
+const evictAgain = 30 * time.Second
+
+// evictor frees pods that are stuck on a node which cannot serve their claims.
+// Kubernetes never moves a pod once it is bound.
+type evictor struct {
+	client client.Client
+	// live reads the few pods and claims concerned, which no cache holds whole.
+	live     client.Reader
+	recorder events.EventRecorder
+}
+
+func addEvictor(mgr manager.Manager) error {
+	hasUnservable := predicate.NewPredicateFuncs(func(object client.Object) bool {
+		return len(object.(*v1alpha1.GPUNode).Status.Unservable) > 0
+	})
+	return builder.ControllerManagedBy(mgr).Named("evictor").
+		For(&v1alpha1.GPUNode{}, builder.WithPredicates(hasUnservable)).
+		Complete(&evictor{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("kerf-controller")})
+}
+
+func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	var node v1alpha1.GPUNode
+	if err := e.client.Get(ctx, request.NamespacedName, &node); err != nil || len(node.Status.Unservable) == 0 {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	var errs []error
+	for _, unservable := range node.Status.Unservable {
+		var claim resourceapi.ResourceClaim
+		err := e.live.Get(ctx, client.ObjectKey{Namespace: unservable.Namespace, Name: unservable.Name}, &claim)
+		if err != nil || claim.UID != unservable.UID {
+			errs = append(errs, client.IgnoreNotFound(err))
+			continue
+		}
+		for _, consumer := range claim.Status.ReservedFor {
+			if consumer.APIGroup == "" && consumer.Resource == "pods" {
+				errs = append(errs, client.IgnoreNotFound(e.free(ctx, node.Name, unservable, consumer)))
+			}
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: evictAgain}, nil
+}
+
+func (e *evictor) free(ctx context.Context, node string, claim v1alpha1.UnservableClaim, consumer resourceapi.ResourceClaimConsumerReference) error {
+	pod := &corev1.Pod{}
+	if err := e.live.Get(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: consumer.Name}, pod); err != nil {
+		return err
+	}
+	if pod.UID != consumer.UID || !stuckOn(node, pod) {
+		return nil
+	}
+	if metav1.GetControllerOf(pod) == nil {
+		e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict",
+			"Node %s cannot serve claim %s, and nothing would recreate this pod; delete it and create it again", node, claim.Name)
+		return nil
+	}
+	// Eviction, unlike deletion, keeps to disruption budgets.
+	eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}}
+	if err := e.client.SubResource("eviction").Create(ctx, pod, eviction); err != nil {
+		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict", "Evicted, because node %s cannot serve claim %s: %.700s", node, claim.Name, claim.Message)
+	return nil
+}
+
+// stuckOn spares a pod that runs: it has the claim from an earlier Prepare.
+func stuckOn(node string, pod *corev1.Pod) bool {
+	running := func(status corev1.ContainerStatus) bool { return status.State.Running != nil }
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return pod.Spec.NodeName == node && pod.DeletionTimestamp == nil && !ended &&
+		!slices.ContainsFunc(pod.Status.InitContainerStatuses, running) && !slices.ContainsFunc(pod.Status.ContainerStatuses, running)
+}

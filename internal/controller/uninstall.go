@@ -1,0 +1,38 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
+	"k8s.io/client-go/tools/pager"
+)
+
+const claimsToName = 10
+
+// checkUnused fails while a claim has devices of the driver. Without the
+// plugin, the kubelet could never finish deleting that claim's pods.
+func checkUnused(ctx context.Context, client resourceclient.ResourceClaimsGetter, driver string) error {
+	var names []string
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return client.ResourceClaims(metav1.NamespaceAll).List(ctx, options)
+	})
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		claim := object.(*resourceapi.ResourceClaim)
+		ours := func(result resourceapi.DeviceRequestAllocationResult) bool { return result.Driver == driver }
+		if allocation := claim.Status.Allocation; allocation != nil && slices.ContainsFunc(allocation.Devices.Results, ours) {
+			names = append(names, claim.Namespace+"/"+claim.Name)
+		}
+		return nil
+	})
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	return fmt.Errorf("claims still hold GPUs (%d, among them %s), and their pods could not end without Kerf; delete those pods first, or uninstall with --no-hooks",
+		len(names), strings.Join(names[:min(len(names), claimsToName)], ", "))
+}

@@ -1,0 +1,112 @@
+package nvidia
+
+import (
+	"encoding/binary"
+	"math"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// Sensor reads one GPU's health, for one goroutine. It has an event set of
+// its own, because a lost GPU fails every wait on a set that includes it.
+type Sensor struct {
+	driver *Driver
+	uuid   string
+	// handle and events are nil after an error, as a reset ends both.
+	handle nvml.Device
+	events nvml.EventSet
+}
+
+// Sensor returns a sensor that can be used beside the card.
+func (c *Card) Sensor() *Sensor {
+	return &Sensor{driver: c.driver, uuid: c.GPU.UUID, handle: c.handle}
+}
+
+// Wait returns the next XID, or nil if there is none in time. A GPU that
+// cannot report XIDs gives gpu.ErrImpossible.
+func (s *Sensor) Wait(timeout time.Duration) (*gpu.XID, error) {
+	if err := s.listen(); err != nil {
+		return nil, err
+	}
+	event, ret := s.events.Wait(uint32(timeout.Milliseconds()))
+	if ret == nvml.ERROR_TIMEOUT {
+		return nil, nil
+	}
+	if ret != nvml.SUCCESS {
+		return nil, s.broken(ret)
+	}
+	return &gpu.XID{Code: int(event.EventData), Attributed: event.GpuInstanceId != math.MaxUint32, InstanceID: int(event.GpuInstanceId)}, nil
+}
+
+func (s *Sensor) listen() error {
+	if s.events != nil {
+		return nil
+	}
+	if !s.driver.has("nvmlDeviceRegisterEvents") {
+		return gpu.ErrImpossible
+	}
+	if err := s.find(); err != nil {
+		return err
+	}
+	events, ret := s.driver.nvml.EventSetCreate()
+	if ret != nvml.SUCCESS {
+		return check(ret)
+	}
+	s.events = events
+	return s.broken(s.handle.RegisterEvents(nvml.EventTypeXidCriticalError, events))
+}
+
+// Recovery asks the driver what the GPU needs.
+func (s *Sensor) Recovery() (gpu.Recovery, error) {
+	if err := s.find(); err != nil || !s.driver.has("nvmlDeviceGetFieldValues") {
+		return gpu.RecoveryUnknown, err
+	}
+	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
+	ret := s.handle.GetFieldValues(fields)
+	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+		return gpu.RecoveryUnknown, s.broken(ret)
+	}
+	if ret != nvml.SUCCESS || nvml.Return(fields[0].NvmlReturn) != nvml.SUCCESS {
+		return gpu.RecoveryUnknown, nil
+	}
+	switch nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(fields[0].Value[:])) {
+	case nvml.GPU_RECOVERY_ACTION_NONE:
+		return gpu.RecoveryNone, nil
+	case nvml.GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:
+		return gpu.RecoveryReboot, nil
+	default:
+		return gpu.RecoveryReset, nil
+	}
+}
+
+func (s *Sensor) find() error {
+	if s.handle != nil {
+		return nil
+	}
+	handle, ret := s.driver.nvml.DeviceGetHandleByUUID(s.uuid)
+	if ret == nvml.SUCCESS {
+		s.handle = handle
+	}
+	return check(ret)
+}
+
+func (s *Sensor) broken(ret nvml.Return) error {
+	if ret != nvml.SUCCESS {
+		s.Close()
+	}
+	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+		s.handle = nil
+	}
+	return check(ret)
+}
+
+// Close stops listening. The next Wait starts again.
+func (s *Sensor) Close() {
+	if s.events != nil {
+		_ = s.events.Free()
+		s.events = nil
+	}
+}

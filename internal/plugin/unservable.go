@@ -1,0 +1,97 @@
+package plugin
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/plan"
+	"github.com/kerf-gpu/kerf/internal/publish"
+)
+
+// failureLife outlasts the kubelet's pause between attempts.
+const failureLife = 5 * time.Minute
+
+// failure is a claim whose last Prepare failed.
+type failure struct {
+	v1alpha1.UnservableClaim
+	devices []string
+	at      time.Time
+}
+
+// failures are kept in memory only: the kubelet repeats each of them.
+type failures struct {
+	driver string
+
+	mu      sync.Mutex
+	byClaim map[types.UID]failure
+}
+
+func newFailures(driver string) *failures {
+	return &failures{driver: driver, byClaim: map[types.UID]failure{}}
+}
+
+// note takes in the result of a Prepare.
+func (f *failures) note(claim *resourceapi.ResourceClaim, err error) {
+	if err == nil {
+		f.forget(claim.UID)
+		return
+	}
+	failed := failure{at: time.Now(), UnservableClaim: v1alpha1.UnservableClaim{
+		ClaimReference: v1alpha1.ClaimReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+		Message:        err.Error(),
+	}}
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if result.Driver == f.driver {
+			failed.devices = append(failed.devices, result.Device)
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.byClaim[claim.UID] = failed
+}
+
+func (f *failures) forget(uid types.UID) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.byClaim, uid)
+}
+
+func (f *failures) list() []failure {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.byClaim, func(_ types.UID, failed failure) bool { return time.Since(failed.at) > failureLife })
+	return slices.SortedFunc(maps.Values(f.byClaim), func(a, b failure) int { return cmp.Compare(a.UID, b.UID) })
+}
+
+// unservable picks the failures that a new pod would escape. Evicting for any
+// other, such as a bad config, would only repeat it.
+func (v view) unservable(cards []publish.Card) []v1alpha1.UnservableClaim {
+	var claims []v1alpha1.UnservableClaim
+	for _, failed := range v.failures {
+		if slices.ContainsFunc(failed.devices, func(name string) bool { return !v.allocatable(cards, name, failed.UID) }) {
+			claims = append(claims, failed.UnservableClaim)
+		}
+	}
+	return claims
+}
+
+// allocatable says whether the scheduler could hand out a device again, once
+// the claim that has it is gone.
+func (v view) allocatable(cards []publish.Card, name string, claim types.UID) bool {
+	i := slices.IndexFunc(v.gpus, func(g gpuView) bool { return g.GPU.Owns(name) })
+	if i < 0 {
+		return false
+	}
+	g := v.gpus[i]
+	d, ok := g.GPU.Device(name)
+	return ok && slices.Contains(cards[i].Available(), d) &&
+		!slices.ContainsFunc(g.troubles, func(t trouble) bool { return t.Blocks(d) }) &&
+		!slices.ContainsFunc(g.allocations, func(a plan.Allocation) bool { return a.Claim.UID != claim && d.Conflicts(a.Device) })
+}
