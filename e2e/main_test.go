@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 const driver = "gpu.nvidia.com"
 
 var (
+	patience = flag.Duration("patience", 2*time.Minute, "how long to wait for something before a test fails")
+
 	stateDir string
 	// shared is the cluster of most tests. They take turns, and each leaves it empty.
 	shared = sync.OnceValues(func() (*cluster.Cluster, error) {
@@ -91,7 +94,7 @@ func (e *env) ctx() context.Context {
 // eventually repeats a check until it passes. The limit only ends a test that has failed.
 func (e *env) eventually(check func() error) {
 	e.t.Helper()
-	deadline := time.Now().Add(2 * time.Minute)
+	deadline := time.Now().Add(*patience)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			events, _ := e.Kubectl(e.ctx(), "get", "events", "--all-namespaces", "--field-selector=type=Warning")

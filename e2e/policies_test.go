@@ -135,7 +135,7 @@ func TestAPolicyTakesEffectWithoutDisturbingAPod(t *testing.T) {
 	e.checkUndisturbed(pods)
 	e.awaitRunning(team, "app=sharer", 2)
 	e.kubectl("delete", "gpupolicy", "test")
-	e.awaitRunning(team, "app=sharer", 3)
+	e.awaitOffers(0, "1g.10gb", "1g.10gb+me", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb", "gpu", "monitor", "mps", "shared")
 }
 
 func TestKeptReadyPartitions(t *testing.T) {
@@ -147,7 +147,7 @@ func TestKeptReadyPartitions(t *testing.T) {
 	e.kubectl("wait", "gpunode/node-1", "--for=jsonpath={.status.summary.partitions}=3")
 
 	team := e.namespace("ready")
-	small := workload{namespace: team, name: "small", class: "mig.nvidia.com", selector: `a.profile == "1g.10gb"`}
+	small := workload{namespace: team, name: "small", class: "mig.nvidia.com", selector: `a.architecture == "Hopper"`}
 	pod := e.run(small)[0]
 	partition := before.Instances[slices.IndexFunc(before.Instances, func(i sim.Instance) bool { return i.Start == 0 })]
 	want := v1alpha1.PartitionStatus{Profile: "1g.10gb", PlacementSize: 1, UUID: partition.Compute[0].UUID}
@@ -160,7 +160,7 @@ func TestKeptReadyPartitions(t *testing.T) {
 		e.must(json.Unmarshal(claim.Status.Devices[0].Data.Raw, &got))
 		status := e.gpuNode("node-1").Status.GPUs[7]
 		if got != want || !slices.Contains(status.Partitions, want) || len(status.Holders) != 1 || status.Holders[0].UID != claim.UID {
-			return fmt.Errorf("the claim says %+v and the GPUNode %+v, want %+v", got, status, want)
+			return fmt.Errorf("the claim says %+v and the GPUNode %+v, want %+v", got, status.Partitions, want)
 		}
 		return nil
 	})
@@ -235,15 +235,13 @@ func TestANewNodeNeverOffersAWithheldGPU(t *testing.T) {
 	var slicesSeen watch.Interface
 	e.withoutController(func() {
 		// The node becomes new: it has no plugin, no GPUNode and no slices.
-		e.kubectl("taint", "node", "node-2", "away:NoSchedule")
-		e.restartPlugin("node-2")
-		e.kubectl("delete", "gpunode", "node-2")
-		e.kubectl("delete", "resourceslices", "--field-selector=spec.nodeName=node-2")
-		var err error
-		slicesSeen, err = e.Client.ResourceV1().ResourceSlices().Watch(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=node-2"})
-		e.must(err)
-		e.kubectl("taint", "node", "node-2", "away-")
-
+		e.withoutPlugin(e.Nodes[1], func() {
+			e.kubectl("delete", "gpunode", "node-2")
+			e.kubectl("delete", "resourceslices", "--field-selector=spec.nodeName=node-2")
+			var err error
+			slicesSeen, err = e.Client.ResourceV1().ResourceSlices().Watch(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=node-2"})
+			e.must(err)
+		})
 		e.awaitEvent("default", "AwaitingPlan", "kerf-controller")
 		e.kubectl("wait", "gpunode/node-2", "--for=condition=Planned=False")
 		if devices := e.devices("node-2"); len(devices) > 0 {

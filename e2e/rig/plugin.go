@@ -41,7 +41,7 @@ func (r *Rig) LogPath() string { return filepath.Join(r.Dir, "plugin.log") }
 // Command returns the plugin's command line, with further flags.
 func (r *Rig) Command(flags ...string) *exec.Cmd {
 	return exec.Command(filepath.Join(r.bin, "kerf-plugin"), append([]string{
-		"--node-name", Node, "--kubeconfig", r.Cluster.Kubeconfig(), "--driver-root", r.Machine.Root,
+		"--node-name", Node, "--kubeconfig", r.Cluster.Kubeconfig(), "--host-root", r.Dir, "--driver-root", "/driver",
 		"--kubelet-dir", r.KubeletDir(), "--cdi-dir", r.CDIDir(), "--http-address", "127.0.0.1:0",
 	}, flags...)...)
 }

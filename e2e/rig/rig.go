@@ -70,6 +70,8 @@ func New(tb testing.TB, gpus string) *Rig {
 	_, err = r.Client.CoreV1().Nodes().Create(tb.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Node}}, metav1.CreateOptions{})
 	r.Must(err)
 
+	// Dir is the node's root, where the plugin looks for processes too.
+	r.Must(os.Symlink("/proc", filepath.Join(r.Dir, "proc")))
 	list, err := boards.Parse(gpus)
 	r.Must(err)
 	r.Machine, err = sim.Init(sim.Config{Root: filepath.Join(r.Dir, "driver"), Boards: list, Products: r.bin})

@@ -16,6 +16,12 @@ kubeletDir: /var/lib/kubelet
 cdiDir: /var/run/cdi
 logLevel: 0
 
+health:
+  # Classes of XIDs that differ from the default, as in {109: ignore}.
+  xids: {}
+  # Time without an XID after which its taint ends, unless the driver asks for a reset.
+  quiet: 2m
+
 deviceClasses:
   # Turn off while NVIDIA's chart still owns gpu.nvidia.com and mig.nvidia.com.
   nvidiaNames: true

@@ -21,7 +21,7 @@ func cacheOptions(driver string) cache.Options {
 			o.ObjectMeta = identity(o.ObjectMeta)
 			o.Labels = labels
 		case *v1alpha1.GPUNode:
-			o.ObjectMeta, o.Status = identity(o.ObjectMeta), v1alpha1.GPUNodeStatus{GPUs: hardware(o.Status.GPUs)}
+			o.ObjectMeta, o.Status = identity(o.ObjectMeta), v1alpha1.GPUNodeStatus{GPUs: hardware(o.Status.GPUs), Unservable: o.Status.Unservable}
 		case *resourceapi.ResourceClaim:
 			*o = resourceapi.ResourceClaim{
 				ObjectMeta: identity(o.ObjectMeta),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -17,6 +18,16 @@ import (
 func NewCommand() *cobra.Command {
 	var options Options
 	kubeconfig := clientcmd.NewDefaultClientConfigLoadingRules()
+	connect := func() (*rest.Config, error) {
+		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfig, nil).ClientConfig()
+		if err != nil {
+			return nil, fmt.Errorf("find the API server: %w; run in a pod, or pass --kubeconfig", err)
+		}
+		config.UserAgent = "kerf-controller/" + version.Version
+		// The number of workers bounds the load, and the server's own fairness applies.
+		config.QPS = -1
+		return config, nil
+	}
 	command := &cobra.Command{
 		Use:          "kerf-controller",
 		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, and serve admission",
@@ -25,19 +36,29 @@ func NewCommand() *cobra.Command {
 		SilenceUsage: true,
 		RunE: func(command *cobra.Command, _ []string) error {
 			log.SetLogger(klog.Background())
-			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfig, nil).ClientConfig()
+			config, err := connect()
 			if err != nil {
-				return fmt.Errorf("find the API server: %w; run in a pod, or pass --kubeconfig", err)
+				return err
 			}
-			config.UserAgent = "kerf-controller/" + version.Version
-			// The number of workers bounds the load, and the server's own fairness applies.
-			config.QPS = -1
 			return Run(command.Context(), options, config)
 		},
 	}
+	command.CompletionOptions.DisableDefaultCmd = true
+	command.AddCommand(&cobra.Command{
+		Use:   "check-unused",
+		Short: "Fail if any claim holds a device of the driver, so that it is not safe to uninstall",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			config, err := connect()
+			if err != nil {
+				return err
+			}
+			return checkUnused(command.Context(), config, options.DriverName)
+		},
+	})
 	flags := command.Flags()
-	flags.StringVar(&kubeconfig.ExplicitPath, "kubeconfig", "", "kubeconfig to use outside a pod")
-	flags.StringVar(&options.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
+	command.PersistentFlags().StringVar(&kubeconfig.ExplicitPath, "kubeconfig", "", "kubeconfig to use outside a pod")
+	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
 	flags.StringVar(&options.Namespace, "namespace", "kerf-system", "namespace of the leader's lease")
 	flags.StringVar(&options.Identity, "identity", string(uuid.NewUUID()), "this replica's name in the lease, which no other may share")
 	flags.Lookup("identity").DefValue = "random"

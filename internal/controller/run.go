@@ -55,6 +55,7 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		mgr.AddReadyzCheck("serving", ready),
 		addPlanner(ctx, mgr, policies),
 		addReporter(mgr, policies),
+		addEvictor(mgr),
 	); err != nil {
 		return err
 	}

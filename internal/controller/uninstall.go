@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 )
 
@@ -17,12 +18,16 @@ const claimsToName = 10
 
 // checkUnused fails while a claim has devices of the driver. Without the
 // plugin, the kubelet could never finish deleting that claim's pods.
-func checkUnused(ctx context.Context, client resourceclient.ResourceClaimsGetter, driver string) error {
+func checkUnused(ctx context.Context, config *rest.Config, driver string) error {
+	client, err := resourceclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
 	var names []string
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.ResourceClaims(metav1.NamespaceAll).List(ctx, options)
 	})
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		claim := object.(*resourceapi.ResourceClaim)
 		ours := func(result resourceapi.DeviceRequestAllocationResult) bool { return result.Driver == driver }
 		if allocation := claim.Status.Allocation; allocation != nil && slices.ContainsFunc(allocation.Devices.Results, ours) {

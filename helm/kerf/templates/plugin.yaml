@@ -46,6 +46,12 @@ spec:
             - {{ printf "--driver-root=%s" (include "kerf.driverRoot" .) | quote }}
             - {{ printf "--kubelet-dir=%s" .Values.kubeletDir | quote }}
             - --v={{ .Values.logLevel | default 0 }}
+            {{- range $xid, $class := .Values.health.xids }}
+            - --xids={{ $xid }}={{ $class }}
+            {{- end }}
+            {{- with .Values.health.quiet }}
+            - --xid-quiet={{ . }}
+            {{- end }}
             {{- range .Values.plugin.extraArgs }}
             - {{ . | quote }}
             {{- end }}
