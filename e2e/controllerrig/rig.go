@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
@@ -46,6 +48,7 @@ func Start(t testing.TB) *Rig {
 
 	r := &Rig{Cluster: c, account: rest.AnonymousClientConfig(c.RESTConfig)}
 	r.account.BearerToken = strings.TrimSpace(token)
+	log.SetLogger(klog.Background())
 	types := runtime.NewScheme()
 	Must(t, errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)))
 	r.Client, err = client.NewWithWatch(c.RESTConfig, client.Options{Scheme: types})
