@@ -10,15 +10,24 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/kerf-gpu/kerf/internal/sim/mps"
 	"github.com/kerf-gpu/kerf/internal/sim/smi"
 )
 
 func main() {
+	var err error
 	switch name := filepath.Base(os.Args[0]); name {
 	case "nvidia-smi":
 		os.Exit(smi.Main(os.Args[1:], os.Stdout))
+	case "nvidia-cuda-mps-control":
+		err = mps.Control(os.Args[1:], os.Stdin, os.Stdout)
+	case "nvidia-cuda-mps-server":
+		err = mps.Server(os.Stdout)
 	default:
-		fmt.Fprintf(os.Stderr, "%s: run this program as nvidia-smi, from a driver root made by kerf-sim init\n", name)
-		os.Exit(2)
+		err = fmt.Errorf("%s: run this program by one of its names in a driver root made by kerf-sim init", name)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
 	}
 }

@@ -105,7 +105,11 @@ func (d *Driver) CopyGPU(index int) (*hardware.GPU, error) {
 	if err := d.checkIndex(index); err != nil {
 		return nil, err
 	}
-	return d.gpus[index].Copy()
+	g, err := d.gpus[index].Copy()
+	if err == nil {
+		d.reap(g)
+	}
+	return g, err
 }
 
 // GPUs returns what GPU does for every GPU, absent ones included.
@@ -135,6 +139,7 @@ func (d *Driver) Update(index int, change func(*hardware.GPU) error) error {
 		if before, err = d.gpus[index].Load(); err != nil {
 			return err
 		}
+		d.reap(g)
 		if err := change(g); err != nil {
 			return err
 		}

@@ -10,6 +10,14 @@ import (
 	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 )
 
+// Confined returns a view that sees only the devices with nodes under root.
+// It is for reading only.
+func (d *Driver) Confined(root string) *Driver {
+	view := *d
+	view.Root, view.confined = root, true
+	return &view
+}
+
 // VisibleGPUs lists the GPUs that this process sees, by their NVML indexes.
 func (d *Driver) VisibleGPUs() ([]*hardware.GPU, error) {
 	gpus, err := d.GPUs()

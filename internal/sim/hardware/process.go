@@ -16,6 +16,8 @@ type Process struct {
 	Utilization int `json:"utilization,omitempty"`
 	// Leaked marks a bare handle: it blocks like a process, but no list shows it.
 	Leaked bool `json:"leaked,omitempty"`
+	// Mortal marks a real process, whose hold ends when it dies.
+	Mortal bool `json:"mortal,omitempty"`
 }
 
 // Attach adds a process. In a GPU instance it takes the first compute instance.

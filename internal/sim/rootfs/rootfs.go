@@ -25,8 +25,10 @@ const (
 
 // Paths within a root.
 const (
-	Library = libraryDir + "/libnvidia-ml.so.1"
-	SMI     = "usr/bin/nvidia-smi"
+	Library    = libraryDir + "/libnvidia-ml.so.1"
+	SMI        = "usr/bin/nvidia-smi"
+	MPSControl = "usr/bin/nvidia-cuda-mps-control"
+	MPSServer  = "usr/bin/nvidia-cuda-mps-server"
 
 	libraryDir = "usr/lib64"
 	// libraryFile is what the versioned name is a hard link to, so that a process
@@ -45,7 +47,8 @@ func InstallProducts(root, from string) error {
 			return err
 		}
 	}
-	return nil
+	tools := filepath.Join(root, SMI)
+	return errors.Join(hardLink(tools, filepath.Join(root, MPSControl)), hardLink(tools, filepath.Join(root, MPSServer)))
 }
 
 // SetVersion gives the root the files of one driver version and no other.

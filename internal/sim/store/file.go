@@ -45,6 +45,8 @@ type File struct {
 	file     *os.File
 	memory   []byte
 	writable bool
+	// life is the ID given to Live.
+	life int
 }
 
 // Create makes an empty, sparse state file unless there is one.
@@ -128,6 +130,18 @@ func (f *File) OthersJoined() (bool, error) {
 	probe := unix.Flock_t{Type: unix.F_WRLCK, Start: clientsOffset, Len: 1}
 	err := unix.FcntlFlock(f.file.Fd(), unix.F_OFD_GETLK, &probe)
 	return probe.Type != unix.F_UNLCK, os.NewSyscallError("fcntl", err)
+}
+
+// Live marks a positive ID as alive until Close or the process's death.
+func (f *File) Live(id int) error {
+	f.life = id
+	return f.lock(fileSize+id, unix.F_RDLCK)
+}
+
+// Lives reports whether any File keeps an ID alive.
+func (f *File) Lives(id int) bool {
+	probe := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(fileSize + id), Len: 1}
+	return id == f.life || unix.FcntlFlock(f.file.Fd(), unix.F_OFD_GETLK, &probe) != nil || probe.Type != unix.F_UNLCK
 }
 
 // lock sets the lock on one byte. The kernel drops it when the process dies.
