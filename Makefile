@@ -5,7 +5,7 @@ ARGS ?=
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
 # Each of these is built from ./cmd/NAME.
-PROGRAMS := kerf-plugin kerf-controller kerf-sim
+PROGRAMS := kerf-plugin kerf-controller kerf-mps kerf-sim
 MODULES := . e2e
 OLDEST_KUBERNETES := 1.34.3
 

@@ -54,6 +54,13 @@ controller:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
+mps:
+  # Runs kerf-mps beside each plugin. Without it, claims for MPS fail.
+  enabled: true
+  # The MPS daemons and servers count against these, so set no memory limit lightly.
+  resources:
+    requests: {cpu: 1m, memory: 16Mi}
+
 simulator:
   # Gives every node simulated GPUs in place of real ones.
   enabled: false

@@ -13,7 +13,7 @@ import (
 	"syscall"
 )
 
-// SyncPath, followed by a claim's UID, is the supervisor's only call. A POST
+// SyncPath is the supervisor's only call, with a claim's UID appended. A POST
 // to it returns once the daemons match that claim's request, or its lack of one.
 const SyncPath = "/v1/sync/"
 

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kerf-gpu/kerf/internal/health"
+	"github.com/kerf-gpu/kerf/internal/mps"
 )
 
 // Options configure the plugin.
@@ -18,6 +19,7 @@ type Options struct {
 	KubeletDir string
 
 	CDIDir      string
+	MPSDir      string
 	HookBinary  string
 	HTTPAddress string
 
@@ -41,6 +43,7 @@ func (o *Options) addNodeFlags(flags *pflag.FlagSet) {
 
 func (o *Options) addServeFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.CDIDir, "cdi-dir", "/var/run/cdi", "where the container runtime reads CDI specs")
+	flags.StringVar(&o.MPSDir, "mps-dir", string(mps.DefaultDirectory), "the directory of kerf-mps, at the same path here as on the node")
 	flags.StringVar(&o.HookBinary, "cdi-hook", "", "nvidia-cdi-hook to install on the node (default: the one beside this program)")
 	flags.StringVar(&o.HTTPAddress, "http-address", ":8080", "address for /healthz, /readyz and /metrics")
 	flags.DurationVar(&o.ScanInterval, "scan-interval", 10*time.Second, "time between looks at the GPUs")

@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/plan"
 	"github.com/kerf-gpu/kerf/internal/preflight"
 	"github.com/kerf-gpu/kerf/internal/prepare"
@@ -132,6 +133,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Inventory: n.inventory,
 		Ledger:    state.Ledger,
 		Specs:     specs,
+		MPS:       mps.Directory(options.MPSDir),
 		Claims:    client.ResourceV1(),
 		Proc:      filepath.Join(options.HostRoot, "proc"),
 		Patience:  options.RetryFor,

@@ -89,6 +89,7 @@ spec:
             - {name: plugin, mountPath: {{ $pluginDir | quote }}}
             - {name: registry, mountPath: {{ $registryDir | quote }}}
             - {name: cdi, mountPath: /var/run/cdi}
+            - {name: mps, mountPath: /run/kerf/mps}
             {{- if .Values.simulator.enabled }}
             - {name: simulator, mountPath: /host{{ $simulatorRoot }}}
             {{- end }}
@@ -101,6 +102,8 @@ spec:
           hostPath: {path: {{ $registryDir | quote }}, type: Directory}
         - name: cdi
           hostPath: {path: {{ .Values.cdiDir | quote }}, type: DirectoryOrCreate}
+        - name: mps
+          hostPath: {path: /run/kerf/mps, type: DirectoryOrCreate}
         {{- if .Values.simulator.enabled }}
         - name: simulator
           hostPath: {path: {{ $simulatorRoot }}, type: DirectoryOrCreate}

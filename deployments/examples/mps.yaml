@@ -1,0 +1,87 @@
+# Two teams can run on one GPU at once, each within the memory and the compute,
+# in thousandths, that it claims.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kerf-example-mps-a
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata:
+  name: share
+  namespace: kerf-example-mps-a
+spec:
+  spec:
+    devices:
+      requests:
+        - name: gpu
+          exactly:
+            deviceClassName: mps.gpu.nvidia.com
+            capacity:
+              requests:
+                memory: 8Gi
+                compute: 500
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: search
+  namespace: kerf-example-mps-a
+spec:
+  securityContext:
+    runAsUser: 1000
+  resourceClaims:
+    - name: gpu
+      resourceClaimTemplateName: share
+  containers:
+    - name: main
+      image: localhost/kerf-workload:dev
+      command: [sh, -c, "trap exit TERM; nvidia-smi -L; env | grep CUDA_MPS; sleep 86400 & wait"]
+      resources:
+        claims:
+          - name: gpu
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kerf-example-mps-b
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata:
+  name: share
+  namespace: kerf-example-mps-b
+spec:
+  spec:
+    devices:
+      requests:
+        - name: gpu
+          exactly:
+            deviceClassName: mps.gpu.nvidia.com
+            capacity:
+              requests:
+                memory: 4Gi
+                compute: 250
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: ranking
+  namespace: kerf-example-mps-b
+spec:
+  securityContext:
+    runAsUser: 2000
+  resourceClaims:
+    - name: gpu
+      resourceClaimTemplateName: share
+  containers:
+    - name: main
+      image: localhost/kerf-workload:dev
+      command: [sh, -c, "trap exit TERM; nvidia-smi -L; env | grep CUDA_MPS; sleep 86400 & wait"]
+      resources:
+        claims:
+          - name: gpu
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}

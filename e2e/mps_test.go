@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/sim/hardware"
+	simmps "github.com/kerf-gpu/kerf/internal/sim/mps"
+)
+
+const mpsClient = "nvidia-cuda-mps-control client"
+
+// mpsUser is a pod that is an MPS client, and the limits that it should have.
+type mpsUser struct {
+	workload
+	percentage float64
+	memoryMiB  int
+}
+
+func (e *env) inside(w workload, script string) (string, error) {
+	return e.Kubectl(e.ctx(), "exec", "--namespace", w.namespace, w.name+"-0", "--", "sh", "-c", script)
+}
+
+// checkLimits has a new client allocate all that it may, and another ask for more.
+func (e *env) checkLimits(u mpsUser) error {
+	output, err := e.inside(u.workload, fmt.Sprintf("%s -allocate %d && ! %[1]s -allocate %[3]d 2>&1", mpsClient, u.memoryMiB, u.memoryMiB+1))
+	if err != nil {
+		return err
+	}
+	var limits simmps.Limits
+	err = json.NewDecoder(strings.NewReader(output)).Decode(&limits)
+	if err != nil || limits.ThreadPercentage != u.percentage || !strings.Contains(output, "OUT_OF_MEMORY") {
+		return fmt.Errorf("%s: want %g%% and %d MiB, got %s", u.name, u.percentage, u.memoryMiB, output)
+	}
+	return nil
+}
+
+// mpsServers returns the PIDs of the processes on a node's GPUs.
+func (e *env) mpsServers(node *cluster.Node) (pids []int) {
+	for _, g := range e.gpus(node) {
+		for _, process := range g.Processes {
+			pids = append(pids, process.PID)
+		}
+	}
+	return pids
+}
+
+func (e *env) replacePod(node *cluster.Node, component string) {
+	e.t.Helper()
+	e.kubectl("delete", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component="+component, "--field-selector=spec.nodeName="+node.Name)
+}
+
+func TestMPSClientsKeepTheirLimitsAndOutliveThePlugin(t *testing.T) {
+	e := use(t)
+	node, a, b := e.Nodes[0], e.namespace("mps-a"), e.namespace("mps-b")
+	h100 := func(index int) string { return fmt.Sprintf(`a.architecture == "Hopper" && a.index == %d`, index) }
+	users := []mpsUser{
+		{workload{namespace: a, name: "large", class: "mps.gpu.nvidia.com", selector: h100(0),
+			request: "capacity: {requests: {memory: 20Gi, compute: 500}}", container: "securityContext: {runAsUser: 1000}"}, 50, 20 << 10},
+		{workload{namespace: b, name: "small", class: "mps.gpu.nvidia.com", selector: h100(0),
+			request: "capacity: {requests: {memory: 1500Mi, compute: 125}}", container: "securityContext: {runAsUser: 2000, readOnlyRootFilesystem: true}"}, 12.5, 1500},
+		{workload{namespace: a, name: "whole", class: "gpu.nvidia.com", selector: h100(1),
+			devices: opaque("GpuConfig", `{strategy: MPS, mpsConfig: {defaultActiveThreadPercentage: 30, defaultPinnedDeviceMemoryLimit: 10Gi, multiUser: true}}`)}, 30, 10 << 10},
+		{workload{namespace: b, name: "partition", class: "mig.nvidia.com", selector: h100(2), container: "securityContext: {runAsUser: 3000}",
+			devices: opaque("MigDeviceConfig", `{strategy: MPS, mpsConfig: {defaultPerDevicePinnedMemoryLimit: {"0": 2Gi}}}`)}, 100, 2 << 10},
+	}
+	var pods []corev1.Pod
+	for _, u := range users {
+		e.apply(u.manifests()...)
+	}
+	for _, u := range users {
+		pods = append(pods, e.awaitRunning(u.namespace, "app="+u.name, 1)...)
+		_, err := e.inside(u.workload, "touch /dev/shm/"+u.name+"; "+mpsClient+" -hold >/dev/null 2>&1 &")
+		e.must(err)
+	}
+	e.checkInside(pods)
+	if files, err := e.inside(users[3].workload, "ls /dev/shm"); err != nil || strings.Contains(files, "whole") || strings.Contains(files, "large") {
+		t.Errorf("the partition shares /dev/shm with other daemons' clients: %s %v", files, err)
+	}
+	for i, g := range e.gpus(node) {
+		if exclusive := g.ComputeMode == hardware.ComputeExclusiveProcess; exclusive != (i < 2) {
+			t.Errorf("GPU %d has the compute mode %s", i, g.ComputeMode)
+		}
+	}
+	servers := e.mpsServers(node)
+
+	e.replacePod(node, "plugin")
+	e.must(e.Install(t.Context(), append(slices.Clone(quick), "podAnnotations.upgraded=yes")...))
+	_, err := e.Helm(t.Context(), "rollback", cluster.Release, "--namespace", cluster.Namespace)
+	e.must(err)
+	e.must(e.AwaitPlugin(t.Context()))
+	if diff := cmp.Diff(servers, e.mpsServers(node)); diff != "" || len(servers) != 3 {
+		t.Errorf("want the same three servers, began with %v:\n%s", servers, diff)
+	}
+	for _, u := range users {
+		if _, err := e.inside(u.workload, "pidof nvidia-cuda-mps-control"); err != nil {
+			t.Errorf("the client of %s has ended: %v", u.name, err)
+		}
+		e.must(e.checkLimits(u))
+	}
+
+	// The clients end with their daemons, but the same containers can start new ones.
+	e.replacePod(node, "mps")
+	for _, u := range users {
+		e.eventually(func() error { return e.checkLimits(u) })
+	}
+
+	e.clear()
+	left, err := filepath.Glob(node.HostPath("/run/kerf/mps/*/*"))
+	if servers := e.mpsServers(node); err != nil || len(left)+len(servers) > 0 {
+		t.Errorf("left are the files %v and the servers %v: %v", left, servers, err)
+	}
+}

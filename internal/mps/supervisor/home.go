@@ -1,0 +1,55 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-gpu/kerf/internal/mps"
+)
+
+func logs(home mps.Home) string      { return filepath.Join(string(home), "log") }
+func libraries(home mps.Home) string { return filepath.Join(string(home), "lib") }
+
+// furnishHome readies a home for a new run of its daemon. It keeps the
+// directories that are there, which containers may have mounted.
+func furnishHome(home mps.Home) error {
+	if err := os.MkdirAll(string(home), 0o755); err != nil {
+		return err
+	}
+	mounted, err := mountinfo.Mounted(string(home))
+	if err != nil {
+		return err
+	}
+	// With a file system of their own, clients cannot fill the node's /run.
+	if !mounted {
+		if err := unix.Mount("kerf-mps", string(home), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755"); err != nil {
+			return fmt.Errorf("mount a tmpfs: %w", err)
+		}
+	}
+	// Clients, and a server that takes its client's user ID, can be any user.
+	for _, dir := range []string{home.Pipes(), home.SharedMemory(), logs(home)} {
+		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, fs.ModeSticky|fs.ModePerm)); err != nil {
+			return err
+		}
+	}
+	// A daemon that was killed has left its sockets and its PID file.
+	stale, err := os.ReadDir(home.Pipes())
+	for _, entry := range stale {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(home.Pipes(), entry.Name())))
+	}
+	return err
+}
+
+func removeHome(home mps.Home) error {
+	err := unix.Unmount(string(home), unix.MNT_DETACH)
+	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("unmount %s: %w", home, err)
+	}
+	return os.RemoveAll(string(home))
+}
