@@ -60,13 +60,16 @@ func TestOneH100ServesEachFormInTurn(t *testing.T) {
 		t.Fatalf("the GPU has %d partitions", got)
 	}
 
-	whole := workload{namespace: team, name: "whole", class: "gpu.nvidia.com", selector: firstH100}
+	whole := workload{namespace: team, name: "whole", class: "gpu.nvidia.com", selector: firstH100, container: "env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]"}
 	e.apply(whole.manifests()...)
 	e.awaitEvent(team, "FailedScheduling", "cannot allocate all claims")
 	e.remove(small)
 	e.checkInside(e.awaitRunning(team, "app=whole", 1))
 	if e.gpus(e.Nodes[0])[0].MIG {
 		t.Fatal("MIG is still on under the whole-GPU pod")
+	}
+	if got := e.kubectl("exec", "--namespace", team, "whole-0", "--", "sh", "-c", "echo -n $NVIDIA_VISIBLE_DEVICES"); got != "void" {
+		t.Errorf("NVIDIA_VISIBLE_DEVICES is %q", got)
 	}
 	e.remove(whole)
 

@@ -127,6 +127,7 @@ type GPUStatus struct {
 	UUID string `json:"uuid"`
 	// Attributes and Memory are those of that device, whether or not it is
 	// published. Policies select by them.
+	// +mapType=atomic
 	Attributes map[resourceapi.QualifiedName]resourceapi.DeviceAttribute `json:"attributes"`
 	Memory     resource.Quantity                                         `json:"memory"`
 	// Profiles are the MIG profiles that Kerf can carve on it.

@@ -101,8 +101,13 @@ func (i *Inventory) Snapshot() Snapshot {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
 	snapshot := Snapshot{Scanned: i.scanned, Problem: i.problem}
+	known := map[int]bool{}
+	for _, card := range i.cards {
+		known[card.GPU.Index] = true
+	}
 	for _, index := range slices.Sorted(maps.Keys(i.probes)) {
-		if err := i.probes[index]; err != nil && i.scanned {
+		// A GPU that has a worker is reported through its status.
+		if err := i.probes[index]; err != nil && i.scanned && !known[index] {
 			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", index, err))
 		}
 	}

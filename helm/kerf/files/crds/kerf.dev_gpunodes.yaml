@@ -331,6 +331,7 @@ spec:
                         Attributes and Memory are those of that device, whether or not it is
                         published. Policies select by them.
                       type: object
+                      x-kubernetes-map-type: atomic
                     holders:
                       description: Holders are the prepared claims.
                       items:

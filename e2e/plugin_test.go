@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/kerf-gpu/kerf/e2e/rig"
+	"github.com/kerf-gpu/kerf/internal/sim"
+)
+
+// probed is a plugin's HTTP port.
+type probed struct {
+	*rig.Rig
+	address string
+}
+
+func newProbed(r *rig.Rig) probed {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	r.Must(err)
+	r.Must(listener.Close())
+	return probed{r, listener.Addr().String()}
+}
+
+// await waits until a path answers with a status and some text.
+func (p probed) await(path string, status int, text string) (answer string) {
+	p.Eventually(func() error {
+		response, err := http.Get("http://" + p.address + path)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		answer = string(body)
+		if response.StatusCode != status || !strings.Contains(answer, text) {
+			return fmt.Errorf("%s answers %d %.300q, want %d %q", path, response.StatusCode, body, status, text)
+		}
+		return err
+	})
+	return answer
+}
+
+func awaitOutput(r *rig.Rig, text string, args ...string) {
+	r.Eventually(func() error {
+		if output := r.Kubectl(args...); !strings.Contains(output, text) {
+			return fmt.Errorf("kubectl %v does not print %q", args, text)
+		}
+		return nil
+	})
+}
+
+func TestThePluginAsAProcess(t *testing.T) {
+	r := rig.New(t, "H100-80GB:2")
+	port := newProbed(r)
+	flags := []string{"--http-address", port.address, "--scan-interval=200ms", "--gpu-deadline=2s"}
+	first := r.Start(flags...)
+	port.await("/readyz", http.StatusOK, "")
+
+	t.Log("a slice that the server rejects shows in readiness, an Event and a metric")
+	r.Kubectl("create", "--filename=e2e/testdata/refuse-slices.yaml")
+	r.Eventually(func() error {
+		r.Kubectl("delete", "resourceslices", "--all")
+		if !strings.Contains(r.Kubectl("get", "events"), "PublishFailed") {
+			return errors.New("no Event says that publishing failed")
+		}
+		return nil
+	})
+	port.await("/readyz", http.StatusServiceUnavailable, "no slices today")
+	if metrics := port.await("/metrics", http.StatusOK, "kerf_plugin_publish_errors_total"); strings.Contains(metrics, "kerf_plugin_publish_errors_total 0") {
+		t.Error("no error was counted")
+	}
+	r.Kubectl("delete", "--filename=e2e/testdata/refuse-slices.yaml")
+	port.await("/readyz", http.StatusOK, "")
+
+	t.Log("a hung GPU is tainted, and holds up neither the probes nor the other GPU")
+	r.Must(r.Machine.Inject(sim.Fault{Call: sim.AnyCall, GPUs: []int{0}, Hang: true}))
+	awaitOutput(r, "kerf.dev/unresponsive", "get", "resourceslices", "--output=yaml")
+	port.await("/healthz", http.StatusOK, "")
+	claim := r.Allocate([]string{rig.DeviceName(r.GPUs()[1], "1g.10gb@6")})
+	r.Must(first.Prepare(t.Context(), claim))
+
+	t.Log("a second plugin waits for the first, which ends although a call hangs")
+	second := r.Launch(r.Command(flags...))
+	r.Eventually(func() error {
+		log, err := os.ReadFile(r.LogPath())
+		if !strings.Contains(string(log), "Waiting for another kerf-plugin") {
+			return fmt.Errorf("the second plugin does not wait: %s", log)
+		}
+		return err
+	})
+	r.Must(first.Prepare(t.Context(), claim))
+	r.Must(first.Process.Signal(syscall.SIGTERM))
+	<-first.Exited
+	r.Must(r.Machine.ClearFaults())
+	r.Register(second, r.KubeletDir())
+	port.await("/readyz", http.StatusOK, "")
+	r.Must(second.Unprepare(t.Context(), claim))
+	if g := r.GPUs()[1]; g.MIG {
+		t.Errorf("the GPU is left with %v", g.Instances)
+	}
+}
