@@ -3,7 +3,9 @@ package claimspec
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +20,8 @@ import (
 const (
 	class            = "claim"
 	backupAnnotation = "kerf.dev/backup"
+	// draftExtension hides a spec from the runtime until it is complete.
+	draftExtension = ".tmp"
 )
 
 // Directory is the CDI directory that the container runtime reads.
@@ -27,10 +31,19 @@ type Directory struct {
 	cache  *cdi.Cache
 }
 
-// Open names the directory and the driver whose specs to keep in it.
+// Open names the directory and the driver whose specs to keep in it. It removes
+// the drafts that a crash has left, so only the node's one plugin may call it.
 func Open(path, driver string) (*Directory, error) {
 	cache, err := cdi.NewCache(cdi.WithSpecDirs(path), cdi.WithAutoRefresh(false))
-	return &Directory{path: path, driver: driver, cache: cache}, err
+	if err != nil {
+		return nil, err
+	}
+	d := &Directory{path: path, driver: driver, cache: cache}
+	drafts, err := fs.Glob(os.DirFS(path), d.fileName("*")+draftExtension)
+	for _, draft := range drafts {
+		err = errors.Join(err, os.Remove(filepath.Join(path, draft)))
+	}
+	return d, err
 }
 
 // Write stores a claim's spec atomically. It takes the edits for each of the
@@ -57,10 +70,35 @@ func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, p
 	if spec.Version, err = cdispec.MinimumRequiredVersion(spec); err != nil {
 		return nil, err
 	}
-	if err := d.cache.WriteSpec(spec, d.fileName(uid)); err != nil {
+	if err := d.store(spec, d.fileName(uid)); err != nil {
 		return nil, fmt.Errorf("write the CDI spec: %w", err)
 	}
 	return ids, nil
+}
+
+// store avoids the library's WriteSpec, whose temporary files cannot be told
+// from those of other drivers, and so could never be cleaned up.
+func (d *Directory) store(spec *cdispec.Spec, name string) error {
+	err := (&cdi.ContainerEdits{ContainerEdits: &spec.ContainerEdits}).Validate()
+	for _, device := range spec.Devices {
+		err = errors.Join(err, parser.ValidateDeviceName(device.Name), (&cdi.ContainerEdits{ContainerEdits: &device.ContainerEdits}).Validate())
+	}
+	if err != nil {
+		return err
+	}
+	data, err := json.Marshal(spec)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(d.path, 0o755); err != nil {
+		return err
+	}
+	path := filepath.Join(d.path, name)
+	if err := os.WriteFile(path+draftExtension, data, 0o600); err != nil {
+		_ = os.Remove(path + draftExtension)
+		return err
+	}
+	return os.Rename(path+draftExtension, path)
 }
 
 // Has says whether a claim has a spec, so that containers may be using it.
