@@ -68,7 +68,10 @@ func (d *Driver) Describe(index int) (*Card, error) {
 		profiles:        map[uint32]*nvml.GpuInstanceProfileInfo{},
 		computeProfiles: map[uint32][]nvml.ComputeInstanceProfileInfo{},
 	}
-	guest := d.isGuest(handle)
+	guest, err := d.isGuest(handle)
+	if err != nil {
+		return nil, err
+	}
 	if err := card.describeMIG(guest); err != nil {
 		return nil, err
 	}
@@ -105,12 +108,15 @@ func (d *Driver) describeLocation(g *gpu.GPU) {
 	}
 }
 
-func (d *Driver) isGuest(handle nvml.Device) bool {
+func (d *Driver) isGuest(handle nvml.Device) (bool, error) {
 	if !d.has("nvmlDeviceGetVirtualizationMode") {
-		return false
+		return false, nil
 	}
 	mode, ret := handle.GetVirtualizationMode()
-	return ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU
+	if absent(ret) {
+		return false, nil
+	}
+	return mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU, failed("read its virtualization mode", ret)
 }
 
 func (c *Card) describeMIG(guest bool) error {
@@ -128,10 +134,12 @@ func (c *Card) describeMIG(guest bool) error {
 			return fmt.Errorf("read its MIG profiles: %w", err)
 		}
 	}
-	switch {
+	switch switches, err := c.switchesWithoutReset(); {
+	case err != nil:
+		return err
 	case guest:
 		c.GPU.MIG = gpu.MIGReadOnly
-	case len(c.GPU.Profiles) > 0 && c.switchesWithoutReset():
+	case len(c.GPU.Profiles) > 0 && switches:
 		c.GPU.MIG = gpu.MIGSwitchable
 	default:
 		c.GPU.MIG = gpu.MIGFixedMode
@@ -139,12 +147,15 @@ func (c *Card) describeMIG(guest bool) error {
 	return nil
 }
 
-func (c *Card) switchesWithoutReset() bool {
+func (c *Card) switchesWithoutReset() (bool, error) {
 	if !c.driver.has("nvmlDeviceGetArchitecture") {
-		return false
+		return false, nil
 	}
 	architecture, ret := c.handle.GetArchitecture()
-	return ret == nvml.SUCCESS && architecture >= nvml.DEVICE_ARCH_HOPPER && architecture != nvml.DEVICE_ARCH_UNKNOWN
+	if absent(ret) {
+		return false, nil
+	}
+	return architecture >= nvml.DEVICE_ARCH_HOPPER && architecture != nvml.DEVICE_ARCH_UNKNOWN, failed("read its architecture", ret)
 }
 
 func (c *Card) describeProfile(kind int) error {

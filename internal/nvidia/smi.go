@@ -3,6 +3,7 @@ package nvidia
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -51,8 +52,14 @@ func (c *Card) canSetTimeSlice() bool {
 		return err == nil
 	}
 	_, err := c.TimeSlice()
-	return err == nil
+	// A "no" lasts until the next restart, so a passing error must not be one.
+	exit, ran := errors.AsType[*exec.ExitError](err)
+	return err == nil || ran && slices.Contains(passingErrors, exit.ExitCode())
 }
+
+// passingErrors are the exit codes of an nvidia-smi that timed out, lost the
+// GPU, or met an error for which it has no code.
+var passingErrors = []int{-1, 15, 255}
 
 func (c *Card) computePolicy(args ...string) ([]byte, error) {
 	smi, err := c.driver.root.Binary("nvidia-smi")
