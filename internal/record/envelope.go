@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+
+	kjson "sigs.k8s.io/json"
 )
 
 // formatVersion rises only when an older release could misread a record.
@@ -56,7 +58,8 @@ func decode[T any](stored []byte) (value T, unknown fields, err error) {
 	case e.Version > formatVersion:
 		return value, nil, fmt.Errorf("format %d was %w", e.Version, ErrNewerFormat)
 	}
-	if err := errors.Join(json.Unmarshal(e.Data, &value), json.Unmarshal(e.Data, &unknown)); err != nil {
+	// A name that matched in another case would be both read and kept as unknown.
+	if err := errors.Join(kjson.UnmarshalCaseSensitivePreserveInts(e.Data, &value), json.Unmarshal(e.Data, &unknown)); err != nil {
 		return value, nil, err
 	}
 	var known fields
