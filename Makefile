@@ -2,6 +2,9 @@
 NODES ?= H100-80GB:8 A100-40GB:4+mig,L4:2
 # Extra flags for `go test`, such as ARGS="-run TestExamples -v".
 ARGS ?=
+# The seed of `make soak`, and how long `make fuzz` runs each target.
+SEED ?= $(shell date +%s)
+FUZZTIME ?= 20s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
 # Each of these is built from ./cmd/NAME.
@@ -22,7 +25,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
-	bench-prepare bench-controller preflight packages cluster-cli cluster-tools e2e-tools clean
+	soak fuzz bench-prepare bench-controller preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,6 +70,18 @@ verify: ## Check that generated files are current and go.mod files tidy
 
 e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS goes to go test
 	go -C e2e test -count=1 -p=1 -timeout=30m ./... $(ARGS)
+
+soak: cluster-tools build ## Run the model test for 100,000 operations with 1,000 crashes; SEED sets its seed
+	go -C e2e test -count=1 -timeout=2h -v -run=TestModel ./proof -seed=$(SEED) -operations=100000 -crashes=1000 $(ARGS)
+
+fuzz: ## Fuzz the record and config decoders, each target for FUZZTIME
+	@set -e; for package in ./internal/record ./api/nvidia/v1beta1; do \
+		targets=$$(go test -list='^Fuzz' $$package); \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "==> $$target in $$package"; \
+			go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $$package; \
+		done; \
+	done
 
 bench-prepare: cluster-tools build ## Time Prepare against a do-nothing driver, and measure the plugin's memory
 	go -C e2e test -run='^$$' -bench=Prepare -benchtime=1x ./bench

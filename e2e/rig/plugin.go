@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,8 @@ func (r *Rig) Launch(command *exec.Cmd) *Plugin {
 	r.Must(err)
 	defer log.Close()
 	command.Stdout, command.Stderr = log, log
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	command.SysProcAttr = cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{})
+	command.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	r.Must(command.Start())
 	exited := make(chan struct{})
 	go func() {

@@ -119,7 +119,7 @@ func DeviceName(g sim.GPU, device string) string {
 }
 
 // Allocate creates a claim that has been given the named devices, whether or
-// not they are free.
+// not they are free. A monitor device gets admin access.
 func (r *Rig) Allocate(devices []string, configs ...resourceapi.DeviceAllocationConfiguration) *resourceapi.ResourceClaim {
 	r.tb.Helper()
 	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{GenerateName: "claim-"}}
@@ -132,6 +132,10 @@ func (r *Rig) Allocate(devices []string, configs ...resourceapi.DeviceAllocation
 		result := resourceapi.DeviceRequestAllocationResult{Request: request, Driver: Driver, Pool: Node, Device: device}
 		if strings.HasSuffix(device, "-shared") {
 			result.ShareID = new(uuid.NewUUID())
+		}
+		if strings.HasSuffix(device, "-monitor") {
+			result.AdminAccess = new(true)
+			claim.Spec.Devices.Requests[i].Exactly.AdminAccess = new(true)
 		}
 		allocation.Devices.Results = append(allocation.Devices.Results, result)
 	}

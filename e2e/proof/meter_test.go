@@ -1,0 +1,78 @@
+package proof
+
+import (
+	"net"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	prommodel "github.com/prometheus/common/model"
+)
+
+// limit is how far the median of one of the plugin's metrics may rise.
+type limit struct {
+	metric string
+	rise   float64
+	// after is the number of operations that the metric needs to level off.
+	after int
+}
+
+var limits = []limit{
+	{metric: "go_goroutines", rise: 5},
+	{metric: "process_open_fds", rise: 2},
+	{metric: "process_resident_memory_bytes", rise: 4 << 20, after: 10_000},
+}
+
+// meter follows what one plugin process uses.
+type meter struct {
+	t        *testing.T
+	address  string
+	readings map[string][]float64
+}
+
+func newMeter(t *testing.T) *meter {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer free.Close()
+	return &meter{t: t, address: free.Addr().String(), readings: map[string][]float64{}}
+}
+
+func (m *meter) read() {
+	response, err := http.Get("http://" + m.address + "/metrics")
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	parser := expfmt.NewTextParser(prommodel.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(response.Body)
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	for _, l := range limits {
+		series := families[l.metric].GetMetric()
+		if len(series) != 1 {
+			m.t.Fatalf("the plugin has %d series of %s", len(series), l.metric)
+		}
+		m.readings[l.metric] = append(m.readings[l.metric], series[0].GetGauge().GetValue())
+	}
+}
+
+// checkFlat compares the last quarter with the second. The first is the warm-up.
+func (m *meter) checkFlat(operations int) {
+	for _, l := range limits {
+		readings := m.readings[l.metric]
+		quarter := len(readings) / 4
+		early, late := median(readings[quarter:2*quarter+1]), median(readings[3*quarter:])
+		m.t.Logf("%s went from %.0f to %.0f in a process that served %d operations", l.metric, early, late, operations)
+		if operations >= l.after && late > early+l.rise {
+			m.t.Errorf("%s rose by more than %.0f", l.metric, l.rise)
+		}
+	}
+}
+
+func median(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
