@@ -14,7 +14,9 @@ OLDEST_KUBERNETES := 1.34.3
 
 TOOLS := $(CURDIR)/.local/tools
 CLUSTER := .local/tools/kerf-cluster
-GO_BUILD = go build -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION)'
+# gRPC's trace pages use templates, and so stop the linker from dropping unused
+# methods: a third of the plugin, which would be resident on every node.
+GO_BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION)'
 
 # Every build uses the same compiler flags, so that each package compiles once.
 export CGO_ENABLED := 1
@@ -84,7 +86,7 @@ fuzz: ## Fuzz the record and config decoders, each target for FUZZTIME
 	done
 
 bench-prepare: cluster-tools build ## Time Prepare against a do-nothing driver, and measure the plugin's memory
-	go -C e2e test -run='^$$' -bench=Prepare -benchtime=1x ./bench
+	go -C e2e test -run='^$$' -bench=Prepare -benchtime=1x ./bench $(ARGS)
 
 bench-controller: cluster-tools build ## Hold the controller to its budgets with 1,000 nodes and 10,000 claims
 	go -C e2e test -count=1 -timeout=30m -v ./scale -nodes=1000 -idle=30s

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,11 +20,12 @@ import (
 const (
 	gpus   = 8
 	perGPU = 7
-	rounds = 9
 	// quiet lets a plugin finish reporting on one step before the next is timed,
 	// so that Kerf's background work never slows the floor.
 	quiet = 700 * time.Millisecond
 )
+
+var rounds = flag.Int("rounds", 9, "how often to compare with the floor")
 
 type bench struct {
 	*testing.B
@@ -102,7 +104,7 @@ func (b bench) release(plugin *rig.Plugin, claims []*resourceapi.ResourceClaim) 
 
 func (b bench) againstTheFloor(kind string) {
 	singles, bursts := map[*rig.Plugin][]time.Duration{}, map[*rig.Plugin][]time.Duration{}
-	for range rounds {
+	for range *rounds {
 		for _, plugin := range []*rig.Plugin{b.floor, b.kerf} {
 			singles[plugin] = append(singles[plugin], b.oneByOne(plugin, b.claims(kind, gpus))...)
 			bursts[plugin] = append(bursts[plugin], b.atOnce(plugin, b.claims(kind, gpus)))

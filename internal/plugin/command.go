@@ -36,6 +36,7 @@ func NewCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			limitFootprint()
 			return Run(command.Context(), options, config)
 		},
 	}

@@ -45,7 +45,7 @@ type healthStream struct {
 	outdated chan struct{}
 }
 
-func (s *healthStream) set(devices []kubeletplugin.DeviceHealth) {
+func (s *healthStream) setHealth(devices []kubeletplugin.DeviceHealth) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if slices.Equal(s.devices, devices) {

@@ -62,7 +62,7 @@ func (n *node) keepReporting(ctx context.Context) {
 		}
 		n.notices.keep(v.notices())
 		n.link.Report(v.status(cards, n.ready()))
-		n.kubelet.healthStream.set(v.deviceHealth(cards, n.options.NodeName))
+		n.kubelet.setHealth(v.deviceHealth(cards, n.options.NodeName))
 		n.claimStatus.Set(v.claimReports())
 	}
 }
