@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// damageRecords spoils a GPU's record, those of some running claims, or both.
-func (m *model) damageRecords(b *board) bool {
+// damageRecords spoils the records of some GPUs and some running claims.
+func (m *model) damageRecords(*board) bool {
 	if !m.crashing {
 		return false
 	}
@@ -29,8 +29,10 @@ func (m *model) damageRecords(b *board) bool {
 			m.damage(m.claimRecord(c))
 		}
 	}
-	if m.chance(0.7) && m.damage(m.gpuRecord(b)) {
-		m.disown(b)
+	for _, b := range m.boards {
+		if m.chance(0.6) && m.damage(m.gpuRecord(b)) {
+			m.disown(b)
+		}
 	}
 	m.restart()
 	return true

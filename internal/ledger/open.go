@@ -63,8 +63,8 @@ func (s *State) rebuildClaims(backups []record.Backup) error {
 	return nil
 }
 
-// rebuildGPUs takes back only the partitions that the backups' own claims hold.
-// The others that a backup lists may since have been remade by somebody else.
+// rebuildGPUs takes back only the partitions and settings of the backups' own
+// claims. The others that a backup lists may since have become somebody else's.
 func (s *State) rebuildGPUs(backups []record.Backup) error {
 	rebuilt := map[string]record.GPU{}
 	for _, backup := range backups {
@@ -76,12 +76,18 @@ func (s *State) rebuildGPUs(backups []record.Backup) error {
 			own := rebuilt[hold.GPU]
 			own.BootID = copied.BootID
 			own.Before.MIGMode = cmp.Or(own.Before.MIGMode, copied.Before.MIGMode)
-			own.Before.TimeSlice = cmp.Or(own.Before.TimeSlice, copied.Before.TimeSlice)
-			own.Before.ComputeMode = cmp.Or(own.Before.ComputeMode, copied.Before.ComputeMode)
+			if hold.TimeSlice != "" {
+				own.Before.TimeSlice = cmp.Or(own.Before.TimeSlice, copied.Before.TimeSlice)
+			}
+			if hold.ComputeMode != "" {
+				own.Before.ComputeMode = cmp.Or(own.Before.ComputeMode, copied.Before.ComputeMode)
+			}
 			if copied.Owns(gpu.Partition(hold.Partition)) {
 				own.Partitions = append(own.Partitions, hold.Partition)
 			}
-			rebuilt[hold.GPU] = own
+			if !own.Empty() {
+				rebuilt[hold.GPU] = own
+			}
 		}
 	}
 	for uuid, own := range rebuilt {
@@ -110,5 +116,8 @@ func (s *State) disownIdle() error {
 
 func (s *State) replace(uuid string, own record.GPU) error {
 	s.Journal.atStart[uuid] = own
+	if own.Empty() {
+		return s.Journal.Delete(uuid)
+	}
 	return s.Journal.Save(uuid, own)
 }
