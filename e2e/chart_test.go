@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,4 +73,28 @@ func TestAPluginIsConfinedToItsOwnSlices(t *testing.T) {
 	if _, err := client.CoreV1().Secrets(corev1.NamespaceAll).List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
 		t.Errorf("listing secrets: got %v", err)
 	}
+}
+
+func TestThePluginRunsOnGPUNodesUnlessPaused(t *testing.T) {
+	e := own(t, cluster.Config{})
+	for name, labels := range map[string]string{
+		"cpu":      ``,
+		"operator": `nvidia.com/gpu.present: "true"`,
+		"nfd":      `feature.node.kubernetes.io/pci-0302_10de.present: "true"`,
+		"gke":      `cloud.google.com/gke-accelerator: nvidia-l4`,
+		"paused":   `nvidia.com/gpu.present: "true", nvidia.com/gpu.deploy.dra-driver: paused-for-driver-upgrade`,
+	} {
+		e.apply(fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubernetes.io/os: linux, %s}},
+  spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}, status: {allocatable: {cpu: "8", memory: 8Gi, pods: "10"}}}`, name, labels))
+	}
+	_, err := e.Helm(t.Context(), "install", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--create-namespace")
+	e.must(err)
+	e.eventually(func() error {
+		nodes := strings.Fields(e.kubectl("get", "pods", "--namespace", cluster.Namespace,
+			"--selector=app.kubernetes.io/component=plugin", "--output=jsonpath={.items[*].spec.nodeName}"))
+		if slices.Sort(nodes); !slices.Equal(nodes, []string{"gke", "nfd", "operator"}) {
+			return fmt.Errorf("the plugin runs on %v", nodes)
+		}
+		return nil
+	})
 }
