@@ -1,9 +1,10 @@
 package bench
 
 import (
-	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -25,7 +27,10 @@ const (
 	quiet = 700 * time.Millisecond
 )
 
-var rounds = flag.Int("rounds", 9, "how often to compare with the floor")
+var (
+	rounds   = flag.Int("rounds", 9, "how often to compare with the floor")
+	asLinked = flag.Bool("as-linked", false, "start the plugin from the page cache as the linker left it, and not from disk")
+)
 
 type bench struct {
 	*testing.B
@@ -36,6 +41,9 @@ type bench struct {
 // BenchmarkPrepare reports ratios taken in one run, and fails if one misses its limit.
 func BenchmarkPrepare(b *testing.B) {
 	r := rig.New(b, fmt.Sprint("H100-80GB:", gpus))
+	if !*asLinked {
+		r.Must(uncache(r.Command().Path))
+	}
 	run := bench{B: b, rig: r, kerf: r.Start(), floor: startFloor(r)}
 	r.Kubectl("wait", "--for=create", "gpunode/"+rig.Node)
 	r.Kubectl("wait", "--for=condition=Ready", "gpunode/"+rig.Node)
@@ -49,6 +57,18 @@ func BenchmarkPrepare(b *testing.B) {
 	run.keptReady()
 	run.memory()
 	b.ReportMetric(0, "ns/op")
+}
+
+// uncache makes a program start from disk, as on a node. The linker leaves its
+// output in huge pages of the cache, and a process that touches one of those is
+// charged for all of it.
+func uncache(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
 }
 
 // claims allocates perGPU devices on each of the first GPUs, GPU by GPU as the scheduler does.
@@ -126,15 +146,13 @@ func (b bench) acrossGPUs() {
 func (b bench) keptReady() {
 	uncarved := b.oneByOne(b.kerf, b.claims("partitions", 2))
 
-	var plan v1alpha1.GPUNode
+	var plan v1alpha1.GPUNodeSpec
 	for _, g := range b.rig.GPUs() {
-		plan.Spec.GPUs = append(plan.Spec.GPUs, v1alpha1.GPUPlan{UUID: g.UUID, GPUSettings: v1alpha1.GPUSettings{
+		plan.GPUs = append(plan.GPUs, v1alpha1.GPUPlan{UUID: g.UUID, GPUSettings: v1alpha1.GPUSettings{
 			KeepReady: []v1alpha1.ReadyPartitions{{Profile: "1g.10gb", Count: perGPU}},
 		}})
 	}
-	patch, err := json.Marshal(plan)
-	b.rig.Must(err)
-	b.rig.Kubectl("patch", "gpunode", rig.Node, "--type=merge", "--patch", string(patch))
+	b.rig.SetSpec(plan)
 	b.rig.Kubectl("wait", "gpunode/"+rig.Node, fmt.Sprintf("--for=jsonpath={.status.summary.partitions}=%d", gpus*perGPU))
 	b.atMost(0.1, "kept ready, to uncarved (realistic delays)", b.oneByOne(b.kerf, b.claims("partitions", 2)), uncarved)
 }

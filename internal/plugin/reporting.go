@@ -12,8 +12,10 @@ const (
 	probeInterval = 5 * time.Minute
 	probeTimeout  = 10 * time.Second
 	probeRetry    = 2 * time.Second
-	// settleTime lets the changes of a burst of claims be looked at together.
-	settleTime = 200 * time.Millisecond
+	// A report waits for a lull, so that a burst of claims is reported once and
+	// does not compete with its own reports.
+	lull         = 100 * time.Millisecond
+	longestDelay = time.Second
 )
 
 // keepProbing learns what the API server can be trusted with.
@@ -47,7 +49,7 @@ func (n *node) keepReporting(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-n.changes:
-			time.Sleep(settleTime)
+			n.awaitLull()
 		}
 		n.followHints()
 		v := n.view()
@@ -64,6 +66,16 @@ func (n *node) keepReporting(ctx context.Context) {
 		n.link.Report(v.status(cards, n.ready()))
 		n.kubelet.setHealth(v.deviceHealth(cards, n.options.NodeName))
 		n.claimStatus.Set(v.claimReports())
+	}
+}
+
+func (n *node) awaitLull() {
+	for start := time.Now(); time.Since(start) < longestDelay; {
+		select {
+		case <-n.changes:
+		case <-time.After(lull):
+			return
+		}
 	}
 }
 

@@ -77,6 +77,9 @@ func openFirmware(root string) (*store.File, error) {
 	return store.Open(filepath.Join(root, matches[0]))
 }
 
+// GPUTopic lets Wait listen for one GPU.
+func (d *Driver) GPUTopic(index int) store.Topics { return d.gpus[index].Topic() }
+
 // Find opens the driver root that a file, such as the running program, lies in.
 func Find(file string) (*Driver, error) {
 	path, err := filepath.EvalSymlinks(file)

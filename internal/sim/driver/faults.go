@@ -120,7 +120,7 @@ func (d *Driver) strike(f ArmedFault) error {
 		if !slices.ContainsFunc(faults.Armed, func(other ArmedFault) bool { return other.ID == f.ID }) {
 			break
 		}
-		if err := d.Wait(bell, hangRecheck); err != nil {
+		if err := d.Wait(bell, d.Faults.Topic(), hangRecheck); err != nil {
 			return err
 		}
 	}

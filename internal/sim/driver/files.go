@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -91,7 +92,13 @@ func (d *Driver) removeFiles(before, after *hardware.GPU) error {
 	if after.Presence == hardware.Absent {
 		return nil
 	}
-	return prune(filepath.Join(d.capabilitiesPath(after.Minor), "mig"), d.capabilityDirs(after))
+	wanted := d.capabilityDirs(after)
+	// A change that only adds is the common one, and need not read the tree.
+	unwanted := func(dir string) bool { _, ok := wanted[dir]; return !ok }
+	if before.Presence != hardware.Absent && !slices.ContainsFunc(slices.Collect(maps.Keys(d.capabilityDirs(before))), unwanted) {
+		return nil
+	}
+	return prune(filepath.Join(d.capabilitiesPath(after.Minor), "mig"), wanted)
 }
 
 func (d *Driver) removeMinor(minor int) error {

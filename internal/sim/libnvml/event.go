@@ -14,6 +14,7 @@ import (
 // subscription is one GPU's registration in an event set.
 type subscription struct {
 	gpu   handle
+	index int
 	types hardware.EventType
 	// seen is the serial up to which events are past.
 	seen int
@@ -47,7 +48,7 @@ func nvmlDeviceRegisterEvents(h handle, mask uint64, set handle) status {
 			if i := slices.IndexFunc(*subscriptions, func(s subscription) bool { return s.gpu == h }); i >= 0 {
 				(*subscriptions)[i].types |= types
 			} else {
-				*subscriptions = append(*subscriptions, subscription{gpu: h, types: types, seen: t.gpu.Serial})
+				*subscriptions = append(*subscriptions, subscription{gpu: h, index: t.gpu.Index, types: types, seen: t.gpu.Serial})
 			}
 			return nil
 		})
@@ -59,13 +60,18 @@ func nvmlEventSetWait_v2(set handle, out *C.event_data, timeoutMillis uint32) st
 	return system("EventSetWait", func(s *session) error {
 		deadline := time.Now().Add(time.Duration(timeoutMillis) * time.Millisecond)
 		for {
-			bell := s.Bell()
-			err := eventSets.edit(set, func(subscriptions *[]subscription) error { return nextEvent(*subscriptions, out) })
+			bell, topics := s.Bell(), s.Machine.Topic()
+			err := eventSets.edit(set, func(subscriptions *[]subscription) error {
+				for _, sub := range *subscriptions {
+					topics |= s.GPUTopic(sub.index)
+				}
+				return nextEvent(*subscriptions, out)
+			})
 			left := time.Until(deadline)
 			if !errors.Is(err, hardware.ErrTimeout) || left <= 0 {
 				return err
 			}
-			if err := s.Wait(bell, left); err != nil {
+			if err := s.Wait(bell, topics, left); err != nil {
 				return err
 			}
 		}

@@ -106,7 +106,7 @@ func (c *Cell[T]) commit(v *version[T]) error {
 	}
 	c.generation().Store(v.generation)
 	c.cache.Store(v)
-	return c.file.ring()
+	return c.file.ring(c.Topic())
 }
 
 func (c *Cell[T]) decode() (*version[T], error) {
@@ -127,6 +127,9 @@ func (c *Cell[T]) decode() (*version[T], error) {
 		return v, nil
 	}
 }
+
+// Topic lets File.Wait listen for this cell.
+func (c *Cell[T]) Topic() Topics { return 1 << (c.number % 32) }
 
 func (c *Cell[T]) offset() int { return generationsOffset + 8*c.number }
 

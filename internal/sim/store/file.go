@@ -33,8 +33,8 @@ const (
 
 // Linux's futex operations.
 const (
-	futexWait = 0
-	futexWake = 1
+	futexWaitBitset = 9
+	futexWakeBitset = 10
 )
 
 // ErrReadOnly means that the process may not write the file.
@@ -97,11 +97,19 @@ func (f *File) Writable() bool { return f.writable }
 // Bell returns a number that changes at every update of any cell.
 func (f *File) Bell() uint32 { return f.bell().Load() }
 
-// Wait sleeps until the bell differs from seen or the timeout passes. It may
-// return early, so callers check their condition in a loop.
-func (f *File) Wait(seen uint32, timeout time.Duration) error {
-	limit := unix.NsecToTimespec(timeout.Nanoseconds())
-	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(f.bell())), futexWait, uintptr(seen), uintptr(unsafe.Pointer(&limit)), 0, 0)
+// Topics is a set of cells. It may take in more than were asked for.
+type Topics uint32
+
+// Wait sleeps until one of the cells changes, unless the bell already differs
+// from seen, or until the timeout passes. It may return early, so callers check
+// their condition in a loop.
+func (f *File) Wait(seen uint32, cells Topics, timeout time.Duration) error {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		return err
+	}
+	deadline := unix.NsecToTimespec(now.Nano() + timeout.Nanoseconds())
+	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(f.bell())), futexWaitBitset, uintptr(seen), uintptr(unsafe.Pointer(&deadline)), 0, uintptr(cells))
 	switch errno {
 	case 0, unix.EAGAIN, unix.EINTR, unix.ETIMEDOUT:
 		return nil
@@ -109,9 +117,9 @@ func (f *File) Wait(seen uint32, timeout time.Duration) error {
 	return os.NewSyscallError("futex wait", errno)
 }
 
-func (f *File) ring() error {
+func (f *File) ring(cell Topics) error {
 	f.bell().Add(1)
-	if _, _, errno := unix.Syscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(f.bell())), futexWake, math.MaxInt32); errno != 0 {
+	if _, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(f.bell())), futexWakeBitset, math.MaxInt32, 0, 0, uintptr(cell)); errno != 0 {
 		return os.NewSyscallError("futex wake", errno)
 	}
 	return nil
