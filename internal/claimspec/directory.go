@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 	"tags.cncf.io/container-device-interface/pkg/parser"
@@ -29,6 +30,8 @@ type Directory struct {
 	path   string
 	driver string
 	cache  *cdi.Cache
+	// bindings holds the Binding of each spec, by claim UID.
+	bindings sync.Map
 }
 
 // Open names the directory and the driver whose specs to keep in it. It removes
@@ -39,6 +42,9 @@ func Open(path, driver string) (*Directory, error) {
 		return nil, err
 	}
 	d := &Directory{path: path, driver: driver, cache: cache}
+	for _, backup := range d.Backups() {
+		d.bindings.Store(backup.Claim.UID, backup.Binding)
+	}
 	drafts, err := fs.Glob(os.DirFS(path), d.fileName("*")+draftExtension)
 	for _, draft := range drafts {
 		err = errors.Join(err, os.Remove(filepath.Join(path, draft)))
@@ -73,6 +79,7 @@ func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, p
 	if err := d.store(spec, d.fileName(uid)); err != nil {
 		return nil, fmt.Errorf("write the CDI spec: %w", err)
 	}
+	d.bindings.Store(uid, backup.Binding)
 	return ids, nil
 }
 
@@ -101,6 +108,13 @@ func (d *Directory) store(spec *cdispec.Spec, name string) error {
 	return os.Rename(path+draftExtension, path)
 }
 
+// Binding returns that of a claim's spec, if it has one.
+func (d *Directory) Binding(uid string) (string, bool) {
+	stored, ok := d.bindings.Load(uid)
+	binding, _ := stored.(string)
+	return binding, ok
+}
+
 // Has says whether a claim has a spec, so that containers may be using it.
 func (d *Directory) Has(uid string) bool {
 	_, err := os.Stat(filepath.Join(d.path, d.fileName(uid)))
@@ -109,6 +123,7 @@ func (d *Directory) Has(uid string) bool {
 
 // Remove deletes a claim's spec. One that is already gone is no error.
 func (d *Directory) Remove(uid string) error {
+	d.bindings.Delete(uid)
 	return d.cache.RemoveSpec(d.fileName(uid))
 }
 

@@ -69,6 +69,33 @@ func TestPrepareRebuildsWhatARebootOrResetTook(t *testing.T) {
 	n.expectClean("off", "off", "on")
 }
 
+func TestSpecsFollowNewMinorsAndANewDriverWithoutTheKubelet(t *testing.T) {
+	n := newNode(t, "H100-80GB:2")
+	claim := n.claim("a", "0/1g.10gb@6", "1/gpu")
+	devices, err := n.Prepare(t.Context(), claim)
+	n.Must(err)
+	n.Refresh(t.Context())
+	if actions := n.api.Actions(); len(actions) > 0 {
+		t.Errorf("a sound spec was refreshed: %v", actions)
+	}
+	gets := func(device int, want string) func() bool {
+		return func() bool {
+			n.Refresh(t.Context())
+			container := n.container(devices[device].CDIDeviceIDs)
+			return strings.Contains(fmt.Sprint(container.Linux.Devices, container.Mounts), want)
+		}
+	}
+	n.Must(n.RenumberMinors())
+	for i := range devices {
+		n.eventually("the new device node", gets(i, fmt.Sprintf("/dev/nvidia%d ", n.GPU(i).Minor)))
+	}
+	n.restart(func() { n.Must(n.SwapDriver("590.48.01")) })
+	n.eventually("the new library", gets(0, "libcuda.so.590.48.01"))
+	n.unprepare(claim)
+	n.Refresh(t.Context())
+	n.expectClean("off", "off")
+}
+
 func TestAPartitionRemadeByOthersAfterARebootIsTheirs(t *testing.T) {
 	n := newNode(t, "A100-40GB:1+mig")
 	claim := n.claim("a", "0/1g.5gb@6")

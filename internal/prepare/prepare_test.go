@@ -94,7 +94,10 @@ func TestEachRequestGetsExactlyItsDeviceNodes(t *testing.T) {
 func TestAMissingDeviceNodeFailsTheClaim(t *testing.T) {
 	n := newNode(t, "L4:1")
 	path := fmt.Sprint(n.Root, "/dev/nvidia", n.GPU(0).Minor)
-	n.Must(os.Rename(path, path+".away"))
+	n.restart(func() { n.Must(os.Rename(path, path+".away")) })
+	if n.Inventory.Snapshot().GPUs[0].Unusable == nil {
+		t.Error("the scan did not notice")
+	}
 	claim := n.claim("a", "0/gpu")
 	n.refuses(claim, path, "missing")
 	n.expectClean("off")

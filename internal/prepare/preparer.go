@@ -112,6 +112,7 @@ func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device
 	for i, hold := range r.claim.Holds {
 		card, outcome := r.cards[hold.GPU], outcomes[hold.GPU]
 		backup.GPUs[hold.GPU] = outcome.Own
+		backup.Binding += binding(card.GPU, outcome.Layout, hold)
 		if hold.Admin {
 			err = outcome.Failure(carve.Observe)
 		} else {

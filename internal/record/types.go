@@ -145,4 +145,6 @@ type Backup struct {
 	Claim Claim `json:"claim"`
 	// GPUs are the records of the claim's GPUs at Prepare, by UUID.
 	GPUs map[string]GPU `json:"gpus"`
+	// Binding stands for the driver and the device numbers that the spec names.
+	Binding string `json:"binding,omitzero"`
 }
