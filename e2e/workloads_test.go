@@ -56,14 +56,21 @@ type workload struct {
 	count          int
 }
 
-func (w workload) template() string {
+func (w workload) claimSpec() string {
 	selector := fmt.Sprintf(`cel.bind(a, device.attributes[%q], %s)`, driver, w.selector)
 	if w.selector == "" {
 		selector = "true"
 	}
-	return fmt.Sprintf(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %s, namespace: %s},
-  spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: %s, selectors: [{cel: {expression: %q}}], %s}}, %s], %s}}}}`,
-		w.name, w.namespace, w.class, selector, w.request, w.requests, w.devices)
+	return fmt.Sprintf(`{devices: {requests: [{name: gpu, exactly: {deviceClassName: %s, selectors: [{cel: {expression: %q}}], %s}}, %s], %s}}`,
+		w.class, selector, w.request, w.requests, w.devices)
+}
+
+func (w workload) claim() string {
+	return fmt.Sprintf(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: %s, namespace: %s}, spec: %s}`, w.name, w.namespace, w.claimSpec())
+}
+
+func (w workload) template() string {
+	return fmt.Sprintf(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %s, namespace: %s}, spec: {spec: %s}}`, w.name, w.namespace, w.claimSpec())
 }
 
 func (w workload) podSpec() string {

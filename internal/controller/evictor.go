@@ -7,11 +7,13 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -57,7 +59,7 @@ func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		}
 		for _, consumer := range claim.Status.ReservedFor {
 			if consumer.APIGroup == "" && consumer.Resource == "pods" {
-				errs = append(errs, client.IgnoreNotFound(e.free(ctx, node.Name, unservable, consumer)))
+				errs = append(errs, client.IgnoreNotFound(e.free(ctx, node.Name, &claim, unservable.Message, consumer)))
 			}
 		}
 	}
@@ -67,7 +69,7 @@ func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	return reconcile.Result{RequeueAfter: evictAgain}, nil
 }
 
-func (e *evictor) free(ctx context.Context, node string, claim v1alpha1.UnservableClaim, consumer resourceapi.ResourceClaimConsumerReference) error {
+func (e *evictor) free(ctx context.Context, node string, claim *resourceapi.ResourceClaim, cause string, consumer resourceapi.ResourceClaimConsumerReference) error {
 	pod := &corev1.Pod{}
 	if err := e.live.Get(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: consumer.Name}, pod); err != nil {
 		return err
@@ -75,9 +77,15 @@ func (e *evictor) free(ctx context.Context, node string, claim v1alpha1.Unservab
 	if pod.UID != consumer.UID || !stuckOn(node, pod) {
 		return nil
 	}
-	if metav1.GetControllerOf(pod) == nil {
+	recreated, err := e.recreated(ctx, pod)
+	if err != nil {
+		return err
+	}
+	// New pods would reserve a named claim before the last old one has gone, and
+	// it would keep its devices.
+	if !recreated || !metav1.IsControlledBy(claim, pod) {
 		e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict",
-			"Node %s cannot serve claim %s, and nothing would recreate this pod; delete it and create it again", node, claim.Name)
+			"Node %s cannot serve claim %s, and nothing would recreate this pod with new devices; delete all pods of the claim, then create them again", node, claim.Name)
 		return nil
 	}
 	// Eviction, unlike deletion, keeps to disruption budgets.
@@ -85,8 +93,35 @@ func (e *evictor) free(ctx context.Context, node string, claim v1alpha1.Unservab
 	if err := e.client.SubResource("eviction").Create(ctx, pod, eviction); err != nil {
 		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
-	e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict", "Evicted, because node %s cannot serve claim %s: %.700s", node, claim.Name, claim.Message)
+	e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict", "Evicted, because node %s cannot serve claim %s: %.700s", node, claim.Name, cause)
 	return nil
+}
+
+// recreated says whether a pod's controller is known to replace an evicted pod.
+func (e *evictor) recreated(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	owner := metav1.GetControllerOf(pod)
+	switch {
+	case owner == nil:
+		return false, nil
+	case owner.APIVersion == "apps/v1" || owner.APIVersion == "v1" && owner.Kind == "ReplicationController":
+		return true, nil
+	case owner.APIVersion != "batch/v1":
+		return false, nil
+	}
+	var job batchv1.Job
+	if err := e.live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, &job); err != nil {
+		return false, err
+	}
+	return survivesEviction(&job), nil
+}
+
+// survivesEviction errs on the side of the Job: an eviction counts as a failure,
+// and each of its pods may be about to get one.
+func survivesEviction(job *batchv1.Job) bool {
+	if perIndex := job.Spec.BackoffLimitPerIndex; perIndex != nil {
+		return job.Status.Failed < *perIndex
+	}
+	return job.Status.Failed+max(job.Status.Active, 1) <= ptr.Deref(job.Spec.BackoffLimit, 0)
 }
 
 // stuckOn spares a pod that runs: it has the claim from an earlier Prepare.
