@@ -46,7 +46,10 @@ cluster-down: ## Stop the local cluster and delete its state
 
 build: ## Build the programs into bin/
 	@echo '==> Building Kerf $(VERSION)'
-	@$(GO_BUILD) -o bin/ $(PROGRAMS:%=./cmd/%) github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
+	@$(GO_BUILD) -o bin/ $(PROGRAMS:%=./cmd/%)
+	@# The hook runs on the node, whose libc may be older, or none. The linker warns of calls that Kerf's hooks never make.
+	@output=$$(go build -ldflags '-s -w -linkmode external -extldflags -static' -o bin/ \
+		github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook 2>&1) || { echo "$$output" >&2; exit 1; }
 	@$(GO_BUILD) -buildmode=c-shared -o bin/kerf-sim-nvml.so ./cmd/kerf-sim/nvml
 	@rm -f bin/kerf-sim-nvml.h
 	@CGO_ENABLED=0 $(GO_BUILD) -o bin/kerf-sim-tools ./cmd/kerf-sim/tools

@@ -1,9 +1,7 @@
 # One image for all of Kerf's programs. From the repository's root:
 #
 #   docker build -f deployments/Dockerfile --build-arg VERSION=v0.1.0 -t kerf .
-#
-# nvidia-cdi-hook is copied out and runs on the node, so the builder's glibc
-# should not be newer than the nodes'.
+
 ARG BUILDER=golang:1.26-bookworm
 ARG BASE=debian:bookworm-slim
 

@@ -13,6 +13,8 @@ have nft || set -- "$@" nftables
 have busybox || set -- "$@" $busybox
 [ -x /usr/lib/cni/bridge ] || [ -x /usr/libexec/cni/bridge ] || [ -x /opt/cni/bin/bridge ] ||
 	set -- "$@" containernetworking-plugins
+# Debian has the static libc, which nvidia-cdi-hook links, in the package that gcc needs.
+! have dnf || [ -f "$(gcc -print-file-name=libc.a)" ] || set -- "$@" glibc-static
 [ $# = 0 ] && exit
 
 echo "==> Installing $*"
