@@ -104,7 +104,10 @@ func TestALostGPUIsTaintedAloneUntilItReturns(t *testing.T) {
 	e.steer(node, func(m *sim.Machine) error { return m.LoseGPU(0) })
 	e.awaitTaints(node, fmt.Sprintf("gpu.nvidia.com/gpu-lost= on %d devices", devicesOfAnH100+1))
 	e.awaitHealth(pod, corev1.ResourceHealthStatusUnhealthy, "lost")
+	e.restartPlugin(node.Name)
+	e.awaitHealth(pod, corev1.ResourceHealthStatusUnhealthy, "or cannot read it")
 	e.steer(node, func(m *sim.Machine) error { return m.RestoreGPU(0) })
+	e.awaitHealth(pod, corev1.ResourceHealthStatusHealthy, "")
 	e.awaitTaints(node)
 }
 
@@ -125,25 +128,48 @@ func TestAnOwedDestroyTaintsWhatItBlocks(t *testing.T) {
 func TestAPodThatItsNodeCannotServeIsEvictedIfItWillBeRecreated(t *testing.T) {
 	e := use(t)
 	node, team := e.Nodes[0], e.namespace("evicted")
-	// The error comes only once the pods are bound, so the scheduler cannot avoid it.
+	onGPU := func(name string, indexes string) workload {
+		return workload{namespace: team, name: name, class: "mig.nvidia.com", selector: `a.architecture == "Hopper" && a.index in ` + indexes}
+	}
+	replicaSet := func(name, podSpec string) string {
+		return fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: %s, namespace: %s},
+  spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: %[3]s}}}`, name, team, podSpec)
+	}
+	owned, bare, once, named := onGPU("owned", "[0, 1]"), onGPU("bare", "[2]"), onGPU("once", "[3]"), onGPU("named", "[4]")
+	once.pod = "restartPolicy: Never"
+	// Without carving ahead, the error comes only once the pods are bound.
 	e.withoutController(func() {
 		e.steer(node, func(m *sim.Machine) error {
-			return m.Inject(sim.Fault{Call: "nvmlDeviceSetMigMode", GPUs: []int{0, 2}, Return: hardware.ErrNoPermission})
+			return m.Inject(sim.Fault{Call: "nvmlDeviceSetMigMode", GPUs: []int{0, 2, 3, 4}, Return: hardware.ErrNoPermission})
 		})
 		t.Cleanup(func() { e.heal(node) })
-		owned := workload{namespace: team, name: "owned", class: "mig.nvidia.com", selector: `a.architecture == "Hopper" && a.index < 2`}
-		bare := workload{namespace: team, name: "bare", class: "mig.nvidia.com", selector: `a.architecture == "Hopper" && a.index == 2`}
-		e.apply(append(bare.manifests(), owned.template(), fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: owned, namespace: %s},
-  spec: {selector: {matchLabels: {app: owned}}, template: {metadata: {labels: {app: owned}}, spec: %s}}}`, team, owned.podSpec()))...)
-		e.awaitTaints(node, "kerf.dev/refused=enable-mig on 50 devices")
+		e.apply(append(bare.manifests(),
+			owned.template(), replicaSet("owned", owned.podSpec()),
+			once.template(), fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: once, namespace: %s}, spec: {backoffLimit: 0, template: {spec: %s}}}`, team, once.podSpec()),
+			named.claim(), replicaSet("named", strings.Replace(named.podSpec(), "resourceClaimTemplateName", "resourceClaimName", 1)),
+		)...)
+		e.awaitTaints(node, "kerf.dev/refused=enable-mig on 100 devices")
 	})
 	e.checkLogs(e.awaitRunning(team, "app=owned", 1))
 	e.awaitLayout(1, "1g.10gb@6")
 	e.awaitEvent(team, "ClaimUnservable", "cannot switch MIG on")
-	e.awaitEvent(team, "ClaimUnservable", "nothing would recreate this pod")
-	if pods := e.pods(team, "app=bare"); len(pods) != 1 || pods[0].DeletionTimestamp != nil {
-		t.Error("the pod without an owner was evicted")
+	for _, claim := range []string{"bare", "once", "named"} {
+		e.awaitEvent(team, "ClaimUnservable", "Node node-1 cannot serve claim "+claim)
 	}
+	if evictions := strings.Count(e.kubectl("get", "events", "--namespace", team), "Evicted, because"); evictions != 1 {
+		t.Errorf("%d pods were evicted", evictions)
+	}
+}
+
+func TestAMissingDeviceNodeTaintsTheNodesGPUs(t *testing.T) {
+	e := use(t)
+	node := e.Nodes[0]
+	path := node.HostPath("/var/lib/kerf-sim/dev/nvidia-uvm")
+	e.must(os.Rename(path, path+".away"))
+	e.awaitTaints(node, fmt.Sprintf("kerf.dev/driver-incomplete= on %d devices", 8*(devicesOfAnH100+1)))
+	e.awaitEvent("default", "DriverIncomplete", "device node /var/lib/kerf-sim/dev/nvidia-uvm is missing")
+	e.must(os.Rename(path+".away", path))
+	e.awaitTaints(node)
 }
 
 func TestAForceDeletedPodKeepsItsGPUUntilItHasEnded(t *testing.T) {

@@ -20,6 +20,8 @@ type Card struct {
 	health *health.Watch
 	editor *nvidia.Editor
 	stop   context.CancelFunc
+	// unusable, under the inventory's lock, is why no container could be given the GPU.
+	unusable error
 }
 
 // CommonEdits returns what every container that uses the driver needs.

@@ -93,6 +93,8 @@ type Seen struct {
 	GPU *gpu.GPU
 	carve.Status
 	Health health.State
+	// Unusable is why no container could be given the GPU, or nil.
+	Unusable error
 }
 
 // Snapshot lists the GPUs that have been read, by PCI address. It does not
@@ -114,7 +116,7 @@ func (i *Inventory) Snapshot() Snapshot {
 	for _, card := range i.cards {
 		switch status := card.Status(); {
 		case status.Seen:
-			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(card.GPU, i.links), Status: status, Health: card.health.State()})
+			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(card.GPU, i.links), Status: status, Health: card.health.State(), Unusable: card.unusable})
 		case len(status.Refused) > 0:
 			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", card.GPU.Index, status.Refused[0]))
 		}

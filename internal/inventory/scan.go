@@ -126,18 +126,29 @@ func (s *scanner) scan(ctx context.Context) error {
 	return nil
 }
 
-// probe starts a worker for the GPU at an index, unless it has one.
+// probe starts a worker for the GPU at an index, unless it has one, and checks
+// that its files are there.
 func (s *scanner) probe(ctx context.Context, index int) {
 	slow := time.AfterFunc(s.config.Deadline, func() { s.update(func() { s.probes[index] = carve.ErrHung }) })
 	uuid, err := s.driver.UUID(index)
-	if _, known := s.ByUUID(uuid); err == nil && !known {
+	card, known := s.ByUUID(uuid)
+	if err == nil && !known {
 		var hardware *nvidia.Card
 		if hardware, err = s.driver.Describe(index); err == nil {
-			_, err = s.adopt(ctx, hardware).Sync(ctx)
+			card = s.adopt(ctx, hardware)
+			_, err = card.Sync(ctx)
 		}
 	}
+	var unusable error
+	if err == nil && card.Status().Seen {
+		unusable = s.editor.Check(card.Status().Layout.Minor)
+	}
 	slow.Stop()
-	s.update(func() { s.probes[index] = err })
+	s.update(func() {
+		if s.probes[index] = err; card != nil {
+			card.unusable = unusable
+		}
+	})
 }
 
 func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {

@@ -34,6 +34,10 @@ func Open(dir string, backups []record.Backup) (*State, error) {
 	ledger.claims, journal.atStart = claims.Records, gpus.Records
 	state := &State{Ledger: ledger, Journal: journal, Repairs: slices.Concat(claims.SetAside(), gpus.SetAside())}
 
+	for uuid := range gpus.Damaged {
+		state.Repairs = append(state.Repairs, fmt.Sprintf(
+			"partitions of %s that no claim holds now count as foreign, and stay; if they are Kerf's, destroy them with nvidia-smi mig -dci and -dgi", uuid))
+	}
 	if err := state.rebuildClaims(backups); err != nil {
 		return nil, err
 	}

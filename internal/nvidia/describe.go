@@ -3,7 +3,6 @@ package nvidia
 import (
 	"fmt"
 
-	"github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 
@@ -60,7 +59,9 @@ func (d *Driver) Describe(index int) (*Card, error) {
 		return nil, failed("read its memory", ret)
 	}
 	g.MemoryBytes = int64(memory.Total)
-	d.describeModel(g, dev)
+	if err := d.describeModel(g, handle); err != nil {
+		return nil, err
+	}
 	d.describeLocation(g)
 
 	card := &Card{
@@ -77,25 +78,6 @@ func (d *Driver) Describe(index int) (*Card, error) {
 	}
 	g.TimeSlicing = !guest && card.canSetTimeSlice()
 	return card, nil
-}
-
-func (d *Driver) describeModel(g *gpu.GPU, dev device.Device) {
-	optional := func(symbol string, query func() (string, error)) string {
-		if d.has(symbol) {
-			if value, err := query(); err == nil {
-				return value
-			}
-		}
-		return ""
-	}
-	g.ProductName = optional("nvmlDeviceGetName", func() (string, error) {
-		name, ret := dev.GetName()
-		return name, check(ret)
-	})
-	g.Brand = optional("nvmlDeviceGetBrand", dev.GetBrandAsString)
-	g.Architecture = optional("nvmlDeviceGetArchitecture", dev.GetArchitectureAsString)
-	g.ComputeCapability = optional("nvmlDeviceGetCudaComputeCapability", dev.GetCudaComputeCapabilityAsString)
-	g.AddressingMode = optional("nvmlDeviceGetAddressingMode", dev.GetAddressingModeAsString)
 }
 
 func (d *Driver) describeLocation(g *gpu.GPU) {

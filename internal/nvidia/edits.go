@@ -2,8 +2,10 @@ package nvidia
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 // commonEditsLife bounds how long a spec can name a socket that is gone, or
 // miss one that is new.
 const commonEditsLife = time.Minute
+
+var controlNodes = []string{"/dev/nvidiactl", "/dev/nvidia-uvm"}
 
 // Editor says what a container needs in order to use the driver and its GPUs.
 // The edits that it returns are shared, and must not be changed.
@@ -66,7 +70,7 @@ func (e *Editor) Common() (cdispec.ContainerEdits, error) {
 	if err != nil {
 		return cdispec.ContainerEdits{}, fmt.Errorf("find the driver's files: %w", err)
 	}
-	edits, err := e.forNode(*found.ContainerEdits, "/dev/nvidiactl", "/dev/nvidia-uvm")
+	edits, err := e.forNode(*found.ContainerEdits, controlNodes...)
 	if err == nil {
 		e.common, e.commonRead = edits, time.Now()
 	}
@@ -87,7 +91,7 @@ func (e *Editor) Device(g *gpu.GPU, layout gpu.Layout, d gpu.Device) (cdispec.Co
 	}
 	instance, compute, ok := layout.Find(d)
 	if !ok {
-		return edits, fmt.Errorf("%w: partition %s does not exist", gpu.ErrImpossible, d.Partition)
+		return edits, fmt.Errorf("%w: partition %s does not exist, and admin access carves none; use the class monitor.gpu.nvidia.com", gpu.ErrImpossible, d.Partition)
 	}
 	// nvcdi leaves out capability nodes that the node's /dev lacks, as it does
 	// for instances made from inside a container.
@@ -120,12 +124,28 @@ func (e *Editor) forNode(edits cdispec.ContainerEdits, required ...string) (cdis
 	root := e.driver.root
 	for _, path := range required {
 		if !slices.ContainsFunc(edits.DeviceNodes, hasPath(path)) {
-			return edits, fmt.Errorf("the device node %s is missing; on the node, run nvidia-smi and nvidia-modprobe -u -c=0 to create it", filepath.Join(root.DevRoot, path))
+			return edits, root.missingNode(path)
 		}
 	}
 	spec := cdispec.Spec{ContainerEdits: edits}
 	err := transformroot.New(transformroot.WithRoot(root.Host), transformroot.WithTargetRoot("/")).Transform(&spec)
 	return spec.ContainerEdits, err
+}
+
+// Check says whether a container could be given the GPU with a minor number.
+func (e *Editor) Check(minor int) error {
+	for _, path := range append([]string{nodePath(minor)}, controlNodes...) {
+		if _, err := os.Stat(filepath.Join(e.driver.root.DevRoot, path)); err != nil {
+			return e.driver.root.missingNode(path)
+		}
+	}
+	_, err := e.Common()
+	return err
+}
+
+func (r Root) missingNode(path string) error {
+	onNode := filepath.Join("/", strings.TrimPrefix(filepath.Join(r.DevRoot, path), r.Host))
+	return fmt.Errorf("the device node %s is missing; on the node, run nvidia-smi and nvidia-modprobe -u -c=0 to create it", onNode)
 }
 
 func nodePath(minor int) string {

@@ -65,11 +65,12 @@ func (s *Sensor) Recovery() (gpu.Recovery, error) {
 		return gpu.RecoveryUnknown, err
 	}
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
-	ret := s.handle.GetFieldValues(fields)
-	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+	switch ret := s.handle.GetFieldValues(fields); {
+	case ret == nvml.ERROR_INVALID_ARGUMENT || ret == nvml.ERROR_GPU_IS_LOST:
 		return gpu.RecoveryUnknown, s.broken(ret)
-	}
-	if ret != nvml.SUCCESS || nvml.Return(fields[0].NvmlReturn) != nvml.SUCCESS {
+	case ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED && ret != nvml.ERROR_NO_PERMISSION:
+		return gpu.RecoveryUnknown, check(ret)
+	case ret != nvml.SUCCESS || nvml.Return(fields[0].NvmlReturn) != nvml.SUCCESS:
 		return gpu.RecoveryUnknown, nil
 	}
 	switch nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(fields[0].Value[:])) {

@@ -10,6 +10,37 @@ import (
 )
 
 // A GPU is described once, so a wrong answer would last until the next restart.
+func TestAFailedQueryIsNotTakenForAMissingAttribute(t *testing.T) {
+	machine := simtest.New(t, "H100-80GB:1")
+	driver := open(t, machine)
+	for _, call := range []string{"Name", "Brand", "Architecture", "CudaComputeCapability", "AddressingMode"} {
+		machine.Must(machine.Inject(sim.Fault{Call: "nvmlDeviceGet" + call, Times: 1, Return: hardware.ErrTimeout}))
+		if card, err := driver.Describe(0); err == nil {
+			t.Errorf("%s failed, yet the GPU is described as %+v", call, card.GPU)
+		}
+	}
+}
+
+func TestASensorThatMayNotAskAboutRecoveryStillHearsXIDs(t *testing.T) {
+	machine := simtest.New(t, "L4:1")
+	card, err := open(t, machine).Describe(0)
+	must(t, err)
+	sensor := card.Sensor()
+	defer sensor.Close()
+	_, err = sensor.Wait(0)
+	must(t, err)
+	for _, code := range []hardware.Return{hardware.ErrNoPermission, hardware.ErrTimeout} {
+		machine.Must(machine.Inject(sim.Fault{Call: "nvmlDeviceGetFieldValues", Times: 1, Return: code}))
+		machine.Must(machine.RaiseXID(0, sim.WholeGPU, 61))
+		if recovery, err := sensor.Recovery(); recovery != gpu.RecoveryUnknown || (err == nil) != (code == hardware.ErrNoPermission) {
+			t.Errorf("%v: got %q, %v", code, recovery, err)
+		}
+		if xid, err := sensor.Wait(0); err != nil || xid == nil || xid.Code != 61 {
+			t.Errorf("%v: got %v, %v", code, xid, err)
+		}
+	}
+}
+
 func TestAPassingErrorIsNotTakenForAnAnswer(t *testing.T) {
 	for _, tc := range []struct {
 		board, call string

@@ -33,6 +33,17 @@ func (v view) deviceHealth(cards []publish.Card, pool string) []kubeletplugin.De
 			all = append(all, health)
 		}
 	}
+	// A GPU that was lost before the plugin started has no devices to taint.
+	for _, claim := range v.claims {
+		for _, hold := range claim.Holds {
+			found := slices.ContainsFunc(v.gpus, func(g gpuView) bool { return g.GPU.UUID == hold.GPU })
+			if !found && v.Problem == nil {
+				all = append(all, kubeletplugin.DeviceHealth{
+					PoolName: pool, DeviceName: hold.Device, Health: kubeletplugin.HealthStatusUnhealthy, Message: "the driver has lost the GPU, or cannot read it",
+				})
+			}
+		}
+	}
 	return all
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -29,6 +30,7 @@ import (
 // node is the plugin's parts, joined.
 type node struct {
 	options   Options
+	started   time.Time
 	client    kubernetes.Interface
 	ledger    *ledger.Ledger
 	inventory *inventory.Inventory
@@ -78,7 +80,7 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 			group.Go(func() error { return n.publisher.Run(ctx) })
 		})
 	})
-	for _, loop := range []func(context.Context){n.keepProbing, n.keepReporting, n.keepCollecting, n.link.Run, n.claimStatus.Run} {
+	for _, loop := range []func(context.Context){n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.link.Run, n.claimStatus.Run} {
 		group.Go(func() error {
 			loop(ctx)
 			return nil
@@ -106,6 +108,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	}
 	n := &node{
 		options: options,
+		started: time.Now(),
 		client:  client,
 		ledger:  state.Ledger,
 		plan:    plan.New(),
@@ -150,6 +153,10 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 
 func (n *node) keepCollecting(ctx context.Context) {
 	wait.JitterUntilWithContext(ctx, n.preparer.Collect, n.options.CollectInterval, 0.2, true)
+}
+
+func (n *node) keepRefreshing(ctx context.Context) {
+	wait.UntilWithContext(ctx, n.preparer.Refresh, min(2*time.Second, n.options.ScanInterval))
 }
 
 func (n *node) changed() {

@@ -21,6 +21,7 @@ const (
 	xidTaint          = "gpu.nvidia.com/xid"
 	recoveryTaint     = "kerf.dev/needs-recovery"
 	unresponsiveTaint = "kerf.dev/unresponsive"
+	unusableTaint     = "kerf.dev/driver-incomplete"
 	refusedTaint      = "kerf.dev/refused"
 )
 
@@ -71,6 +72,9 @@ func troublesOf(seen inventory.Seen) []trouble {
 			notice{"GPUUnresponsive", carve.ErrHung.Error()},
 			kubeletplugin.HealthStatusUnknown,
 		})
+	}
+	if seen.Unusable != nil {
+		troubles = append(troubles, trouble{Trouble: publish.Trouble{Key: unusableTaint, Blocks: everyDevice}, notice: notice{"DriverIncomplete", seen.Unusable.Error()}})
 	}
 	return append(troubles, refused...)
 }

@@ -15,8 +15,12 @@ import (
 	"github.com/kerf-gpu/kerf/internal/publish"
 )
 
-// failureLife outlasts the kubelet's pause between attempts.
-const failureLife = 5 * time.Minute
+const (
+	// failureLife outlasts the kubelet's pause between attempts.
+	failureLife = 5 * time.Minute
+	// driverGrace lets a containerised driver come up after a reboot.
+	driverGrace = 10 * time.Minute
+)
 
 // failure is a claim whose last Prepare failed.
 type failure struct {
@@ -73,6 +77,9 @@ func (f *failures) list() []failure {
 // unservable picks the failures that a new pod would escape. Evicting for any
 // other, such as a bad config, would only repeat it.
 func (v view) unservable(cards []publish.Card) []v1alpha1.UnservableClaim {
+	if v.Problem != nil && v.uptime < driverGrace {
+		return nil
+	}
 	var claims []v1alpha1.UnservableClaim
 	for _, failed := range v.failures {
 		if slices.ContainsFunc(failed.devices, func(name string) bool { return !v.allocatable(cards, name, failed.UID) }) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/plan"
@@ -20,6 +21,7 @@ type view struct {
 	server *publish.Server
 	// waiting says that some GPU waits for the controller's first plan.
 	waiting   bool
+	uptime    time.Duration
 	obstacles []preflight.Obstacle
 	failures  []failure
 	gpus      []gpuView
@@ -34,7 +36,7 @@ type gpuView struct {
 }
 
 func (n *node) view() view {
-	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.ledger.Claims()}
+	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.ledger.Claims(), uptime: time.Since(n.started)}
 	v.obstacles, v.failures = *n.obstacles.Load(), n.kubelet.failures.list()
 	slices.SortFunc(v.claims, func(a, b record.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
