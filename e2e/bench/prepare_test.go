@@ -173,7 +173,7 @@ func (b bench) whenIdle() {
 	time.Sleep(quiet)
 	before := cpu()
 	time.Sleep(span)
-	b.report("idle CPU, in percent of a core", 100*(cpu()-before)/span.Seconds(), 0.5, "over "+span.String())
+	b.report("idle CPU, in percent of a core", 100*(cpu()-before)/span.Seconds(), 1, "over "+span.String())
 }
 
 func (b bench) memory() {

@@ -48,6 +48,13 @@ func installHook(source, target string) error {
 		return fmt.Errorf("%w; name the hook with --cdi-hook", err)
 	}
 	defer in.Close()
+	// A plugin that was killed here has left its unfinished copy.
+	unfinished, _ := filepath.Glob(filepath.Join(filepath.Dir(target), "."+hookName+"*"))
+	for _, path := range unfinished {
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
 	out, err := renameio.NewPendingFile(target, renameio.WithStaticPermissions(0o755), renameio.WithTempDir(filepath.Dir(target)))
 	if err != nil {
 		return err
