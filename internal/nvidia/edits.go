@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi"
 	transformroot "github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi/transform/root"
 	"k8s.io/klog/v2"
@@ -45,7 +46,7 @@ type gpuKey struct {
 func NewEditor(driver *Driver, hookPath string, logger klog.Logger) (*Editor, error) {
 	library, err := nvcdi.New(
 		nvcdi.WithMode(nvcdi.ModeNvml),
-		nvcdi.WithNvmlLib(driver.nvml),
+		nvcdi.WithNvmlLib(borrowed{driver.nvml}),
 		nvcdi.WithDeviceLib(driver.devices),
 		nvcdi.WithDriverRoot(driver.root.Driver),
 		nvcdi.WithDevRoot(driver.root.DevRoot),
@@ -155,6 +156,14 @@ func nodePath(minor int) string {
 func hasPath(path string) func(*cdispec.DeviceNode) bool {
 	return func(node *cdispec.DeviceNode) bool { return node.Path == path }
 }
+
+// borrowed lends the open session to nvcdi, which would start and end one around
+// each call. That attaches every GPU, hung ones too, and races with go-nvml's
+// look-up of symbols.
+type borrowed struct{ nvml.Interface }
+
+func (borrowed) Init() nvml.Return     { return nvml.SUCCESS }
+func (borrowed) Shutdown() nvml.Return { return nvml.SUCCESS }
 
 // toolkitLogger passes on the toolkit's messages. Its warnings are mostly
 // about optional files, so all are verbose output.
