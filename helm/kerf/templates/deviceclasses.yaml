@@ -1,4 +1,7 @@
-{{- $classes := dict "shared.gpu.nvidia.com" "shared" "mps.gpu.nvidia.com" "mps" "monitor.gpu.nvidia.com" "monitor" }}
+{{- $classes := dict "shared.gpu.nvidia.com" "shared" "monitor.gpu.nvidia.com" "monitor" }}
+{{- if .Values.mps.enabled }}
+{{- $classes = set $classes "mps.gpu.nvidia.com" "mps" }}
+{{- end }}
 {{- if .Values.deviceClasses.nvidiaNames }}
 {{- $classes = merge $classes (dict "gpu.nvidia.com" "gpu" "mig.nvidia.com" "mig") }}
 {{- end }}
