@@ -296,9 +296,7 @@ func TestADestroyIsNeverForcedAndNeverForgotten(t *testing.T) {
 			n.prepare(claim)
 			n.Must(n.Hold(0, n.GPU(0).Instances[0].ID, sim.Process{PID: 42, Leaked: leaked}))
 			n.unprepare(claim)
-			if got := n.refused(0); !slices.Equal(got, []carve.Step{carve.Destroy}) {
-				t.Errorf("refused: %v", got)
-			}
+			n.eventually("the destroy to count as refused", func() bool { return slices.Equal(n.refused(0), []carve.Step{carve.Destroy}) })
 			n.restart(func() {})
 			n.Patience = 0
 			n.refuses(n.claim("overlap", "0/3g.40gb@4"), "cannot destroy partition 1g.10gb at slice 6", "stop the process")
@@ -317,10 +315,10 @@ func TestAWholeGPUIsNotHandedOutWithMIGStillOn(t *testing.T) {
 	n := newNode(t, "H100-80GB:1+mig")
 	n.Must(n.Inject(sim.Fault{Call: "nvmlDeviceSetMigMode", Return: hardware.ErrInUse, Activation: true}))
 	claim := n.claim("a", "0/gpu")
-	n.refuses(claim, "cannot switch MIG off")
-	if got := n.refused(0); !slices.Contains(got, carve.DisableMIG) {
-		t.Errorf("refused: %v", got)
-	}
+	n.eventually("the switch to count as refused", func() bool {
+		n.refuses(claim, "cannot switch MIG off")
+		return slices.Contains(n.refused(0), carve.DisableMIG)
+	})
 	n.Must(n.ClearFaults())
 	n.prepare(claim)
 	n.expect("off")
@@ -329,6 +327,7 @@ func TestAWholeGPUIsNotHandedOutWithMIGStillOn(t *testing.T) {
 func TestOneGPUsTroubleStaysOnThatGPU(t *testing.T) {
 	n := newNode(t, "H100-80GB:3")
 	hung, lost, fine := n.claim("hung", "0/1g.10gb@6"), n.claim("lost", "1/gpu"), n.claim("fine", "2/1g.10gb@6")
+	n.restart(func() { n.deadline = 3 * time.Second })
 	n.prepare(hung)
 	n.Must(n.Inject(sim.Fault{Call: sim.AnyCall, GPUs: []int{0}, Hang: true}))
 	n.Must(n.LoseGPU(1))
@@ -342,6 +341,7 @@ func TestOneGPUsTroubleStaysOnThatGPU(t *testing.T) {
 	n.unprepare(hung, fine)
 	n.expect("on 1g.10gb@6", "off", "off")
 
+	n.Patience = time.Minute
 	n.Must(errors.Join(n.ClearFaults(), n.RestoreGPU(1)))
 	n.await("off", "off", "off")
 	n.prepare(lost)

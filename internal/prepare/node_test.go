@@ -48,13 +48,15 @@ type node struct {
 	api        *fake.Clientset
 	driverRoot string
 	mpsDir     mps.Directory
-	repairs    []string
-	stop       func()
+	// deadline is long, so that a busy machine is not taken for a hung GPU.
+	deadline time.Duration
+	repairs  []string
+	stop     func()
 }
 
 func newNode(t *testing.T, boards string) *node {
 	t.Helper()
-	n := &node{Machine: simtest.New(t, boards), t: t, dir: t.TempDir(), api: fake.NewClientset()}
+	n := &node{Machine: simtest.New(t, boards), t: t, dir: t.TempDir(), api: fake.NewClientset(), deadline: time.Minute}
 	n.driverRoot, n.mpsDir = n.Root, mps.Directory(t.TempDir())
 	n.start()
 	t.Cleanup(func() {
@@ -84,7 +86,7 @@ func (n *node) start() {
 	gpus := inventory.New(inventory.Config{
 		HostRoot: "/", DriverRoot: n.driverRoot, HookPath: "/hook", Journal: state.Journal, Health: monitor,
 		Want:    func(g *gpu.GPU) carve.Want { return carve.Want{Held: state.Ledger.Held(g.UUID)} },
-		Changed: func() {}, Interval: 100 * time.Millisecond, Deadline: time.Second,
+		Changed: func() {}, Interval: 100 * time.Millisecond, Deadline: n.deadline,
 	})
 	n.repairs = state.Repairs
 	n.Preparer = &Preparer{

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -46,6 +47,9 @@ func TestFormat1(t *testing.T) {
 		{GPU: "GPU-a", Device: "gpu-0000-1a-00-0-mig-1g-10gb-19-at-6-ci-1", Form: "mig", Partition: small, Split: true, ComputeID: 1},
 		{GPU: "GPU-b", Device: "gpu-0000-1b-00-0-shared", Form: "shared", TimeSlice: "Long"},
 		{GPU: "GPU-c", Device: "gpu-0000-22-00-0", Form: "gpu", Admin: true},
+	}})
+	checkGolden(t, "faults-v1.json", Faults{Epoch: "boot-1/580.95.05", Faults: []Fault{
+		{XID: 48, Partition: small, At: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), RecoveryAsked: true},
 	}})
 	checkGolden(t, "gpu-v1.json", GPU{BootID: "boot-1", Partitions: []Partition{small}, Before: Settings{MIGMode: MIGDisabled, TimeSlice: "Short"}})
 	checkGolden(t, "claim-v1-mps.json", Claim{UID: "uid-2", Namespace: "team", Name: "share", Holds: []Hold{
