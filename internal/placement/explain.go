@@ -1,0 +1,84 @@
+package placement
+
+import "fmt"
+
+// Explain says why the nodes' GPUs have no room for a request, as in "11 slices
+// are free, on 5 GPUs, none in a usable place". It ignores CPU and memory.
+func Explain(nodes []*Node, r *Request) string {
+	if len(r.Needs) == 0 {
+		return "no node has the CPU and memory"
+	}
+	for _, need := range r.Needs {
+		if s := surveyFor(nodes, need.Selector); s.mostOnNode < need.Count {
+			return s.shortfall(need.Count)
+		}
+	}
+	return "no " + [...]string{OneNode: "node", OneGroup: "NVLink group", OneGPU: "GPU"}[r.Scope] + " has room for all of it together"
+}
+
+// survey sums up the GPUs on which a selector matches something.
+type survey struct {
+	gpus, withRoom         int
+	freeSlices, freeShared int
+	partitions, shares     bool
+	// mostOnNode is how many devices one node could give now, and mostIfEmpty at best.
+	mostOnNode, mostIfEmpty int
+}
+
+func surveyFor(nodes []*Node, selector Selector) survey {
+	var s survey
+	counter := newCombiner([]Need{{Selector: selector, Count: maxTallies - 1}}, func(GPU) float64 { return 0 })
+	most := func(g GPU) int { return len(counter.outcomes(g)) - 1 }
+	for _, n := range nodes {
+		now, ifEmpty := 0, 0
+		for _, g := range n.GPUs {
+			offer := selector.Offer(g.Card)
+			if offer.Devices == 0 {
+				continue
+			}
+			now += most(g)
+			ifEmpty += most(g.Empty())
+			s.add(g, offer)
+		}
+		s.mostOnNode, s.mostIfEmpty = max(s.mostOnNode, now), max(s.mostIfEmpty, ifEmpty)
+	}
+	return s
+}
+
+func (s *survey) add(g GPU, offer Offer) {
+	s.gpus++
+	s.shares = s.shares || offer.Devices&g.Board.shareable != 0
+	s.partitions = s.partitions || offer.Devices&^g.Board.shareable != 0 && g.Board.Slices > 0
+	if free := g.Free() * g.Board.Slices / Whole; free > 0 && g.Held()&g.Board.shareable == 0 {
+		s.freeSlices += free
+		s.withRoom++
+	} else if g.Held()&offer.Devices != 0 {
+		s.freeShared = max(s.freeShared, g.Free())
+	}
+}
+
+func (s survey) shortfall(count int) string {
+	switch {
+	case s.gpus == 0:
+		return "no GPU offers that, or those that do are tainted"
+	case s.mostIfEmpty == 0:
+		return "that is more than any GPU has"
+	case s.mostIfEmpty < count:
+		return fmt.Sprintf("no node could hold more than %d, even empty", s.mostIfEmpty)
+	case s.mostOnNode > 0:
+		return fmt.Sprintf("no node has room for more than %d", s.mostOnNode)
+	case s.shares && s.freeShared > 0:
+		return fmt.Sprintf("no GPU is empty, and the emptiest shared one has %d%% free", s.freeShared*100/Whole)
+	case s.partitions && !s.shares && s.freeSlices > 0:
+		return fmt.Sprintf("%s free, on %s, none in a usable place", counted(s.freeSlices, "slice is", "slices are"), counted(s.withRoom, "GPU", "GPUs"))
+	default:
+		return counted(s.gpus, "GPU offers that, and is", "GPUs offer that, and all are") + " in use"
+	}
+}
+
+func counted(n int, one, many string) string {
+	if n == 1 {
+		many = one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}

@@ -1,0 +1,94 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+)
+
+const (
+	// requestsPerGPU sizes the history: enough to fill every GPU with small requests.
+	requestsPerGPU = 8
+	leastRequests  = 1024
+	// maxShapes keeps the commonest shapes only, which bounds the work per node.
+	maxShapes = 256
+)
+
+// History learns the mix from the requests that it is shown. The zero value is ready.
+type History struct {
+	shapes []weighted
+	index  map[shape]int
+	// total is the weight of all requests, and fresh of those that the mix does not know.
+	total, fresh float64
+	mix          *Mix
+}
+
+// Observe records a request, and returns the mix by which to place it. The mix
+// stays the same until a third of the history is new, because each new mix has
+// every node rated again.
+func (h *History) Observe(r *Request, nodes []*Node) *Mix {
+	for _, s := range shapesOf(r) {
+		i, known := h.index[s]
+		if !known {
+			if h.index == nil {
+				h.index = map[shape]int{}
+			}
+			i, h.index[s] = len(h.shapes), len(h.shapes)
+			h.shapes = append(h.shapes, weighted{shape: s})
+		}
+		h.shapes[i].weight++
+		h.total++
+		h.fresh++
+	}
+	if h.fresh >= h.total/3 {
+		h.learn(nodes)
+	}
+	return h.Mix()
+}
+
+// Mix returns what has been learnt so far.
+func (h *History) Mix() *Mix {
+	if h.mix == nil {
+		h.mix = newMix(nil, nil)
+	}
+	return h.mix
+}
+
+func (h *History) learn(nodes []*Node) {
+	gpus := 0
+	for _, n := range nodes {
+		gpus += len(n.GPUs)
+	}
+	slices.SortStableFunc(h.shapes, func(a, b weighted) int { return cmp.Compare(b.weight, a.weight) })
+	h.mix = newMix(h.shapes[:min(len(h.shapes), maxShapes)], nodes)
+
+	// Old requests fade, so that the mix follows the workload.
+	fade := min(1, float64(max(leastRequests, requestsPerGPU*gpus))/h.total)
+	h.shapes = slices.DeleteFunc(h.shapes, func(w weighted) bool { return w.weight*fade < 0.1 })
+	h.total, h.fresh = 0, 0
+	clear(h.index)
+	for i := range h.shapes {
+		h.shapes[i].weight *= fade
+		h.total += h.shapes[i].weight
+		h.index[h.shapes[i].shape] = i
+	}
+}
+
+// shape is a request for one kind of device, or for none.
+type shape struct {
+	Resources
+	Need
+}
+
+type weighted struct {
+	shape
+	weight float64
+}
+
+func shapesOf(r *Request) []shape {
+	shapes := make([]shape, max(1, len(r.Needs)))
+	shapes[0].Resources = r.Resources
+	for i, need := range r.Needs {
+		shapes[i].Need = need
+	}
+	return shapes
+}
