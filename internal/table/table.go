@@ -1,0 +1,196 @@
+// Package table reads tables of text as spreadsheets and people save them: with
+// commas, semicolons or tabs, any line ends, a title above the header, empty
+// rows, a row of totals, and column names in any order, case and spacing.
+package table
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
+)
+
+const (
+	// MaxBytes is the size of the largest file that is read.
+	MaxBytes = 64 << 20
+	// The header is looked for among this many rows.
+	maxTitleRows = 50
+)
+
+// Format says what a file must hold. Columns that it does not name are ignored.
+type Format struct {
+	Required, Optional []string
+	MaxRows            int
+}
+
+// header is the row of column names, and the reader that stands below it.
+type header struct {
+	path    string
+	line    int
+	names   []string
+	reader  *csv.Reader
+	columns map[string]int
+}
+
+// Read calls visit for each row of the file, and stops at the first error. A
+// file without rows is an error.
+func Read(path string, format Format, visit func(*Row) error) error {
+	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	h, err := findHeader(path, text, format)
+	if err != nil {
+		return err
+	}
+	row, err := h.next()
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s has no rows below its header on line %d; add at least one", path, h.line)
+	}
+	for count := 1; err == nil; count++ {
+		current := row
+		row, err = h.next()
+		if errors.Is(err, io.EOF) && count > 1 && current.isTotals() {
+			break
+		}
+		if count > format.MaxRows {
+			return fmt.Errorf("%s has more than %d rows, which is the limit; use a part of it", path, format.MaxRows)
+		}
+		if err := current.visitBy(visit); err != nil {
+			return err
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	raw, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(raw) > MaxBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB, which is the limit; leave out rows or columns", path, MaxBytes>>20)
+	}
+	text, _, err := transform.Bytes(textunicode.BOMOverride(textunicode.UTF8.NewDecoder()), raw)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; save it as CSV in UTF-8", path, err)
+	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+}
+
+// findHeader takes the first row that, with some separator, names every
+// required column. Failing that, it reports on the row that came closest.
+func findHeader(path string, text []byte, format Format) (*header, error) {
+	fewestMissing, closestLine := format.Required, 0
+	for _, separator := range ",;\t" {
+		reader := csv.NewReader(bytes.NewReader(text))
+		reader.Comma, reader.FieldsPerRecord = separator, -1
+		// A tab is itself a space, and trimming it would swallow empty cells.
+		reader.TrimLeadingSpace = separator != '\t'
+		for range maxTitleRows {
+			names, err := reader.Read()
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			if err != nil {
+				continue
+			}
+			for i := range names {
+				names[i] = Key(names[i])
+			}
+			line, _ := reader.FieldPos(0)
+			missing := slices.DeleteFunc(slices.Clone(format.Required), func(column string) bool {
+				return slices.Contains(names, Key(column))
+			})
+			if len(missing) == 0 {
+				h := &header{path: path, line: line, names: names, reader: reader}
+				return h, h.locate(slices.Concat(format.Required, format.Optional))
+			}
+			if len(missing) < len(fewestMissing) {
+				fewestMissing, closestLine = missing, line
+			}
+		}
+	}
+	required := strings.Join(format.Required, ", ")
+	switch {
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil, fmt.Errorf("%s is empty; it needs a header with the columns %s, and rows below it", path, required)
+	case closestLine == 0:
+		return nil, fmt.Errorf("%s has no header in its first %d rows; save it as CSV in UTF-8, with the columns %s", path, maxTitleRows, required)
+	}
+	return nil, fmt.Errorf("%s, line %d: the header lacks %s; it needs the columns %s",
+		path, closestLine, strings.Join(fewestMissing, ", "), required)
+}
+
+func (h *header) locate(columns []string) error {
+	h.columns = map[string]int{}
+	for _, column := range columns {
+		i := slices.Index(h.names, Key(column))
+		if i < 0 {
+			continue
+		}
+		if slices.Contains(h.names[i+1:], Key(column)) {
+			return fmt.Errorf("%s, line %d: two columns are named %s; rename or remove one", h.path, h.line, column)
+		}
+		h.columns[column] = i
+	}
+	return nil
+}
+
+// next returns the next row that holds anything, or io.EOF.
+func (h *header) next() (*Row, error) {
+	for {
+		cells, err := h.reader.Read()
+		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
+			return nil, fmt.Errorf(`%s, line %d: %w; put the whole cell in quotes, and write a quote inside it as ""`,
+				h.path, malformed.StartLine, malformed.Err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		filled := 0
+		for i := range cells {
+			if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
+				filled = i + 1
+			}
+		}
+		if filled == 0 || filled == 1 && cells[0] == "```" {
+			continue
+		}
+		line, _ := h.reader.FieldPos(0)
+		if filled > len(h.names) {
+			return nil, fmt.Errorf("%s, line %d: the row has %d cells and the header %d; put quotes around a cell that holds %q",
+				h.path, line, filled, len(h.names), h.reader.Comma)
+		}
+		return &Row{Line: line, header: h, cells: cells}, nil
+	}
+}
+
+// Key reduces a name to its letters and digits, in lower case, so that
+// "CPU Milli" and "cpu_milli" are one name.
+func Key(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, norm.NFKC.String(name))
+}
