@@ -8,7 +8,7 @@ FUZZTIME ?= 20s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
 # Each of these is built from ./cmd/NAME.
-PROGRAMS := kerf-plugin kerf-controller kerf-mps kerf-sim
+PROGRAMS := kerf kerf-plugin kerf-controller kerf-mps kerf-sim
 MODULES := . e2e
 OLDEST_KUBERNETES := 1.34.3
 

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kerf-gpu/kerf/internal/replay"
+)
+
+// churnLoad leaves room for the swings of random arrivals.
+const churnLoad = 0.9
+
+func newReplayCommand() *cobra.Command {
+	var nodes, pods string
+	var asIs, churn bool
+	options := replay.Options{Mode: replay.Fill}
+	command := &cobra.Command{
+		Use:   "replay --nodes FILE --pods FILE",
+		Short: "Measure how tightly a list of pods packs onto a list of nodes",
+		Long: `Measure how tightly a list of pods packs onto a list of nodes. No cluster is needed.
+
+Both files are CSV. Nodes have the columns sn, cpu_milli, memory_mib, gpu and model.
+Pods have name, cpu_milli, memory_mib, num_gpu, and gpu_milli (thousandths of each
+GPU) or profile (such as 1g.10gb, on nodes of the model H100). They may have
+gpu_spec (allowed models, with | between them) and count (of such pods).`,
+		Example: `  kerf replay --nodes deployments/traces/nodes.csv --pods deployments/traces/pods.csv
+  kerf replay --nodes deployments/traces/h100-nodes.csv --pods deployments/traces/mig-uniform.csv --churn`,
+		Args: cobra.NoArgs,
+	}
+	format := addOutputFlag(command)
+	flags := command.Flags()
+	flags.StringVar(&nodes, "nodes", "", "CSV `FILE` of nodes")
+	flags.StringVar(&pods, "pods", "", "CSV `FILE` of pods")
+	flags.StringVar((*string)(&options.Policy), "policy", string(replay.Kerf), fmt.Sprintf("one of %v", replay.Policies))
+	flags.Float64Var(&options.Load, "load", 1.3, fmt.Sprintf("GPU requested over GPU capacity; %v with --churn, unless given", churnLoad))
+	flags.IntVar(&options.Seeds, "seeds", 10, "number of runs to average")
+	flags.BoolVar(&asIs, "as-is", false, "take nodes and pods in file order, once, without resampling")
+	flags.BoolVar(&churn, "churn", false, "let pods drawn from the list arrive and leave at random")
+	cobra.CheckErr(command.MarkFlagRequired("nodes"))
+	cobra.CheckErr(command.MarkFlagRequired("pods"))
+	for _, other := range []string{"churn", "load", "seeds"} {
+		command.MarkFlagsMutuallyExclusive("as-is", other)
+	}
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		switch {
+		case asIs:
+			options.Mode, options.Seeds = replay.AsIs, 1
+		case churn:
+			options.Mode = replay.Churn
+			if !flags.Changed("load") {
+				options.Load = churnLoad
+			}
+		}
+		report, err := runReplay(command, nodes, pods, options)
+		if err != nil {
+			return err
+		}
+		if *format == outputJSON {
+			return printJSON(command.OutOrStdout(), report)
+		}
+		return printReplay(command.OutOrStdout(), report)
+	}
+	return command
+}
+
+func runReplay(command *cobra.Command, nodes, pods string, options replay.Options) (*replay.Report, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	trace, err := replay.Read(nodes, pods)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range trace.Warnings {
+		command.PrintErrln("Warning:", warning)
+	}
+	// A bar that cannot be drawn is no reason to stop.
+	bar := newProgressBar(command.ErrOrStderr(), "Replaying", options.Seeds*replay.Steps)
+	defer func() { _ = bar.Clear() }()
+	return replay.Run(command.Context(), trace, options, func() { _ = bar.Add(1) })
+}
+
+func printReplay(out io.Writer, r *replay.Report) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	percent := func(label string, value *float64) {
+		if value != nil {
+			fmt.Fprintf(w, "%s\t%.2f%%\n", label, *value)
+		}
+	}
+	fmt.Fprintf(w, "Policy\t%s\nMode\t%s, at %.0f%% load\nSeeds\t%d\n", r.Policy, r.Mode, 100*r.Load, r.Seeds)
+	percent("GPU capacity allocated", &r.AllocatedPercent)
+	percent("GPU demand placed", r.AcceptedPercent)
+	percent("  multi-GPU", r.MultiGPUPlacedPercent)
+	for _, profile := range r.Profiles {
+		percent("  "+profile.Name, &profile.AcceptedPercent)
+	}
+	fmt.Fprintf(w, "Pods placed\t%.0f of %.0f\n", r.PlacedPods, r.RequestedPods)
+	fmt.Fprintf(w, "GPUs used\t%.1f of %d\n", r.GPUsUsed, r.GPUs)
+	fmt.Fprintf(w, "Nodes used\t%.1f of %d (no fewer than %.1f would do)\n", r.NodesUsed, r.Nodes, r.FewestNodes)
+	return w.Flush()
+}
