@@ -9,7 +9,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
 # Each of these is built from ./cmd/NAME.
 PROGRAMS := kerf kerf-plugin kerf-controller kerf-mps kerf-sim
-MODULES := . e2e
+MODULES := . cmd/kerf-scheduler e2e
 OLDEST_KUBERNETES := 1.34.3
 
 TOOLS := $(CURDIR)/.local/tools
@@ -47,6 +47,7 @@ cluster-down: ## Stop the local cluster and delete its state
 build: ## Build the programs into bin/
 	@echo '==> Building Kerf $(VERSION)'
 	@$(GO_BUILD) -o bin/ $(PROGRAMS:%=./cmd/%)
+	@cd cmd/kerf-scheduler && $(GO_BUILD) -o "$(CURDIR)/bin/" .
 	@# The hook runs on the node, whose libc may be older, or none. The linker warns of calls that Kerf's hooks never make.
 	@output=$$(go build -ldflags '-s -w -linkmode external -extldflags -static' -o bin/ \
 		github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook 2>&1) || { echo "$$output" >&2; exit 1; }

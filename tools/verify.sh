@@ -20,7 +20,7 @@ if ! cmp -s "$scratch/before" "$scratch/after"; then
 	exit 1
 fi
 
-for module in . e2e tools/*/; do
+for module in . cmd/kerf-scheduler e2e tools/*/; do
 	if ! go -C "$module" mod tidy -diff; then
 		echo "Run: go -C $module mod tidy" >&2
 		exit 1

@@ -1,0 +1,130 @@
+package packing
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/dynamic-resource-allocation/structured"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+const stateKey fwk.StateKey = Name
+
+// attempt is one try to schedule a pod.
+type attempt struct {
+	demand
+	// request has no needs when the pod is unjudged.
+	request  *placement.Request
+	unjudged fleet.Unjudged
+	mix      *placement.Mix
+
+	allocated *structured.AllocatedState
+	// candidates is nil once a node has been chosen.
+	candidates map[string]*candidate
+}
+
+// candidate is a node as the attempt found it.
+type candidate struct {
+	name    string
+	machine *fleet.Machine
+	node    *placement.Node
+	// upstreams says that upstream judges this node.
+	upstreams bool
+	cost      float64
+	score     int64
+}
+
+// Clone implements fwk.StateData. Preemption's trials change nothing in an attempt.
+func (a *attempt) Clone() fwk.StateData { return a }
+
+func attemptIn(state fwk.CycleState) (*attempt, bool) {
+	data, _ := state.Read(stateKey)
+	a, found := data.(*attempt)
+	return a, found
+}
+
+func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, error) {
+	d, err := p.demandOf(pod)
+	if err != nil {
+		return nil, err
+	}
+	// Upstream has read the cluster for any pod with claims to allocate. For
+	// others the last view will do, as it only ranks nodes.
+	now, complete := p.lens.complete()
+	if complete {
+		p.fleet.Update(now.slices, now.allocated)
+	}
+	a := &attempt{demand: d, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
+	record := p.recordOf(pod)
+	a.request, err = p.fleet.Request(d.claims, p.lens.DeviceClasses())
+	switch {
+	case d.held, !complete && len(d.claims) > 0:
+		a.unjudged = heldClaim
+	case record.disputed:
+		a.unjudged = disagreed
+	case err != nil && !errors.As(err, &a.unjudged):
+		return nil, err
+	}
+	if a.unjudged != "" {
+		a.request = &placement.Request{}
+	}
+	a.request.Resources, a.request.Spread = d.resources, p.spreads(pod)
+
+	// A fixed order breaks ties the same way each time, which itself packs.
+	infos = slices.SortedFunc(slices.Values(infos), func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
+	candidates, nodes := make([]candidate, len(infos)), make([]*placement.Node, len(infos))
+	for i, info := range infos {
+		candidates[i] = p.candidateFor(a, info)
+		nodes[i], a.candidates[candidates[i].name] = candidates[i].node, &candidates[i]
+	}
+	if !record.observed && a.unjudged == "" && !fleet.Pinned(a.request) {
+		record.observed = true
+		p.history.Observe(a.request, nodes)
+	}
+	a.mix = p.history.Mix()
+	for i, cost := range placement.Costs(nodes, a.request, a.mix) {
+		if c := &candidates[i]; !c.upstreams {
+			c.cost = cost
+		}
+	}
+	return a, nil
+}
+
+func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
+	allocatable, requested := info.GetAllocatable(), info.GetRequested()
+	total := placement.Resources{MilliCPU: allocatable.GetMilliCPU(), Memory: allocatable.GetMemory()}
+	free := placement.Resources{MilliCPU: max(0, total.MilliCPU-requested.GetMilliCPU()), Memory: max(0, total.Memory-requested.GetMemory())}
+	c := candidate{name: info.Node().Name, machine: p.fleet.Machine(info.Node().Name)}
+	c.node = c.machine.Node(total, free)
+	c.upstreams = a.unjudged != "" || c.machine.Unreadable != ""
+
+	// Where upstream picks the devices, the node with the fewest free GPUs is best.
+	c.cost = float64(c.node.FreeGPU()) / placement.Whole
+	for _, name := range a.extended {
+		if byDevicePlugin := allocatable.GetScalarResources()[name]; byDevicePlugin > 0 {
+			c.upstreams = true
+			c.cost += float64(byDevicePlugin - requested.GetScalarResources()[name])
+		}
+	}
+	if a.request.Spread {
+		c.cost = -c.cost
+	}
+	return c
+}
+
+// place looks at one node. Whether its CPU and memory suffice is for
+// NodeResourcesFit to say, and preemption may free some.
+func (p *Plugin) place(a *attempt, c *candidate) (placement.Placement, bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	request := *a.request
+	if !c.node.Free.Covers(request.Resources) {
+		request.Resources = placement.Resources{}
+	}
+	return placement.Place([]*placement.Node{c.node}, &request, a.mix)
+}

@@ -1,0 +1,101 @@
+package packing
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// placementAnnotation is "pack", the default, or "spread".
+const placementAnnotation = "kerf.dev/placement"
+
+// The scheduler's own reasons to leave a pod to upstream.
+const (
+	// heldClaim is one that is allocated, in flight or left from an earlier
+	// attempt. Only upstream's Filter and PostFilter free those.
+	heldClaim fleet.Unjudged = "held_claim"
+	// disagreed is a pod whose placement upstream has refused.
+	disagreed fleet.Unjudged = "disagreement"
+)
+
+// demand is what a pod asks of a node.
+type demand struct {
+	resources placement.Resources
+	// claims are the unallocated ones, and one for each extended resource.
+	claims []resourceapi.DeviceClaim
+	// extended are the extended resources that a DeviceClass serves.
+	extended []corev1.ResourceName
+	held     bool
+}
+
+func (p *Plugin) demandOf(pod *corev1.Pod) (demand, error) {
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	d := demand{resources: placement.Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value()}}
+	tracker := p.lens.ResourceClaims()
+	for _, podClaim := range pod.Spec.ResourceClaims {
+		name, _, err := resourceclaim.Name(pod, &podClaim)
+		if err != nil {
+			return demand{}, err
+		}
+		if name == nil {
+			continue
+		}
+		claim, err := tracker.Get(pod.Namespace, *name)
+		if err != nil {
+			return demand{}, err
+		}
+		if claim.Status.Allocation != nil || tracker.GetPendingAllocation(claim.UID) != nil {
+			d.held = true
+		} else {
+			d.claims = append(d.claims, claim.Spec.Devices)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		count := requests[name]
+		if count.IsZero() || !schedutil.IsDRAExtendedResourceName(name) {
+			continue
+		}
+		if class := p.lens.DeviceClassResolver().GetDeviceClass(name); class != nil {
+			d.extended = append(d.extended, name)
+			d.claims = append(d.claims, claimFor(resourceapi.ExactDeviceRequest{
+				DeviceClassName: class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: count.Value(),
+			}))
+		}
+	}
+	if len(d.extended) == 0 {
+		return d, nil
+	}
+	all, err := tracker.List()
+	d.held = d.held || slices.ContainsFunc(all, func(claim *resourceapi.ResourceClaim) bool {
+		return metav1.IsControlledBy(claim, pod) && claim.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true"
+	})
+	return d, err
+}
+
+func claimFor(request resourceapi.ExactDeviceRequest) resourceapi.DeviceClaim {
+	return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Exactly: &request}}}
+}
+
+// spreads warns of a value that means nothing, and then packs.
+func (p *Plugin) spreads(pod *corev1.Pod) bool {
+	value := pod.Annotations[placementAnnotation]
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "spread":
+		return true
+	case "pack", "":
+	default:
+		p.handle.EventRecorder().Eventf(pod, nil, corev1.EventTypeWarning, "InvalidAnnotation", "Scheduling",
+			`%s is %.64q, so the pod is packed: write "spread" or "pack"`, placementAnnotation, value)
+	}
+	return false
+}

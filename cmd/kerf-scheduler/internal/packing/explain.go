@@ -1,0 +1,75 @@
+package packing
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// PostFilter lets upstream free the pod's stale claims, and says in GPU terms
+// why the pod does not fit.
+func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	result, status := p.DynamicResources.PostFilter(ctx, state, pod, statuses)
+	a, found := attemptIn(state)
+	if !found || status.Code() != fwk.Unschedulable {
+		return result, status
+	}
+	// Free GPUs are no help on nodes that the pod cannot use for other reasons.
+	var nodes []*placement.Node
+	for name, c := range a.candidates {
+		if refusal := statuses.Get(name); refusal != nil && refusal.Plugin() == Name && c.machine.Unreadable == "" {
+			nodes = append(nodes, c.node)
+		}
+	}
+	if len(nodes) == 0 {
+		return result, status
+	}
+	reasons := status.Reasons()
+	for _, r := range p.partsOf(a) {
+		if _, fits := placement.Place(nodes, r, a.mix); !fits {
+			reasons = append(reasons, fmt.Sprintf("needs %s; %s", fleet.Describe(r), placement.Explain(nodes, r)))
+		}
+	}
+	return result, fwk.NewStatus(fwk.Unschedulable, reasons...)
+}
+
+// partsOf returns the pod's need for GPUs or, if placement cannot judge that
+// as a whole, each request and alternative that it can.
+func (p *Plugin) partsOf(a *attempt) []*placement.Request {
+	if a.unjudged == "" {
+		return []*placement.Request{{Needs: a.request.Needs, Scope: a.request.Scope}}
+	}
+	var parts []*placement.Request
+	for _, claim := range a.claims {
+		for _, request := range claim.Requests {
+			for _, exact := range alternativesOf(request) {
+				part, err := p.fleet.Request([]resourceapi.DeviceClaim{claimFor(exact)}, p.lens.DeviceClasses())
+				if err == nil && !slices.ContainsFunc(parts, func(r *placement.Request) bool { return r.Needs[0] == part.Needs[0] }) {
+					parts = append(parts, part)
+				}
+			}
+		}
+	}
+	return parts
+}
+
+func alternativesOf(request resourceapi.DeviceRequest) []resourceapi.ExactDeviceRequest {
+	if request.Exactly != nil {
+		return []resourceapi.ExactDeviceRequest{*request.Exactly}
+	}
+	var alternatives []resourceapi.ExactDeviceRequest
+	for _, s := range request.FirstAvailable {
+		alternatives = append(alternatives, resourceapi.ExactDeviceRequest{
+			DeviceClassName: s.DeviceClassName, Selectors: s.Selectors, AllocationMode: s.AllocationMode, Count: s.Count,
+			Tolerations: s.Tolerations, Capacity: s.Capacity, DerivedAttributes: s.DerivedAttributes,
+		})
+	}
+	return alternatives
+}

@@ -1,0 +1,57 @@
+package packing
+
+import (
+	"context"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+const noRoom = "node(s) had no suitable GPU free"
+
+// PreFilter lets upstream check the claims, and then rates every node.
+func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	p.lens.view = view{}
+	result, status := p.DynamicResources.PreFilter(ctx, state, pod, nodes)
+	if !status.IsSuccess() && !status.IsSkip() {
+		return result, status
+	}
+	a, err := p.newAttempt(pod, nodes)
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	state.Write(stateKey, a)
+	if status.IsSuccess() {
+		countAttempt(a.unjudged)
+	}
+	return result, status
+}
+
+// Filter passes the nodes whose GPUs have room.
+func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	a, c := judged(state, node.Node().Name)
+	if c == nil {
+		return p.DynamicResources.Filter(ctx, state, pod, node)
+	}
+	fits := !math.IsInf(c.cost, 1)
+	if !c.node.Free.Covers(a.resources) {
+		_, fits = p.place(a, c)
+	}
+	if !fits {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, noRoom)
+	}
+	return nil
+}
+
+// judged returns no candidate where upstream decides.
+func judged(state fwk.CycleState, node string) (*attempt, *candidate) {
+	a, found := attemptIn(state)
+	if !found {
+		return nil, nil
+	}
+	if c := a.candidates[node]; c != nil && !c.upstreams {
+		return a, c
+	}
+	return a, nil
+}

@@ -1,0 +1,116 @@
+// Package packing is the scheduler plugin that chooses node, GPU and placement
+// together. It wraps upstream's DynamicResources plugin, which validates every
+// claim, judges what placement cannot, and writes every allocation.
+package packing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/dynamicresources"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/utils/lru"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// Name is the plugin's name in a scheduler profile.
+const Name = "Kerf"
+
+// Args is the plugin's configuration. The time-outs are DynamicResources'.
+type Args struct {
+	DriverName     string           `json:"driverName"`
+	FilterTimeout  *metav1.Duration `json:"filterTimeout,omitempty"`
+	BindingTimeout *metav1.Duration `json:"bindingTimeout,omitempty"`
+}
+
+// pendingPods is how many pods are remembered from one attempt to the next.
+const pendingPods = 1 << 14
+
+// Plugin takes the place of DynamicResources in a profile.
+type Plugin struct {
+	*dynamicresources.DynamicResources
+	handle fwk.Handle
+	lens   *lens
+
+	// mutex guards fleet and placement where Filter, which runs in parallel, needs them.
+	mutex   sync.Mutex
+	fleet   *fleet.Fleet
+	history placement.History
+	// pods holds a *podRecord by UID.
+	pods *lru.Cache
+}
+
+// podRecord is what one attempt leaves for the next.
+type podRecord struct {
+	observed, disputed bool
+}
+
+var (
+	_ fwk.PreScorePlugin           = &Plugin{}
+	_ fwk.PodGroupPostFilterPlugin = &Plugin{}
+)
+
+// New is the plugin's factory.
+func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	var args Args
+	if err := frameworkruntime.DecodeInto(raw, &args); err != nil {
+		return nil, fmt.Errorf("read the plugin's args: %w", err)
+	}
+	if args.DriverName == "" {
+		return nil, errors.New("the plugin's args lack driverName: set it to the chart's, such as gpu.nvidia.com")
+	}
+	versioned := &configv1.DynamicResourcesArgs{FilterTimeout: args.FilterTimeout, BindingTimeout: args.BindingTimeout}
+	scheme.Scheme.Default(versioned)
+	upstreamArgs := &config.DynamicResourcesArgs{}
+	if err := scheme.Scheme.Convert(versioned, upstreamArgs, nil); err != nil {
+		return nil, err
+	}
+
+	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
+	if !features.EnableDRAConsumableCapacity {
+		return nil, errors.New("the feature gate DRAConsumableCapacity is off: switch it on, as it is by default")
+	}
+	lens := &lens{SharedDRAManager: handle.SharedDRAManager()}
+	upstream, err := dynamicresources.New(ctx, upstreamArgs, lensHandle{Handle: handle, lens: lens}, features)
+	if err != nil {
+		return nil, fmt.Errorf("start DynamicResources, which the profile must disable: %w", err)
+	}
+	registerMetrics()
+	return &Plugin{
+		DynamicResources: upstream.(*dynamicresources.DynamicResources),
+		handle:           handle,
+		lens:             lens,
+		fleet:            fleet.New(args.DriverName, dynamicresources.AllocatorFeatures(features)),
+		pods:             lru.New(pendingPods),
+	}, nil
+}
+
+// Name implements fwk.Plugin.
+func (*Plugin) Name() string { return Name }
+
+// SignPod declines batching, which would send like pods to different nodes.
+func (*Plugin) SignPod(context.Context, *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return nil, fwk.NewStatus(fwk.Unschedulable, "each pod changes where the next fits best")
+}
+
+func (p *Plugin) recordOf(pod *corev1.Pod) *podRecord {
+	if record, known := p.pods.Get(pod.UID); known {
+		return record.(*podRecord)
+	}
+	record := &podRecord{}
+	p.pods.Add(pod.UID, record)
+	return record
+}

@@ -1,0 +1,46 @@
+package packing
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+// Reserve has upstream allocate the devices that placement picked, and reserve them.
+func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
+	a, c := judged(state, node)
+	if c != nil && len(a.request.Needs) > 0 {
+		if status := p.allocate(ctx, state, pod, a, c); !status.IsSuccess() {
+			p.recordOf(pod).disputed = true
+			disagreements.Inc()
+			// An error is retried after a back-off, where a refusal would wait for an event.
+			return fwk.AsStatus(fmt.Errorf("the allocator refused the placement on %s, and will search by itself: %s", node, status.Message()))
+		}
+	}
+	if a != nil {
+		// Binding keeps the state a while, and a PodGroup reserves again with it.
+		// Both need only what upstream has worked out by now.
+		*a = attempt{}
+	}
+	return p.DynamicResources.Reserve(ctx, state, pod, node)
+}
+
+// allocate takes upstream through its PreFilter and Filter for one node, of which
+// it sees only the picked GPUs.
+func (p *Plugin) allocate(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, a *attempt, c *candidate) *fwk.Status {
+	placed, fits := p.place(a, c)
+	if !fits {
+		return fwk.NewStatus(fwk.Unschedulable, noRoom)
+	}
+	node, err := p.handle.SnapshotSharedLister().NodeInfos().Get(c.name)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	p.lens.view.slices, p.lens.view.allocated = c.machine.Steer(placed.Picks, a.allocated)
+	if _, status := p.DynamicResources.PreFilter(ctx, state, pod, []fwk.NodeInfo{node}); !status.IsSuccess() {
+		return status
+	}
+	return p.DynamicResources.Filter(ctx, state, pod, node)
+}

@@ -1,0 +1,65 @@
+package packing
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+// exactRanks is how many of the best nodes get a score of their own. Scores end
+// at 100, and the order of the rest matters only if the pod prefers them.
+const exactRanks = 50
+
+// PreScore ranks the nodes that passed: by the firstAvailable entry that they
+// serve, then by cost, then by name.
+func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
+	a, found := attemptIn(state)
+	if !found {
+		return fwk.NewStatus(fwk.Skip)
+	}
+	ranked := make([]*candidate, 0, len(nodes))
+	for _, node := range nodes {
+		c := a.candidates[node.Node().Name]
+		if c == nil {
+			continue
+		}
+		c.score = 0
+		if a.unjudged != "" {
+			var status *fwk.Status
+			if c.score, status = p.DynamicResources.Score(ctx, state, pod, node); !status.IsSuccess() {
+				return status
+			}
+		}
+		ranked = append(ranked, c)
+	}
+	slices.SortFunc(ranked, func(a, b *candidate) int {
+		if order := cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.cost, b.cost)); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.name, b.name)
+	})
+	for rank, c := range ranked {
+		if rest := int64(rank - exactRanks); rest > 0 {
+			c.score = fwk.MaxNodeScore - exactRanks - rest*(fwk.MaxNodeScore-exactRanks)/int64(len(ranked)-exactRanks)
+		} else {
+			c.score = fwk.MaxNodeScore - int64(rank)
+		}
+	}
+	return nil
+}
+
+// Score returns what PreScore worked out.
+func (p *Plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
+	if a, found := attemptIn(state); found {
+		if c := a.candidates[node.Node().Name]; c != nil {
+			return c.score, nil
+		}
+	}
+	return fwk.MinNodeScore, nil
+}
+
+// ScoreExtensions is nil, as the scores need no normalising.
+func (*Plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }

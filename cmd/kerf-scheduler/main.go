@@ -1,0 +1,20 @@
+// Command kerf-scheduler is kube-scheduler with a plugin that packs GPUs.
+package main
+
+import (
+	"os"
+
+	"k8s.io/component-base/cli"
+	_ "k8s.io/component-base/logs/json/register"
+	_ "k8s.io/component-base/metrics/prometheus/clientgo"
+	_ "k8s.io/component-base/metrics/prometheus/version"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+
+	"github.com/kerf-gpu/kerf/cmd/kerf-scheduler/internal/packing"
+)
+
+func main() {
+	command := app.NewSchedulerCommand(app.WithPlugin(packing.Name, packing.New))
+	command.Use = "kerf-scheduler"
+	os.Exit(cli.Run(command))
+}

@@ -1,0 +1,112 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// board stands for all GPUs that differ only in their identity, so that a
+// selector is evaluated once for them all.
+type board struct {
+	*placement.Board
+	signature signature
+	// devices are those of the first such GPU.
+	devices []*resourceapi.Device
+	matches map[*selector]match
+}
+
+func (f *Fleet) boardOf(c *card) (*board, error) {
+	signature := signatureOf(c)
+	if b, known := f.boards[signature]; known {
+		return b, nil
+	}
+	if len(c.devices) > placement.MaxDevices {
+		return nil, fmt.Errorf("a GPU has %d devices, more than %d", len(c.devices), placement.MaxDevices)
+	}
+	var totals map[string]resourceapi.Counter
+	if c.counterSet != nil {
+		totals = c.counterSet.Counters
+	}
+	names := slices.Sorted(maps.Keys(totals))
+	counters, memorySlices := values(names, totals), memorySlicesOf(c.devices)
+
+	devices := make([]placement.Device, len(c.devices))
+	for i, published := range c.devices {
+		device := &devices[i]
+		device.Size = sizeOf(published, memorySlices)
+		for _, consumption := range published.ConsumesCounters {
+			device.Cost = values(names, consumption.Counters)
+			for name := range consumption.Counters {
+				if _, exists := totals[name]; !exists {
+					return nil, fmt.Errorf("device %s draws on the unknown counter %s", published.Name, name)
+				}
+			}
+		}
+		if !ptr.Deref(published.AllowMultipleAllocations, false) {
+			continue
+		}
+		device.Capacity = amounts(published, func(name resourceapi.QualifiedName) int64 {
+			capacity := published.Capacity[name]
+			return capacity.Value.Value()
+		})
+		alone := len(c.devices) == 1 || len(counters) > 0 && slices.Equal(device.Cost, counters)
+		if !alone || len(published.Capacity) > len(device.Capacity) || device.Capacity == (placement.Amounts{}) {
+			return nil, fmt.Errorf("device %s is not shared in Kerf's way", published.Name)
+		}
+	}
+	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, devices: c.devices}
+	f.boards[signature] = b
+	return b, nil
+}
+
+func values(names []string, counters map[string]resourceapi.Counter) []int64 {
+	values := make([]int64, len(names))
+	for i, name := range names {
+		counter := counters[name]
+		values[i] = counter.Value.Value()
+	}
+	return values
+}
+
+// amounts lists a figure for each of a device's capacities, by name.
+func amounts(device *resourceapi.Device, figure func(resourceapi.QualifiedName) int64) placement.Amounts {
+	var amounts placement.Amounts
+	names := slices.Sorted(maps.Keys(device.Capacity))
+	for i := range min(len(names), len(amounts)) {
+		amounts[i] = figure(names[i])
+	}
+	return amounts
+}
+
+// memorySlicesOf rounds up, as a policy may hide the partitions that reach the last slice.
+func memorySlicesOf(devices []*resourceapi.Device) int {
+	count := 0
+	for _, device := range devices {
+		for count < number(device, "placementStart")+number(device, "placementSize") {
+			count = max(1, 2*count)
+		}
+	}
+	return count
+}
+
+func sizeOf(device *resourceapi.Device, memorySlices int) int {
+	switch gpu.Form(text(device, "type")) {
+	case gpu.Monitor:
+		return 0
+	case gpu.MIG:
+		if memorySlices == 0 {
+			// NVIDIA's driver does not say. Sizes only rank placements.
+			return placement.Whole / 8
+		}
+		return placement.Whole * number(device, "placementSize") / memorySlices
+	default:
+		return placement.Whole
+	}
+}

@@ -1,0 +1,144 @@
+// Package fleet reads ResourceSlices, allocations and claims into the terms of
+// package placement, and says when it cannot do so exactly. Nothing here is safe
+// for concurrent use.
+package fleet
+
+import (
+	"maps"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/utils/lru"
+
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// maxSelectors is how many different requests are remembered.
+const maxSelectors = 1024
+
+// Fleet is one driver's GPUs in a cluster. It reads again only what has changed.
+type Fleet struct {
+	driver   string
+	features structured.Features
+	cel      *cel.Cache
+
+	slices    map[*resourceapi.ResourceSlice]struct{}
+	allocated *structured.AllocatedState
+	machines  map[string]*Machine
+	// adrift says that some of the driver's devices belong to no one node.
+	adrift bool
+
+	boards    map[signature]*board
+	cards     map[*placement.Card]*card
+	selectors *lru.Cache
+}
+
+// New returns an empty fleet. The features are those of the cluster's allocator.
+func New(driver string, features structured.Features) *Fleet {
+	return &Fleet{
+		driver:   driver,
+		features: features,
+		cel: cel.NewCache(maxSelectors, cel.Features{
+			EnableConsumableCapacity: features.ConsumableCapacity,
+			EnableListTypeAttributes: features.ListTypeAttributes,
+		}),
+		allocated: &structured.AllocatedState{},
+		machines:  map[string]*Machine{},
+		boards:    map[signature]*board{},
+		cards:     map[*placement.Card]*card{},
+		selectors: lru.New(maxSelectors),
+	}
+}
+
+// Update takes all slices and allocations, of any driver, and keeps them: the
+// caller must not change them. A slice that is the same pointer is not read again.
+func (f *Fleet) Update(all []*resourceapi.ResourceSlice, allocated *structured.AllocatedState) {
+	stale := f.poolsChanged(allocated)
+	f.allocated = allocated
+	if f.slicesChanged(all) {
+		f.readSlices(all)
+	}
+	for pool := range stale {
+		if machine, known := f.machines[pool]; known {
+			f.machines[pool] = machine.holding(allocated)
+		}
+	}
+}
+
+// Machine returns a node's GPUs, which may be none.
+func (f *Fleet) Machine(node string) *Machine {
+	machine, known := f.machines[node]
+	switch {
+	case f.adrift:
+		return &Machine{Unreadable: "some of the driver's devices are not in a pool named after their node"}
+	case !known:
+		return &Machine{}
+	}
+	return machine
+}
+
+func (f *Fleet) slicesChanged(all []*resourceapi.ResourceSlice) bool {
+	for _, slice := range all {
+		if _, known := f.slices[slice]; !known {
+			return true
+		}
+	}
+	return len(all) != len(f.slices)
+}
+
+func (f *Fleet) readSlices(all []*resourceapi.ResourceSlice) {
+	before := f.slices
+	f.slices, f.adrift = make(map[*resourceapi.ResourceSlice]struct{}, len(all)), false
+	pools := make(map[string][]*resourceapi.ResourceSlice, len(f.machines))
+	for _, slice := range all {
+		f.slices[slice] = struct{}{}
+		if spec := &slice.Spec; spec.Driver == f.driver {
+			f.adrift = f.adrift || spec.NodeName == nil || *spec.NodeName != spec.Pool.Name
+			pools[spec.Pool.Name] = append(pools[spec.Pool.Name], slice)
+		}
+	}
+	isNew := func(slice *resourceapi.ResourceSlice) bool {
+		_, known := before[slice]
+		return !known
+	}
+	maps.DeleteFunc(f.machines, func(node string, machine *Machine) bool {
+		stale := len(pools[node]) != machine.sliceCount || slices.ContainsFunc(pools[node], isNew)
+		if stale {
+			for _, c := range machine.cards {
+				delete(f.cards, c.Card)
+			}
+		}
+		return stale
+	})
+	for node, pool := range pools {
+		if _, known := f.machines[node]; !known {
+			f.machines[node] = f.readPool(pool).holding(f.allocated)
+		}
+	}
+	clear(f.boards)
+	for _, c := range f.cards {
+		f.boards[c.board.signature] = c.board
+	}
+}
+
+// poolsChanged names the pools whose allocations differ from the last update's.
+func (f *Fleet) poolsChanged(now *structured.AllocatedState) map[string]struct{} {
+	changed := map[string]struct{}{}
+	for id := range now.AllocatedDevices.SymmetricDifference(f.allocated.AllocatedDevices) {
+		changed[id.Pool.String()] = struct{}{}
+	}
+	for id, consumed := range now.AggregatedCapacity {
+		if !maps.EqualFunc(consumed, f.allocated.AggregatedCapacity[id], func(a, b *resource.Quantity) bool { return a.Equal(*b) }) {
+			changed[id.Pool.String()] = struct{}{}
+		}
+	}
+	for id := range f.allocated.AggregatedCapacity {
+		if _, held := now.AggregatedCapacity[id]; !held {
+			changed[id.Pool.String()] = struct{}{}
+		}
+	}
+	return changed
+}
