@@ -18,6 +18,14 @@ type combiner struct {
 	// sums[a][b] is the tally of both, or -1 if that overfills a need.
 	sums  [][]int
 	known map[situation][]outcome
+	// steps[i][t] is the cheapest way to reach tally t with a node's first i GPUs.
+	steps []step
+}
+
+type step struct {
+	cost  float64
+	from  int
+	picks []Pick
 }
 
 func newCombiner(needs []Need, cost func(GPU) float64) *combiner {
@@ -40,14 +48,12 @@ type outcome struct {
 
 // combine returns the picks on some of a node's GPUs whose own costs add up to least.
 func (c *combiner) combine(n *Node, gpus []int) ([]Pick, bool) {
-	// steps[i][t] is the cheapest way to reach tally t with the first i GPUs.
-	type step struct {
-		cost  float64
-		from  int
-		picks []Pick
-	}
 	tallies := len(c.sums)
-	steps := slices.Repeat([]step{{cost: math.Inf(1)}}, (len(gpus)+1)*tallies)
+	c.steps = c.steps[:0]
+	for range (len(gpus) + 1) * tallies {
+		c.steps = append(c.steps, step{cost: math.Inf(1)})
+	}
+	steps := c.steps
 	steps[0].cost = 0
 	for i, index := range gpus {
 		before, after := steps[i*tallies:], steps[(i+1)*tallies:]

@@ -1,13 +1,23 @@
 package placement
 
+import "math"
+
 // Costs are in GPUs that are likely to be wasted. A placement costs what it adds
-// to its node's.
+// to its node's. What a GPU's own shares or partitions leave over counts in
+// full, and the risks below in part.
 const (
-	strandedWeight = 0.3
-	// openGPU, openGroup and openNode keep what is empty empty, when little else is at stake.
-	openGPU   = 0.3
-	openGroup = 0.01
-	openNode  = 0.05
+	// strandedWeight is for GPU that lacks CPU or memory. It counts once if
+	// average pods would lack them, and again if frugal ones would.
+	strandedWeight = 0.4
+	// togetherWeight is for parting empty GPUs that one pod could have had.
+	togetherWeight = 0.2
+	// scarceWeight steers a pod that can run anywhere away from boards that others need.
+	scarceWeight = 0.1
+	// openGPU is for the first partition of a GPU, which then cannot be had whole.
+	openGPU = 0.3
+	// openNode and openGroup keep what is empty empty, when little else is at stake.
+	openNode  = 0.01
+	openGroup = 0.001
 )
 
 // gpuCost is the part of the cost that a GPU has by itself.
@@ -15,27 +25,46 @@ func (s *search) gpuCost(g GPU) float64 {
 	if s.request.Spread {
 		return crowding(g.Free(), Whole)
 	}
-	return s.mix.outlookOn(g.Card).waste(g)
+	return s.mix.outlookOn(g.Card).cost(g, g.Free())
 }
 
 func (s *search) nodeCost(n *Node) float64 {
+	if s.request.Spread {
+		return spreadCost(n)
+	}
 	var cost float64
-	var groups uint64
-	for _, g := range n.GPUs {
-		cost += s.gpuCost(g)
-		if group := uint64(1) << (g.Group % 64); g.Held() != 0 && groups&group == 0 && !s.request.Spread {
-			groups |= group
+	var free, empty int
+	var openGroups uint64
+	var emptyCard *Card
+	for i := range n.GPUs {
+		g := &n.GPUs[i]
+		left := g.Free()
+		free += left
+		if g.Held() == 0 {
+			empty, emptyCard = empty+1, g.Card
+			continue
+		}
+		cost += s.mix.outlookOn(g.Card).cost(*g, left)
+		if group := uint64(1) << (g.Group % 64); openGroups&group == 0 {
+			openGroups |= group
 			cost += openGroup
 		}
 	}
-	free := n.FreeGPU()
-	if s.request.Spread {
-		return cost + crowding(free, Whole*len(n.GPUs))*float64(len(n.GPUs))
-	}
-	if groups != 0 {
+	if openGroups != 0 {
 		cost += openNode
 	}
+	if empty > 1 {
+		cost -= togetherWeight * s.mix.outlookOn(emptyCard).together(n.Free, empty)
+	}
 	return cost + strandedWeight*s.mix.stranded(n.Free, float64(free)/Whole)
+}
+
+func spreadCost(n *Node) float64 {
+	cost := crowding(n.FreeGPU(), Whole*len(n.GPUs)) * float64(len(n.GPUs))
+	for _, g := range n.GPUs {
+		cost += crowding(g.Free(), Whole)
+	}
+	return cost
 }
 
 // crowding grows faster the fuller something is, so the emptiest is cheapest.
@@ -46,12 +75,18 @@ func crowding(free, total int) float64 {
 
 // stranded is the free GPU that the free CPU and memory cannot feed.
 func (m *Mix) stranded(free Resources, gpus float64) float64 {
-	fed := gpus
+	const (
+		// headroom keeps a node that has only just enough from looking safe.
+		headroom = 0.1
+		// frugal is how much further CPU and memory go with the mix's lighter pods.
+		frugal = 2
+	)
+	fed := math.Inf(1)
 	if m.milliCPUPerGPU > 0 {
 		fed = min(fed, float64(free.MilliCPU)/m.milliCPUPerGPU)
 	}
 	if m.memoryPerGPU > 0 {
 		fed = min(fed, float64(free.Memory)/m.memoryPerGPU)
 	}
-	return gpus - fed
+	return max(0, gpus-fed*(1-headroom)) + max(0, gpus-fed*frugal)
 }

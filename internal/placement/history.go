@@ -23,7 +23,7 @@ type History struct {
 }
 
 // Observe records a request, and returns the mix by which to place it. The mix
-// stays the same until a third of the history is new, because each new mix has
+// stays the same until half of the history is new, because each new mix has
 // every node rated again.
 func (h *History) Observe(r *Request, nodes []*Node) *Mix {
 	for _, s := range shapesOf(r) {
@@ -39,7 +39,7 @@ func (h *History) Observe(r *Request, nodes []*Node) *Mix {
 		h.total++
 		h.fresh++
 	}
-	if h.fresh >= h.total/3 {
+	if h.fresh >= h.total/2 {
 		h.learn(nodes)
 	}
 	return h.Mix()

@@ -1,36 +1,49 @@
 package placement
 
-import "slices"
-
 // Mix is the requests to expect, with their odds.
 type Mix struct {
-	shapes []weighted
+	demands []demand
 	// milliCPUPerGPU and memoryPerGPU are what the mix asks beside a whole GPU.
 	milliCPUPerGPU, memoryPerGPU float64
 
 	outlooks map[*Board]*outlook
-	ratings  map[shape][]rating
+	// lastBoard spares a look-up for each GPU of a node, as they are mostly alike.
+	lastBoard   *Board
+	lastOutlook *outlook
+	ledger      ledger
+}
+
+// demand is a shape that the cluster can serve.
+type demand struct {
+	weighted
+	// share is its part of all the GPU requested, and supply the part of the
+	// cluster's GPUs that can serve it.
+	share, supply float64
 }
 
 func newMix(shapes []weighted, nodes []*Node) *Mix {
-	m := &Mix{shapes: slices.Clone(shapes), outlooks: map[*Board]*outlook{}, ratings: map[shape][]rating{}}
-	var total, milliCPU, memory, gpus float64
+	m := &Mix{outlooks: map[*Board]*outlook{}}
+	var milliCPU, memory, gpus float64
+	stocks := stocksOf(nodes)
 	for _, s := range shapes {
-		total += s.weight
-	}
-	cards := oneOfEachBoard(nodes)
-	for i := range m.shapes {
-		s := &m.shapes[i]
-		s.weight /= total
-		m.ratings[s.shape] = nil
+		// Pods that want no GPU count too: they take CPU and memory from those that do.
 		milliCPU += s.weight * float64(s.MilliCPU)
 		memory += s.weight * float64(s.Memory)
-		for _, card := range cards {
-			if size := sizeOn(card, s.Selector); size > 0 {
-				gpus += s.weight * float64(s.Count*size) / Whole
-				break
+		d := demand{weighted: s}
+		for _, stock := range stocks {
+			if size := sizeOn(stock.card, s.Selector); size > 0 {
+				d.share += stock.part * s.weight * float64(s.Count*size) / Whole
+				d.supply += stock.part
 			}
 		}
+		if d.supply > 0 {
+			d.share /= d.supply
+			gpus += d.share
+			m.demands = append(m.demands, d)
+		}
+	}
+	for i := range m.demands {
+		m.demands[i].share /= gpus
 	}
 	if gpus > 0 {
 		m.milliCPUPerGPU, m.memoryPerGPU = milliCPU/gpus, memory/gpus
@@ -38,18 +51,39 @@ func newMix(shapes []weighted, nodes []*Node) *Mix {
 	return m
 }
 
-func oneOfEachBoard(nodes []*Node) []*Card {
-	var cards []*Card
-	seen := map[*Board]bool{}
+func (m *Mix) outlookOn(card *Card) *outlook {
+	if card.Board != m.lastBoard {
+		if m.outlooks[card.Board] == nil {
+			m.outlooks[card.Board] = newOutlook(card, m.demands)
+		}
+		m.lastBoard, m.lastOutlook = card.Board, m.outlooks[card.Board]
+	}
+	return m.lastOutlook
+}
+
+// stock is one card of a board, and that board's part of the cluster's GPUs.
+type stock struct {
+	card *Card
+	part float64
+}
+
+func stocksOf(nodes []*Node) []stock {
+	var stocks []stock
+	index, total := map[*Board]int{}, 0.0
 	for _, n := range nodes {
 		for _, g := range n.GPUs {
-			if !seen[g.Board] {
-				seen[g.Board] = true
-				cards = append(cards, g.Card)
+			if _, known := index[g.Board]; !known {
+				index[g.Board] = len(stocks)
+				stocks = append(stocks, stock{card: g.Card})
 			}
+			stocks[index[g.Board]].part++
+			total++
 		}
 	}
-	return cards
+	for i := range stocks {
+		stocks[i].part /= total
+	}
+	return stocks
 }
 
 // sizeOn is the least of a card that a selector can be served with, or 0 if it cannot.
@@ -64,21 +98,4 @@ func sizeOn(card *Card, selector Selector) int {
 		}
 	}
 	return least
-}
-
-// ratingsFor returns where to note a request's cost on each node. Those of the
-// mix's own shapes are kept.
-func (m *Mix) ratingsFor(r *Request, nodes int) []rating {
-	if len(r.Needs) > 1 || r.Scope != OneNode || r.Spread {
-		return make([]rating, nodes)
-	}
-	s := shapesOf(r)[0]
-	ratings, common := m.ratings[s]
-	if len(ratings) < nodes {
-		ratings = make([]rating, nodes)
-	}
-	if common {
-		m.ratings[s] = ratings
-	}
-	return ratings[:nodes]
 }

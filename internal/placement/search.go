@@ -14,10 +14,11 @@ type search struct {
 	// after and the picks are reused from node to node.
 	after       Node
 	picks, best []Pick
+	idle        map[*Node]float64
 }
 
 func newSearch(r *Request, mix *Mix) *search {
-	s := &search{request: r, mix: mix}
+	s := &search{request: r, mix: mix, idle: map[*Node]float64{}}
 	if r.Tractable() && (len(r.Needs) > 1 || len(r.Needs) == 1 && r.Needs[0].Count > 1) {
 		s.several = newCombiner(r.Needs, s.gpuCost)
 	}

@@ -1,6 +1,10 @@
 package replay
 
-import "github.com/kerf-gpu/kerf/internal/placement"
+import (
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
 
 // cluster is the state of one seed. It has its own boards and selectors, since
 // placement's are not safe to share.
@@ -36,12 +40,14 @@ func newCluster(t *Trace, nodes []node, policy Policy) *cluster {
 	for _, model := range t.models {
 		cards = append(cards, &placement.Card{Board: newBoard(model)})
 	}
+	// Like nodes start as one, which placement then rates once.
+	idle := map[node]*placement.Node{}
 	for _, n := range nodes {
-		empty := &placement.Node{Total: n.Resources, Free: n.Resources}
-		for range n.gpus {
-			empty.GPUs = append(empty.GPUs, cards[n.model].Empty())
+		if n.name = ""; idle[n] == nil {
+			gpus := slices.Repeat([]placement.GPU{cards[n.model].Empty()}, n.gpus)
+			idle[n] = &placement.Node{Total: n.Resources, Free: n.Resources, GPUs: gpus}
 		}
-		c.nodes = append(c.nodes, empty)
+		c.nodes = append(c.nodes, idle[n])
 	}
 	selectors := map[want]*selector{}
 	for _, s := range t.shapes {

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -89,13 +90,15 @@ func firstFit(n *placement.Node, r *placement.Request) ([]placement.Pick, float6
 	return picks, 0, fits
 }
 
-// spread stands for the stock scheduler: the least used node, and its first
-// devices by name.
+// spread stands for the stock scheduler: the node with the most CPU and memory
+// free, and its first devices by name. That scheduler counts even a pod that
+// requests neither, so here each held device counts a little.
 func spread(n *placement.Node, r *placement.Request) ([]placement.Pick, float64, bool) {
 	picks, fits := pickInTurn(n, r, false)
-	free := float64(n.Free.MilliCPU)/float64(max(1, n.Total.MilliCPU)) +
-		float64(n.Free.Memory)/float64(max(1, n.Total.Memory)) +
-		float64(n.FreeGPU())/float64(max(1, len(n.GPUs)*placement.Whole))
+	free := float64(n.Free.MilliCPU)/float64(max(1, n.Total.MilliCPU)) + float64(n.Free.Memory)/float64(max(1, n.Total.Memory))
+	for _, g := range n.GPUs {
+		free -= 1e-6 * float64(bits.OnesCount64(uint64(g.Held())))
+	}
 	return picks, -free, fits
 }
 
