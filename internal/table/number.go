@@ -13,9 +13,9 @@ var (
 	errNotNumber = errors.New("write a number, in digits and without a unit")
 	errAmbiguous = errors.New("its mark may set off thousands or decimals; write it without a thousands separator, or with another count of decimals")
 
-	// The two ways to write a number: 1,234.5 and 1.234,5.
-	withPoint = regexp.MustCompile(`^[-+]?(\d*|[1-9]\d{0,2}([, '’]\d{3})+)(\.\d*)?([eE][-+]?\d+)?$`)
-	withComma = regexp.MustCompile(`^[-+]?(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?([eE][-+]?\d+)?$`)
+	// The two ways to write a number: 1,234.5 and 1.234,5. One with an exponent has no thousands.
+	withPoint = regexp.MustCompile(`^[-+]?(\d*(\.\d*)?([eE][-+]?\d+)?|[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?)$`)
+	withComma = regexp.MustCompile(`^[-+]?(\d*(,\d*)?([eE][-+]?\d+)?|[1-9]\d{0,2}([. '’]\d{3})+(,\d*)?)$`)
 
 	fromPoint = strings.NewReplacer(",", "", " ", "", "'", "", "’", "")
 	fromComma = strings.NewReplacer(".", "", " ", "", "'", "", "’", "", ",", ".")

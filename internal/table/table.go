@@ -22,6 +22,8 @@ import (
 const (
 	// MaxBytes is the size of the largest file that is read.
 	MaxBytes = 64 << 20
+	// maxLineBytes bounds the cells of a row, each of which takes memory.
+	maxLineBytes = 256 << 10
 	// The header is looked for among this many rows.
 	maxTitleRows = 50
 )
@@ -93,7 +95,14 @@ func readText(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w; save it as CSV in UTF-8", path, err)
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; len(line) > maxLineBytes {
+			return nil, fmt.Errorf("%s, line %d: longer than %d KiB, which is the limit; save it as CSV, with a line for each row", path, number, maxLineBytes>>10)
+		}
+	}
+	return text, nil
 }
 
 // findHeader takes the first row that, with some separator, names every

@@ -48,7 +48,7 @@ func TestSavedFormsReadAlike(t *testing.T) {
 		"tabs":              "name\tnote\tcpu_milli\tprice\né\t\t12000\t1234.5\nb\t\t8\t0.125",
 		"decimal commas":    "sep=;\nname;cpu_milli;price\né;12\u00a0000;1.234,5\nb;8,0;0,125\n",
 		"thousands commas":  "name, cpu_milli, price\né, \"12,000\", \"1,234.5\"\nb, 8.0, .125\n",
-		"exponents":         "name,cpu_milli,price\né,1.2E+04,1.2345e3\nb,８,0.125\n",
+		"exponents":         "name,cpu_milli,price\né,1.200E+04,1.2345e3\nb,８,0.125\n",
 		"title":             "The \"big\" jobs, May\n\n" + clean,
 		"code fence":        "```csv\n" + clean + "```\n",
 		"empty rows":        "name,cpu_milli,price,\n,,,\né,12000,1234.5,\n  \nb,8,0.125,\n,,,\n",
@@ -85,6 +85,7 @@ func TestErrorsNameCauseAndRemedy(t *testing.T) {
 		"unquoted comma":  {header + "a,12,000,1\n", "line 2: the row has 4 cells and the header 3"},
 		"open quote":      {header + "a,1,1\n\"b,1,1\nc,1,1\n", "line 3: extraneous or missing \""},
 		"too many rows":   {header + strings.Repeat("a,1,1\n", 4), "more than 3 rows"},
+		"long line":       {header + strings.Repeat(",", 1<<20), "line 2: longer than 256 KiB"},
 		"too large":       {strings.Repeat(" ", table.MaxBytes+1), "larger than 64 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
