@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -19,10 +21,14 @@ const (
 	Namespace            = "kerf-system"
 	PluginDaemonSet      = "kerf-plugin"
 	ControllerDeployment = "kerf-controller"
+	SchedulerDeployment  = "kerf-scheduler"
 )
 
+// WithScheduler is the value for Install that turns kerf-scheduler on.
+const WithScheduler = "scheduler.enabled=true"
+
 // Install packs bin/ into the image, installs or upgrades the chart with the
-// simulator on, and waits until the plugin and the controller are ready. Each
+// simulator on, and waits until all its programs are ready. Each
 // of values is a KEY=VALUE for helm's --set; those of earlier calls are forgotten.
 func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	img, err := image.Kerf(filepath.Join(c.repo, "bin"))
@@ -49,7 +55,28 @@ func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	if err := c.AwaitPlugin(ctx); err != nil {
 		return err
 	}
-	return c.AwaitController(ctx)
+	if err := c.AwaitController(ctx); err != nil || !slices.Contains(values, WithScheduler) {
+		return err
+	}
+	if err := c.awaitRollout(ctx, "deployment/"+SchedulerDeployment); err != nil {
+		return err
+	}
+	return c.AwaitRouting(ctx)
+}
+
+// AwaitRouting waits until the API server sends GPU pods to kerf-scheduler.
+func (c *Cluster) AwaitRouting(ctx context.Context) error {
+	probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: corev1.PodSpec{
+		Containers:     []corev1.Container{{Name: "main", Image: image.WorkloadName}},
+		ResourceClaims: []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: new("probe")}},
+	}}
+	return await(ctx, "the routing", func(ctx context.Context) error {
+		pod, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && pod.Spec.SchedulerName != SchedulerDeployment {
+			return fmt.Errorf("a pod with a claim goes to %s", pod.Spec.SchedulerName)
+		}
+		return err
+	})
 }
 
 // AwaitPlugin waits until the plugin's DaemonSet is up to date and ready.

@@ -21,7 +21,12 @@ func (c *Cluster) KubectlCommand(ctx context.Context, args ...string) *exec.Cmd 
 
 // Helm runs helm in the checkout's root and returns its standard output.
 func (c *Cluster) Helm(ctx context.Context, args ...string) (string, error) {
-	return output(c.command(ctx, "helm", args))
+	return output(c.HelmCommand(ctx, args...))
+}
+
+// HelmCommand prepares helm, for a caller that wants what its hooks print too.
+func (c *Cluster) HelmCommand(ctx context.Context, args ...string) *exec.Cmd {
+	return c.command(ctx, "helm", args)
 }
 
 // command keeps a client's caches out of the user's home directory.

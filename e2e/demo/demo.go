@@ -61,7 +61,7 @@ func install(ctx context.Context, config cluster.Config, out *log.Logger) (*clus
 		out.Printf("    %s is ready, simulating %s", node.Name, node.GPUs)
 	}
 	out.Print("==> Installing the chart helm/kerf")
-	return c, c.Install(ctx)
+	return c, c.Install(ctx, cluster.WithScheduler)
 }
 
 func suggest(c *cluster.Cluster, out *log.Logger, commands ...string) error {

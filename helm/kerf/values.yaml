@@ -54,6 +54,21 @@ controller:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
+scheduler:
+  # Runs kerf-scheduler, which packs, and routes GPU pods to it. Needs Kubernetes 1.37.
+  enabled: false
+  replicas: 2
+  # Give it the gates that the cluster's own scheduler has, as in {GenericWorkload: true}.
+  featureGates: {}
+  extraArgs: []
+  nodeSelector: {}
+  affinity: {}
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
 mps:
   # Runs kerf-mps beside each plugin. Without it, claims for MPS fail.
   enabled: true

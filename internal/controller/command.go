@@ -55,7 +55,7 @@ func NewCommand() *cobra.Command {
 			}
 			return checkUnused(command.Context(), config, options.DriverName)
 		},
-	})
+	}, newUnrouteCommand(connect, &options))
 	flags := command.Flags()
 	command.PersistentFlags().StringVar(&kubeconfig.ExplicitPath, "kubeconfig", "", "kubeconfig to use outside a pod")
 	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
@@ -68,5 +68,26 @@ func NewCommand() *cobra.Command {
 	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logFlags)
 	flags.AddGoFlag(logFlags.Lookup("v"))
+	return command
+}
+
+func newUnrouteCommand(connect func() (*rest.Config, error), options *Options) *cobra.Command {
+	var ifUnused bool
+	command := &cobra.Command{
+		Use:   "unroute",
+		Short: "Stop routing new pods to kerf-scheduler, and list those that still wait for it",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			config, err := connect()
+			if err == nil && ifUnused {
+				err = checkUnused(command.Context(), config, options.DriverName)
+			}
+			if err != nil {
+				return err
+			}
+			return unroute(command.Context(), config, command.OutOrStdout())
+		},
+	}
+	command.Flags().BoolVar(&ifUnused, "if-unused", false, "fail, and change nothing, where check-unused would fail")
 	return command
 }

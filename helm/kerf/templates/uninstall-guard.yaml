@@ -3,44 +3,15 @@ name: kerf-uninstall-guard
 labels:
   {{- include "kerf.labels" . | nindent 2 }}
 {{- end }}
-apiVersion: batch/v1
-kind: Job
-metadata:
-  {{- include "kerf.guardMetadata" . | nindent 2 }}
-  namespace: {{ .Release.Namespace }}
-  annotations:
-    helm.sh/hook: pre-delete
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-failed
-spec:
-  backoffLimit: 0
-  template:
-    metadata:
-      {{- include "kerf.podMetadata" (dict "root" . "component" "uninstall-guard") | nindent 6 }}
-    spec:
-      serviceAccountName: kerf-uninstall-guard
-      restartPolicy: Never
-      nodeSelector: {kubernetes.io/os: linux}
-      # A cluster may have no other nodes than GPU nodes.
-      tolerations:
-        {{- concat (.Values.plugin.tolerations | default list) (.Values.controller.tolerations | default list) | toYaml | nindent 8 }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        seccompProfile: {type: RuntimeDefault}
-      containers:
-        - name: guard
-          {{- include "kerf.image" . | nindent 10 }}
-          command: [kerf-controller, check-unused, --driver-name={{ .Values.driverName }}]
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            readOnlyRootFilesystem: true
-          terminationMessagePolicy: FallbackToLogsOnError
+
+{{- $args := list "check-unused" (print "--driver-name=" .Values.driverName) }}
+{{- if (.Values.scheduler).enabled }}
+{{- $args = list "unroute" "--if-unused" (print "--driver-name=" .Values.driverName) }}
+{{- else if and .Release.IsUpgrade (lookup "apps/v1" "Deployment" .Release.Namespace "kerf-scheduler") }}
+{{- /* This upgrade turns the scheduler off. The hook still has the old release's permissions. */}}
+{{- include "kerf.hook" (dict "root" . "name" "kerf-unroute" "event" "pre-upgrade" "args" (list "unroute")) }}
+{{- end }}
+{{- include "kerf.hook" (dict "root" . "name" "kerf-uninstall-guard" "event" "pre-delete" "args" $args) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -56,6 +27,15 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [list]
+  {{- if (.Values.scheduler).enabled }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicybindings]
+    resourceNames: [kerf-scheduler]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,0 +1,47 @@
+{{/* A Job that runs kerf-controller before Helm removes something. Takes the root, a name, an event and args. */}}
+{{- define "kerf.hook" }}
+{{- $hook := . }}
+{{- with .root }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $hook.name }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+  namespace: {{ .Release.Namespace }}
+  annotations:
+    helm.sh/hook: {{ $hook.event }}
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed,hook-succeeded
+spec:
+  backoffLimit: 0
+  template:
+    metadata:
+      {{- include "kerf.podMetadata" (dict "root" . "component" "uninstall-guard") | nindent 6 }}
+    spec:
+      serviceAccountName: kerf-uninstall-guard
+      restartPolicy: Never
+      nodeSelector: {kubernetes.io/os: linux}
+      # A cluster may have no other nodes than GPU nodes.
+      tolerations:
+        {{- concat (.Values.plugin.tolerations | default list) (.Values.controller.tolerations | default list) | toYaml | nindent 8 }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: guard
+          {{- include "kerf.image" . | nindent 10 }}
+          command: {{ prepend $hook.args "kerf-controller" | toJson }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+{{- end }}

@@ -1,0 +1,48 @@
+{{- define "kerf.schedulerConfig" -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection:
+  # Binding a pod with a claim takes four writes.
+  qps: 400
+  burst: 800
+leaderElection:
+  leaderElect: true
+  resourceName: kerf-scheduler
+  resourceNamespace: {{ .Release.Namespace }}
+profiles:
+  - schedulerName: kerf-scheduler
+    # The fullest node that fits is seldom in a sample.
+    percentageOfNodesToScore: 100
+    plugins:
+      multiPoint:
+        enabled:
+          - {name: Kerf, weight: 1}
+          # A hundred times the defaults, so that a pod's own preferences outrank packing.
+          - {name: TaintToleration, weight: 300}
+          - {name: NodeAffinity, weight: 200}
+          - {name: PodTopologySpread, weight: 200}
+          - {name: InterPodAffinity, weight: 200}
+        disabled:
+          - name: DynamicResources
+      # Naming it here puts it first: freeing an idle claim beats preempting a pod.
+      postFilter:
+        enabled:
+          - name: Kerf
+      # These scores would undo the packing.
+      preScore:
+        disabled: &spreaders
+          - name: NodeResourcesFit
+          - name: NodeResourcesBalancedAllocation
+          - name: ImageLocality
+      score:
+        disabled: *spreaders
+    pluginConfig:
+      - name: Kerf
+        args:
+          driverName: {{ .Values.driverName }}
+      # The built-in constraints would spread every Deployment.
+      - name: PodTopologySpread
+        args:
+          defaultingType: List
+          defaultConstraints: []
+{{- end }}

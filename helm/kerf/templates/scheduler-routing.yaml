@@ -1,0 +1,60 @@
+{{- if (.Values.scheduler).enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata:
+  name: kerf-scheduler
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  # A pod that is not routed still runs.
+  failurePolicy: Ignore
+  # A webhook may add the GPU.
+  reinvocationPolicy: IfNeeded
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+  matchConditions:
+    - name: names-no-other-scheduler
+      expression: object.spec.schedulerName == "default-scheduler"
+    # The members of a PodGroup must have one scheduler, so nothing in which they may differ counts.
+    {{- if not (.Values.scheduler.featureGates).GenericWorkload }}
+    - name: is-in-no-group
+      expression: '!has(object.spec.schedulingGroup)'
+    {{- end }}
+    - name: needs-a-node
+      # A mirror pod has its node too.
+      expression: has(object.spec.schedulingGroup) || object.spec.?nodeName.orValue("") == ""
+    - name: is-not-infrastructure
+      expression: >-
+        has(object.spec.schedulingGroup) || !(
+        object.spec.?priorityClassName.orValue("") in ["system-cluster-critical", "system-node-critical"] ||
+        object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == "DaemonSet") ||
+        request.namespace == {{ .Release.Namespace | quote }} && object.metadata.?labels[?"app.kubernetes.io/name"].orValue("") == "kerf")
+    - name: uses-devices
+      # A limit has been copied to the requests by now.
+      expression: >-
+        has(object.spec.schedulingGroup) || size(object.spec.?resourceClaims.orValue([])) > 0 ||
+        (object.spec.containers + object.spec.?initContainers.orValue([])).exists(container,
+        container.?resources.?requests.orValue({}).exists(name,
+        (name == {{ .Values.deviceClasses.extendedResourceName | default "" | quote }} || name.startsWith("nvidia.com/mig-") || name.startsWith("deviceclass.resource.kubernetes.io/")) &&
+        string(container.resources.requests[name]) != "0"))
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: '[JSONPatch{op: "replace", path: "/spec/schedulerName", value: "kerf-scheduler"}]'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: kerf-scheduler
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  policyName: kerf-scheduler
+{{- end }}

@@ -1,0 +1,126 @@
+{{- /* After `helm upgrade --reuse-values` from a release without a scheduler, any of its values may be missing. */}}
+{{- if (.Values.scheduler).enabled }}
+{{- if semverCompare "<1.37.0-0" .Capabilities.KubeVersion.Version }}
+{{- fail (printf "kerf-scheduler needs Kubernetes 1.37 or later, and this is %s: upgrade the cluster, or set scheduler.enabled=false. With helm template, pass --kube-version" .Capabilities.KubeVersion.Version) }}
+{{- end }}
+{{- $scheduler := .Values.scheduler }}
+{{- $config := include "kerf.schedulerConfig" . }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kerf-scheduler
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+data:
+  config.yaml: |
+    {{- $config | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kerf-scheduler
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  replicas: {{ $scheduler.replicas | default 2 }}
+  selector:
+    matchLabels:
+      {{- include "kerf.selector" "scheduler" | nindent 6 }}
+  template:
+    metadata:
+      {{- $metadata := include "kerf.podMetadata" (dict "root" . "component" "scheduler") | fromYaml }}
+      {{- merge $metadata (dict "annotations" (dict "kerf.dev/config" (sha256sum $config))) | toYaml | nindent 6 }}
+    spec:
+      serviceAccountName: kerf-scheduler
+      nodeSelector:
+        {{- toYaml (merge (dict) ($scheduler.nodeSelector | default dict) (dict "kubernetes.io/os" "linux")) | nindent 8 }}
+      {{- with $scheduler.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with dig "tolerations" .Values.controller.tolerations $scheduler }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with dig "priorityClassName" .Values.controller.priorityClassName $scheduler }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "kerf.selector" "scheduler" | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: scheduler
+          {{- include "kerf.image" . | nindent 10 }}
+          command: [kerf-scheduler]
+          args:
+            - --config=/etc/kerf/scheduler/config.yaml
+            # Scrapers then show a token, and the scheduler needs no role in kube-system.
+            - --authentication-skip-lookup
+            - --v={{ .Values.logLevel | default 0 }}
+            {{- range $gate, $on := $scheduler.featureGates }}
+            - --feature-gates={{ $gate }}={{ $on }}
+            {{- end }}
+            {{- range $scheduler.extraArgs }}
+            - {{ . | quote }}
+            {{- end }}
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+          ports:
+            - {name: https, containerPort: 10259}
+          startupProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 1
+            failureThreshold: 600
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          {{- with $scheduler.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/kerf/scheduler, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: kerf-scheduler}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kerf-scheduler
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "kerf.selector" "scheduler" | nindent 6 }}
+{{- end }}
