@@ -30,7 +30,8 @@ func (s DeviceSet) With(device int) DeviceSet { return s | 1<<device }
 // All yields the devices in order.
 func (s DeviceSet) All() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for ; s != 0 && yield(bits.TrailingZeros64(uint64(s))); s &= s - 1 {
+		for s != 0 && yield(bits.TrailingZeros64(uint64(s))) {
+			s &= s - 1
 		}
 	}
 }
