@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"slices"
@@ -38,6 +39,19 @@ func newMeter(t *testing.T) *meter {
 	}
 	defer free.Close()
 	return &meter{t: t, address: free.Addr().String(), readings: map[string][]float64{}}
+}
+
+// ready fails until the plugin has started all its parts.
+func (m *meter) ready() error {
+	response, err := http.Get("http://" + m.address + "/readyz")
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("the plugin is not ready: %s", response.Status)
+	}
+	return nil
 }
 
 func (m *meter) read() {

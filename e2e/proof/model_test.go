@@ -78,6 +78,7 @@ func (m *model) runCrashing(operations, crashes int) {
 func (m *model) runSteady(operations int) {
 	meter := newMeter(m.t)
 	m.restart("--http-address", meter.address)
+	m.eventually(meter.ready)
 	for end := m.operations + operations; m.operations < end; {
 		m.step(false)
 		meter.read()
