@@ -70,14 +70,10 @@ func (f *Fleet) Update(all []*resourceapi.ResourceSlice, allocated *structured.A
 
 // Machine returns a node's GPUs, which may be none.
 func (f *Fleet) Machine(node string) *Machine {
-	machine, known := f.machines[node]
-	switch {
-	case f.adrift:
-		return &Machine{Unreadable: "some of the driver's devices are not in a pool named after their node"}
-	case !known:
-		return &Machine{}
+	if machine, known := f.machines[node]; known {
+		return machine
 	}
-	return machine
+	return &Machine{}
 }
 
 func (f *Fleet) slicesChanged(all []*resourceapi.ResourceSlice) bool {

@@ -35,7 +35,7 @@ func TestRefusalsAreExplained(t *testing.T) {
 		"a time-sliced share (memory 50Gi); no GPU is empty, and the emptiest shared one has 49% free": {
 			[]request{want(3, "gpu", ""), share("40Gi")}, claim(share("50Gi")),
 		},
-		"a device of class shared (memory 1Ti); no GPU offers that, or those that do are tainted": {nil, claim(share("1Ti"))},
+		"a device of class shared (memory 1Ti); no GPU offers that: check the selector, the amounts and the devices' taints": {nil, claim(share("1Ti"))},
 		"4g.40gb and 4g.40gb; no GPU has room for all of it together": {
 			nil, matching(parentUUID, claim(profile(1, "4g.40gb"), profile(1, "4g.40gb"))),
 		},
@@ -81,11 +81,20 @@ func TestWhatIsLeftToUpstream(t *testing.T) {
 		"another attribute":         {matching("productName", claim(one, one)), Constraint},
 		"some requests constrained": {partly, Constraint},
 		"past a claim's limit":      {claim(want(1<<40, "gpu", "")), TooManyRequests},
+		"no request":                {claim(), SpecialRequest},
 		"seven requests":            {claim(slices.Repeat([]request{one}, 7)...), TooManyRequests},
 	} {
 		if _, err := c.fleet.Request([]resourceapi.DeviceClaim{test.claim}, classes{}); !errors.Is(err, test.want) {
 			t.Errorf("%s: got %v, want %v", name, err, test.want)
 		}
+	}
+
+	forAllNodes := c.slices[0].DeepCopy()
+	forAllNodes.Spec.NodeName, forAllNodes.Spec.Pool.Name = nil, "all"
+	c.slices = append(c.slices, forAllNodes)
+	c.update()
+	if _, err := c.fleet.Request([]resourceapi.DeviceClaim{claim(one)}, classes{}); !errors.Is(err, StraySlices) {
+		t.Errorf("with a slice for all nodes: got %v", err)
 	}
 }
 
@@ -150,7 +159,6 @@ func TestOddPools(t *testing.T) {
 		"a device twice":        {func(p pool) pool { p[1].Spec.Devices[1].Name = p[1].Spec.Devices[0].Name; return p }, true},
 		"another GPU's counter": {func(p pool) pool { p[1].Spec.Devices[0].ConsumesCounters[0].CounterSet = cards[1].GPU.Name(); return p }, true},
 		"a shared partition":    {func(p pool) pool { p[1].Spec.Devices[0].AllowMultipleAllocations = new(true); return p }, true},
-		"for all nodes":         {func(p pool) pool { p[0].Spec.NodeName = nil; return p }, true},
 	} {
 		c := newCluster(t)
 		c.publish("a", cards)

@@ -24,18 +24,26 @@ const (
 	Alternatives Unjudged = "first_available"
 	// Constraint is any but one that keeps all devices on one GPU or NVLink group.
 	Constraint Unjudged = "constraint"
-	// SpecialRequest is admin access, allocationMode All, or derived attributes.
+	// SpecialRequest is admin access, allocationMode All, derived attributes, or a claim for nothing.
 	SpecialRequest Unjudged = "special_request"
 	// TooManyRequests is more than placement searches.
 	TooManyRequests Unjudged = "too_many_requests"
+	// StraySlices is a slice of the driver's whose pool is not named after its node.
+	StraySlices Unjudged = "stray_slices"
 )
 
 func (u Unjudged) Error() string { return "placement cannot judge the claims: " + string(u) }
 
 // Request reads one pod's unallocated claims. Its error is an Unjudged.
 func (f *Fleet) Request(claims []resourceapi.DeviceClaim, classes structured.DeviceClassLister) (*placement.Request, error) {
+	if f.adrift && len(claims) > 0 {
+		return nil, StraySlices
+	}
 	r := &placement.Request{}
 	for _, claim := range claims {
+		if len(claim.Requests) == 0 {
+			return nil, SpecialRequest
+		}
 		devices := 0
 		for _, request := range claim.Requests {
 			need, err := f.need(request.Exactly, classes)

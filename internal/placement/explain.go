@@ -60,7 +60,7 @@ func (s *survey) add(g GPU, offer Offer) {
 func (s survey) shortfall(count int) string {
 	switch {
 	case s.gpus == 0:
-		return "no GPU offers that, or those that do are tainted"
+		return "no GPU offers that: check the selector, the amounts and the devices' taints"
 	case s.mostIfEmpty == 0:
 		return "that is more than any GPU has"
 	case s.mostIfEmpty < count:

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -43,6 +44,20 @@ func (h *History) Observe(r *Request, nodes []*Node) *Mix {
 		h.learn(nodes)
 	}
 	return h.Mix()
+}
+
+// Follow learns again if the cluster has a new board, or other proportions of
+// its boards, than the mix was learnt for, as after a scale-up from nothing.
+func (h *History) Follow(nodes []*Node) {
+	const drift = 0.1
+	known := h.Mix().stocks
+	for _, now := range stocksOf(nodes) {
+		i := slices.IndexFunc(known, func(s stock) bool { return s.card.Board == now.card.Board })
+		if i < 0 || math.Abs(known[i].part-now.part) > drift {
+			h.learn(nodes)
+			return
+		}
+	}
 }
 
 // Mix returns what has been learnt so far.

@@ -3,6 +3,7 @@ package placement
 // Mix is the requests to expect, with their odds.
 type Mix struct {
 	demands []demand
+	stocks  []stock
 	// milliCPUPerGPU and memoryPerGPU are what the mix asks beside a whole GPU.
 	milliCPUPerGPU, memoryPerGPU float64
 
@@ -22,15 +23,14 @@ type demand struct {
 }
 
 func newMix(shapes []weighted, nodes []*Node) *Mix {
-	m := &Mix{outlooks: map[*Board]*outlook{}}
+	m := &Mix{stocks: stocksOf(nodes), outlooks: map[*Board]*outlook{}}
 	var milliCPU, memory, gpus float64
-	stocks := stocksOf(nodes)
 	for _, s := range shapes {
 		// Pods that want no GPU count too: they take CPU and memory from those that do.
 		milliCPU += s.weight * float64(s.MilliCPU)
 		memory += s.weight * float64(s.Memory)
 		d := demand{weighted: s}
-		for _, stock := range stocks {
+		for _, stock := range m.stocks {
 			if size := sizeOn(stock.card, s.Selector); size > 0 {
 				d.share += stock.part * s.weight * float64(s.Count*size) / Whole
 				d.supply += stock.part

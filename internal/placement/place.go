@@ -28,6 +28,13 @@ func Place(nodes []*Node, r *Request, mix *Mix) (Placement, bool) {
 	return Placement{Node: best, Picks: slices.Clone(picks)}, true
 }
 
+// PlaceOn returns the picks that Place would make on one node. Unlike Place with
+// another list of nodes, it leaves alone what the mix remembers of the usual list.
+func PlaceOn(node *Node, r *Request, mix *Mix) ([]Pick, bool) {
+	picks, cost := newSearch(r, mix).cheapest(node)
+	return picks, !math.IsInf(cost, 1)
+}
+
 // Costs returns the figure by which Place compares each node, for a caller that
 // has preferences of its own. It is infinite where the request does not fit.
 func Costs(nodes []*Node, r *Request, mix *Mix) []float64 {

@@ -22,6 +22,8 @@ type attempt struct {
 	request  *placement.Request
 	unjudged fleet.Unjudged
 	mix      *placement.Mix
+	// refusal is Filter's reason for a node without room.
+	refusal string
 
 	allocated *structured.AllocatedState
 	// candidates is nil once a node has been chosen.
@@ -59,7 +61,7 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, er
 	if complete {
 		p.fleet.Update(now.slices, now.allocated)
 	}
-	a := &attempt{demand: d, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
+	a := &attempt{demand: d, refusal: noRoom, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
 	record := p.recordOf(pod)
 	a.request, err = p.fleet.Request(d.claims, p.lens.DeviceClasses())
 	switch {
@@ -82,6 +84,7 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, er
 		candidates[i] = p.candidateFor(a, info)
 		nodes[i], a.candidates[candidates[i].name] = candidates[i].node, &candidates[i]
 	}
+	p.history.Follow(nodes)
 	if !record.observed && a.unjudged == "" && !fleet.Pinned(a.request) {
 		record.observed = true
 		p.history.Observe(a.request, nodes)
@@ -119,12 +122,12 @@ func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
 
 // place looks at one node. Whether its CPU and memory suffice is for
 // NodeResourcesFit to say, and preemption may free some.
-func (p *Plugin) place(a *attempt, c *candidate) (placement.Placement, bool) {
+func (p *Plugin) place(a *attempt, c *candidate) ([]placement.Pick, bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	request := *a.request
 	if !c.node.Free.Covers(request.Resources) {
 		request.Resources = placement.Resources{}
 	}
-	return placement.Place([]*placement.Node{c.node}, &request, a.mix)
+	return placement.PlaceOn(c.node, &request, a.mix)
 }

@@ -11,6 +11,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -31,7 +32,7 @@ const (
 // demand is what a pod asks of a node.
 type demand struct {
 	resources placement.Resources
-	// claims are the unallocated ones, and one for each extended resource.
+	// claims are the unallocated ones, and those that extended resources stand for.
 	claims []resourceapi.DeviceClaim
 	// extended are the extended resources that a DeviceClass serves.
 	extended []corev1.ResourceName
@@ -61,15 +62,17 @@ func (p *Plugin) demandOf(pod *corev1.Pod) (demand, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		count := requests[name]
-		if count.IsZero() || !schedutil.IsDRAExtendedResourceName(name) {
+		total := requests[name]
+		if total.IsZero() || !schedutil.IsDRAExtendedResourceName(name) {
 			continue
 		}
 		if class := p.lens.DeviceClassResolver().GetDeviceClass(name); class != nil {
 			d.extended = append(d.extended, name)
-			d.claims = append(d.claims, claimFor(resourceapi.ExactDeviceRequest{
-				DeviceClassName: class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: count.Value(),
-			}))
+			for _, count := range countsOf(pod, name, total.Value()) {
+				d.claims = append(d.claims, claimFor(resourceapi.ExactDeviceRequest{
+					DeviceClassName: class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: count,
+				}))
+			}
 		}
 	}
 	if len(d.extended) == 0 {
@@ -80,6 +83,22 @@ func (p *Plugin) demandOf(pod *corev1.Pod) (demand, error) {
 		return metav1.IsControlledBy(claim, pod) && claim.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true"
 	})
 	return d, err
+}
+
+// countsOf splits an extended resource as upstream does: a request for each
+// lasting container, and one for what init containers need beyond those. Two
+// requests may share a GPU, where one for two devices may not.
+func countsOf(pod *corev1.Pod, name corev1.ResourceName, total int64) (counts []int64) {
+	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		lasts := i >= len(pod.Spec.InitContainers) || ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+		if count := container.Resources.Requests[name]; lasts && !count.IsZero() {
+			counts, total = append(counts, count.Value()), total-count.Value()
+		}
+	}
+	if total > 0 {
+		counts = append(counts, total)
+	}
+	return counts
 }
 
 func claimFor(request resourceapi.ExactDeviceRequest) resourceapi.DeviceClaim {

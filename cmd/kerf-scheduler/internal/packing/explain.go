@@ -22,22 +22,37 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *core
 		return result, status
 	}
 	// Free GPUs are no help on nodes that the pod cannot use for other reasons.
+	usable := func(node string) bool {
+		refusal := statuses.Get(node)
+		return refusal != nil && refusal.Plugin() == Name
+	}
+	return result, fwk.NewStatus(fwk.Unschedulable, append(status.Reasons(), p.explain(a, usable)...)...)
+}
+
+// explain has a sentence for each part of the pod that no usable node has room for.
+func (p *Plugin) explain(a *attempt, usable func(node string) bool) (reasons []string) {
 	var nodes []*placement.Node
+	scope := ""
 	for name, c := range a.candidates {
-		if refusal := statuses.Get(name); refusal != nil && refusal.Plugin() == Name && c.machine.Unreadable == "" {
+		if usable(name) && c.machine.Unreadable == "" {
 			nodes = append(nodes, c.node)
+		} else if len(c.node.GPUs) > 0 {
+			scope = "on the nodes that it could otherwise use, "
 		}
 	}
 	if len(nodes) == 0 {
-		return result, status
+		return nil
 	}
-	reasons := status.Reasons()
 	for _, r := range p.partsOf(a) {
-		if _, fits := placement.Place(nodes, r, a.mix); !fits {
-			reasons = append(reasons, fmt.Sprintf("needs %s; %s", fleet.Describe(r), placement.Explain(nodes, r)))
+		hasRoom := func(node *placement.Node) bool {
+			_, fits := placement.PlaceOn(node, r, a.mix)
+			return fits
+		}
+		if !slices.ContainsFunc(nodes, hasRoom) {
+			reasons = append(reasons, fmt.Sprintf("needs %s; %s%s", fleet.Describe(r), scope, placement.Explain(nodes, r)))
 		}
 	}
-	return result, fwk.NewStatus(fwk.Unschedulable, reasons...)
+	return reasons
 }
 
 // partsOf returns the pod's need for GPUs or, if placement cannot judge that

@@ -3,6 +3,7 @@ package packing
 import (
 	"context"
 	"math"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -20,6 +21,10 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	a, err := p.newAttempt(pod, nodes)
 	if err != nil {
 		return nil, fwk.AsStatus(err)
+	}
+	if state.GetPodGroupSchedulingCycle() != nil && len(a.request.Needs) > 0 {
+		// The members of a group get no PostFilter.
+		a.refusal = strings.Join(append([]string{noRoom}, p.explain(a, func(string) bool { return true })...), ": ")
 	}
 	state.Write(stateKey, a)
 	if status.IsSuccess() {
@@ -39,7 +44,7 @@ func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 		_, fits = p.place(a, c)
 	}
 	if !fits {
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, noRoom)
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, a.refusal)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 // allocate takes upstream through its PreFilter and Filter for one node, of which
 // it sees only the picked GPUs.
 func (p *Plugin) allocate(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, a *attempt, c *candidate) *fwk.Status {
-	placed, fits := p.place(a, c)
+	picks, fits := p.place(a, c)
 	if !fits {
 		return fwk.NewStatus(fwk.Unschedulable, noRoom)
 	}
@@ -38,7 +38,7 @@ func (p *Plugin) allocate(ctx context.Context, state fwk.CycleState, pod *corev1
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
-	p.lens.view.slices, p.lens.view.allocated = c.machine.Steer(placed.Picks, a.allocated)
+	p.lens.view.slices, p.lens.view.allocated = c.machine.Steer(picks, a.allocated)
 	if _, status := p.DynamicResources.PreFilter(ctx, state, pod, []fwk.NodeInfo{node}); !status.IsSuccess() {
 		return status
 	}

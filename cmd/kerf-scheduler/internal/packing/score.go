@@ -36,7 +36,7 @@ func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 		ranked = append(ranked, c)
 	}
 	slices.SortFunc(ranked, func(a, b *candidate) int {
-		if order := cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.cost, b.cost)); order != 0 {
+		if order := cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.scale(), b.scale()), cmp.Compare(a.cost, b.cost)); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.name, b.name)
@@ -49,6 +49,14 @@ func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 		}
 	}
 	return nil
+}
+
+// scale puts last the nodes that upstream judges, whose costs are of another kind.
+func (c *candidate) scale() int {
+	if c.upstreams {
+		return 1
+	}
+	return 0
 }
 
 // Score returns what PreScore worked out.

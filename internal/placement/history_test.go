@@ -1,0 +1,25 @@
+package placement_test
+
+import (
+	"testing"
+
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+func TestRequestsSeenBeforeTheirGPUsCameAreLearnt(t *testing.T) {
+	card := plainCard()
+	var history placement.History
+	for range 64 {
+		history.Observe(asking(0, 1, fraction{size: 500}), nil)
+	}
+	// Only a mix that knows of halves keeps the first node's half free.
+	nodes := []*placement.Node{sharing(card, 0, 500), sharing(card, 0, 300)}
+	history.Follow(nodes)
+	mix := history.Mix()
+	if placed, _ := placement.Place(nodes, asking(0, 1, fraction{size: 100}), mix); placed.Node != 1 {
+		t.Errorf("got node %d", placed.Node)
+	}
+	if history.Follow(nodes); history.Mix() != mix {
+		t.Error("the same nodes gave a new mix")
+	}
+}
