@@ -27,7 +27,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
-	soak fuzz bench-prepare bench-controller bench-packing preflight packages cluster-cli cluster-tools e2e-tools clean
+	soak fuzz bench-prepare bench-controller bench-packing bench-scheduler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -98,6 +98,9 @@ bench-controller: cluster-tools build ## Hold the controller to its budgets with
 bench-packing: ## Hold placement to its packing figures; OPENB names the folder of Alibaba's public trace
 	@$(GO_BUILD) -o bin/ ./cmd/kerf
 	OPENB="$(if $(OPENB),$(shell realpath -m "$(OPENB)"))" go test -run='^$$' -bench=Packing -benchtime=1x -timeout=30m ./internal/replay/bench
+
+bench-scheduler: cluster-tools build ## Hold kerf-scheduler to its budgets against the stock scheduler, on 100 and 1,000 nodes
+	go -C e2e test -run='^$$' -bench=. -benchtime=1x -timeout=30m -v ./packing $(ARGS)
 
 preflight: ## Check that this machine can run the local cluster
 	@tools/preflight.sh

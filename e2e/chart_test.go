@@ -23,6 +23,8 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 		{"plugin.nodeSelector=null", "plugin.affinity=null", "plugin.tolerations=null", "plugin.resources=null", "podAnnotations=null", "imagePullSecrets=null"},
 		{"driverName=gpu.example.com", "driverRoot=/run/nvidia/driver", "kubeletDir=/var/lib/k0s/kubelet/", "deviceClasses.nvidiaNames=false",
 			"plugin.maxUnavailable=10%", "plugin.nodeSelector.pool=gpu", "image.tag=20"},
+		{cluster.WithScheduler, "scheduler.featureGates.GenericWorkload=true", "scheduler.extraArgs={--v=2}", "deviceClasses.extendedResourceName="},
+		{cluster.WithScheduler, "scheduler.featureGates=null", "scheduler.nodeSelector=null", "scheduler.tolerations=null", "scheduler.resources=null"},
 	} {
 		args := []string{"template", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--kube-version=1.37.2"}
 		for _, value := range values {
@@ -36,7 +38,8 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 			t.Errorf("%v: %s", values, output)
 		}
 	}
-	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable"} {
+	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable",
+		"scheduler.replicas=0": "replicas"} {
 		if _, err := e.Helm(t.Context(), "template", "helm/kerf", "--set", value); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%s: got %v", value, err)
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/internal/sim"
@@ -17,16 +18,23 @@ import (
 // firstH100 selects GPU 0 of node-1.
 const firstH100 = `a.architecture == "Hopper" && a.index == 0`
 
-func TestEachExampleSeesExactlyItsOwnDevices(t *testing.T) {
-	e := use(t)
-	before := e.slices()
+// runExamples checks that each of their containers sees exactly its own devices.
+func (e *env) runExamples() []corev1.Pod {
+	e.t.Helper()
 	// A pod is refused until its new namespace has a service account.
 	e.eventually(func() error {
-		_, err := e.Kubectl(t.Context(), "apply", "--filename=deployments/examples")
+		_, err := e.Kubectl(e.ctx(), "apply", "--filename=deployments/examples")
 		return err
 	})
 	pods := e.awaitRunning("", "", len(e.pods("", "")))
 	e.checkInside(pods)
+	return pods
+}
+
+func TestEachExampleSeesExactlyItsOwnDevices(t *testing.T) {
+	e := use(t)
+	before := e.slices()
+	pods := e.runExamples()
 
 	seen := map[string][]string{}
 	for _, pod := range pods {

@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +15,7 @@ import (
 
 func TestUpgradeAndRollbackDisturbNoPodAndUninstallIsGuarded(t *testing.T) {
 	e := own(t, cluster.Config{Nodes: []string{"H100-80GB:3"}})
-	e.must(e.Install(t.Context()))
+	e.must(e.Install(t.Context(), cluster.WithScheduler))
 	e.resting = e.hardware()
 	team := e.namespace("steady")
 	pods := slices.Concat(
@@ -30,7 +33,7 @@ func TestUpgradeAndRollbackDisturbNoPodAndUninstallIsGuarded(t *testing.T) {
 	}
 	for _, change := range []func() error{
 		func() error {
-			return e.Install(t.Context(), "logLevel=1", "health.xids.109=ignore", "plugin.resources=null")
+			return e.Install(t.Context(), cluster.WithScheduler, "logLevel=1", "health.xids.109=ignore", "plugin.resources=null")
 		},
 		func() error { return helm("rollback", cluster.Release) },
 	} {
@@ -49,6 +52,33 @@ func TestUpgradeAndRollbackDisturbNoPodAndUninstallIsGuarded(t *testing.T) {
 	if err := helm("uninstall", cluster.Release); err == nil || !strings.Contains(err.Error(), "steady/small-0") {
 		t.Fatalf("uninstalling with live claims: got %v", err)
 	}
+	if !e.routes() {
+		t.Error("an uninstall that was refused removed the routing")
+	}
 	e.clear()
-	e.must(helm("uninstall", cluster.Release))
+	e.apply(workload{namespace: e.namespace("late"), name: "waiting", class: "mig.nvidia.com", selector: "false"}.manifests()...)
+	e.checkUnroutes("late/waiting-0", "uninstall", cluster.Release)
+}
+
+func TestAReleaseFromBeforeTheSchedulerIsUpgradedWithItsValues(t *testing.T) {
+	e := own(t, cluster.Config{APIServerOnly: true})
+	old := t.TempDir()
+	e.must(os.CopyFS(old, os.DirFS("../helm/kerf")))
+	values, err := os.ReadFile(filepath.Join(old, "values.yaml"))
+	e.must(err)
+	e.must(os.WriteFile(filepath.Join(old, "values.yaml"), regexp.MustCompile(`(?m)^scheduler:\n(  .*\n)+`).ReplaceAll(values, nil), 0o600))
+	for _, args := range [][]string{
+		{"install", cluster.Release, old, "--create-namespace"},
+		{"upgrade", cluster.Release, "helm/kerf", "--reuse-values"},
+		{"upgrade", cluster.Release, "helm/kerf", "--reuse-values", "--set", cluster.WithScheduler},
+	} {
+		_, err := e.Helm(t.Context(), append(args, "--namespace", cluster.Namespace)...)
+		e.must(err)
+	}
+	// No resources shows that the new chart's defaults were indeed missing.
+	got := e.kubectl("get", "deployment/kerf-scheduler", "--namespace", cluster.Namespace,
+		"--output=jsonpath={.spec.replicas} {..priorityClassName} {..tolerations[0].key} {..containers[0].resources}")
+	if got != "2 system-cluster-critical nvidia.com/gpu {}" {
+		t.Errorf("the scheduler has %s", got)
+	}
 }

@@ -12,6 +12,9 @@ import (
 
 func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	e := own(t, cluster.Config{Version: cluster.Oldest, Nodes: []string{"H100-80GB:1,A100-40GB:1+mig"}})
+	if err := e.Install(t.Context(), cluster.WithScheduler); err == nil || !strings.Contains(err.Error(), "set scheduler.enabled=false") {
+		t.Fatalf("installing the scheduler: got %v", err)
+	}
 	e.must(e.Install(t.Context()))
 	e.resting = e.hardware()
 	e.awaitEvent("default", "LimitedForms", "upgrade to 1.36.3")

@@ -22,7 +22,7 @@ import (
 
 // Controller is a process of bin/kerf-controller.
 type Controller struct {
-	proxy
+	Proxy
 
 	t       testing.TB
 	process *exec.Cmd
@@ -33,7 +33,7 @@ type Controller struct {
 func (r *Rig) StartController(t testing.TB, identity string) *Controller {
 	t.Helper()
 	c := &Controller{t: t}
-	handler, err := c.handler(r.account)
+	handler, err := c.Handler(r.account)
 	Must(t, err)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)

@@ -14,14 +14,15 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// proxy stands between one controller and the API server.
-type proxy struct {
+// Proxy stands between one program and the API server.
+type Proxy struct {
 	writes atomic.Int64
 	// stalls has a *sync.RWMutex for each resource, locked while its watch is held up.
 	stalls sync.Map
 }
 
-func (p *proxy) handler(config *rest.Config) (http.Handler, error) {
+// Handler forwards requests with the credentials of config.
+func (p *Proxy) Handler(config *rest.Config) (http.Handler, error) {
 	server, err := url.Parse(config.Host)
 	if err != nil {
 		return nil, err
@@ -29,7 +30,7 @@ func (p *proxy) handler(config *rest.Config) (http.Handler, error) {
 	transport, err := rest.TransportFor(config)
 	return &httputil.ReverseProxy{
 		Transport: transport,
-		ErrorLog:  log.New(io.Discard, "", 0), // Each watch ends in an error when its controller exits.
+		ErrorLog:  log.New(io.Discard, "", 0), // Each watch ends in an error when its program exits.
 		Rewrite: func(r *httputil.ProxyRequest) {
 			if r.In.Method != http.MethodGet && !strings.HasPrefix(r.In.URL.Path, "/apis/coordination.k8s.io/") {
 				p.writes.Add(1)
@@ -45,16 +46,16 @@ func (p *proxy) handler(config *rest.Config) (http.Handler, error) {
 	}, err
 }
 
-func (p *proxy) stall(resource string) *sync.RWMutex {
+func (p *Proxy) stall(resource string) *sync.RWMutex {
 	stall, _ := p.stalls.LoadOrStore(resource, &sync.RWMutex{})
 	return stall.(*sync.RWMutex)
 }
 
 // Writes counts the requests to change anything but a lease, failed ones included.
-func (p *proxy) Writes() int64 { return p.writes.Load() }
+func (p *Proxy) Writes() int64 { return p.writes.Load() }
 
 // Stall holds back the events of a resource, so that its cache lags until resume is called.
-func (p *proxy) Stall(resource string) (resume func()) {
+func (p *Proxy) Stall(resource string) (resume func()) {
 	stall := p.stall(resource)
 	stall.Lock()
 	return sync.OnceFunc(stall.Unlock)
