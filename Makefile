@@ -16,7 +16,9 @@ TOOLS := $(CURDIR)/.local/tools
 CLUSTER := .local/tools/kerf-cluster
 # gRPC's trace pages use templates, and so stop the linker from dropping unused
 # methods: a third of the plugin, which would be resident on every node.
-GO_BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION)'
+GO_BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION) -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)'
+# The release that kerf-scheduler is built on, and reports.
+KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' cmd/kerf-scheduler/go.mod)
 
 # Every build uses the same compiler flags, so that each package compiles once.
 export CGO_ENABLED := 1
