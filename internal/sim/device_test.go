@@ -120,7 +120,7 @@ func TestUtilization(t *testing.T) {
 	gi := must(r.CreateInstance(2, "2g.20gb", 0))
 	r.Must(r.Hold(2, gi.ID, sim.Process{PID: 3, Utilization: 60}))
 	request := &nvml.GpmMetricsGetType{NumMetrics: 2, Sample1: get(r.GpmSampleAlloc()), Sample2: get(r.GpmSampleAlloc())}
-	request.Metrics[0].MetricId, request.Metrics[1].MetricId = uint32(nvml.GPM_METRIC_DRAM_BW_UTIL), uint32(nvml.GPM_METRIC_SM_UTIL)
+	request.Metrics[0].MetricId, request.Metrics[1].MetricId = uint32(nvml.GPM_METRIC_FP64_UTIL), uint32(nvml.GPM_METRIC_SM_UTIL)
 	is(t, r.device(2).GpmMigSampleGet(gi.ID, request.Sample1), nvml.SUCCESS)
 	is(t, r.GpmMetricsGet(request), nvml.ERROR_INVALID_ARGUMENT)
 	r.Must(r.Inject(sim.Fault{Call: "GpmMigSampleGet", Delay: 101 * time.Millisecond}))

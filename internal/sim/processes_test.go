@@ -17,6 +17,9 @@ import (
 const roleVariable = "KERF_SIM_TEST_ROLE"
 
 func play(role, library string) int {
+	if role == "work" {
+		return playWorker(library)
+	}
 	lib := nvml.New(nvml.WithLibraryPath(library))
 	if ret := lib.Init(); ret != nvml.SUCCESS {
 		return int(ret)

@@ -29,6 +29,9 @@ const (
 	Anywhere = hardware.Anywhere
 	// WholeGPU is the instance id that means the GPU itself.
 	WholeGPU = hardware.NoInstance
+	// MPSServer and MPSClient are the roles for Process.MPS.
+	MPSServer = hardware.MPSServer
+	MPSClient = hardware.MPSClient
 	// AnyCall makes a fault match every call.
 	AnyCall = driver.AnyCall
 	// SMICall makes a fault match what nvidia-smi does to a GPU.

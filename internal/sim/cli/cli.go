@@ -41,6 +41,7 @@ func New() *cobra.Command {
 	}
 	add("The machine", a.initCommand(), a.statusCommand())
 	add("Other clients", a.clientCommands()...)
+	add("In a container", a.workCommand())
 	add("Hardware events", a.eventCommands()...)
 	add("Faults in calls", a.faultCommands()...)
 	return cmd

@@ -70,6 +70,10 @@ func (a *app) holdCommand() *cobra.Command {
 	instanceFlag(cmd, &instance)
 	cmd.Flags().IntVar(&process.MemoryMiB, "memory", 0, "the memory that it uses, in `MiB`")
 	cmd.Flags().IntVar(&process.Utilization, "busy", 0, "how busy it keeps its device, in `percent`")
+	cmd.Flags().IntVar(&process.MemoryUtilization, "memory-busy", 0, "how busy it keeps the memory, in `percent`")
+	cmd.Flags().IntVar(&process.TensorUtilization, "tensor-busy", 0, "how busy it keeps the tensor cores, in `percent`")
+	cmd.Flags().IntVar(&process.EncoderUtilization, "encoder-busy", 0, "how busy it keeps the encoders, in `percent`")
+	cmd.Flags().IntVar(&process.DecoderUtilization, "decoder-busy", 0, "how busy it keeps the decoders, in `percent`")
 	cmd.Flags().BoolVar(&process.Leaked, "leaked", false, "make it a leaked handle, which no process list shows")
 	return cmd
 }

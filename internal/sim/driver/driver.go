@@ -44,11 +44,12 @@ type Driver struct {
 	gpus [boards.MaxGPUs]*store.Cell[hardware.GPU]
 	// confined is set in a container, whose device nodes decide what it sees.
 	confined bool
+	pids     *nodePIDs
 }
 
 // Open opens a whole driver root, or the part of one that a container was given.
 func Open(root string) (*Driver, error) {
-	d := &Driver{Root: root}
+	d := &Driver{Root: root, pids: &nodePIDs{root: root}}
 	var err error
 	d.File, err = store.Open(filepath.Join(root, StateFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -109,10 +110,10 @@ func (d *Driver) CopyGPU(index int) (*hardware.GPU, error) {
 		return nil, err
 	}
 	g, err := d.gpus[index].Copy()
-	if err == nil {
-		d.reap(g)
+	if err != nil {
+		return nil, err
 	}
-	return g, err
+	return g, d.refresh(g)
 }
 
 // GPUs returns what GPU does for every GPU, absent ones included.
@@ -142,7 +143,9 @@ func (d *Driver) Update(index int, change func(*hardware.GPU) error) error {
 		if before, err = d.gpus[index].Load(); err != nil {
 			return err
 		}
-		d.reap(g)
+		if err := d.refresh(g); err != nil {
+			return err
+		}
 		if err := change(g); err != nil {
 			return err
 		}

@@ -40,6 +40,31 @@ func (d *Driver) VisibleMIGDevices(g *hardware.GPU) []hardware.MIGDevice {
 	})
 }
 
+// Device is a GPU, or one of its instances.
+type Device struct {
+	UUID          string
+	GPU, Instance int
+	MemoryMiB     int
+}
+
+// UsableDevices returns, by UUID, the devices on which this process could run CUDA.
+func (d *Driver) UsableDevices() (map[string]Device, error) {
+	gpus, err := d.VisibleGPUs()
+	devices := map[string]Device{}
+	for _, g := range gpus {
+		if g.Reachable() != nil {
+			continue
+		}
+		if !g.MIG {
+			devices[g.UUID] = Device{g.UUID, g.Index, hardware.NoInstance, g.Board().MemoryMiB}
+		}
+		for _, m := range d.VisibleMIGDevices(g) {
+			devices[m.Compute.UUID] = Device{m.Compute.UUID, g.Index, m.Instance.ID, g.Profile(m.Instance).MemoryMiB}
+		}
+	}
+	return devices, err
+}
+
 func (d *Driver) hasCapability(minor int) bool {
 	return !d.confined || isNode(filepath.Join(d.Root, "dev/nvidia-caps/nvidia-cap"+strconv.Itoa(minor)), CapsMajor, minor)
 }

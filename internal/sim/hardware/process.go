@@ -14,16 +14,39 @@ type Process struct {
 	MemoryMiB int `json:"memoryMiB,omitempty"`
 	// Utilization is the percentage of its device that the process keeps busy.
 	Utilization int `json:"utilization,omitempty"`
+	// These are percentages too, of the memory's bandwidth and of other units.
+	MemoryUtilization  int     `json:"memoryUtilization,omitempty"`
+	TensorUtilization  int     `json:"tensorUtilization,omitempty"`
+	EncoderUtilization int     `json:"encoderUtilization,omitempty"`
+	DecoderUtilization int     `json:"decoderUtilization,omitempty"`
+	MPS                MPSRole `json:"mps,omitempty"`
 	// Leaked marks a bare handle: it blocks like a process, but no list shows it.
 	Leaked bool `json:"leaked,omitempty"`
 	// Mortal marks a real process, whose hold ends when it dies.
 	Mortal bool `json:"mortal,omitempty"`
+	// Announced marks a real process that the driver knows from its lock. Its
+	// PID is 0 for a reader that cannot see it.
+	Announced bool `json:"announced,omitempty"`
+}
+
+// MPSRole is a process's part in the Multi-Process Service, if it has one.
+type MPSRole string
+
+// A client works through the server of its device.
+const (
+	MPSServer MPSRole = "server"
+	MPSClient MPSRole = "client"
+)
+
+func (p Process) valid() bool {
+	percentages := []int{p.Utilization, p.MemoryUtilization, p.TensorUtilization, p.EncoderUtilization, p.DecoderUtilization}
+	return p.PID > 0 && p.MemoryMiB >= 0 && slices.Min(percentages) >= 0 && slices.Max(percentages) <= 100
 }
 
 // Attach adds a process. In a GPU instance it takes the first compute instance.
 func (g *GPU) Attach(p Process) error {
-	if p.PID <= 0 || p.MemoryMiB < 0 || p.Utilization < 0 || p.Utilization > 100 {
-		return fmt.Errorf("%w: a process needs a positive PID, no negative memory and a utilization from 0 to 100", ErrInvalidArgument)
+	if !p.valid() {
+		return fmt.Errorf("%w: a process needs a positive PID, no negative memory and utilizations from 0 to 100", ErrInvalidArgument)
 	}
 	p.Compute = NoInstance
 	mode, memory := g.ComputeMode, g.Board().MemoryMiB
@@ -41,7 +64,9 @@ func (g *GPU) Attach(p Process) error {
 	case p.Leaked:
 	case g.MIG && p.Compute == NoInstance:
 		return fmt.Errorf("%w: with MIG on, work runs only in a compute instance", ErrNotSupported)
-	case mode == ComputeProhibited, mode == ComputeExclusiveProcess && len(g.Running(p.Instance)) > 0:
+	case p.MPS == MPSClient && !slices.ContainsFunc(g.Running(p.Instance), func(other Process) bool { return other.MPS == MPSServer }):
+		return fmt.Errorf("%w: the device has no MPS server", ErrNotFound)
+	case mode == ComputeProhibited, mode == ComputeExclusiveProcess && p.MPS != MPSClient && len(g.Running(p.Instance)) > 0:
 		return fmt.Errorf("%w: the compute mode is %s", ErrInUse, mode)
 	case g.UsedMiB(p.Instance)+p.MemoryMiB > memory:
 		return fmt.Errorf("%w: the device has %d MiB free", ErrMemory, memory-g.UsedMiB(p.Instance))
@@ -78,17 +103,4 @@ func (g *GPU) UsedMiB(instance int) int {
 		used += p.MemoryMiB
 	}
 	return used
-}
-
-// Utilization returns how busy a GPU instance or the whole GPU is, in percent.
-func (g *GPU) Utilization(instance int) int {
-	busy := 0
-	for _, p := range g.Running(instance) {
-		share := p.Utilization
-		if instance == NoInstance && p.Instance != NoInstance {
-			share = share * g.Profile(g.Instance(p.Instance)).SMs / g.Board().Whole().SMs
-		}
-		busy += share
-	}
-	return min(busy, 100)
 }

@@ -12,6 +12,7 @@ typedef struct {
 typedef struct { uint64_t total, free, used; } memory_v1;
 typedef struct { uint32_t version; uint64_t total, reserved, free, used; } memory_v2;
 typedef struct { uint32_t version, value; } versioned_value;
+typedef struct { uint32_t version, sensor; int32_t celsius; } temperature;
 typedef struct { uint32_t gpu, memory; } utilization;
 typedef struct { uint32_t pid; uint64_t memory; uint32_t gi, ci; } process_info;
 typedef struct { uint32_t pid; uint64_t time; uint32_t sm, memory, encoder, decoder; } process_sample;

@@ -11,19 +11,16 @@ import (
 	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 )
 
-// The GPM metrics that are modelled.
-const (
-	metricGraphicsUtilization = 1
-	metricSMUtilization       = 2
-)
+// gpmUnits has the modelled metrics by id: graphics, SM, any tensor and DRAM.
+var gpmUnits = map[C.uint32_t]hardware.Unit{1: hardware.SMs, 2: hardware.SMs, 5: hardware.TensorCores, 10: hardware.Memory}
 
 // minSampleInterval is how far apart two samples must be.
 const minSampleInterval = 100 * time.Millisecond
 
 // sample is a reading of how busy a GPU or a GPU instance was.
 type sample struct {
-	taken       time.Time
-	utilization int
+	taken    time.Time
+	activity hardware.Activity
 }
 
 var samples table[sample]
@@ -37,7 +34,7 @@ func (t target) sampleInto(h handle, instance int) error {
 	if instance != hardware.NoInstance && t.gpu.Instance(instance) == nil {
 		return hardware.ErrInvalidArgument
 	}
-	return samples.edit(h, func(s *sample) error { return put(s, sample{time.Now(), t.gpu.Utilization(instance)}) })
+	return samples.edit(h, func(s *sample) error { return put(s, sample{time.Now(), t.gpu.Activity(instance)}) })
 }
 
 //export nvmlGpmQueryDeviceSupport
@@ -62,12 +59,12 @@ func nvmlGpmSampleFree(h handle) status {
 
 //export nvmlGpmSampleGet
 func nvmlGpmSampleGet(h, into handle) status {
-	return query("GpmSampleGet", h, aGPU, func(t target) error { return t.sampleInto(into, hardware.NoInstance) })
+	return measure("GpmSampleGet", h, aGPU, func(t target) error { return t.sampleInto(into, hardware.NoInstance) })
 }
 
 //export nvmlGpmMigSampleGet
 func nvmlGpmMigSampleGet(h handle, instance uint32, into handle) status {
-	return query("GpmMigSampleGet", h, aGPU, func(t target) error { return t.sampleInto(into, int(instance)) })
+	return measure("GpmMigSampleGet", h, aGPU, func(t target) error { return t.sampleInto(into, int(instance)) })
 }
 
 //export nvmlGpmMetricsGet
@@ -89,8 +86,8 @@ func nvmlGpmMetricsGet(request *C.gpm_request) status {
 		for i := range metrics {
 			m := &metrics[i]
 			m.value, m.status = 0, C.int(hardware.ErrNotSupported)
-			if m.id == metricGraphicsUtilization || m.id == metricSMUtilization {
-				m.value, m.status = C.double(ends[0].utilization+ends[1].utilization)/2, C.int(hardware.Success)
+			if unit, ok := gpmUnits[m.id]; ok {
+				m.value, m.status = C.double(ends[0].activity[unit]+ends[1].activity[unit])/2, C.int(hardware.Success)
 			}
 		}
 		return nil

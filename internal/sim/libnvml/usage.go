@@ -4,13 +4,34 @@ package libnvml
 import "C"
 
 import (
+	"errors"
 	"time"
 
 	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 )
 
-// idlePowerPercent is the share of its limit that an idle board draws.
-const idlePowerPercent = 10
+// samplingPeriod is what the encoder's and the decoder's figures claim to cover.
+const samplingPeriod = 200 * time.Millisecond
+
+// measure is a query whose answer depends on the processes that run now.
+func measure(call string, h handle, accepts kind, read func(target) error) status {
+	return query(call, h, accepts, func(t target) (err error) {
+		if t.gpu, err = t.Current(t.gpu); err != nil {
+			return err
+		}
+		return read(t)
+	})
+}
+
+// measureWithoutMIG is for the figures that a GPU in MIG mode does not have.
+func measureWithoutMIG(call string, h handle, read func(*hardware.GPU) error) status {
+	return measure(call, h, aGPU, func(t target) error {
+		if t.gpu.MIG {
+			return hardware.ErrNotSupported
+		}
+		return read(t.gpu)
+	})
+}
 
 func (t target) memory() C.memory_v1 {
 	total, used := t.gpu.Board().MemoryMiB, t.gpu.UsedMiB(t.instanceID())
@@ -22,12 +43,12 @@ func (t target) memory() C.memory_v1 {
 
 //export nvmlDeviceGetMemoryInfo
 func nvmlDeviceGetMemoryInfo(h handle, out *C.memory_v1) status {
-	return query("DeviceGetMemoryInfo", h, anyDevice, func(t target) error { return put(out, t.memory()) })
+	return measure("DeviceGetMemoryInfo", h, anyDevice, func(t target) error { return put(out, t.memory()) })
 }
 
 //export nvmlDeviceGetMemoryInfo_v2
 func nvmlDeviceGetMemoryInfo_v2(h handle, out *C.memory_v2) status {
-	return query("DeviceGetMemoryInfo", h, anyDevice, func(t target) error {
+	return measure("DeviceGetMemoryInfo", h, anyDevice, func(t target) error {
 		version, m := structVersion[C.memory_v2](2), t.memory()
 		if out != nil && out.version != version {
 			return hardware.ErrArgumentVersion
@@ -36,12 +57,11 @@ func nvmlDeviceGetMemoryInfo_v2(h handle, out *C.memory_v2) status {
 	})
 }
 
-//export nvmlDeviceGetComputeRunningProcesses_v3
-func nvmlDeviceGetComputeRunningProcesses_v3(h handle, count *uint32, out *C.process_info) status {
-	return query("DeviceGetComputeRunningProcesses", h, anyDevice, func(t target) error {
+func listProcesses(call string, h handle, count *uint32, out *C.process_info, listed func(hardware.Process) bool) status {
+	return measure(call, h, anyDevice, func(t target) error {
 		var running []C.process_info
 		for _, p := range t.gpu.Running(t.instanceID()) {
-			if t.ci == nil || t.ci.ID == p.Compute {
+			if p.PID != 0 && listed(p) && (t.ci == nil || t.ci.ID == p.Compute) {
 				running = append(running, C.process_info{
 					pid: C.uint(p.PID), memory: C.uint64_t(p.MemoryMiB) * mebibyte, gi: C.uint(p.Instance), ci: C.uint(p.Compute),
 				})
@@ -51,71 +71,61 @@ func nvmlDeviceGetComputeRunningProcesses_v3(h handle, count *uint32, out *C.pro
 	})
 }
 
-// Every simulated process is a plain compute process, so the other lists are empty.
+//export nvmlDeviceGetComputeRunningProcesses_v3
+func nvmlDeviceGetComputeRunningProcesses_v3(h handle, count *uint32, out *C.process_info) status {
+	return listProcesses("DeviceGetComputeRunningProcesses", h, count, out, func(hardware.Process) bool { return true })
+}
+
+//export nvmlDeviceGetMPSComputeRunningProcesses_v3
+func nvmlDeviceGetMPSComputeRunningProcesses_v3(h handle, count *uint32, out *C.process_info) status {
+	return listProcesses("DeviceGetMPSComputeRunningProcesses", h, count, out, func(p hardware.Process) bool { return p.MPS == hardware.MPSClient })
+}
 
 //export nvmlDeviceGetGraphicsRunningProcesses_v3
 func nvmlDeviceGetGraphicsRunningProcesses_v3(h handle, count *uint32, _ *C.process_info) status {
 	return query("DeviceGetGraphicsRunningProcesses", h, anyDevice, func(target) error { return put(count, 0) })
 }
 
-//export nvmlDeviceGetMPSComputeRunningProcesses_v3
-func nvmlDeviceGetMPSComputeRunningProcesses_v3(h handle, count *uint32, _ *C.process_info) status {
-	return query("DeviceGetMPSComputeRunningProcesses", h, anyDevice, func(target) error { return put(count, 0) })
-}
-
 //export nvmlDeviceGetUtilizationRates
 func nvmlDeviceGetUtilizationRates(h handle, out *C.utilization) status {
-	return query("DeviceGetUtilizationRates", h, aGPU, func(t target) error {
-		if t.gpu.MIG {
-			return hardware.ErrNotSupported
-		}
-		return put(out, C.utilization{gpu: C.uint(t.gpu.Utilization(hardware.NoInstance))})
+	return measureWithoutMIG("DeviceGetUtilizationRates", h, func(g *hardware.GPU) error {
+		a := g.Activity(hardware.NoInstance)
+		return put(out, C.utilization{gpu: C.uint(a[hardware.SMs]), memory: C.uint(a[hardware.Memory])})
 	})
+}
+
+func measureCodec(call string, h handle, unit hardware.Unit, percent, microseconds *uint32) status {
+	return measureWithoutMIG(call, h, func(g *hardware.GPU) error {
+		return errors.Join(putInt(percent, g.Activity(hardware.NoInstance)[unit]), put(microseconds, uint32(samplingPeriod.Microseconds())))
+	})
+}
+
+//export nvmlDeviceGetEncoderUtilization
+func nvmlDeviceGetEncoderUtilization(h handle, percent, period *uint32) status {
+	return measureCodec("DeviceGetEncoderUtilization", h, hardware.Encoders, percent, period)
+}
+
+//export nvmlDeviceGetDecoderUtilization
+func nvmlDeviceGetDecoderUtilization(h handle, percent, period *uint32) status {
+	return measureCodec("DeviceGetDecoderUtilization", h, hardware.Decoders, percent, period)
 }
 
 //export nvmlDeviceGetProcessUtilization
 func nvmlDeviceGetProcessUtilization(h handle, out *C.process_sample, count *uint32, since uint64) status {
-	return query("DeviceGetProcessUtilization", h, aGPU, func(t target) error {
-		if t.gpu.MIG {
-			return hardware.ErrNotSupported
-		}
+	return measureWithoutMIG("DeviceGetProcessUtilization", h, func(g *hardware.GPU) error {
 		now := uint64(time.Now().UnixMicro())
 		var samples []C.process_sample
-		for _, p := range t.gpu.Running(hardware.NoInstance) {
-			if p.Utilization > 0 && now > since {
-				samples = append(samples, C.process_sample{pid: C.uint(p.PID), time: C.uint64_t(now), sm: C.uint(p.Utilization)})
+		for pid, a := range g.ActivityByProcess() {
+			if pid != 0 && a != (hardware.Activity{}) && now > since {
+				samples = append(samples, C.process_sample{
+					pid: C.uint(pid), time: C.uint64_t(now), sm: C.uint(a[hardware.SMs]), memory: C.uint(a[hardware.Memory]),
+					encoder: C.uint(a[hardware.Encoders]), decoder: C.uint(a[hardware.Decoders]),
+				})
 			}
 		}
 		if len(samples) == 0 {
 			return hardware.ErrNotFound
 		}
 		return putBounded(out, count, samples)
-	})
-}
-
-func queryPowerLimit(call string, h handle, milliwatts *uint32) status {
-	return query(call, h, aGPU, func(t target) error { return putInt(milliwatts, 1000*t.gpu.Board().PowerWatts) })
-}
-
-//export nvmlDeviceGetPowerManagementLimit
-func nvmlDeviceGetPowerManagementLimit(h handle, out *uint32) status {
-	return queryPowerLimit("DeviceGetPowerManagementLimit", h, out)
-}
-
-//export nvmlDeviceGetPowerManagementDefaultLimit
-func nvmlDeviceGetPowerManagementDefaultLimit(h handle, out *uint32) status {
-	return queryPowerLimit("DeviceGetPowerManagementDefaultLimit", h, out)
-}
-
-//export nvmlDeviceGetEnforcedPowerLimit
-func nvmlDeviceGetEnforcedPowerLimit(h handle, out *uint32) status {
-	return queryPowerLimit("DeviceGetEnforcedPowerLimit", h, out)
-}
-
-//export nvmlDeviceGetPowerUsage
-func nvmlDeviceGetPowerUsage(h handle, milliwatts *uint32) status {
-	return query("DeviceGetPowerUsage", h, aGPU, func(t target) error {
-		percent := idlePowerPercent + (100-idlePowerPercent)*t.gpu.Utilization(hardware.NoInstance)/100
-		return putInt(milliwatts, 1000*t.gpu.Board().PowerWatts*percent/100)
 	})
 }

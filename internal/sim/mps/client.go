@@ -19,18 +19,11 @@ func runClient(args []string, stdout io.Writer) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	connection, granted, err := call(question{Join: true})
-	if err != nil {
-		return fmt.Errorf("CUDA_ERROR_MPS_CONNECTION_FAILED: %w", err)
-	}
-	defer connection.Close()
-	if _, err := os.Stat(granted.Segment); err != nil {
-		return fmt.Errorf("CUDA_ERROR_MAP_FAILED: the client must share the server's /dev/shm: %w", err)
-	}
-	limits, err := narrow(granted.Limits)
+	connection, limits, err := join()
 	if err != nil {
 		return err
 	}
+	defer connection.Close()
 	if limit := limits.Devices[0].MemoryMiB; *allocate > limit {
 		return fmt.Errorf("CUDA_ERROR_OUT_OF_MEMORY: %d MiB is above the limit of %d MiB", *allocate, limit)
 	}
@@ -39,6 +32,30 @@ func runClient(args []string, stdout io.Writer) error {
 	}
 	_, err = io.Copy(io.Discard, connection)
 	return errors.Join(errors.New("CUDA_ERROR_MPS_RPC_FAILURE: the server has gone"), err)
+}
+
+// Join makes this process a client of the daemon in a pipe directory, which
+// becomes its working directory, until either side closes the connection.
+func Join(pipes string) (io.ReadCloser, Limits, error) {
+	if err := os.Chdir(pipes); err != nil {
+		return nil, Limits{}, fmt.Errorf("%w: %w", errNoDaemon, err)
+	}
+	return join()
+}
+
+func join() (io.ReadCloser, Limits, error) {
+	connection, granted, err := call(question{Join: true})
+	if err != nil {
+		return nil, Limits{}, fmt.Errorf("CUDA_ERROR_MPS_CONNECTION_FAILED: %w", err)
+	}
+	limits, err := narrow(granted.Limits)
+	if _, missing := os.Stat(granted.Segment); missing != nil {
+		err = fmt.Errorf("CUDA_ERROR_MAP_FAILED: the client must share the server's /dev/shm: %w", missing)
+	}
+	if err != nil {
+		return nil, Limits{}, errors.Join(err, connection.Close())
+	}
+	return connection, limits, nil
 }
 
 // narrow applies the client's variables, which can lower a limit but not raise it.

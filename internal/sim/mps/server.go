@@ -16,16 +16,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-gpu/kerf/internal/sim/driver"
-	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 )
 
 const holdCheck = 20 * time.Millisecond
-
-// device is a GPU, or one of its instances.
-type device struct {
-	DeviceLimit
-	gpu, instance int
-}
 
 // Server runs nvidia-cuda-mps-server. It holds the devices of
 // CUDA_VISIBLE_DEVICES, reports their sizes, and ends if a reset takes one away.
@@ -40,21 +33,21 @@ func Server(report io.Writer) (err error) {
 	if !findsLibcuda() {
 		return errors.New("libcuda.so.1 is not in LD_LIBRARY_PATH")
 	}
-	usable, err := usableDevices(d)
+	usable, err := d.Confined("/").UsableDevices()
 	if err != nil {
 		return err
 	}
-	var held []device
+	var held []driver.Device
 	limits := Limits{ThreadPercentage: 100}
 	for uuid := range strings.SplitSeq(os.Getenv("CUDA_VISIBLE_DEVICES"), ",") {
 		dev, ok := usable[uuid]
 		if !ok {
 			return fmt.Errorf("CUDA_VISIBLE_DEVICES: %q is not the UUID of a usable device with nodes in /dev", uuid)
 		}
-		if err := d.Occupy(dev.gpu, dev.instance); err != nil {
+		if err := d.Occupy(dev.GPU, dev.Instance); err != nil {
 			return fmt.Errorf("%s: %w", uuid, err)
 		}
-		held, limits.Devices = append(held, dev), append(limits.Devices, dev.DeviceLimit)
+		held, limits.Devices = append(held, dev), append(limits.Devices, DeviceLimit{dev.UUID, dev.MemoryMiB})
 	}
 	if err := json.NewEncoder(report).Encode(limits); err != nil {
 		return err
@@ -65,7 +58,7 @@ func Server(report io.Writer) (err error) {
 			return nil
 		case <-time.After(holdCheck):
 		}
-		if i := slices.IndexFunc(held, func(dev device) bool { return !d.Occupies(dev.gpu) }); i >= 0 {
+		if i := slices.IndexFunc(held, func(dev driver.Device) bool { return !d.Occupies(dev.GPU) }); i >= 0 {
 			return fmt.Errorf("%s was reset", held[i].UUID)
 		}
 	}
@@ -76,23 +69,4 @@ func findsLibcuda() bool {
 		_, err := os.Stat(filepath.Join(dir, "libcuda.so.1"))
 		return err == nil
 	})
-}
-
-// usableDevices returns, by UUID, the devices on which this process could run CUDA.
-func usableDevices(d *driver.Driver) (map[string]device, error) {
-	d = d.Confined("/")
-	gpus, err := d.VisibleGPUs()
-	devices := map[string]device{}
-	for _, g := range gpus {
-		if g.Reachable() != nil {
-			continue
-		}
-		if !g.MIG {
-			devices[g.UUID] = device{DeviceLimit{g.UUID, g.Board().MemoryMiB}, g.Index, hardware.NoInstance}
-		}
-		for _, m := range d.VisibleMIGDevices(g) {
-			devices[m.Compute.UUID] = device{DeviceLimit{m.Compute.UUID, g.Profile(m.Instance).MemoryMiB}, g.Index, m.Instance.ID}
-		}
-	}
-	return devices, err
 }
