@@ -77,7 +77,7 @@ verify: ## Check that generated files are current and go.mod files tidy
 	@tools/verify.sh
 
 e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS goes to go test
-	go -C e2e test -count=1 -p=1 -timeout=30m ./... $(ARGS)
+	go -C e2e test -count=1 -p=2 -timeout=30m ./... $(ARGS)
 
 soak: cluster-tools build ## Run the model test for 100,000 operations with 1,000 crashes; SEED sets its seed
 	go -C e2e test -count=1 -timeout=2h -v -run=TestModel ./proof -seed=$(SEED) -operations=100000 -crashes=1000 $(ARGS)
