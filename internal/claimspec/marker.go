@@ -22,6 +22,17 @@ func marker(uid string) *cdispec.Mount {
 	return &cdispec.Mount{HostPath: "/dev/null", ContainerPath: markerPath(uid), Options: []string{"ro", "nosuid", "bind"}}
 }
 
+// Marked returns the UIDs of the claims that a process's container was given,
+// from its directory in a proc tree.
+func Marked(process string) (uids []string) {
+	mounts, _ := os.ReadFile(filepath.Join(process, "mountinfo"))
+	for _, rest := range bytes.Split(mounts, []byte(" "+markerPath("")))[1:] {
+		uid, _, _ := bytes.Cut(rest, []byte(" "))
+		uids = append(uids, string(uid))
+	}
+	return uids
+}
+
 // InUse says whether a container with a claim's spec still runs on the node
 // whose proc tree is given.
 func InUse(proc, uid string) (bool, error) {

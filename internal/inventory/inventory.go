@@ -4,6 +4,7 @@ package inventory
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/nvidia"
 )
 
 // Config is what an Inventory needs.
@@ -26,6 +28,8 @@ type Config struct {
 	Journal *ledger.Journal
 	Health  *health.Monitor
 	Want    func(*gpu.GPU) carve.Want
+	// Sample, if set, runs for each GPU until the GPU or the inventory goes.
+	Sample func(ctx context.Context, g *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout)
 	// Changed is called whenever a Snapshot may differ. It must not block.
 	Changed func()
 	// Interval is the time between scans, and Deadline the time after which a
@@ -85,7 +89,9 @@ type Snapshot struct {
 	// could not be described.
 	Problem    error
 	Unreadable []error
-	GPUs       []Seen
+	// Missing counts the GPUs behind Unreadable, which may name one twice.
+	Missing int
+	GPUs    []Seen
 }
 
 // Seen is a GPU and its last known state.
@@ -122,11 +128,13 @@ func (i *Inventory) Snapshot() Snapshot {
 		}
 	}
 	slices.SortFunc(snapshot.GPUs, byAddress)
+	unlisted := len(snapshot.Unreadable)
 	for _, address := range i.onBus {
 		if i.scanned && !slices.ContainsFunc(snapshot.GPUs, func(s Seen) bool { return s.GPU.PCIBusID == address }) {
 			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("the GPU at %s is on the PCI bus, but NVML has not described it; check nvidia-smi and the kernel's log", address))
 		}
 	}
+	snapshot.Missing = max(unlisted, len(snapshot.Unreadable)-unlisted)
 	return snapshot
 }
 

@@ -161,7 +161,7 @@ func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {
 		Deadline: s.config.Deadline,
 	})}
 	card.health = s.config.Health.Watch(g.UUID, s.bootID+"/"+g.DriverVersion)
-	sensor := hardware.Sensor()
+	sensor, meter := hardware.Sensor(), hardware.Meter()
 	klog.FromContext(ctx).Info("Found a GPU", "name", g.Name(), "uuid", g.UUID, "product", g.ProductName)
 	ctx, card.stop = context.WithCancel(ctx)
 	s.update(func() {
@@ -174,8 +174,11 @@ func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {
 		s.cards[g.UUID] = card
 	})
 	s.calls.Go(func() { card.Run(ctx) })
+	layout := func() gpu.Layout { return card.Status().Layout }
+	if s.config.Sample != nil {
+		s.calls.Go(func() { s.config.Sample(ctx, g, meter, layout) })
+	}
 	s.calls.Go(func() {
-		layout := func() gpu.Layout { return card.Status().Layout }
 		card.health.Run(ctx, sensor, min(healthPoll, s.config.Interval), layout, func() {
 			// A fault may have taken the GPU off the bus, and a reset its partitions.
 			card.Kick()

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-gpu/kerf/internal/usage"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 
@@ -64,6 +65,9 @@ func NewCommand() *cobra.Command {
 func (o *Options) complete() (err error) {
 	if min(o.ScanInterval, o.GPUDeadline, o.CollectInterval) <= 0 {
 		return errors.New("--scan-interval, --gpu-deadline and --collect-interval must be above zero")
+	}
+	if o.SampleInterval != 0 && o.SampleInterval < usage.MinInterval {
+		return fmt.Errorf("--sample-interval is %v; give at least %v, or 0 for no sampling", o.SampleInterval, usage.MinInterval)
 	}
 	hostname, _ := os.Hostname()
 	o.NodeName = cmp.Or(o.NodeName, os.Getenv("NODE_NAME"), strings.ToLower(hostname))

@@ -8,28 +8,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
-
-type metrics struct {
-	registry      *prometheus.Registry
-	publishErrors prometheus.Counter
-}
-
-func newMetrics() *metrics {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return &metrics{
-		registry: registry,
-		publishErrors: promauto.With(registry).NewCounter(prometheus.CounterOpts{
-			Name: "kerf_plugin_publish_errors_total",
-			Help: "Attempts to publish ResourceSlices that failed.",
-		}),
-	}
-}
 
 func (n *node) serveHTTP(ctx context.Context) error {
 	mux := http.NewServeMux()
@@ -40,7 +22,10 @@ func (n *node) serveHTTP(ctx context.Context) error {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(n.metrics.registry, promhttp.HandlerOpts{}))
+	// A compressor takes more memory than a scrape.
+	scrape := promhttp.HandlerFor(n.metrics.registry, promhttp.HandlerOpts{DisableCompression: true})
+	mux.Handle("GET /metrics", guarded(n.options.UsageTokenFile, scrape))
+	mux.Handle("GET "+report.Path, guarded(n.options.UsageTokenFile, n.usage))
 	server := &http.Server{Addr: n.options.HTTPAddress, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {

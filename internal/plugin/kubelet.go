@@ -30,6 +30,7 @@ type kubeletService struct {
 	preparer   *prepare.Preparer
 	obstructed func() error
 	changed    func()
+	metrics    *metrics
 
 	registration atomic.Pointer[registerapi.RegistrationStatus]
 	failures     *failures
@@ -91,7 +92,12 @@ func (s *kubeletService) registered() error {
 // PrepareResourceClaims prepares a pod's claims, each on its own.
 func (s *kubeletService) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	return eachClaim(ctx, claims, func(ctx context.Context, claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
+		start := time.Now()
 		devices, err := s.prepare(ctx, claim)
+		s.metrics.prepareDuration.Observe(time.Since(start).Seconds())
+		if err != nil {
+			s.metrics.prepareErrors.Inc()
+		}
 		s.failures.note(claim, err)
 		s.changed()
 		logResult(ctx, "Prepare", klog.KObj(claim), err)
@@ -111,6 +117,9 @@ func (s *kubeletService) prepare(ctx context.Context, claim *resourceapi.Resourc
 func (s *kubeletService) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	return eachClaim(ctx, claims, func(ctx context.Context, claim kubeletplugin.NamespacedObject) (types.UID, error) {
 		err := s.preparer.Unprepare(ctx, string(claim.UID))
+		if err != nil {
+			s.metrics.unprepareErrors.Inc()
+		}
 		s.failures.forget(claim.UID)
 		s.changed()
 		logResult(ctx, "Unprepare", klog.KRef(claim.Namespace, claim.Name), err)

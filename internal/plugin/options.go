@@ -28,6 +28,10 @@ type Options struct {
 	RetryFor        time.Duration
 	CollectInterval time.Duration
 
+	SampleInterval time.Duration
+	UsageTokenFile string
+	DCGMNames      bool
+
 	Health    health.Rules
 	Preflight bool
 }
@@ -45,7 +49,10 @@ func (o *Options) addServeFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.CDIDir, "cdi-dir", "/var/run/cdi", "where the container runtime reads CDI specs")
 	flags.StringVar(&o.MPSDir, "mps-dir", string(mps.DefaultDirectory), "the directory of kerf-mps, at the same path here as on the node")
 	flags.StringVar(&o.HookBinary, "cdi-hook", "", "nvidia-cdi-hook to install on the node (default: the one beside this program)")
-	flags.StringVar(&o.HTTPAddress, "http-address", ":8080", "address for /healthz, /readyz and /metrics")
+	flags.StringVar(&o.HTTPAddress, "http-address", ":8080", "address for /healthz, /readyz, /metrics and /usage")
+	flags.StringVar(&o.UsageTokenFile, "usage-token-file", "", "file with the bearer token for /metrics and /usage (default: serve them only on loopback addresses)")
+	flags.DurationVar(&o.SampleInterval, "sample-interval", 5*time.Second, "time between samples of the GPUs' use; 0 for none")
+	flags.BoolVar(&o.DCGMNames, "dcgm-names", false, "also export dcgm-exporter's metric names and labels")
 	flags.DurationVar(&o.ScanInterval, "scan-interval", 10*time.Second, "time between looks at the GPUs")
 	flags.DurationVar(&o.GPUDeadline, "gpu-deadline", 30*time.Second, "time after which a GPU that does not answer counts as hung")
 	flags.DurationVar(&o.RetryFor, "retry-for", 30*time.Second, "how long Prepare keeps trying before it fails a claim")

@@ -14,17 +14,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/kerf-gpu/kerf/internal/claimspec"
 	"github.com/kerf-gpu/kerf/internal/claimstatus"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
 	"github.com/kerf-gpu/kerf/internal/mps"
+	"github.com/kerf-gpu/kerf/internal/nvidia"
 	"github.com/kerf-gpu/kerf/internal/plan"
 	"github.com/kerf-gpu/kerf/internal/preflight"
 	"github.com/kerf-gpu/kerf/internal/prepare"
 	"github.com/kerf-gpu/kerf/internal/publish"
+	"github.com/kerf-gpu/kerf/internal/usage"
 )
 
 // node is the plugin's parts, joined.
@@ -36,6 +40,7 @@ type node struct {
 	inventory *inventory.Inventory
 	preparer  *prepare.Preparer
 	kubelet   *kubeletService
+	usage     *usage.Tracker
 
 	plan *plan.Plan
 	// lastHints holds a carve.Want for each GPU's UUID.
@@ -80,7 +85,7 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 			group.Go(func() error { return n.publisher.Run(ctx) })
 		})
 	})
-	for _, loop := range []func(context.Context){n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.link.Run, n.claimStatus.Run} {
+	for _, loop := range []func(context.Context){n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.keepFollowingPods, n.link.Run, n.claimStatus.Run} {
 		group.Go(func() error {
 			loop(ctx)
 			return nil
@@ -113,9 +118,12 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		ledger:  state.Ledger,
 		plan:    plan.New(),
 		notices: newNotices(ctx, client, options.NodeName),
-		metrics: newMetrics(),
 		changes: make(chan struct{}, 1),
 	}
+	n.usage = usage.NewTracker(usage.Config{
+		Interval: options.SampleInterval, HostRoot: options.HostRoot, DCGM: options.DCGMNames, Clock: clock.RealClock{},
+	}, state.Ledger.Claims())
+	n.metrics = n.newMetrics()
 	for _, repair := range append(state.Repairs, setAside...) {
 		n.notices.raise(notice{"RecordRepaired", repair})
 	}
@@ -126,6 +134,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Journal:    state.Journal,
 		Health:     monitor,
 		Want:       n.want,
+		Sample:     n.sample,
 		Changed:    n.changed,
 		Interval:   options.ScanInterval,
 		Deadline:   options.GPUDeadline,
@@ -146,7 +155,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Client: client, Driver: options.DriverName, Node: options.NodeName, Failed: n.publishFailed, Changed: n.changed,
 	})
 	n.claimStatus = claimstatus.NewWriter(client.ResourceV1(), options.DriverName, options.NodeName)
-	n.kubelet = &kubeletService{preparer: n.preparer, changed: n.changed, obstructed: n.obstructed, failures: newFailures(options.DriverName)}
+	n.kubelet = &kubeletService{preparer: n.preparer, changed: n.changed, obstructed: n.obstructed, metrics: n.metrics, failures: newFailures(options.DriverName)}
 	n.link, err = plan.NewLink(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
 	return n, err
 }
@@ -157,6 +166,14 @@ func (n *node) keepCollecting(ctx context.Context) {
 
 func (n *node) keepRefreshing(ctx context.Context) {
 	wait.UntilWithContext(ctx, n.preparer.Refresh, min(2*time.Second, n.options.ScanInterval))
+}
+
+func (n *node) keepFollowingPods(ctx context.Context) {
+	n.usage.FollowPods(ctx, n.client.ResourceV1(), filepath.Join(n.options.HostRoot, n.options.KubeletDir, "pods"))
+}
+
+func (n *node) sample(ctx context.Context, g *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout) {
+	n.usage.Watch(ctx, g, meter, layout)
 }
 
 func (n *node) changed() {

@@ -60,16 +60,19 @@ func (n *node) planChanged() {
 	n.changed()
 }
 
-// Prepared ends the hint of a claim that has failed, so that what was carved
-// ahead for it is undone.
+// Prepared starts a claim's accounts. If it has failed, it ends the claim's
+// hint, so that what was carved ahead for it is undone.
 func (n *node) Prepared(claim record.Claim, err error) {
 	if err != nil {
 		n.plan.Release(claim.UID, claim.AllocatedAt)
+	} else if held, ok := n.ledger.Claim(claim.UID); ok {
+		n.usage.Hold(held)
 	}
 }
 
-// Releasing ends a claim's hint: the claim stays allocated for a moment longer,
+// Releasing ends a claim's accounts and its hint: the claim stays allocated for a moment longer,
 // and would keep its partition.
 func (n *node) Releasing(claim record.Claim) {
+	n.usage.Release(claim.UID)
 	n.plan.Release(claim.UID, claim.AllocatedAt)
 }

@@ -2,8 +2,10 @@ package prepare
 
 import (
 	"fmt"
+	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -62,11 +64,22 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 }
 
 func identify(claim *resourceapi.ResourceClaim) record.Claim {
-	identity := record.Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
+	identity := record.Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name, Pods: PodsOf(claim)}
+	identity.OwnedByPod = slices.ContainsFunc(claim.OwnerReferences, func(o metav1.OwnerReference) bool { return o.APIVersion == "v1" && o.Kind == "Pod" })
 	if allocated := claim.Status.Allocation.AllocationTimestamp; allocated != nil {
 		identity.AllocatedAt = allocated.Unix()
 	}
 	return identity
+}
+
+// PodsOf returns the pods that a claim is reserved for.
+func PodsOf(claim *resourceapi.ResourceClaim) (pods []record.Pod) {
+	for _, consumer := range claim.Status.ReservedFor {
+		if consumer.APIGroup == "" && consumer.Resource == "pods" {
+			pods = append(pods, record.Pod{Name: consumer.Name, UID: string(consumer.UID)})
+		}
+	}
+	return pods
 }
 
 func (p *Preparer) serves(result resourceapi.DeviceRequestAllocationResult) bool {
@@ -100,7 +113,7 @@ func (r *request) add(claim *resourceapi.ResourceClaim, card *inventory.Card, re
 		}
 	}
 	hold := record.NewHold(card.GPU, use, admin)
-	hold.MPSDaemon = servedBy
+	hold.MPSDaemon, hold.Grant = servedBy, record.Grant(grantOf(card, device, result))
 	for _, sibling := range r.claim.Holds {
 		if reason := ledger.Conflict(hold, sibling); reason != "" {
 			return fmt.Errorf("%s of the same claim", reason)

@@ -6,6 +6,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/mps"
 )
 
@@ -13,6 +14,14 @@ const (
 	memoryCapacity  resourceapi.QualifiedName = "memory"
 	computeCapacity resourceapi.QualifiedName = "compute"
 )
+
+func grantOf(card *inventory.Card, device gpu.Device, result resourceapi.DeviceRequestAllocationResult) gpu.Grant {
+	if !device.Form.Shareable() {
+		return card.GPU.Grant(device, card.Status().Layout)
+	}
+	memory, compute := result.ConsumedCapacity[memoryCapacity], result.ConsumedCapacity[computeCapacity]
+	return card.GPU.Share(compute.Value(), memory.Value())
+}
 
 // shareOf returns what a result consumed of an mps device. The claim must have
 // stated it: a default that nobody chose would be a hard limit.

@@ -8,9 +8,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// wholeCompute is a GPU's compute, in thousandths.
-const wholeCompute = 1000
-
 // The capacities of a shared device.
 const (
 	SharesCapacity  resourceapi.QualifiedName = "shares"
@@ -61,7 +58,7 @@ func (o offer) capacities() capacities {
 		return capacities{
 			SharesCapacity:  divisible(count, shares, 1),
 			MemoryCapacity:  divisible(func(n int64) resource.Quantity { return bytes(n * gpu.MiB) }, mebibytes, mebibytes/shares),
-			ComputeCapacity: divisible(count, wholeCompute, wholeCompute/shares),
+			ComputeCapacity: divisible(count, gpu.WholeCompute, gpu.WholeCompute/shares),
 		}
 	case o.Form == gpu.MIG:
 		profile := o.profile()

@@ -14,6 +14,16 @@ type Claim struct {
 	Holds     []Hold `json:"holds"`
 	// AllocatedAt, in Unix seconds, tells this allocation from the claim's next.
 	AllocatedAt int64 `json:"allocatedAt,omitzero"`
+	// Pods are those that the claim was reserved for at Prepare. Others may join
+	// them later, unless the claim was made for one pod.
+	Pods       []Pod `json:"pods,omitempty"`
+	OwnedByPod bool  `json:"ownedByPod,omitzero"`
+}
+
+// Pod is a consumer of a claim, in the claim's namespace.
+type Pod struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
 }
 
 func (c Claim) String() string {
@@ -50,6 +60,14 @@ type Hold struct {
 	ComputeMode string `json:"computeMode,omitzero"`
 	// MPSDaemon names the daemon that serves the device, if one does.
 	MPSDaemon string `json:"mpsDaemon,omitzero"`
+	Grant     Grant  `json:"grant,omitzero"`
+}
+
+// Grant is how much of its GPU a hold has.
+type Grant struct {
+	Compute     float64 `json:"compute"`
+	Memory      float64 `json:"memory"`
+	MemoryBytes int64   `json:"memoryBytes"`
 }
 
 // NewHold puts a use into its stored form.

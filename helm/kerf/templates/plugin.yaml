@@ -1,6 +1,7 @@
 {{- $pluginDir := printf "%s/plugins/%s" (clean .Values.kubeletDir) .Values.driverName }}
 {{- $registryDir := printf "%s/plugins_registry" (clean .Values.kubeletDir) }}
 {{- $simulatorRoot := include "kerf.simulatorRoot" . }}
+{{- $metrics := .Values.metrics | default dict }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -21,6 +22,8 @@ spec:
       {{- include "kerf.podMetadata" (dict "root" . "component" "plugin") | nindent 6 }}
     spec:
       serviceAccountName: kerf-plugin
+      # NVML may list only the processes that its caller can see, by the caller's PIDs.
+      hostPID: true
       {{- include "kerf.gpuNodes" . | nindent 6 }}
       {{- if .Values.simulator.enabled }}
       initContainers:
@@ -51,6 +54,13 @@ spec:
             {{- end }}
             {{- with .Values.health.quiet }}
             - --xid-quiet={{ . }}
+            {{- end }}
+            - --usage-token-file=/etc/kerf/usage/token
+            {{- with $metrics.sampleInterval }}
+            - --sample-interval={{ . }}
+            {{- end }}
+            {{- if $metrics.dcgmNames }}
+            - --dcgm-names
             {{- end }}
             {{- range .Values.plugin.extraArgs }}
             - {{ . | quote }}
@@ -90,6 +100,7 @@ spec:
             - {name: registry, mountPath: {{ $registryDir | quote }}}
             - {name: cdi, mountPath: /var/run/cdi}
             - {name: mps, mountPath: /run/kerf/mps}
+            - {name: usage-token, mountPath: /etc/kerf/usage, readOnly: true}
             {{- if .Values.simulator.enabled }}
             - {name: simulator, mountPath: /host{{ $simulatorRoot }}}
             {{- end }}
@@ -104,6 +115,9 @@ spec:
           hostPath: {path: {{ .Values.cdiDir | quote }}, type: DirectoryOrCreate}
         - name: mps
           hostPath: {path: /run/kerf/mps, type: DirectoryOrCreate}
+        # Optional, so that a missing Secret costs the metrics and not the GPUs.
+        - name: usage-token
+          secret: {secretName: kerf-usage, optional: true}
         {{- if .Values.simulator.enabled }}
         - name: simulator
           hostPath: {path: {{ $simulatorRoot }}, type: DirectoryOrCreate}

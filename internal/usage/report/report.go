@@ -32,8 +32,9 @@ type Device struct {
 	Claim    string    `json:"claim"`
 	ClaimUID types.UID `json:"claimUID"`
 	Name     string    `json:"name"`
-	GPUIndex int       `json:"gpuIndex"`
-	GPUUUID  string    `json:"gpuUUID"`
+	// GPUIndex is -1 if the GPU has not been found since the plugin started.
+	GPUIndex int    `json:"gpuIndex"`
+	GPUUUID  string `json:"gpuUUID"`
 
 	// UtilizationPercent is of the partition, or else of the GPU.
 	UtilizationPercent *float64 `json:"utilizationPercent,omitempty"`

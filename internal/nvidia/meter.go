@@ -1,0 +1,106 @@
+package nvidia
+
+import (
+	"math"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+const percent = 0.01
+
+// Meter samples one GPU, for one goroutine. It asks the GPU's own handle about
+// everything, and takes none on an instance: such a handle can make a destroy
+// fail, and finding it takes seconds under load.
+type Meter struct {
+	driver *Driver
+	gpu    *gpu.GPU
+	// handle is nil after an error, as a reset ends it.
+	handle nvml.Device
+	// last is when the processes' utilisation was last asked for.
+	last time.Time
+	// hasGPM is nil until the GPU has answered.
+	hasGPM   *bool
+	counters map[scope]*counters
+}
+
+// Meter returns a meter that can be used beside the card.
+func (c *Card) Meter() *Meter {
+	return &Meter{driver: c.driver, gpu: c.GPU, handle: c.handle, counters: map[scope]*counters{}}
+}
+
+// Read samples the GPU and the instances of a layout, which may be out of date.
+// With details it also reads what only the DCGM names need.
+func (m *Meter) Read(layout gpu.Layout, details bool) (gpu.Sample, error) {
+	s := gpu.Sample{Start: time.Now()}
+	if err := m.readMode(&s); err != nil {
+		m.Close()
+		m.handle = nil
+		return s, err
+	}
+	if memory, ret := m.handle.GetMemoryInfo(); ret == nvml.SUCCESS {
+		s.MemoryBytes = gpu.Measured(float64(memory.Used))
+	}
+	if m.driver.has("nvmlDeviceGetPowerUsage") {
+		s.PowerWatts = figure(m.handle.GetPowerUsage()).Times(1e-3)
+	}
+	if m.driver.has("nvmlDeviceGetTemperature") {
+		s.TemperatureCelsius = figure(m.handle.GetTemperature(nvml.TEMPERATURE_GPU))
+	}
+	if !s.MIG && m.driver.has("nvmlDeviceGetUtilizationRates") {
+		rates, ret := m.handle.GetUtilizationRates()
+		s.Utilization, s.MemoryUtilization = figure(rates.Gpu, ret).Times(percent), figure(rates.Memory, ret).Times(percent)
+	}
+	m.readProcesses(&s)
+	m.readActivity(&s, layout, details)
+	if details {
+		m.readDetails(&s)
+	}
+	s.End = time.Now()
+	return s, nil
+}
+
+// readMode also finds out whether the GPU still answers.
+func (m *Meter) readMode(s *gpu.Sample) error {
+	if m.handle == nil {
+		handle, ret := m.driver.nvml.DeviceGetHandleByUUID(m.gpu.UUID)
+		if ret != nvml.SUCCESS {
+			return failed("find the GPU", ret)
+		}
+		m.handle = handle
+	}
+	if m.gpu.MIG == gpu.MIGNone {
+		_, ret := m.handle.GetUUID()
+		return failed("read its UUID", ret)
+	}
+	mode, _, ret := m.handle.GetMigMode()
+	s.MIG = mode == nvml.DEVICE_MIG_ENABLE
+	return failed("read the MIG mode", ret)
+}
+
+func (m *Meter) readDetails(s *gpu.Sample) {
+	if m.driver.has("nvmlDeviceGetEncoderUtilization") {
+		utilization, _, ret := m.handle.GetEncoderUtilization()
+		s.Encoder = figure(utilization, ret).Times(percent)
+	}
+	if m.driver.has("nvmlDeviceGetDecoderUtilization") {
+		utilization, _, ret := m.handle.GetDecoderUtilization()
+		s.Decoder = figure(utilization, ret).Times(percent)
+	}
+	if m.driver.has("nvmlDeviceGetTotalEnergyConsumption") {
+		s.EnergyJoules = figure(m.handle.GetTotalEnergyConsumption()).Times(1e-3)
+	}
+	if m.driver.has("nvmlDeviceGetClockInfo") {
+		s.ClockMegahertz = figure(m.handle.GetClockInfo(nvml.CLOCK_SM))
+	}
+}
+
+// figure also knows NVML's "not available", which is all ones.
+func figure[T uint32 | uint64](value T, ret nvml.Return) gpu.Figure {
+	if ret != nvml.SUCCESS || uint64(value) == math.MaxUint64 {
+		return gpu.Figure{}
+	}
+	return gpu.Measured(float64(value))
+}

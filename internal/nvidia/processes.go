@@ -1,0 +1,97 @@
+package nvidia
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// readProcesses lists each process once, though NVML may have it in several lists.
+func (m *Meter) readProcesses(s *gpu.Sample) {
+	running, listed := m.running()
+	if listed {
+		s.Idle.MemoryBytes = gpu.Measured(0)
+	}
+	var busy []nvml.ProcessUtilizationSample
+	if !s.MIG && m.driver.has("nvmlDeviceGetProcessUtilization") {
+		since := m.last
+		if since.IsZero() {
+			since = s.Start.Add(-time.Second)
+		}
+		var ret nvml.Return
+		// NOT_FOUND says that no process has worked since then.
+		if busy, ret = m.busySince(since); ret == nvml.SUCCESS || ret == nvml.ERROR_NOT_FOUND {
+			s.Idle.Utilization, s.Idle.MemoryUtilization = gpu.Measured(0), gpu.Measured(0)
+		} else {
+			busy = nil
+		}
+	}
+	m.last = s.Start
+
+	s.Processes = make([]gpu.Process, 0, len(running))
+	for _, info := range running {
+		process := gpu.Process{PID: int(info.Pid), InstanceID: int(info.GpuInstanceId), ComputeID: int(info.ComputeInstanceId), Load: s.Idle}
+		process.MemoryBytes = figure(info.UsedGpuMemory, nvml.SUCCESS)
+		if !slices.ContainsFunc(s.Processes, func(p gpu.Process) bool { return p.PID == process.PID && p.InstanceID == process.InstanceID }) {
+			s.Processes = append(s.Processes, process)
+		}
+	}
+	// A process may have several samples, or have ended since.
+	counts := make(map[uint32]float64, len(busy))
+	for _, sample := range busy {
+		counts[sample.Pid]++
+	}
+	for _, sample := range busy {
+		i := slices.IndexFunc(s.Processes, func(p gpu.Process) bool { return p.PID == int(sample.Pid) })
+		if i < 0 {
+			i, s.Processes = len(s.Processes), append(s.Processes, gpu.Process{PID: int(sample.Pid), Load: s.Idle})
+		}
+		s.Processes[i].Utilization.Value += percent * float64(sample.SmUtil) / counts[sample.Pid]
+		s.Processes[i].MemoryUtilization.Value += percent * float64(sample.MemUtil) / counts[sample.Pid]
+	}
+}
+
+// running says too whether the lists are complete.
+func (m *Meter) running() (all []nvml.ProcessInfo, listed bool) {
+	for i, list := range []struct {
+		symbol string
+		read   func() ([]nvml.ProcessInfo, nvml.Return)
+	}{
+		{"nvmlDeviceGetComputeRunningProcesses", m.handle.GetComputeRunningProcesses},
+		{"nvmlDeviceGetMPSComputeRunningProcesses", m.handle.GetMPSComputeRunningProcesses},
+		{"nvmlDeviceGetGraphicsRunningProcesses", m.handle.GetGraphicsRunningProcesses},
+	} {
+		processes, ret := []nvml.ProcessInfo(nil), nvml.ERROR_FUNCTION_NOT_FOUND
+		if m.driver.has(list.symbol) {
+			processes, ret = list.read()
+		}
+		// A GPU may lack MPS or graphics, and then has no such process.
+		if ret != nvml.SUCCESS && (i == 0 || !absent(ret)) {
+			return nil, false
+		}
+		all = append(all, processes...)
+	}
+	return all, true
+}
+
+// busySince survives go-nvml, which counts the samples first, and slices out of
+// range if there are more by the time that it fetches them.
+func (m *Meter) busySince(since time.Time) (samples []nvml.ProcessUtilizationSample, ret nvml.Return) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			if _, ok := cause.(runtime.Error); !ok {
+				panic(cause)
+			}
+			samples, ret = nil, nvml.ERROR_INSUFFICIENT_SIZE
+		}
+	}()
+	samples, ret = m.handle.GetProcessUtilization(uint64(since.UnixMicro()))
+	if ret == nvml.ERROR_INSUFFICIENT_SIZE && len(samples) == 0 {
+		return nil, nvml.ERROR_NOT_FOUND
+	}
+	return samples, ret
+}
