@@ -22,6 +22,12 @@ health:
   # Time without an XID after which its taint ends, unless the driver asks for a reset.
   quiet: 2m
 
+metrics:
+  # Time between samples of the GPUs' use: at least 200ms, or 0s for none.
+  sampleInterval: 5s
+  # Also export dcgm-exporter's names and labels.
+  dcgmNames: false
+
 deviceClasses:
   # Turn off while NVIDIA's chart still owns gpu.nvidia.com and mig.nvidia.com.
   nvidiaNames: true
