@@ -143,7 +143,8 @@ func (c *card) open(claim record.Claim, device string, now time.Time) *holding {
 	}
 	h := holding{account: account{namespace: claim.Namespace, claim: claim.Name, claimUID: claim.UID}, since: now}
 	if i := slices.IndexFunc(c.ended, func(a account) bool { return a.claimUID == claim.UID && a.hold.Device == device }); i >= 0 {
-		h.account, c.ended = c.ended[i], slices.Delete(c.ended, i, i+1)
+		h.account = c.ended[i]
+		c.ended = slices.Delete(c.ended, i, i+1)
 	}
 	c.holdings = append(c.holdings, h)
 	return &c.holdings[len(c.holdings)-1]

@@ -3,6 +3,7 @@ package usage
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -50,34 +51,35 @@ func TestSharers(t *testing.T) {
 	n.Must(n.Hold(3, sim.WholeGPU, sim.Process{PID: 999, Utilization: 70}))
 
 	want := values{
-		"kerf_claim_utilization_ratio claim=a":                                  0.1,
-		"kerf_claim_utilization_ratio claim=b":                                  0.3,
-		"kerf_claim_utilization_ratio claim=c":                                  0.5,
-		"kerf_claim_utilization_ratio claim=idle":                               0,
-		"kerf_claim_idle_seconds claim=c":                                       0,
-		"kerf_claim_memory_used_bytes claim=b":                                  3000 * gpu.MiB,
-		"kerf_claim_memory_allocated_bytes claim=b":                             10 << 30,
-		"kerf_claim_allocated_ratio claim=b":                                    0.1875,
-		"kerf_gpu_utilization_ratio gpu=0":                                      0.9,
-		"kerf_gpu_temperature_celsius gpu=0":                                    75,
-		"kerf_gpu_stranded_ratio gpu=0":                                         0.25,
-		"kerf_gpu_stranded_ratio gpu=2":                                         0,
-		"kerf_claim_allocated_ratio claim=joint":                                1,
-		"kerf_claim_utilization_ratio claim=joint":                              0.6,
-		"kerf_pod_utilization_ratio pod=first":                                  0.2,
-		"kerf_pod_utilization_ratio pod=second":                                 0.4,
-		"kerf_pod_memory_used_bytes pod=second":                                 6 * gpu.MiB,
-		"kerf_claim_pod_info claim=joint":                                       2,
-		"kerf_claim_utilization_ratio claim=left":                               0.05,
-		"kerf_claim_utilization_ratio claim=right":                              0.4,
-		"kerf_gpu_utilization_ratio gpu=3":                                      0.7,
-		"kerf_claim_utilization_ratio claim=unseen":                             absent,
-		"DCGM_FI_DEV_GPU_UTIL gpu=0":                                            90,
-		"DCGM_FI_DEV_GPU_UTIL pod=pod-b container=main dra_claim_name=b":        30,
-		"DCGM_FI_DEV_GPU_UTIL gpu=1":                                            60,
-		"DCGM_FI_DEV_GPU_UTIL gpu=3 pod=":                                       70,
-		"DCGM_FI_DEV_FB_FREE pod=pod-b":                                         10240 - 3000,
-		"DCGM_FI_DEV_GPU_TEMP gpu=0 hostname=node Hostname=node device=nvidia0": 75,
+		"kerf_claim_utilization_ratio claim=a":                           0.1,
+		"kerf_claim_utilization_ratio claim=b":                           0.3,
+		"kerf_claim_utilization_ratio claim=c":                           0.5,
+		"kerf_claim_utilization_ratio claim=idle":                        0,
+		"kerf_claim_idle_seconds claim=c":                                0,
+		"kerf_claim_memory_used_bytes claim=b":                           3000 * gpu.MiB,
+		"kerf_claim_memory_allocated_bytes claim=b":                      10 << 30,
+		"kerf_claim_allocated_ratio claim=b":                             0.1875,
+		"kerf_gpu_utilization_ratio gpu=0":                               0.9,
+		"kerf_gpu_temperature_celsius gpu=0":                             75,
+		"kerf_gpu_stranded_ratio gpu=0":                                  0.25,
+		"kerf_gpu_stranded_ratio gpu=2":                                  0,
+		"kerf_claim_allocated_ratio claim=joint":                         1,
+		"kerf_claim_utilization_ratio claim=joint":                       0.6,
+		"kerf_pod_utilization_ratio pod=first":                           0.2,
+		"kerf_pod_utilization_ratio pod=second":                          0.4,
+		"kerf_pod_memory_used_bytes pod=second":                          6 * gpu.MiB,
+		"kerf_claim_pod_info claim=joint":                                2,
+		"kerf_claim_utilization_ratio claim=left":                        0.05,
+		"kerf_claim_utilization_ratio claim=right":                       0.4,
+		"kerf_gpu_utilization_ratio gpu=3":                               0.7,
+		"kerf_claim_utilization_ratio claim=unseen":                      absent,
+		"DCGM_FI_DEV_GPU_UTIL gpu=0":                                     90,
+		"DCGM_FI_DEV_GPU_UTIL pod=pod-b container=main dra_claim_name=b": 30,
+		"DCGM_FI_DEV_GPU_UTIL gpu=1":                                     60,
+		"DCGM_FI_DEV_GPU_UTIL gpu=3 pod=":                                70,
+		"DCGM_FI_DEV_FB_FREE pod=pod-b":                                  10240 - 3000,
+
+		fmt.Sprint("DCGM_FI_DEV_GPU_TEMP hostname=node Hostname=node device=nvidia", n.GPU(0).Minor): 75,
 	}
 	n.await(want)
 	n.eventually(func() error {
@@ -180,7 +182,7 @@ func TestTroubleStaysOnItsGPU(t *testing.T) {
 	n.await(values{"kerf_claim_utilization_ratio claim=hung": 0, "kerf_claim_utilization_ratio claim=lost": 0})
 
 	n.Must(n.Inject(sim.Fault{Call: "GpmMigSampleGet", GPUs: []int{0}, Hang: true}))
-	n.Must(n.Inject(sim.Fault{Call: sim.AnyCall, GPUs: []int{2}, Return: hardware.ErrGPUIsLost}))
+	n.Must(n.Inject(sim.Fault{Call: sim.AnyCall, GPUs: []int{2}, Return: hardware.ErrGPULost}))
 	n.await(values{
 		"kerf_claim_utilization_ratio claim=hung": absent, "kerf_gpu_power_watts gpu=0": absent, "kerf_claim_allocated_ratio claim=hung": 0.134,
 		"kerf_claim_utilization_ratio claim=lost": absent, "kerf_claim_utilization_ratio claim=fine": 0.3,
