@@ -29,7 +29,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
-	soak fuzz bench-prepare bench-controller bench-packing bench-scheduler preflight packages cluster-cli cluster-tools e2e-tools clean
+	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -93,6 +93,9 @@ fuzz: ## Fuzz the record and config decoders, each target for FUZZTIME
 
 bench-prepare: cluster-tools build ## Time Prepare against a do-nothing driver, and measure the plugin's memory
 	go -C e2e test -run='^$$' -bench=Prepare -benchtime=1x ./bench $(ARGS)
+
+bench-usage: cluster-tools build ## Measure what sampling 384 claims costs in CPU, memory and Prepare's time
+	go -C e2e test -run='^$$' -bench=Usage -benchtime=1x ./bench $(ARGS)
 
 bench-controller: cluster-tools build ## Hold the controller to its budgets with 1,000 nodes and 10,000 claims
 	go -C e2e test -count=1 -timeout=30m -v ./scale -nodes=1000 -idle=30s

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -22,10 +21,7 @@ type probed struct {
 }
 
 func newProbed(r *rig.Rig) probed {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	r.Must(err)
-	r.Must(listener.Close())
-	return probed{r, listener.Addr().String()}
+	return probed{r, r.FreeAddress()}
 }
 
 // await waits until a path answers with a status and some text.
@@ -82,6 +78,7 @@ func TestThePluginAsAProcess(t *testing.T) {
 	r.Must(r.Machine.Inject(sim.Fault{Call: sim.AnyCall, GPUs: []int{0}, Hang: true}))
 	awaitOutput(r, "kerf.dev/unresponsive", "get", "resourceslices", "--output=yaml")
 	port.await("/healthz", http.StatusOK, "")
+	port.await("/metrics", http.StatusOK, `kerf_gpu_healthy{gpu="0",node="node",uuid="`+r.GPUs()[0].UUID+`"} 0`)
 	claim := r.Allocate([]string{rig.DeviceName(r.GPUs()[1], "1g.10gb@6")})
 	r.Must(first.Prepare(t.Context(), claim))
 
@@ -100,6 +97,11 @@ func TestThePluginAsAProcess(t *testing.T) {
 	r.Must(r.Machine.ClearFaults())
 	r.Register(second, r.KubeletDir())
 	port.await("/readyz", http.StatusOK, "")
+	port.await("/metrics", http.StatusOK, `kerf_claim_allocated_ratio{claim="`+claim.Name)
+	if second.Prepare(t.Context(), r.Allocate([]string{rig.DeviceName(r.GPUs()[1], "mps")})) == nil {
+		t.Error("an MPS share without limits was prepared")
+	}
+	port.await("/metrics", http.StatusOK, `kerf_prepare_errors_total{node="node"} 1`)
 	r.Must(second.Unprepare(t.Context(), claim))
 	if g := r.GPUs()[1]; g.MIG {
 		t.Errorf("the GPU is left with %v", g.Instances)

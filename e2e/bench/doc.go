@@ -1,2 +1,2 @@
-// Package bench measures the plugin. Run it with make bench-prepare.
+// Package bench measures the plugin. Run it with make bench-prepare and make bench-usage.
 package bench

@@ -163,17 +163,19 @@ func (b bench) process() procfs.Proc {
 	return process
 }
 
+// cpu is the plugin's CPU time so far, in seconds.
+func (b bench) cpu() float64 {
+	stat, err := b.process().Stat()
+	b.rig.Must(err)
+	return stat.CPUTime()
+}
+
 func (b bench) whenIdle() {
 	const span = 30 * time.Second
-	cpu := func() float64 {
-		stat, err := b.process().Stat()
-		b.rig.Must(err)
-		return stat.CPUTime()
-	}
 	time.Sleep(quiet)
-	before := cpu()
+	before := b.cpu()
 	time.Sleep(span)
-	b.report("idle CPU, in percent of a core", 100*(cpu()-before)/span.Seconds(), 1, "over "+span.String())
+	b.report("idle CPU, in percent of a core", 100*(b.cpu()-before)/span.Seconds(), 1, "over "+span.String())
 }
 
 func (b bench) memory() {

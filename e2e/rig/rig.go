@@ -6,6 +6,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +15,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -88,6 +91,15 @@ func (r *Rig) Must(err error) {
 	}
 }
 
+// FreeAddress returns a loopback address on which nothing listens.
+func (r *Rig) FreeAddress() string {
+	r.tb.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	r.Must(err)
+	r.Must(listener.Close())
+	return listener.Addr().String()
+}
+
 // Kubectl runs kubectl in the checkout's root.
 func (r *Rig) Kubectl(args ...string) string {
 	r.tb.Helper()
@@ -139,10 +151,36 @@ func (r *Rig) Allocate(devices []string, configs ...resourceapi.DeviceAllocation
 		}
 		allocation.Devices.Results = append(allocation.Devices.Results, result)
 	}
+	return r.create(claim, resourceapi.ResourceClaimStatus{Allocation: allocation})
+}
+
+// AllocateShare creates a pod's own claim, which has been given one of a GPU's equal shares.
+func (r *Rig) AllocateShare(g sim.GPU, shares int64, pod types.UID) *resourceapi.ResourceClaim {
+	r.tb.Helper()
+	name := "pod-" + string(pod)
+	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "claim-", OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: name, UID: pod}},
+	}}
+	claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: "r0", Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: Driver}}}
+	result := resourceapi.DeviceRequestAllocationResult{
+		Request: "r0", Driver: Driver, Pool: Node, Device: DeviceName(g, "shared"), ShareID: new(uuid.NewUUID()),
+		ConsumedCapacity: map[resourceapi.QualifiedName]resource.Quantity{
+			"compute": *resource.NewQuantity(1000/shares, resource.DecimalSI),
+			"memory":  *resource.NewQuantity(int64(g.Board().MemoryMiB)/shares<<20, resource.BinarySI),
+		},
+	}
+	return r.create(claim, resourceapi.ResourceClaimStatus{
+		Allocation:  &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{Results: []resourceapi.DeviceRequestAllocationResult{result}}},
+		ReservedFor: []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: name, UID: pod}},
+	})
+}
+
+func (r *Rig) create(claim *resourceapi.ResourceClaim, status resourceapi.ResourceClaimStatus) *resourceapi.ResourceClaim {
+	r.tb.Helper()
 	claims := r.Client.ResourceV1().ResourceClaims(Namespace)
 	claim, err := claims.Create(r.tb.Context(), claim, metav1.CreateOptions{})
 	r.Must(err)
-	claim.Status.Allocation = allocation
+	claim.Status = status
 	claim, err = claims.UpdateStatus(r.tb.Context(), claim, metav1.UpdateOptions{})
 	r.Must(err)
 	return claim

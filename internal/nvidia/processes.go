@@ -40,6 +40,7 @@ func (m *Meter) readProcesses(s *gpu.Sample) {
 			s.Processes = append(s.Processes, process)
 		}
 	}
+	busy = slices.DeleteFunc(busy, func(s nvml.ProcessUtilizationSample) bool { return s.Pid == 0 || s.SmUtil > 100 || s.MemUtil > 100 })
 	// A process may have several samples, or have ended since.
 	counts := make(map[uint32]float64, len(busy))
 	for _, sample := range busy {
