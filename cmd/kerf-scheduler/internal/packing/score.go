@@ -43,9 +43,9 @@ func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 	})
 	for rank, c := range ranked {
 		if rest := int64(rank - exactRanks); rest > 0 {
-			c.score = fwk.MaxNodeScore - exactRanks - rest*(fwk.MaxNodeScore-exactRanks)/int64(len(ranked)-exactRanks)
+			c.score = fwk.MaxScore - exactRanks - rest*(fwk.MaxScore-exactRanks)/int64(len(ranked)-exactRanks)
 		} else {
-			c.score = fwk.MaxNodeScore - int64(rank)
+			c.score = fwk.MaxScore - int64(rank)
 		}
 	}
 	return nil
@@ -66,7 +66,7 @@ func (p *Plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, n
 			return c.score, nil
 		}
 	}
-	return fwk.MinNodeScore, nil
+	return fwk.MinScore, nil
 }
 
 // ScoreExtensions is nil, as the scores need no normalising.
