@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"maps"
+	"path/filepath"
 	"slices"
 	"testing"
 

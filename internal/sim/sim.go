@@ -29,8 +29,9 @@ const (
 	Anywhere = hardware.Anywhere
 	// WholeGPU is the instance id that means the GPU itself.
 	WholeGPU = hardware.NoInstance
-	// MPSServer and MPSClient are the roles for Process.MPS.
+	// MPSServer is the Process.MPS that gets its clients' utilization.
 	MPSServer = hardware.MPSServer
+	// MPSClient is the Process.MPS that needs a server on its device.
 	MPSClient = hardware.MPSClient
 	// AnyCall makes a fault match every call.
 	AnyCall = driver.AnyCall

@@ -71,12 +71,14 @@ func TestWorkersShareAGPUUntilTheyDie(t *testing.T) {
 		form   string
 		status int
 	}{{"busy=90&waiting=4&memory=22000", 200}, {"busy=5&memory=23000", 400}, {"bsuy=5", 400}, {"kv-cache=50", 400}} {
-		response := must(http.Post("http://"+address+"/load?"+step.form, "", nil))
+		response, err := http.Post("http://"+address+"/load?"+step.form, "", nil)
+		r.Must(err)
 		r.Must(response.Body.Close())
 		is(t, response.StatusCode, step.status)
 	}
 	is(t, fmt.Sprint(busyByPID(device)), fmt.Sprint(map[int]int{a.Process.Pid: 75, b.Process.Pid: 25}))
-	response := must(http.Get("http://" + address + "/metrics"))
+	response, err := http.Get("http://" + address + "/metrics")
+	r.Must(err)
 	defer response.Body.Close()
 	is(t, strings.Contains(string(must(io.ReadAll(response.Body))), `model_name="kerf-sim"} 4`), true)
 
