@@ -82,6 +82,19 @@ mps:
   resources:
     requests: {cpu: 1m, memory: 16Mi}
 
+# Both need the Prometheus Operator. Give them the labels that your Prometheus selects.
+monitoring:
+  podMonitor:
+    enabled: false
+    labels: {}
+    # Empty means Prometheus's own.
+    interval: ""
+  rules:
+    enabled: false
+    labels: {}
+    # How long a claim may do no work before KerfClaimIdle fires.
+    idleSeconds: 3600
+
 simulator:
   # Gives every node simulated GPUs in place of real ones.
   enabled: false
