@@ -14,6 +14,8 @@ import (
 // owner is what the node knows of a process.
 type owner struct {
 	found bool
+	// early says that a later look may learn more.
+	early bool
 	// pods has the UIDs in its cgroup, of which there are several if the node itself runs in a pod.
 	pods      []string
 	container string
@@ -37,7 +39,7 @@ type processTable struct {
 func (t *processTable) owners(processes []gpu.Process) []owner {
 	owners, known := make([]owner, len(processes)), make(map[int]owner, len(processes))
 	for i, process := range processes {
-		if owners[i] = t.known[process.PID]; !owners[i].found {
+		if owners[i] = t.known[process.PID]; !owners[i].found || owners[i].early {
 			owners[i] = t.lookUp(process.PID)
 		}
 		known[process.PID] = owners[i]
@@ -52,29 +54,46 @@ func (t *processTable) lookUp(pid int) owner {
 	if err != nil {
 		return owner{}
 	}
-	o := owner{found: true, claims: claimspec.Marked(dir)}
+	o, id := owner{found: true, claims: claimspec.Marked(dir)}, ""
 	for line := range strings.Lines(string(cgroups)) {
+		if ids := containerPattern.FindAllString(line, -1); len(ids) > 0 {
+			id = ids[len(ids)-1]
+		}
 		for _, match := range podPattern.FindAllStringSubmatch(line, -1) {
 			o.pods = append(o.pods, strings.Clone(strings.ReplaceAll(match[1], "_", "-")))
 		}
 		if len(o.pods) > 0 {
-			if ids := containerPattern.FindAllString(line, -1); t.withContainers && len(ids) > 0 {
-				o.container = t.containerName(ids[len(ids)-1])
-			}
 			break
 		}
 	}
+	// A kubelet without cgroupsPerQOS gives a pod no cgroup.
+	podless := len(o.pods) == 0 && len(o.claims) > 0
+	if id != "" && (podless || t.withContainers && len(o.pods) > 0) {
+		var pod string
+		if o.container, pod = t.readLogLink(id); podless && pod != "" {
+			o.pods = []string{pod}
+		}
+		// The kubelet makes the link only after the container has started.
+		o.early = o.container == "" && len(o.claims) > 0
+	}
+	// Without its pod, a claim's process would leave that pod looking idle.
+	o.found = !podless || len(o.pods) > 0
 	return o
 }
 
-// containerName reads the name of the link that the kubelet makes for a
-// container's log: POD_NAMESPACE_CONTAINER-ID.log.
-func (t *processTable) containerName(id string) string {
-	links, _ := os.ReadDir(filepath.Join(t.hostRoot, "var/log/containers"))
+// readLogLink reads the link that the kubelet makes for a container's log, from
+// POD_NAMESPACE_CONTAINER-ID.log to NAMESPACE_POD_UID/CONTAINER/N.log.
+func (t *processTable) readLogLink(id string) (container, podUID string) {
+	dir := filepath.Join(t.hostRoot, "var/log/containers")
+	links, _ := os.ReadDir(dir)
+	lastField := func(name string) string { return name[strings.LastIndexByte(name, '_')+1:] }
 	for _, link := range links {
 		if name, ok := strings.CutSuffix(link.Name(), "-"+id+".log"); ok {
-			return name[strings.LastIndexByte(name, '_')+1:]
+			if log, err := os.Readlink(filepath.Join(dir, link.Name())); err == nil {
+				podUID = lastField(filepath.Dir(filepath.Dir(log)))
+			}
+			return lastField(name), podUID
 		}
 	}
-	return ""
+	return "", ""
 }
