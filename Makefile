@@ -124,6 +124,7 @@ cluster-tools: packages cluster-cli
 
 e2e-tools: cluster-tools ## Get all that `go test` in e2e/ needs, except bin/
 	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES)
+	@tools/packages.sh prometheus
 
 clean: cluster-down ## Remove bin/ and .local/, but not the tools in ~/.cache/kerf
 	rm -rf bin .local

@@ -30,8 +30,8 @@ var (
 		}
 		return c, c.Install(ctx, quick...)
 	})
-	// quick makes the plugin notice outside changes sooner than it does by default.
-	quick = []string{"plugin.extraArgs={--scan-interval=1s}"}
+	// quick makes the plugin notice changes sooner than it does by default, and export every series.
+	quick = []string{"plugin.extraArgs={--scan-interval=1s}", "metrics.sampleInterval=500ms", "metrics.dcgmNames=true"}
 )
 
 func TestMain(m *testing.M) {
