@@ -7,7 +7,7 @@ const (
 	// Path is served on the plugin's HTTP port, to callers with the usage token as
 	// their bearer token. It answers 503 while the plugin has no recent sample.
 	Path = "/usage"
-	// PodParameter, which may repeat, narrows the answer to the pods with those UIDs.
+	// PodParameter narrows the answer to the pods with those UIDs. It may repeat.
 	PodParameter = "pod"
 )
 
