@@ -1,0 +1,4 @@
+// Package externalscaler is the gRPC protocol by which KEDA asks a scaler.
+package externalscaler
+
+//go:generate goprotoc --go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. externalscaler.proto
