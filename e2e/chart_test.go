@@ -39,7 +39,7 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 		}
 	}
 	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable",
-		"scheduler.replicas=0": "replicas"} {
+		"scheduler.replicas=0": "replicas", "scaler.enabled=true,controller.enabled=false": "needs controller.enabled"} {
 		if _, err := e.Helm(t.Context(), "template", "helm/kerf", "--set", value); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%s: got %v", value, err)
 		}

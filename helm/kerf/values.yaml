@@ -60,6 +60,12 @@ controller:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
+scaler:
+  # Has the controller serve KEDA's external scaler. Install KEDA first.
+  enabled: false
+  # Where KEDA reads the Secrets of a ClusterTriggerAuthentication: its own namespace.
+  kedaNamespace: keda
+
 scheduler:
   # Runs kerf-scheduler, which packs, and routes GPU pods to it. Needs Kubernetes 1.37.
   enabled: false

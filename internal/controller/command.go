@@ -30,7 +30,7 @@ func NewCommand() *cobra.Command {
 	}
 	command := &cobra.Command{
 		Use:          "kerf-controller",
-		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, and serve admission",
+		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, and serve admission and the KEDA scaler",
 		Version:      version.Version,
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
@@ -59,12 +59,15 @@ func NewCommand() *cobra.Command {
 	flags := command.Flags()
 	command.PersistentFlags().StringVar(&kubeconfig.ExplicitPath, "kubeconfig", "", "kubeconfig to use outside a pod")
 	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
-	flags.StringVar(&options.Namespace, "namespace", "kerf-system", "namespace of the leader's lease")
+	flags.StringVar(&options.Namespace, "namespace", "kerf-system", "namespace of the plugins and of the leader's lease")
 	flags.StringVar(&options.Identity, "identity", string(uuid.NewUUID()), "this replica's name in the lease, which no other may share")
 	flags.Lookup("identity").DefValue = "random"
 	flags.StringVar(&options.CertDir, "cert-dir", "", "directory with the webhook's tls.crt and tls.key; empty serves no webhook")
 	flags.StringVar(&options.MetricsAddress, "metrics-address", ":8080", "address of /metrics; 0 for none")
 	flags.StringVar(&options.ProbeAddress, "probe-address", ":8081", "address of /healthz and /readyz; 0 for none")
+	flags.StringVar(&options.ScalerCertDir, "scaler-cert-dir", "", "directory with the KEDA scaler's tls.crt and tls.key, and its clients' ca.crt; empty serves no scaler")
+	flags.StringVar(&options.ScalerAddress, "scaler-address", ":6000", "address of the KEDA scaler")
+	flags.StringVar(&options.UsageTokenFile, "usage-token-file", "", "file with the token for the plugins' /usage")
 	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logFlags)
 	flags.AddGoFlag(logFlags.Lookup("v"))

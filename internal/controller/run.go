@@ -1,5 +1,6 @@
 // Package controller is kerf-controller. Its leader writes the spec of each
-// GPUNode and the status of each GPUPolicy, and every replica serves admission.
+// GPUNode and the status of each GPUPolicy, and every replica serves admission
+// and the KEDA scaler.
 package controller
 
 import (
@@ -32,11 +33,14 @@ const (
 // Options are the controller's flags.
 type Options struct {
 	DriverName string
-	// Namespace holds the lease, in which Identity names this replica.
+	// Namespace holds the plugins and the lease, in which Identity names this replica.
 	Namespace, Identity string
 	// CertDir is empty to serve no webhook.
 	CertDir                      string
 	MetricsAddress, ProbeAddress string
+	// ScalerCertDir is empty to serve no scaler.
+	ScalerCertDir, ScalerAddress string
+	UsageTokenFile               string
 }
 
 // Run serves until ctx ends or the lease is lost. The process must then exit,
@@ -58,6 +62,7 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		addPlanner(ctx, mgr, policies),
 		addReporter(mgr, policies),
 		addEvictor(mgr),
+		addScaler(mgr, options),
 	); err != nil {
 		return err
 	}

@@ -16,6 +16,9 @@ spec:
     metadata:
       {{- /* A new certificate replaces the pods, which is sooner than the kubelet would deliver it. */}}
       {{- $metadata := include "kerf.podMetadata" (dict "root" . "component" "controller") | fromYaml }}
+      {{- if include "kerf.scalerEnabled" . }}
+      {{- $_ := merge $metadata (dict "annotations" (dict "kerf.dev/scaler-certificate" (index (include "kerf.scalerCertificates" . | fromYaml).server "tls.crt" | sha256sum))) }}
+      {{- end }}
       {{- merge $metadata (dict "annotations" (dict "kerf.dev/certificate" (index (fromYaml $certificate) "tls.crt" | sha256sum))) | toYaml | nindent 6 }}
     spec:
       serviceAccountName: kerf-controller
@@ -58,6 +61,10 @@ spec:
             # A container that restarts then resumes its lease, and need not wait it out.
             - --identity=$(POD_NAME)
             - --cert-dir=/etc/kerf/webhook
+            {{- if include "kerf.scalerEnabled" . }}
+            - --scaler-cert-dir=/etc/kerf/scaler
+            - --usage-token-file=/etc/kerf/usage/token
+            {{- end }}
             - --v={{ .Values.logLevel | default 0 }}
           env:
             - name: POD_NAME
@@ -68,6 +75,9 @@ spec:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8081}
             - {name: webhook, containerPort: 9443}
+            {{- if include "kerf.scalerEnabled" . }}
+            - {name: scaler, containerPort: 6000}
+            {{- end }}
           startupProbe:
             httpGet: {path: /readyz, port: probes}
             periodSeconds: 1
@@ -91,7 +101,17 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: webhook, mountPath: /etc/kerf/webhook, readOnly: true}
+            {{- if include "kerf.scalerEnabled" . }}
+            - {name: scaler, mountPath: /etc/kerf/scaler, readOnly: true}
+            - {name: usage, mountPath: /etc/kerf/usage, readOnly: true}
+            {{- end }}
       volumes:
         - name: webhook
           secret: {secretName: kerf-webhook}
+        {{- if include "kerf.scalerEnabled" . }}
+        - name: scaler
+          secret: {secretName: kerf-scaler}
+        - name: usage
+          secret: {secretName: kerf-usage}
+        {{- end }}
 {{- end }}

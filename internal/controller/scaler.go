@@ -1,0 +1,37 @@
+package controller
+
+import (
+	"errors"
+
+	"k8s.io/client-go/dynamic"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kerf-gpu/kerf/internal/scaler"
+	"github.com/kerf-gpu/kerf/internal/usage/fetch"
+)
+
+func addScaler(mgr manager.Manager, options Options) error {
+	if options.ScalerCertDir == "" {
+		return nil
+	}
+	if options.UsageTokenFile == "" {
+		return errors.New("--scaler-cert-dir needs --usage-token-file, to ask the plugins")
+	}
+	objects, objectsErr := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	core, coreErr := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err := errors.Join(objectsErr, coreErr); err != nil {
+		return err
+	}
+	usage, err := fetch.NewClient(core.Pods(options.Namespace), options.UsageTokenFile)
+	if err != nil {
+		return err
+	}
+	service := scaler.New(objects, core, usage, mgr.GetEventRecorder("kerf-controller"), clock.RealClock{})
+	server, err := scaler.Listen(options.ScalerAddress, options.ScalerCertDir, service)
+	if err != nil {
+		return err
+	}
+	return errors.Join(mgr.Add(usage), mgr.Add(server))
+}

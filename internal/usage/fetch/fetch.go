@@ -1,0 +1,156 @@
+// Package fetch finds a node's plugin and asks it for its usage report.
+package fetch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/kerf-gpu/kerf/internal/usage/report"
+)
+
+const (
+	pluginLabels = "app.kubernetes.io/name=kerf,app.kubernetes.io/component=plugin"
+	pluginPort   = "http"
+	byNode       = "node"
+	timeout      = 2 * time.Second
+	maxReport    = 8 << 20
+)
+
+// Client keeps the address of each plugin, and nothing of any other pod.
+type Client struct {
+	plugins   cache.SharedIndexInformer
+	tokenFile string
+	transport http.RoundTripper
+}
+
+// NewClient returns a client that works while its Start runs. It lists and watches
+// pods, which are those of Kerf's namespace. It reads tokenFile for each request.
+func NewClient(pods typedcorev1.PodInterface, tokenFile string) (*Client, error) {
+	plugins := cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = pluginLabels
+			return pods.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = pluginLabels
+			return pods.Watch(ctx, options)
+		},
+	}, &corev1.Pod{}, 0, cache.Indexers{byNode: func(object any) ([]string, error) {
+		return []string{object.(*plugin).node}, nil
+	}})
+	c := &Client{plugins: plugins, tokenFile: tokenFile, transport: &http.Transport{IdleConnTimeout: time.Minute}}
+	return c, plugins.SetTransform(trim)
+}
+
+// Start follows the plugins' pods until ctx ends.
+func (c *Client) Start(ctx context.Context) error {
+	c.plugins.RunWithContext(ctx)
+	return nil
+}
+
+// NeedLeaderElection makes a manager start the client on every replica.
+func (*Client) NeedLeaderElection() bool { return false }
+
+// Report returns what a node's plugin says of those pods, or of all if none is given.
+func (c *Client) Report(ctx context.Context, node string, pods ...types.UID) (report.Node, error) {
+	address, err := c.address(node)
+	if err != nil {
+		return report.Node{}, err
+	}
+	query := url.Values{}
+	for _, uid := range pods {
+		query.Add(report.PodParameter, string(uid))
+	}
+	usage, err := c.get(ctx, url.URL{Scheme: "http", Host: address, Path: report.Path, RawQuery: query.Encode()})
+	if err != nil {
+		return report.Node{}, fmt.Errorf("ask the kerf-plugin of %s: %w", node, err)
+	}
+	return usage, nil
+}
+
+func (c *Client) address(node string) (string, error) {
+	if !c.plugins.HasSynced() {
+		return "", errors.New("the controller has not yet listed the kerf-plugin pods")
+	}
+	plugins, err := c.plugins.GetIndexer().ByIndex(byNode, node)
+	if err != nil {
+		return "", err
+	}
+	for _, p := range plugins {
+		if address := p.(*plugin).address; address != "" {
+			return address, nil
+		}
+	}
+	return "", fmt.Errorf("no kerf-plugin runs on %s", node)
+}
+
+func (c *Client) get(ctx context.Context, location url.URL) (usage report.Node, err error) {
+	token, err := os.ReadFile(c.tokenFile)
+	if err != nil {
+		return usage, fmt.Errorf("read the usage token: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location.String(), http.NoBody)
+	if err != nil {
+		return usage, err
+	}
+	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return usage, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		reason, _ := io.ReadAll(io.LimitReader(response.Body, 200)) // The status says enough without it.
+		return usage, fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(reason)))
+	}
+	err = json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxReport)).Decode(&usage)
+	return usage, err
+}
+
+// plugin is what is kept of a plugin's pod.
+type plugin struct {
+	metav1.PartialObjectMetadata
+	// address is empty unless the pod runs.
+	node, address string
+}
+
+func trim(object any) (any, error) {
+	pod, ok := object.(*corev1.Pod)
+	if !ok {
+		return object, nil
+	}
+	p := &plugin{node: pod.Spec.NodeName}
+	p.Namespace, p.Name, p.ResourceVersion = pod.Namespace, pod.Name, pod.ResourceVersion
+	// The address of a pod that has ended may be another's by now, who must not get the token.
+	if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil || pod.Status.PodIP == "" {
+		return p, nil
+	}
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.Name == pluginPort {
+				p.address = net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port.ContainerPort)))
+			}
+		}
+	}
+	return p, nil
+}
