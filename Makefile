@@ -29,7 +29,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
-	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler preflight packages cluster-cli cluster-tools e2e-tools clean
+	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -58,8 +58,8 @@ build: ## Build the programs into bin/
 	@CGO_ENABLED=0 $(GO_BUILD) -o bin/kerf-sim-tools ./cmd/kerf-sim/tools
 
 generate: ## Regenerate the generated files
-	@tools/install.sh codegen
-	PATH="$(TOOLS)/codegen:$$PATH" go generate ./...
+	@tools/install.sh codegen proto
+	PATH="$(TOOLS)/codegen:$(TOOLS)/proto:$$PATH" go generate ./...
 
 test: preflight lint unit verify e2e ## Run every check
 
@@ -107,6 +107,9 @@ bench-packing: ## Hold placement to its packing figures; OPENB names the folder 
 bench-scheduler: cluster-tools build ## Hold kerf-scheduler to its budgets against the stock scheduler, on 100 and 1,000 nodes
 	go -C e2e test -run='^$$' -bench=. -benchtime=1x -timeout=30m -v ./packing $(ARGS)
 
+bench-scaler: cluster-tools build ## Compare the cost of one workload's answer to KEDA in a small and a large cluster
+	go -C e2e test -run='^$$' -bench=Answer -benchtime=1x ./autoscaling $(ARGS)
+
 preflight: ## Check that this machine can run the local cluster
 	@tools/preflight.sh
 
@@ -123,7 +126,7 @@ cluster-tools: packages cluster-cli
 	@ln -sf ../tools/kubernetes/kubectl ../tools/helm/helm .local/bin/
 
 e2e-tools: cluster-tools ## Get all that `go test` in e2e/ needs, except bin/
-	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES)
+	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES) keda
 	@tools/packages.sh prometheus
 
 clean: cluster-down ## Remove bin/ and .local/, but not the tools in ~/.cache/kerf

@@ -39,6 +39,10 @@ type Config struct {
 	FeatureGates []string
 	// APIServerFlags are added to the API server's, and override them.
 	APIServerFlags []string
+	// ControllerManagerFlags do the same for the controller manager.
+	ControllerManagerFlags []string
+	// KEDA gives the nodes KEDA's programs, which InstallKEDA needs.
+	KEDA bool
 	// Detach lets the cluster outlive this process. Otherwise it dies with it,
 	// so that a test that panics or times out leaves nothing running.
 	Detach bool

@@ -16,6 +16,7 @@ import (
 const (
 	controlPlaneName = "control-plane"
 	etcdURL          = "http://127.0.0.1:2379"
+	frontProxy       = "front-proxy"
 	tokenSigningKey  = configDir + "service-account.key"
 )
 
@@ -56,6 +57,7 @@ func (c *Cluster) enrollControlPlane(ca *authority) error {
 	}
 	return errors.Join(
 		c.controlPlane.WriteFile(tokenSigningKey, signingKey),
+		c.enrollFrontProxy(),
 		ca.enroll(c.controlPlane, "kube-controller-manager", identity{user: "system:kube-controller-manager"}),
 		ca.enroll(c.controlPlane, "kube-scheduler", identity{user: "system:kube-scheduler"}),
 		// The API server is also the kubelets' client, for logs and exec.
@@ -65,6 +67,24 @@ func (c *Cluster) enrollControlPlane(ca *authority) error {
 			dnsNames: []string{"kubernetes.default.svc"},
 			ips:      []net.IP{loopbackIP, controlPlaneIP, apiServiceIP},
 		}),
+	)
+}
+
+// enrollFrontProxy lets the API server tell aggregated servers who is asking.
+// The authority is apart, so that no other client can speak for a user.
+func (c *Cluster) enrollFrontProxy() error {
+	ca, err := newAuthority()
+	if err != nil {
+		return err
+	}
+	proxy, err := ca.issue(identity{user: frontProxy})
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		c.controlPlane.WriteFile(configDir+frontProxy+"-ca.crt", ca.pem),
+		c.controlPlane.WriteFile(configDir+frontProxy+".crt", proxy.cert),
+		c.controlPlane.WriteFile(configDir+frontProxy+".key", proxy.key),
 	)
 }
 
@@ -134,6 +154,13 @@ func (c *Cluster) apiServer() machine.Service {
 		"--kubelet-client-certificate=" + configDir + "kube-apiserver.crt",
 		"--kubelet-client-key=" + configDir + "kube-apiserver.key",
 		"--kubelet-preferred-address-types=InternalIP",
+		"--proxy-client-cert-file=" + configDir + frontProxy + ".crt",
+		"--proxy-client-key-file=" + configDir + frontProxy + ".key",
+		"--requestheader-client-ca-file=" + configDir + frontProxy + "-ca.crt",
+		"--requestheader-allowed-names=" + frontProxy,
+		"--requestheader-username-headers=X-Remote-User",
+		"--requestheader-group-headers=X-Remote-Group",
+		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
 		// No kube-proxy runs here, so webhooks are called at their endpoints.
 		"--enable-aggregator-routing",
 		c.config.featureGateFlag(),
@@ -153,13 +180,13 @@ func (c *Cluster) controllerManager() machine.Service {
 	if len(c.Nodes) == 0 {
 		controllers += ",-node-lifecycle-controller"
 	}
-	return c.controlLoop("kube-controller-manager",
-		"--controllers="+controllers,
+	return c.controlLoop("kube-controller-manager", append([]string{
+		"--controllers=" + controllers,
 		"--use-service-account-credentials",
-		"--service-account-private-key-file="+tokenSigningKey,
-		"--root-ca-file="+configDir+"ca.crt",
+		"--service-account-private-key-file=" + tokenSigningKey,
+		"--root-ca-file=" + configDir + "ca.crt",
 		"--flex-volume-plugin-dir=/var/lib/flexvolume",
-	)
+	}, c.config.ControllerManagerFlags...)...)
 }
 
 func (c *Cluster) scheduler() machine.Service { return c.controlLoop("kube-scheduler") }

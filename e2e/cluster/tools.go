@@ -60,6 +60,9 @@ func findTools(repo string, config Config) (tools, error) {
 			finder.cniPlugins(),
 		}
 	}
+	if config.KEDA {
+		found.Node = append(found.Node, finder.built("keda", "operator"), finder.built("keda", "adapter"))
+	}
 	return found, finder.err
 }
 

@@ -29,8 +29,8 @@ type Controller struct {
 	metrics string
 }
 
-// StartController starts a replica, which is killed when the test ends.
-func (r *Rig) StartController(t testing.TB, identity string) *Controller {
+// StartController starts a replica with any extra flags, which is killed when the test ends.
+func (r *Rig) StartController(t testing.TB, identity string, flags ...string) *Controller {
 	t.Helper()
 	c := &Controller{t: t}
 	handler, err := c.Handler(r.account)
@@ -49,8 +49,9 @@ func (r *Rig) StartController(t testing.TB, identity string) *Controller {
 	Must(t, err)
 
 	var log bytes.Buffer
-	c.process = exec.CommandContext(t.Context(), filepath.Join(root, "bin", "kerf-controller"),
-		"--kubeconfig", kubeconfig, "--identity", identity, "--metrics-address", c.metrics, "--probe-address=0")
+	c.process = exec.CommandContext(t.Context(), filepath.Join(root, "bin", "kerf-controller"), append([]string{
+		"--kubeconfig", kubeconfig, "--identity", identity, "--metrics-address", c.metrics, "--probe-address=0",
+	}, flags...)...)
 	c.process.Stderr, c.process.SysProcAttr = &log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	Must(t, c.process.Start())
 	t.Cleanup(func() {

@@ -1,0 +1,2 @@
+// Package autoscaling tests the scaler with the real KEDA and HPA, and benchmarks it.
+package autoscaling
