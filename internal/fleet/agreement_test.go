@@ -52,6 +52,7 @@ func TestFastPathAgreesWithUpstream(t *testing.T) {
 			if byUpstream := c.upstream(name, c.slices, state, claims...); fits != (byUpstream != nil) {
 				t.Fatalf("%s: fits is %v, but upstream gives %v", where, fits, byUpstream)
 			}
+			checkLeanFleet(t, c, name, claims, fits)
 			if !fits {
 				refused++
 				continue
@@ -75,6 +76,24 @@ func TestFastPathAgreesWithUpstream(t *testing.T) {
 	}
 	if total := fitted + refused; min(fitted, refused) < total/4 {
 		t.Errorf("%d fitted and %d were refused: too few of one to show agreement", fitted, refused)
+	}
+}
+
+// checkLeanFleet checks that a fleet without its slices comes to the same
+// verdict, and that an allocation's picks undo it.
+func checkLeanFleet(t *testing.T, c *cluster, name string, claims []resourceapi.DeviceClaim, fits bool) {
+	t.Helper()
+	c.lean.SetPool(name, c.slices)
+	c.lean.SetAllocated(c.update())
+	r, err := c.lean.Request(claims, classes{})
+	must(t, err)
+	machine := c.lean.Machine(name)
+	node := machine.Node(placement.Resources{}, placement.Resources{})
+	if _, got := placement.PlaceOn(node, r, new(placement.History).Mix()); got != fits {
+		t.Fatalf("%s: without the slices, fits is %v", Describe(r), got)
+	}
+	if free := node.Without(&placement.Request{}, machine.Picks(slices.Concat(c.held...))).FreeGPU(); free != placement.Whole*len(node.GPUs) {
+		t.Fatalf("without all its picks, the node has %d free", free)
 	}
 }
 

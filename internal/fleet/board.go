@@ -85,6 +85,13 @@ func amounts(device *resourceapi.Device, figure func(resourceapi.QualifiedName) 
 	return amounts
 }
 
+func consumedBy(result *resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) placement.Amounts {
+	return amounts(device, func(name resourceapi.QualifiedName) int64 {
+		consumed := result.ConsumedCapacity[name]
+		return consumed.Value()
+	})
+}
+
 // memorySlicesOf rounds up, as a policy may hide the partitions that reach the last slice.
 func memorySlicesOf(devices []*resourceapi.Device) int {
 	count := 0

@@ -117,11 +117,14 @@ type results = []resourceapi.DeviceRequestAllocationResult
 type cluster struct {
 	t      *testing.T
 	fleet  *Fleet
+	lean   *Fleet
 	slices []*resourceapi.ResourceSlice
 	held   []results
 }
 
-func newCluster(t *testing.T) *cluster { return &cluster{t: t, fleet: New(driver, features)} }
+func newCluster(t *testing.T) *cluster {
+	return &cluster{t: t, fleet: New(driver, features), lean: New(driver, features)}
+}
 
 func (c *cluster) publish(node string, cards []publish.Card) {
 	others := slices.DeleteFunc(slices.Clone(c.slices), func(s *resourceapi.ResourceSlice) bool { return s.Spec.Pool.Name == node })

@@ -56,11 +56,32 @@ func New(driver string, features structured.Features) *Fleet {
 // Update takes all slices and allocations, of any driver, and keeps them: the
 // caller must not change them. A slice that is the same pointer is not read again.
 func (f *Fleet) Update(all []*resourceapi.ResourceSlice, allocated *structured.AllocatedState) {
-	stale := f.poolsChanged(allocated)
-	f.allocated = allocated
 	if f.slicesChanged(all) {
 		f.readSlices(all)
 	}
+	f.SetAllocated(allocated)
+}
+
+// SetPool serves, in place of Update, a caller that cannot afford to keep the
+// slices. It reads all of one node's and holds on to none, so that machine
+// cannot Steer. Without slices of the driver's, the node is forgotten.
+func (f *Fleet) SetPool(node string, onNode []*resourceapi.ResourceSlice) {
+	f.forget(node)
+	pool := slices.DeleteFunc(slices.Clone(onNode), func(s *resourceapi.ResourceSlice) bool {
+		return s.Spec.Driver != f.driver || s.Spec.Pool.Name != node
+	})
+	if len(pool) > 0 {
+		machine := f.readPool(pool)
+		machine.shedSlices()
+		f.machines[node] = machine.holding(f.allocated)
+	}
+	f.dropUnusedBoards()
+}
+
+// SetAllocated takes and keeps all allocations.
+func (f *Fleet) SetAllocated(allocated *structured.AllocatedState) {
+	stale := f.poolsChanged(allocated)
+	f.allocated = allocated
 	for pool := range stale {
 		if machine, known := f.machines[pool]; known {
 			f.machines[pool] = machine.holding(allocated)
@@ -100,20 +121,27 @@ func (f *Fleet) readSlices(all []*resourceapi.ResourceSlice) {
 		_, known := before[slice]
 		return !known
 	}
-	maps.DeleteFunc(f.machines, func(node string, machine *Machine) bool {
-		stale := len(pools[node]) != machine.sliceCount || slices.ContainsFunc(pools[node], isNew)
-		if stale {
-			for _, c := range machine.cards {
-				delete(f.cards, c.Card)
-			}
+	for node, machine := range f.machines {
+		if len(pools[node]) != machine.sliceCount || slices.ContainsFunc(pools[node], isNew) {
+			f.forget(node)
 		}
-		return stale
-	})
+	}
 	for node, pool := range pools {
 		if _, known := f.machines[node]; !known {
 			f.machines[node] = f.readPool(pool).holding(f.allocated)
 		}
 	}
+	f.dropUnusedBoards()
+}
+
+func (f *Fleet) forget(node string) {
+	for _, c := range f.Machine(node).cards {
+		delete(f.cards, c.Card)
+	}
+	delete(f.machines, node)
+}
+
+func (f *Fleet) dropUnusedBoards() {
 	clear(f.boards)
 	for _, c := range f.cards {
 		f.boards[c.board.signature] = c.board

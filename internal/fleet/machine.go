@@ -1,11 +1,13 @@
 package fleet
 
 import (
+	"maps"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -23,17 +25,6 @@ type Machine struct {
 	node  *placement.Node
 }
 
-// card is one GPU as published.
-type card struct {
-	*placement.Card
-	board *board
-	// devices are in the board's order.
-	devices    []*resourceapi.Device
-	counterSet *resourceapi.CounterSet
-	// matches are those of the selectors that tell GPUs of one board apart.
-	matches map[*selector]match
-}
-
 // Node returns the machine with its other resources. It is the same pointer
 // while nothing changes, which lets placement skip it.
 func (m *Machine) Node(total, free placement.Resources) *placement.Node {
@@ -43,8 +34,8 @@ func (m *Machine) Node(total, free placement.Resources) *placement.Node {
 	return m.node
 }
 
-func (m *Machine) id(device *resourceapi.Device) structured.DeviceID {
-	return structured.MakeDeviceID(m.slice.Spec.Driver, m.slice.Spec.Pool.Name, device.Name)
+func (m *Machine) id(device string) structured.DeviceID {
+	return structured.MakeDeviceID(m.slice.Spec.Driver, m.slice.Spec.Pool.Name, device)
 }
 
 // holding returns the machine with other allocations.
@@ -53,12 +44,12 @@ func (m *Machine) holding(allocated *structured.AllocatedState) *Machine {
 	next.gpus, next.node = make([]placement.GPU, len(m.cards)), nil
 	for i, c := range m.cards {
 		g := c.Empty()
-		for index, device := range c.devices {
-			id := m.id(device)
+		for index, name := range c.names {
+			id := m.id(name)
 			if allocated.AllocatedDevices.Has(id) {
 				g = g.With(index, c.Board.Device(index).Capacity)
 			} else if consumed, shared := allocated.AggregatedCapacity[id]; shared {
-				g = g.With(index, amounts(device, func(name resourceapi.QualifiedName) int64 {
+				g = g.With(index, amounts(c.board.devices[index], func(name resourceapi.QualifiedName) int64 {
 					if consumed[name] == nil {
 						return 0
 					}
@@ -71,51 +62,47 @@ func (m *Machine) holding(allocated *structured.AllocatedState) *Machine {
 	return &next
 }
 
-// Steer returns the little that upstream's allocator must see to arrive at the
-// picks and to check them: their GPUs, with the picked devices first.
-func (m *Machine) Steer(picks []placement.Pick, allocated *structured.AllocatedState) ([]*resourceapi.ResourceSlice, *structured.AllocatedState) {
-	var devices []*resourceapi.Device
-	var cards []*card
+// Picks returns what an allocation holds of the machine. Their Need is not set.
+func (m *Machine) Picks(results []resourceapi.DeviceRequestAllocationResult) (picks []placement.Pick) {
+	for _, result := range results {
+		for i, c := range m.cards {
+			device := slices.Index(c.names, result.Device)
+			if device < 0 || ptr.Deref(result.AdminAccess, false) || result.Driver != m.slice.Spec.Driver || result.Pool != m.slice.Spec.Pool.Name {
+				continue
+			}
+			pick := placement.Pick{GPU: i, Device: device, Amounts: c.Board.Device(device).Capacity}
+			if result.ShareID != nil {
+				pick.Amounts = consumedBy(&result, c.board.devices[device])
+			}
+			picks = append(picks, pick)
+		}
+	}
+	return picks
+}
+
+// DeviceNames lists the devices of one of the machine's GPUs, by their indexes.
+func (m *Machine) DeviceNames(gpu int) []string { return m.cards[gpu].names }
+
+// Hold adds picks to a set of allocations.
+func (m *Machine) Hold(picks []placement.Pick, allocated *structured.AllocatedState) {
 	for _, pick := range picks {
 		c := m.cards[pick.GPU]
-		devices, cards = appendNew(devices, c.devices[pick.Device]), appendNew(cards, c)
-	}
-	offered, counters := m.emptySlice(), m.emptySlice()
-	for _, c := range cards {
-		for _, device := range c.devices {
-			devices = appendNew(devices, device)
+		id := m.id(c.names[pick.Device])
+		if pick.Amounts == (placement.Amounts{}) {
+			allocated.AllocatedDevices.Insert(id)
+			continue
 		}
-		if c.counterSet != nil {
-			counters.Spec.SharedCounters = append(counters.Spec.SharedCounters, *c.counterSet)
+		consumed := map[resourceapi.QualifiedName]resource.Quantity{}
+		for i, name := range slices.Sorted(maps.Keys(c.board.devices[pick.Device].Capacity)) {
+			consumed[name] = *resource.NewQuantity(pick.Amounts[i], resource.DecimalSI)
 		}
+		allocated.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, consumed))
 	}
-	held := &structured.AllocatedState{
-		AllocatedDevices:   sets.New[structured.DeviceID](),
-		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
-	}
-	for _, device := range devices {
-		offered.Spec.Devices = append(offered.Spec.Devices, *device)
-		id := m.id(device)
-		if allocated.AllocatedDevices.Has(id) {
-			held.AllocatedDevices.Insert(id)
-		}
-		if consumed, shared := allocated.AggregatedCapacity[id]; shared {
-			held.AggregatedCapacity[id] = consumed
-		}
-	}
-	return []*resourceapi.ResourceSlice{offered, counters}, held
 }
 
-// emptySlice is one of the two of a steered pool.
-func (m *Machine) emptySlice() *resourceapi.ResourceSlice {
-	slice := *m.slice
-	slice.Spec.Devices, slice.Spec.SharedCounters, slice.Spec.Pool.ResourceSliceCount = nil, nil, 2
-	return &slice
-}
-
-func appendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
+func (m *Machine) shedSlices() {
+	m.slice = &resourceapi.ResourceSlice{Spec: resourceapi.ResourceSliceSpec{Driver: m.slice.Spec.Driver, Pool: m.slice.Spec.Pool}}
+	for _, c := range m.cards {
+		c.shedDevices()
 	}
-	return append(list, item)
 }

@@ -82,7 +82,8 @@ func groupByGPU(pool []*resourceapi.ResourceSlice) ([]*card, error) {
 				byUUID[uuid] = &card{}
 				cards = append(cards, byUUID[uuid])
 			}
-			byUUID[uuid].devices = append(byUUID[uuid].devices, device)
+			c := byUUID[uuid]
+			c.devices, c.names = append(c.devices, device), append(c.names, device.Name)
 		}
 	}
 	slices.SortStableFunc(cards, func(a, b *card) int {

@@ -104,10 +104,7 @@ func (s *selector) onBoard(b *board) match {
 			if m.Amounts == nil {
 				m.Amounts = make([]placement.Amounts, len(b.devices))
 			}
-			m.Amounts[i] = amounts(device, func(name resourceapi.QualifiedName) int64 {
-				consumed := result.ConsumedCapacity[name]
-				return consumed.Value()
-			})
+			m.Amounts[i] = consumedBy(result, device)
 		}
 		return m
 	})
@@ -124,9 +121,9 @@ func (s *selector) onCard(c *card) match {
 			compiled := s.fleet.cel.GetOrCompile(expression)
 			var left placement.DeviceSet
 			for i := range m.Devices.All() {
-				d := c.devices[i]
+				d := c.board.devices[i]
 				matches, _, err := compiled.DeviceMatches(context.Background(), cel.Device{
-					Driver: s.fleet.driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity,
+					Driver: s.fleet.driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: c.attributesOf(i), Capacity: d.Capacity,
 				})
 				m.failed = m.failed || err != nil
 				if matches {
