@@ -83,6 +83,8 @@ type layout struct {
 	free int
 	// shared is the capacity of the shareable device that is held, if one is.
 	shared Amounts
+	// fenced is the same with nothing open, once it has been asked for.
+	fenced *layout
 }
 
 func (b *Board) layout(held DeviceSet) *layout {

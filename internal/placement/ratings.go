@@ -21,6 +21,8 @@ type ledger struct {
 	now     int
 	runs    []run
 	ratings map[shape]*ratings
+	// rated counts the costs that have been worked out.
+	rated int
 }
 
 // run is a stretch of the last list of nodes, nil past its end, with the time
@@ -90,6 +92,7 @@ func (s *search) rate(nodes []*Node) *ratings {
 		for j := range costs {
 			if r.changed[j] > known.at {
 				costs[j] = s.costOn(r.nodes[j])
+				l.rated++
 			}
 		}
 		known.lowest[i] = costs[cheapestOf(costs)]

@@ -1,0 +1,174 @@
+package consolidate
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// openings are the ways to make room for one kind of request, best first.
+type openings struct {
+	request    *placement.Request
+	candidates []candidate
+}
+
+// openPlacements sets room aside for the pending requests that fit, so that no
+// move takes it, and looks for a step for each of the others.
+func (p *planner) openPlacements(work int) {
+	var waiting []*Pending
+	for i := range p.Pending {
+		if p.done(work) {
+			return
+		}
+		pending := &p.Pending[i]
+		if node, picks, fits := p.place(pending.Request, pending.RunsOn); fits {
+			p.seen[node], p.roles[node] = p.seen[node].With(pending.Request, picks), destination
+		} else if pending.Request.Tractable() && len(pending.Request.Needs) > 0 {
+			waiting = append(waiting, pending)
+		}
+	}
+	var known []*openings
+	for _, pending := range waiting {
+		if p.done(work) {
+			return
+		}
+		i := slices.IndexFunc(known, func(o *openings) bool { return alike(o.request, pending.Request) })
+		if i < 0 {
+			i, known = len(known), append(known, p.openingsFor(pending.Request))
+		}
+		p.open(pending, known[i], work)
+	}
+}
+
+func alike(a, b *placement.Request) bool {
+	return a.Resources == b.Resources && a.Scope == b.Scope && slices.Equal(a.Needs, b.Needs)
+}
+
+// open takes the best opening that works, and reports the best that is forbidden.
+// It forgets those that it has tried, which spares like requests the same work.
+func (p *planner) open(pending *Pending, o *openings, work int) {
+	var taken, reported bool
+	o.candidates = slices.DeleteFunc(o.candidates, func(c candidate) bool {
+		if p.roles[c.node] != untouched {
+			return true
+		}
+		if taken || p.done(work) || !p.allows(pending.RunsOn, c.node) {
+			return false
+		}
+		c.pending = pending
+		if reason, budget := p.objection(c); reason == "" {
+			taken = p.take(c)
+		} else if !reported {
+			reported = p.passOver(c, reason, budget)
+		}
+		return true
+	})
+}
+
+// openingsFor tries the pods of each GPU by themselves, and all of a node's
+// where the request may need more than one GPU's.
+func (p *planner) openingsFor(r *placement.Request) *openings {
+	o := &openings{request: r}
+	several := len(r.Needs) > 1 || r.Needs[0].Count > 1
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		if n.Closed || p.roles[i] != untouched {
+			continue
+		}
+		pods := p.movable(n)
+		if len(pods) == 0 || !p.fits(without(n.State, pods), r) {
+			continue
+		}
+		onGPU := byGPU(n.State, pods)
+		before := len(o.candidates)
+		for _, pool := range onGPU {
+			o.add(p.opening(i, pool, r))
+		}
+		if several || len(o.candidates) == before {
+			// Sparing the busiest GPUs first leaves the fewest pods to move.
+			company := func(pod *Pod) int {
+				if len(pod.Picks) == 0 {
+					return 0
+				}
+				return len(onGPU[pod.Picks[0].GPU])
+			}
+			slices.SortStableFunc(pods, func(a, b *Pod) int { return cmp.Compare(company(b), company(a)) })
+			o.add(p.opening(i, pods, r))
+		}
+	}
+	slices.SortStableFunc(o.candidates, func(a, b candidate) int {
+		// The request gains the same wherever it runs.
+		a.gain = b.gain
+		return better(a, b)
+	})
+	return o
+}
+
+func (o *openings) add(c candidate, found bool) {
+	if found {
+		o.candidates = append(o.candidates, c)
+	}
+}
+
+func byGPU(n *placement.Node, pods []*Pod) [][]*Pod {
+	onGPU := make([][]*Pod, len(n.GPUs))
+	for _, pod := range pods {
+		for _, gpu := range gpusOf(pod.Picks) {
+			onGPU[gpu] = append(onGPU[gpu], pod)
+		}
+	}
+	return onGPU
+}
+
+// opening takes a pool of pods off a node, and puts back each that the request
+// leaves room for: first those that a budget holds, then the slowest to start.
+func (p *planner) opening(node int, pool []*Pod, r *placement.Request) (candidate, bool) {
+	n := without(p.Nodes[node].State, pool)
+	if len(pool) == 0 || !p.fits(n, r) {
+		return candidate{}, false
+	}
+	pool = slices.Clone(pool)
+	slices.SortStableFunc(pool, func(a, b *Pod) int {
+		return cmp.Or(cmp.Compare(p.spentBudgets(b), p.spentBudgets(a)), cmp.Compare(b.ColdStart, a.ColdStart))
+	})
+	pool = slices.DeleteFunc(pool, func(pod *Pod) bool {
+		with := n.With(pod.Request, pod.Picks)
+		spared := p.fits(with, r)
+		if spared {
+			n = with
+		}
+		return spared
+	})
+	if len(pool) == 0 {
+		return candidate{}, false
+	}
+	p.looks++
+	picks, _ := placement.PlaceOn(n, r, p.Mix)
+	c := p.newCandidate(node, pool)
+	c.gain = atLeastOneGPU(n, picks) * p.Payback.Hours()
+	for _, pod := range pool {
+		picks = append(picks, pod.Picks...)
+	}
+	c.gpus = gpusOf(picks)
+	return c, true
+}
+
+func (p *planner) spentBudgets(pod *Pod) int {
+	spent := 0
+	for _, budget := range pod.Budgets {
+		if p.disrupted[budget] >= p.Budgets[budget] {
+			spent++
+		}
+	}
+	return spent
+}
+
+func gpusOf(picks []placement.Pick) []int {
+	var gpus []int
+	for _, pick := range picks {
+		gpus = append(gpus, pick.GPU)
+	}
+	slices.Sort(gpus)
+	return slices.Compact(gpus)
+}

@@ -1,0 +1,74 @@
+package consolidate
+
+import "github.com/kerf-gpu/kerf/internal/placement"
+
+// Plan is what to do now.
+type Plan struct {
+	// Steps are best first. None uses another's room or node.
+	Steps []Step
+	// PassedOver are the best few steps that there was room for, but that a rule forbade.
+	PassedOver []PassedOver
+	// Partial is set if the search stopped at its bound on work.
+	Partial bool
+}
+
+// Goal is what a step is for.
+type Goal string
+
+const (
+	// EmptyNode leaves a node without GPU pods.
+	EmptyNode Goal = "EmptyNode"
+	// OpenPlacement makes room for a pending request.
+	OpenPlacement Goal = "OpenPlacement"
+)
+
+// Step is moves off one node that are of use only together.
+type Step struct {
+	Goal Goal
+	// Pending is the ID of the request that an OpenPlacement is for.
+	Pending string
+	// Fence must hold from before the first eviction until the last replacement is placed.
+	Fence Fence
+	// Moves are in the order in which to evict, the largest first.
+	Moves []Move
+	// Gain and Cost are in GPU-hours.
+	Gain, Cost float64
+}
+
+// Fence is where no replacement may land.
+type Fence struct {
+	Node string
+	// GPUs are indexes in the node's state, or nil for the whole node.
+	GPUs []int
+}
+
+// Move is one eviction.
+type Move struct {
+	Pod string
+	// To and Picks are what placement gives the replacement behind the fence.
+	// To equals From only if the fence is around other GPUs of the node.
+	From, To string
+	Picks    []placement.Pick
+}
+
+// Reason is why a step was passed over.
+type Reason string
+
+const (
+	// NotWorthColdStart is for a step that gains no more than it costs.
+	NotWorthColdStart Reason = "NotWorthColdStart"
+	// TooManyMoves is for a step of more moves than one step may have.
+	TooManyMoves Reason = "TooManyMoves"
+	// DisruptionBudget is for a step of more evictions than a budget allows.
+	DisruptionBudget Reason = "DisruptionBudget"
+	// MoveLimit is for a step of more moves than are left.
+	MoveLimit Reason = "MoveLimit"
+)
+
+// PassedOver is a step that is not to be taken.
+type PassedOver struct {
+	Step
+	Reason Reason
+	// Budget names the one that forbids the step, if that is the reason.
+	Budget string
+}

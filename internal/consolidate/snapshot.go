@@ -1,0 +1,76 @@
+// Package consolidate plans a few moves of pods that would empty a node, or
+// open a placement for a pending request. A plan depends on its snapshot alone:
+// the package has no client and no clock.
+package consolidate
+
+import (
+	"time"
+
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+const (
+	// DefaultPayback stands in for a Snapshot.Payback of zero.
+	DefaultPayback = time.Hour
+	// DefaultMovesPerStep stands in for a Snapshot.MovesPerStep of zero.
+	DefaultMovesPerStep = 8
+)
+
+// Snapshot is a cluster at one moment. Planning changes nothing of it but what
+// the mix and the boards remember, so those must not be in use elsewhere.
+type Snapshot struct {
+	// Nodes include the empty ones, since the scheduler may prefer those.
+	Nodes []Node
+	// Pending are served in this order, and before any node is emptied.
+	Pending []Pending
+	// Budgets has the disruptions that each budget still allows, by its name.
+	// One that is missing allows none.
+	Budgets map[string]int
+	// Mix may be nil if nothing is known of it.
+	Mix *placement.Mix
+	// MovesLeft is the most moves that the plan may have.
+	MovesLeft int
+	// MovesPerStep is the most moves that one step may have.
+	MovesPerStep int
+	// Payback is the time within which a step must win back its cold starts.
+	Payback time.Duration
+}
+
+// Node is a machine and the GPU pods on it.
+type Node struct {
+	Name string
+	// State holds the picks and resources of all of Pods, and of anything else.
+	State *placement.Node
+	// Price is in any one unit for all nodes. Zero stands for the mean price of as many GPUs.
+	Price float64
+	// Closed is set if the node takes no new pods.
+	Closed bool
+	// Pinned is set if the node stays in use even without its Pods.
+	Pinned bool
+	Pods   []Pod
+}
+
+// Pod holds devices. One that shares them with another pod must not be Movable.
+type Pod struct {
+	ID      string
+	Request *placement.Request
+	Picks   []placement.Pick
+	Movable bool
+	// ColdStart is how long its replacement takes to be of use.
+	ColdStart time.Duration
+	// RunsOn says whether its replacement may run on a node. Nil allows all.
+	RunsOn func(node string) bool
+	// Budgets names the disruption budgets that cover it.
+	Budgets []string
+	// MovedFrom names the nodes on which it, or a pod that it replaces, was
+	// evicted by earlier plans. It is not sent to those.
+	MovedFrom []string
+}
+
+// Pending is a pod that waits for a place.
+type Pending struct {
+	ID      string
+	Request *placement.Request
+	// RunsOn says whether it may run on a node. Nil allows all.
+	RunsOn func(node string) bool
+}
