@@ -14,7 +14,7 @@ import (
 )
 
 func main() {
-	command := app.NewSchedulerCommand(app.WithPlugin(packing.Name, packing.New))
+	command := app.NewSchedulerCommand(app.WithPlugin(packing.Name, packing.New), app.WithPlugin(packing.PreemptionName, packing.NewPreemption))
 	command.Use = "kerf-scheduler"
 	os.Exit(cli.Run(command))
 }

@@ -31,6 +31,7 @@ func TestTheScheduler(t *testing.T) {
 		FeatureGates:   []string{"GenericWorkload=true"},
 		APIServerFlags: []string{"--runtime-config=scheduling.k8s.io/v1beta1=true"},
 	})
+	addPriorityClasses(t, r)
 	for _, test := range []struct {
 		name string
 		run  func(*env)
@@ -46,6 +47,9 @@ func TestTheScheduler(t *testing.T) {
 		{"leaves hard claims to upstream", testUpstreamPath},
 		{"retries on upstream's path after a disagreement", testDisagreement},
 		{"keeps to a pod's own wishes", testWishes},
+		{"preempts the cheapest victims, and keeps their place for the preemptor", testCheapestVictims},
+		{"spares a shared claim and a disruption budget", testProtectedVictims},
+		{"serves the least slack first", testDeadlines},
 		{"gets a PodGroup whole", testPodGroup},
 		{"has a stand-in, MostAllocated, that packs only extended resources", testMostAllocated},
 	} {
@@ -90,8 +94,7 @@ func (e *env) clear() {
 // place submits workloads, and returns the node of each.
 func (e *env) place(workloads ...rig.Workload) (nodes []string) {
 	e.t.Helper()
-	e.AddClaims(e.t, workloads...)
-	e.AddPods(e.t, workloads...)
+	e.submit(workloads...)
 	for _, w := range workloads {
 		nodes = append(nodes, e.await(w, rig.Bound).Spec.NodeName)
 	}
@@ -101,8 +104,7 @@ func (e *env) place(workloads ...rig.Workload) (nodes []string) {
 // refuse submits a workload, and waits for a verdict that has some text.
 func (e *env) refuse(w rig.Workload, text string) {
 	e.t.Helper()
-	e.AddClaims(e.t, w)
-	e.AddPods(e.t, w)
+	e.submit(w)
 	e.await(w, func(pod *corev1.Pod) bool { return strings.Contains(rig.Verdict(pod), text) })
 }
 

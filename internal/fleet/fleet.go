@@ -29,7 +29,8 @@ type Fleet struct {
 	allocated *structured.AllocatedState
 	machines  map[string]*Machine
 	// adrift says that some of the driver's devices belong to no one node.
-	adrift bool
+	adrift   bool
+	openings int
 
 	boards    map[signature]*board
 	cards     map[*placement.Card]*card
@@ -85,9 +86,15 @@ func (f *Fleet) SetAllocated(allocated *structured.AllocatedState) {
 	for pool := range stale {
 		if machine, known := f.machines[pool]; known {
 			f.machines[pool] = machine.holding(allocated)
+			if f.machines[pool].hasMoreRoomThan(machine) {
+				f.openings++
+			}
 		}
 	}
 }
+
+// Openings grows with each update that may have made room somewhere.
+func (f *Fleet) Openings() int { return f.openings }
 
 // Machine returns a node's GPUs, which may be none.
 func (f *Fleet) Machine(node string) *Machine {
@@ -107,6 +114,7 @@ func (f *Fleet) slicesChanged(all []*resourceapi.ResourceSlice) bool {
 }
 
 func (f *Fleet) readSlices(all []*resourceapi.ResourceSlice) {
+	f.openings++
 	before := f.slices
 	f.slices, f.adrift = make(map[*resourceapi.ResourceSlice]struct{}, len(all)), false
 	pools := make(map[string][]*resourceapi.ResourceSlice, len(f.machines))

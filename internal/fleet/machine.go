@@ -62,6 +62,15 @@ func (m *Machine) holding(allocated *structured.AllocatedState) *Machine {
 	return &next
 }
 
+func (m *Machine) hasMoreRoomThan(before *Machine) bool {
+	for i, g := range m.gpus {
+		if was := before.gpus[i]; g.Free() > was.Free() || was.Held()&^g.Held() != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Picks returns what an allocation holds of the machine. Their Need is not set.
 func (m *Machine) Picks(results []resourceapi.DeviceRequestAllocationResult) (picks []placement.Pick) {
 	for _, result := range results {

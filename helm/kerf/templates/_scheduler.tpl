@@ -16,7 +16,9 @@ profiles:
     plugins:
       multiPoint:
         enabled:
+          # In this order, as freeing an idle claim beats preempting a pod.
           - {name: Kerf, weight: 1}
+          - {name: KerfPreemption}
           # A hundred times the defaults, so that a pod's own preferences outrank packing.
           - {name: TaintToleration, weight: 300}
           - {name: NodeAffinity, weight: 200}
@@ -24,10 +26,8 @@ profiles:
           - {name: InterPodAffinity, weight: 200}
         disabled:
           - name: DynamicResources
-      # Naming it here puts it first: freeing an idle claim beats preempting a pod.
-      postFilter:
-        enabled:
-          - name: Kerf
+          - name: DefaultPreemption
+          - name: PrioritySort
       # These scores would undo the packing.
       preScore:
         disabled: &spreaders

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
@@ -28,20 +29,27 @@ type attempt struct {
 	allocated *structured.AllocatedState
 	// candidates is nil once a node has been chosen.
 	candidates map[string]*candidate
+	// holdings are by node, and worked out only if somebody preempts.
+	holdings func() map[string][]holding
+	record   *podRecord
+	// mutex guards placement and record where Filter and preemption, which run in parallel, need them.
+	mutex sync.Mutex
 }
 
 // candidate is a node as the attempt found it.
 type candidate struct {
 	name    string
 	machine *fleet.Machine
-	node    *placement.Node
+	// node includes what is reserved for nominated pods.
+	node, unreserved *placement.Node
+	reserved         []placement.Pick
 	// upstreams says that upstream judges this node.
 	upstreams bool
 	cost      float64
 	score     int64
 }
 
-// Clone implements fwk.StateData. Preemption's trials change nothing in an attempt.
+// Clone implements fwk.StateData. What preemption changes is in a trial.
 func (a *attempt) Clone() fwk.StateData { return a }
 
 func attemptIn(state fwk.CycleState) (*attempt, bool) {
@@ -63,6 +71,7 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, er
 	}
 	a := &attempt{demand: d, refusal: noRoom, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
 	record := p.recordOf(pod)
+	a.record, a.holdings = record, sync.OnceValue(func() map[string][]holding { return p.holdingsOn(a.candidates) })
 	a.request, err = p.fleet.Request(d.claims, p.lens.DeviceClasses())
 	switch {
 	case d.held, !complete && len(d.claims) > 0:
@@ -82,7 +91,11 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, er
 	candidates, nodes := make([]candidate, len(infos)), make([]*placement.Node, len(infos))
 	for i, info := range infos {
 		candidates[i] = p.candidateFor(a, info)
-		nodes[i], a.candidates[candidates[i].name] = candidates[i].node, &candidates[i]
+		a.candidates[candidates[i].name] = &candidates[i]
+	}
+	for i := range candidates {
+		p.reserveForNominees(a, &candidates[i], pod)
+		nodes[i] = candidates[i].node
 	}
 	p.history.Follow(nodes)
 	if !record.observed && a.unjudged == "" && !fleet.Pinned(a.request) {
@@ -104,6 +117,7 @@ func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
 	free := placement.Resources{MilliCPU: max(0, total.MilliCPU-requested.GetMilliCPU()), Memory: max(0, total.Memory-requested.GetMemory())}
 	c := candidate{name: info.Node().Name, machine: p.fleet.Machine(info.Node().Name)}
 	c.node = c.machine.Node(total, free)
+	c.unreserved = c.node
 	c.upstreams = a.unjudged != "" || c.machine.Unreadable != ""
 
 	// Where upstream picks the devices, the node with the fewest free GPUs is best.
@@ -122,12 +136,10 @@ func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
 
 // place looks at one node. Whether its CPU and memory suffice is for
 // NodeResourcesFit to say, and preemption may free some.
-func (p *Plugin) place(a *attempt, c *candidate) ([]placement.Pick, bool) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
+func (a *attempt) place(node *placement.Node) ([]placement.Pick, bool) {
 	request := *a.request
-	if !c.node.Free.Covers(request.Resources) {
+	if !node.Free.Covers(request.Resources) {
 		request.Resources = placement.Resources{}
 	}
-	return placement.PlaceOn(c.node, &request, a.mix)
+	return placement.PlaceOn(node, &request, a.mix)
 }

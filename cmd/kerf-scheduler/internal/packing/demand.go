@@ -113,8 +113,7 @@ func (p *Plugin) spreads(pod *corev1.Pod) bool {
 		return true
 	case "pack", "":
 	default:
-		p.handle.EventRecorder().Eventf(pod, nil, corev1.EventTypeWarning, "InvalidAnnotation", "Scheduling",
-			`%s is %.64q, so the pod is packed: write "spread" or "pack"`, placementAnnotation, value)
+		p.warn(pod, "InvalidAnnotation", `%s is %.64q, so the pod is packed: write "spread" or "pack"`, placementAnnotation, value)
 	}
 	return false
 }

@@ -26,7 +26,12 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *core
 		refusal := statuses.Get(node)
 		return refusal != nil && refusal.Plugin() == Name
 	}
-	return result, fwk.NewStatus(fwk.Unschedulable, append(status.Reasons(), p.explain(a, usable)...)...)
+	reasons := append(status.Reasons(), p.explain(a, usable)...)
+	if a.unjudged == "" && a.awaitsRelease(usable) {
+		// This code ends the PostFilters, and the pod keeps its nomination.
+		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, append(reasons, "room is about to be released")...)
+	}
+	return result, fwk.NewStatus(fwk.Unschedulable, reasons...)
 }
 
 // explain has a sentence for each part of the pod that no usable node has room for.

@@ -22,7 +22,15 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}
-	if state.GetPodGroupSchedulingCycle() != nil && len(a.request.Needs) > 0 {
+	start, inGroup := p.watchDeadline(pod), state.IsPodGroupSchedulingCycle()
+	if len(a.claims) > 0 && !inGroup && pod.Status.NominatedNodeName == "" && p.yields(ctx, pod, start) {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "pods with less slack before their deadlines go first")
+	}
+	if allocated := a.withReservations(); allocated != nil {
+		p.lens.view.allocated = allocated
+		result, status = p.DynamicResources.PreFilter(ctx, state, pod, nodes)
+	}
+	if inGroup && len(a.request.Needs) > 0 {
 		// The members of a group get no PostFilter.
 		a.refusal = strings.Join(append([]string{noRoom}, p.explain(a, func(string) bool { return true })...), ": ")
 	}
@@ -39,14 +47,31 @@ func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	if c == nil {
 		return p.DynamicResources.Filter(ctx, state, pod, node)
 	}
-	fits := !math.IsInf(c.cost, 1)
-	if !c.node.Free.Covers(a.resources) {
-		_, fits = p.place(a, c)
-	}
-	if !fits {
+	switch {
+	case a.fits(c, trialIn(state)):
+		return nil
+	case len(c.node.GPUs) == 0:
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, a.refusal)
+	default:
+		return fwk.NewStatus(fwk.Unschedulable, a.refusal)
 	}
-	return nil
+}
+
+func (a *attempt) fits(c *candidate, t trial) bool {
+	if !math.IsInf(c.cost, 1) {
+		return true
+	}
+	if t == nil && c.node.Free.Covers(a.resources) {
+		return false
+	}
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	node := c.node
+	if t != nil {
+		node = a.nodeWithout(c, t.removed)
+	}
+	_, fits := a.place(node)
+	return fits
 }
 
 // judged returns no candidate where upstream decides.

@@ -7,12 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
@@ -42,23 +43,26 @@ const pendingPods = 1 << 14
 // Plugin takes the place of DynamicResources in a profile.
 type Plugin struct {
 	*dynamicresources.DynamicResources
-	handle fwk.Handle
-	lens   *lens
+	handle    fwk.Handle
+	lens      *lens
+	podLister corelisters.PodLister
 
-	// mutex guards fleet and placement where Filter, which runs in parallel, needs them.
-	mutex   sync.Mutex
 	fleet   *fleet.Fleet
 	history placement.History
 	// pods holds a *podRecord by UID.
-	pods *lru.Cache
+	pods    *lru.Cache
+	waiters map[types.UID]*waiter
 }
 
 // podRecord is what one attempt leaves for the next.
 type podRecord struct {
 	observed, disputed bool
+	// victims are those of the pod's last preemption, had it been on each node.
+	victims map[string][]types.UID
 }
 
 var (
+	_ fwk.QueueSortPlugin          = &Plugin{}
 	_ fwk.PreScorePlugin           = &Plugin{}
 	_ fwk.PodGroupPostFilterPlugin = &Plugin{}
 )
@@ -73,9 +77,8 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 		return nil, errors.New("the plugin's args lack driverName: set it to the chart's, such as gpu.nvidia.com")
 	}
 	versioned := &configv1.DynamicResourcesArgs{FilterTimeout: args.FilterTimeout, BindingTimeout: args.BindingTimeout}
-	scheme.Scheme.Default(versioned)
 	upstreamArgs := &config.DynamicResourcesArgs{}
-	if err := scheme.Scheme.Convert(versioned, upstreamArgs, nil); err != nil {
+	if err := withDefaults(versioned, upstreamArgs); err != nil {
 		return nil, err
 	}
 
@@ -95,7 +98,15 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 		lens:             lens,
 		fleet:            fleet.New(args.DriverName, dynamicresources.AllocatorFeatures(features)),
 		pods:             lru.New(pendingPods),
+		podLister:        handle.SharedInformerFactory().Core().V1().Pods().Lister(),
+		waiters:          map[types.UID]*waiter{},
 	}, nil
+}
+
+// withDefaults turns a built-in plugin's args into the form that its factory takes.
+func withDefaults(versioned, internal runtime.Object) error {
+	scheme.Scheme.Default(versioned)
+	return scheme.Scheme.Convert(versioned, internal, nil)
 }
 
 // Name implements fwk.Plugin.

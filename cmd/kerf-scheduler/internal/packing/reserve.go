@@ -19,6 +19,7 @@ func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 			return fwk.AsStatus(fmt.Errorf("the allocator refused the placement on %s, and will search by itself: %s", node, status.Message()))
 		}
 	}
+	p.recordOf(pod).victims = nil
 	if a != nil {
 		// Binding keeps the state a while, and a PodGroup reserves again with it.
 		// Both need only what upstream has worked out by now.
@@ -30,7 +31,7 @@ func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 // allocate takes upstream through its PreFilter and Filter for one node, of which
 // it sees only the picked GPUs.
 func (p *Plugin) allocate(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, a *attempt, c *candidate) *fwk.Status {
-	picks, fits := p.place(a, c)
+	picks, fits := a.place(c.node)
 	if !fits {
 		return fwk.NewStatus(fwk.Unschedulable, noRoom)
 	}

@@ -1,0 +1,62 @@
+package packing
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+)
+
+const (
+	deadlineAnnotation = "kerf.dev/deadline"
+	runtimeAnnotation  = "kerf.dev/expected-runtime"
+)
+
+// whenever is the latest start of a pod without a deadline.
+var whenever = time.Unix(1<<40, 0)
+
+// latestStart is the last moment at which the pod can start and be on time. At
+// any moment, the pod whose is earliest has the least slack.
+func latestStart(pod *corev1.Pod) (time.Time, error) {
+	deadlineText, has := pod.Annotations[deadlineAnnotation]
+	if !has {
+		return whenever, nil
+	}
+	// RFC 3339 allows a space and lower case, which Go does not.
+	deadline, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(strings.TrimSpace(deadlineText)), " ", "T", 1))
+	if err != nil {
+		return whenever, fmt.Errorf("%s is %.64q: write a time with its zone, such as 2027-01-31T17:00:00Z", deadlineAnnotation, deadlineText)
+	}
+	runtimeText := pod.Annotations[runtimeAnnotation]
+	runtime, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(runtimeText, " ", "")))
+	if err != nil || runtime < 0 {
+		return whenever, fmt.Errorf("%s is %.64q: write a duration, such as 1h30m", runtimeAnnotation, runtimeText)
+	}
+	return deadline.Add(-runtime), nil
+}
+
+// Less sorts the queue by priority, then by slack, then by arrival.
+func (*Plugin) Less(a, b fwk.QueuedEntityInfo) bool {
+	if a.GetPriority() != b.GetPriority() {
+		return a.GetPriority() > b.GetPriority()
+	}
+	return cmp.Or(latestStartOfAny(a).Compare(latestStartOfAny(b)), a.GetTimestamp().Compare(b.GetTimestamp())) < 0
+}
+
+// latestStartOfAny makes a group as urgent as its most urgent member.
+func latestStartOfAny(entity fwk.QueuedEntityInfo) time.Time {
+	earliest := whenever
+	if queued, ok := entity.(framework.QueuedEntityInfo); ok {
+		queued.ForEachPodInfo(func(info *framework.QueuedPodInfo) bool {
+			if start, _ := latestStart(info.Pod); start.Before(earliest) {
+				earliest = start
+			}
+			return true
+		})
+	}
+	return earliest
+}

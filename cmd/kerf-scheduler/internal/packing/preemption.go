@@ -1,0 +1,116 @@
+package packing
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+)
+
+// PreemptionName is the name in a profile of the plugin that takes DefaultPreemption's place.
+const PreemptionName = "KerfPreemption"
+
+// Preemption is DefaultPreemption, tried on each part of a node. Left to itself,
+// that spares pods one by one, and may keep one large partition at the cost of
+// seven small ones.
+type Preemption struct {
+	*defaultpreemption.DefaultPreemption
+}
+
+// NewPreemption is the plugin's factory. Its args are DefaultPreemption's.
+func NewPreemption(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	versioned, args := &configv1.DefaultPreemptionArgs{}, &config.DefaultPreemptionArgs{}
+	if err := frameworkruntime.DecodeInto(raw, versioned); err != nil {
+		return nil, err
+	}
+	if err := withDefaults(versioned, args); err != nil {
+		return nil, err
+	}
+	upstream, err := defaultpreemption.New(ctx, args, handle, feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate))
+	if err != nil {
+		return nil, err
+	}
+	p := &Preemption{upstream}
+	upstream.Evaluator.Interface = p
+	return p, nil
+}
+
+// Name implements fwk.Plugin.
+func (*Preemption) Name() string { return PreemptionName }
+
+// SelectVictimsOnNode returns the cheapest of upstream's answers.
+func (p *Preemption) SelectVictimsOnNode(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
+	all []*preemption.DomainVictim, budgets []*policyv1.PodDisruptionBudget,
+) ([]*corev1.Pod, int, *fwk.Status) {
+	try := func(among []*preemption.DomainVictim) (choice, *fwk.Status) {
+		pods, violations, status := p.DefaultPreemption.SelectVictimsOnNode(ctx, state.Clone(), pod, node.Snapshot(), among, budgets)
+		return choice{pods, violations}, status
+	}
+	best, status := try(all)
+	a, c := judged(state, node.Node().Name)
+	if !status.IsSuccess() || c == nil || len(best.pods) == 0 {
+		return best.pods, best.violations, status
+	}
+	for _, suspects := range a.suspectsOn(c) {
+		among := slices.DeleteFunc(slices.Clone(all), func(victim *preemption.DomainVictim) bool {
+			return !slices.ContainsFunc(victim.Pods(), func(info fwk.PodInfo) bool { return suspects.removed(info.GetPod()) })
+		})
+		if other, status := try(among); status.IsSuccess() && len(other.pods) > 0 && other.compare(best) < 0 {
+			best = other
+		}
+	}
+	a.noteVictims(c, best.pods)
+	return best.pods, best.violations, nil
+}
+
+// choice is a set of victims.
+type choice struct {
+	pods       []*corev1.Pod
+	violations int
+}
+
+// compare puts the cheaper first, by the rule with which upstream compares nodes.
+func (c choice) compare(other choice) int {
+	highest, sum := c.priorities()
+	otherHighest, otherSum := other.priorities()
+	return cmp.Or(
+		cmp.Compare(c.violations, other.violations),
+		cmp.Compare(highest, otherHighest),
+		cmp.Compare(sum, otherSum),
+	)
+}
+
+// priorities counts the sum from the lowest possible, so that each pod adds to it.
+func (c choice) priorities() (highest, sum int64) {
+	for _, pod := range c.pods {
+		priority := int64(corev1helpers.PodPriority(pod)) - math.MinInt32 + 1
+		highest, sum = max(highest, priority), sum+priority
+	}
+	return highest, sum
+}
+
+func (a *attempt) noteVictims(c *candidate, pods []*corev1.Pod) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.record.victims == nil {
+		a.record.victims = map[string][]types.UID{}
+	}
+	a.record.victims[c.name] = nil
+	for _, pod := range pods {
+		a.record.victims[c.name] = append(a.record.victims[c.name], pod.UID)
+	}
+}
