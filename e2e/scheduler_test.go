@@ -27,6 +27,16 @@ func TestKerfSchedulerOnRealNodes(t *testing.T) {
 			}
 		}
 	})
+	t.Run("preempts a partition for a whole GPU", func(t *testing.T) {
+		e := use(t)
+		team := e.namespace("preemption")
+		e.apply(`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 100}`)
+		e.run(workload{namespace: team, name: "victim", class: "mig.nvidia.com", selector: firstH100})
+		bystander := e.run(workload{namespace: team, name: "bystander", class: "mig.nvidia.com", selector: "a.index == 1"})
+		e.checkInside(e.run(workload{namespace: team, name: "urgent", class: "gpu.nvidia.com", selector: firstH100, pod: "priorityClassName: urgent"}))
+		e.awaitEvent(team, "Preempted", "Preempted by")
+		e.checkUndisturbed(bystander)
+	})
 	t.Run("has a replica that takes over", func(t *testing.T) {
 		e := use(t)
 		holder := e.kubectl("get", "lease/kerf-scheduler", "--namespace", cluster.Namespace, "--output=jsonpath={.spec.holderIdentity}")
