@@ -126,7 +126,7 @@ cluster-tools: packages cluster-cli
 	@ln -sf ../tools/kubernetes/kubectl ../tools/helm/helm .local/bin/
 
 e2e-tools: cluster-tools ## Get all that `go test` in e2e/ needs, except bin/
-	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES) keda
+	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES) keda kueue
 	@tools/packages.sh prometheus
 
 clean: cluster-down ## Remove bin/ and .local/, but not the tools in ~/.cache/kerf

@@ -20,9 +20,10 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 	e := use(t)
 	for _, values := range [][]string{
 		nil,
-		{"plugin.nodeSelector=null", "plugin.affinity=null", "plugin.tolerations=null", "plugin.resources=null", "podAnnotations=null", "imagePullSecrets=null"},
+		{"plugin.nodeSelector=null", "plugin.affinity=null", "plugin.tolerations=null", "plugin.resources=null", "podAnnotations=null", "imagePullSecrets=null",
+			"deviceClasses.migProfiles=null"},
 		{"driverName=gpu.example.com", "driverRoot=/run/nvidia/driver", "kubeletDir=/var/lib/k0s/kubelet/", "deviceClasses.nvidiaNames=false",
-			"plugin.maxUnavailable=10%", "plugin.nodeSelector.pool=gpu", "image.tag=20"},
+			"plugin.maxUnavailable=10%", "plugin.nodeSelector.pool=gpu", "image.tag=20", "deviceClasses.migProfiles={1g.24gb+me.all,1g.24gb-me,1c.3g.40gb}"},
 		{cluster.WithScheduler, "scheduler.featureGates.GenericWorkload=true", "scheduler.extraArgs={--v=2}", "deviceClasses.extendedResourceName="},
 		{cluster.WithScheduler, "scheduler.featureGates=null", "scheduler.nodeSelector=null", "scheduler.tolerations=null", "scheduler.resources=null"},
 	} {
@@ -39,7 +40,7 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 		}
 	}
 	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable",
-		"scheduler.replicas=0": "replicas", "scaler.enabled=true,controller.enabled=false": "needs controller.enabled"} {
+		"scheduler.replicas=0": "replicas", "deviceClasses.migProfiles={mig-1g.10gb}": "migProfiles", "scaler.enabled=true,controller.enabled=false": "needs controller.enabled"} {
 		if _, err := e.Helm(t.Context(), "template", "helm/kerf", "--set", value); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%s: got %v", value, err)
 		}

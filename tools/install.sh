@@ -26,7 +26,7 @@ build() {
 	case $name in
 	kubernetes) ldflags=$ldflags$(kubernetes_stamps) duration='about 10 minutes' ;;
 	containerd) tags=no_btrfs,no_devmapper,no_zfs ;;
-	keda) duration='about 10 minutes' ;;
+	keda | kueue) duration='about 10 minutes' ;;
 	esac
 	key=$({ cat "tools/$name/go.mod" "tools/$name/go.sum"; go env GOVERSION GOARCH; echo "$tags $ldflags"; } | sha256sum | cut -c1-12)
 	dir=$cache/$name-$key

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,6 +40,19 @@ func (c *Cluster) command(ctx context.Context, program string, args []string) *e
 		"HELM_CACHE_HOME="+c.path(cacheDir, "helm"),
 	)
 	return cmd
+}
+
+// moduleDir returns the source of a module that tools/TOOL requires.
+func (c *Cluster) moduleDir(ctx context.Context, tool, path string) (string, error) {
+	description, err := output(exec.CommandContext(ctx, "go", "-C", filepath.Join(c.repo, "tools", tool), "mod", "download", "-json", path))
+	if err != nil {
+		return "", err
+	}
+	var module struct{ Dir string }
+	if err := json.Unmarshal([]byte(description), &module); err != nil {
+		return "", fmt.Errorf("find the source of %s: %w", path, err)
+	}
+	return module.Dir, nil
 }
 
 // output runs a command, and puts what it complained of into the error.

@@ -43,6 +43,8 @@ type Config struct {
 	ControllerManagerFlags []string
 	// KEDA gives the nodes KEDA's programs, which InstallKEDA needs.
 	KEDA bool
+	// Kueue does the same for InstallKueue.
+	Kueue bool
 	// Detach lets the cluster outlive this process. Otherwise it dies with it,
 	// so that a test that panics or times out leaves nothing running.
 	Detach bool

@@ -5,10 +5,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/base64"
-	"encoding/json"
-	"fmt"
 	"net"
-	"os/exec"
 	"path/filepath"
 	"text/template"
 
@@ -30,16 +27,11 @@ var kedaManifests string
 
 // DefineKEDA creates KEDA's CRDs and namespace, which the chart needs for WithScaler.
 func (c *Cluster) DefineKEDA(ctx context.Context) error {
-	description, err := output(exec.CommandContext(ctx, "go", "-C", filepath.Join(c.repo, "tools", "keda"),
-		"mod", "download", "-json", "github.com/kedacore/keda/v2"))
+	source, err := c.moduleDir(ctx, "keda", "github.com/kedacore/keda/v2")
 	if err != nil {
 		return err
 	}
-	var module struct{ Dir string }
-	if err := json.Unmarshal([]byte(description), &module); err != nil {
-		return fmt.Errorf("find KEDA's source: %w", err)
-	}
-	crds := filepath.Join(module.Dir, "config", "crd", "bases")
+	crds := filepath.Join(source, "config", "crd", "bases")
 	for _, args := range [][]string{
 		{"create", "--validate=false", "--filename", crds},
 		{"create", "namespace", KEDANamespace},

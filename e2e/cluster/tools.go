@@ -63,6 +63,9 @@ func findTools(repo string, config Config) (tools, error) {
 	if config.KEDA {
 		found.Node = append(found.Node, finder.built("keda", "operator"), finder.built("keda", "adapter"))
 	}
+	if config.Kueue {
+		found.Node = append(found.Node, finder.built("kueue", "kueue"))
+	}
 	return found, finder.err
 }
 

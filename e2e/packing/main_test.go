@@ -51,6 +51,8 @@ func TestTheScheduler(t *testing.T) {
 		{"spares a shared claim and a disruption budget", testProtectedVictims},
 		{"serves the least slack first", testDeadlines},
 		{"gets a PodGroup whole", testPodGroup},
+		{"gives a gang all its GPUs or none", testGang},
+		{"serves the device plugin's names for partitions", testProfileResources},
 		{"has a stand-in, MostAllocated, that packs only extended resources", testMostAllocated},
 	} {
 		t.Run(test.name, func(t *testing.T) {

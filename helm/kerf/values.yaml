@@ -33,6 +33,9 @@ deviceClasses:
   nvidiaNames: true
   # The resource that whole GPUs also serve. Empty serves none.
   extendedResourceName: nvidia.com/gpu
+  # Each gets the class PROFILE.mig.nvidia.com, which also serves nvidia.com/mig-PROFILE.
+  # These are the profiles of the A100 and H100 with 80 GB.
+  migProfiles: [1g.10gb, 1g.10gb+me, 1g.20gb, 2g.20gb, 3g.40gb, 4g.40gb, 7g.80gb]
 
 plugin:
   nodeSelector: {}

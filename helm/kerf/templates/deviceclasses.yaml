@@ -21,3 +21,20 @@ spec:
   extendedResourceName: {{ $.Values.deviceClasses.extendedResourceName | quote }}
   {{- end }}
 {{- end }}
+{{- /* With --reuse-values the list may be absent, and --set writes an empty one as [""]. */}}
+{{- range $profile := .Values.deviceClasses.migProfiles | default list | compact | uniq }}
+{{- /* No name may hold a plus sign, so the device plugin writes a dot. */}}
+{{- $spelling := replace "+" "." $profile }}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata:
+  name: {{ $spelling }}.mig.nvidia.com
+  labels:
+    {{- include "kerf.labels" $ | nindent 4 }}
+spec:
+  selectors:
+    - cel:
+        expression: device.driver == "{{ $.Values.driverName }}" && device.attributes["{{ $.Values.driverName }}"].type == "mig" && device.attributes["{{ $.Values.driverName }}"].profile == "{{ $profile }}"
+  extendedResourceName: nvidia.com/mig-{{ $spelling }}
+{{- end }}

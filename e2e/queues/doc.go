@@ -1,0 +1,2 @@
+// Package queues tests deployments/queues with the real Kueue.
+package queues
