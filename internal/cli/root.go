@@ -16,6 +16,6 @@ func NewCommand() *cobra.Command {
 		Version:      version.Version,
 		SilenceUsage: true,
 	}
-	root.AddCommand(newReplayCommand())
+	root.AddCommand(newReplayCommand(), newPlanCommand())
 	return root
 }

@@ -1,0 +1,82 @@
+package replay
+
+import (
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// MaxNodeGPUs is the most GPUs that a node may have.
+const MaxNodeGPUs = maxNodeGPUs
+
+// Hardware is a list of nodes, for other simulations to place on.
+type Hardware struct {
+	Names []string
+	// Nodes are idle, and like ones are one.
+	Nodes []*placement.Node
+
+	models    []string
+	cards     []*placement.Card
+	selectors map[want]*selector
+}
+
+// ReadHardware reads the nodes file of a trace, and leaves out nodes without GPUs.
+func ReadHardware(path string) (*Hardware, error) {
+	t := &Trace{}
+	if err := t.readNodes(path); err != nil {
+		return nil, err
+	}
+	return newHardware(t), nil
+}
+
+// H100Node is one node with no name, CPU or memory.
+func H100Node(gpus int) *Hardware {
+	return newHardware(&Trace{models: []string{migModel}, nodes: []node{{gpus: gpus}}})
+}
+
+func newHardware(t *Trace) *Hardware {
+	h := &Hardware{models: t.models, selectors: map[want]*selector{}}
+	for _, model := range t.models {
+		h.cards = append(h.cards, &placement.Card{Board: newBoard(model)})
+	}
+	idle := map[node]*placement.Node{}
+	for _, n := range t.nodes {
+		if n.gpus == 0 {
+			continue
+		}
+		h.Names = append(h.Names, n.name)
+		if n.name = ""; idle[n] == nil {
+			gpus := slices.Repeat([]placement.GPU{h.cards[n.model].Empty()}, n.gpus)
+			idle[n] = &placement.Node{Total: n.Resources, Free: n.Resources, GPUs: gpus}
+		}
+		h.Nodes = append(h.Nodes, idle[n])
+	}
+	return h
+}
+
+// Selector matches a partition if given a profile, and otherwise so many thousandths of a GPU.
+func (h *Hardware) Selector(size int, profile string) placement.Selector {
+	w := want{size: size, profile: profile}
+	if h.selectors[w] == nil {
+		h.selectors[w] = newSelector(w, h.models, h.cards)
+	}
+	return h.selectors[w]
+}
+
+// Profiles gives the size of each of the H100's profiles, in thousandths of a GPU.
+func Profiles() map[string]int {
+	sizes := map[string]int{}
+	for _, profile := range h100.Profiles {
+		sizes[profile.Name] = profile.Size * placement.Whole / h100Slices
+	}
+	return sizes
+}
+
+// PartitionOf says which partition a pick is, if it is one.
+func PartitionOf(pick placement.Pick) (gpu.Partition, bool) {
+	if pick.Device < firstPartition {
+		return gpu.Partition{}, false
+	}
+	return h100Partitions[pick.Device-firstPartition], true
+}
