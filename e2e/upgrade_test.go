@@ -66,7 +66,7 @@ func TestAReleaseFromBeforeTheSchedulerIsUpgradedWithItsValues(t *testing.T) {
 	e.must(os.CopyFS(old, os.DirFS("../helm/kerf")))
 	values, err := os.ReadFile(filepath.Join(old, "values.yaml"))
 	e.must(err)
-	e.must(os.WriteFile(filepath.Join(old, "values.yaml"), regexp.MustCompile(`(?m)^(scheduler|monitoring):\n(  .*\n)+`).ReplaceAll(values, nil), 0o600))
+	e.must(os.WriteFile(filepath.Join(old, "values.yaml"), regexp.MustCompile(`(?m)^(scheduler|monitoring):\n(  .*\n)+|^  migProfiles:.*\n`).ReplaceAll(values, nil), 0o600))
 	for _, args := range [][]string{
 		{"install", cluster.Release, old, "--create-namespace"},
 		{"upgrade", cluster.Release, "helm/kerf", "--reuse-values"},
@@ -80,5 +80,8 @@ func TestAReleaseFromBeforeTheSchedulerIsUpgradedWithItsValues(t *testing.T) {
 		"--output=jsonpath={.spec.replicas} {..priorityClassName} {..tolerations[0].key} {..containers[0].resources}")
 	if got != "2 system-cluster-critical nvidia.com/gpu {}" {
 		t.Errorf("the scheduler has %s", got)
+	}
+	if classes := e.kubectl("get", "deviceclasses", "--output=name"); strings.Contains(classes, ".mig.nvidia.com") {
+		t.Errorf("a release without profiles got the classes\n%s", classes)
 	}
 }
