@@ -17,7 +17,7 @@ var GroupVersion = schema.GroupVersion{Group: "kerf.dev", Version: "v1alpha1"}
 
 // AddToScheme registers the types of this API.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &GPUPolicy{}, &GPUPolicyList{}, &GPUNode{}, &GPUNodeList{})
+	scheme.AddKnownTypes(GroupVersion, &GPUPolicy{}, &GPUPolicyList{}, &GPUNode{}, &GPUNodeList{}, &GPUConsolidation{}, &GPUConsolidationList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -63,6 +63,18 @@ controller:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
+consolidation:
+  # "off"; report, which plans and evicts nothing; or act, which needs Kubernetes 1.37.
+  mode: report
+  interval: 1m
+  movesPerHour: 10
+  # How long a workload is left alone after one of its pods was moved.
+  cooldown: 1h
+  # How long a fence waits for the replacements.
+  fenceTimeout: 5m
+  # Claims that have done no work for this long are reported. 0s reports none.
+  idleAfter: 1h
+
 scaler:
   # Has the controller serve KEDA's external scaler. Install KEDA first.
   enabled: false

@@ -30,7 +30,7 @@ func NewCommand() *cobra.Command {
 	}
 	command := &cobra.Command{
 		Use:          "kerf-controller",
-		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, and serve admission and the KEDA scaler",
+		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, consolidate, and serve admission and the KEDA scaler",
 		Version:      version.Version,
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
@@ -68,6 +68,7 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&options.ScalerCertDir, "scaler-cert-dir", "", "directory with the KEDA scaler's tls.crt and tls.key, and its clients' ca.crt; empty serves no scaler")
 	flags.StringVar(&options.ScalerAddress, "scaler-address", ":6000", "address of the KEDA scaler")
 	flags.StringVar(&options.UsageTokenFile, "usage-token-file", "", "file with the token for the plugins' /usage")
+	options.Consolidation.AddFlags(flags)
 	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logFlags)
 	flags.AddGoFlag(logFlags.Lookup("v"))

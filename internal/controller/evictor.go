@@ -3,17 +3,14 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -21,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/eviction"
 )
 
 // evictAgain is the pause before looking again at a claim that is still listed.
@@ -77,7 +75,11 @@ func (e *evictor) free(ctx context.Context, node string, claim *resourceapi.Reso
 	if pod.UID != consumer.UID || !stuckOn(node, pod) {
 		return nil
 	}
-	recreated, err := e.recreated(ctx, pod)
+	recreated, err := eviction.Recreated(pod, func(key client.ObjectKey) (bool, error) {
+		var job batchv1.Job
+		err := e.live.Get(ctx, key, &job)
+		return eviction.Survives(&job), err
+	})
 	if err != nil {
 		return err
 	}
@@ -88,40 +90,11 @@ func (e *evictor) free(ctx context.Context, node string, claim *resourceapi.Reso
 			"Node %s cannot serve claim %s, and nothing would recreate this pod with new devices; delete all pods of the claim, then create them again", node, claim.Name)
 		return nil
 	}
-	// Eviction, unlike deletion, keeps to disruption budgets.
-	eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}}
-	if err := e.client.SubResource("eviction").Create(ctx, pod, eviction); err != nil {
-		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	if err := eviction.Evict(ctx, e.client, pod); err != nil {
+		return err
 	}
 	e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict", "Evicted, because node %s cannot serve claim %s: %.700s", node, claim.Name, cause)
 	return nil
-}
-
-// recreated says whether a pod's controller is known to replace an evicted pod.
-func (e *evictor) recreated(ctx context.Context, pod *corev1.Pod) (bool, error) {
-	owner := metav1.GetControllerOf(pod)
-	switch {
-	case owner == nil:
-		return false, nil
-	case owner.APIVersion == "apps/v1" || owner.APIVersion == "v1" && owner.Kind == "ReplicationController":
-		return true, nil
-	case owner.APIVersion != "batch/v1":
-		return false, nil
-	}
-	var job batchv1.Job
-	if err := e.live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, &job); err != nil {
-		return false, err
-	}
-	return survivesEviction(&job), nil
-}
-
-// survivesEviction errs on the side of the Job: an eviction counts as a failure,
-// and each of its pods may be about to get one.
-func survivesEviction(job *batchv1.Job) bool {
-	if perIndex := job.Spec.BackoffLimitPerIndex; perIndex != nil {
-		return job.Status.Failed < *perIndex
-	}
-	return job.Status.Failed+max(job.Status.Active, 1) <= ptr.Deref(job.Spec.BackoffLimit, 0)
 }
 
 // stuckOn spares a pod that runs: it has the claim from an earlier Prepare.

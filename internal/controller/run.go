@@ -1,6 +1,6 @@
 // Package controller is kerf-controller. Its leader writes the spec of each
-// GPUNode and the status of each GPUPolicy, and every replica serves admission
-// and the KEDA scaler.
+// GPUNode and the status of each GPUPolicy, and consolidates. Every replica
+// serves admission and the KEDA scaler.
 package controller
 
 import (
@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/admission"
+	"github.com/kerf-gpu/kerf/internal/mover"
 )
 
 const (
@@ -41,11 +43,15 @@ type Options struct {
 	// ScalerCertDir is empty to serve no scaler.
 	ScalerCertDir, ScalerAddress string
 	UsageTokenFile               string
+	Consolidation                mover.Options
 }
 
 // Run serves until ctx ends or the lease is lost. The process must then exit,
 // because another replica may lead at once.
 func Run(ctx context.Context, options Options, config *rest.Config) error {
+	if err := options.Consolidation.Check(); err != nil {
+		return err
+	}
 	mgr, err := newManager(options, config)
 	if err != nil {
 		return fmt.Errorf("start: %w; the API server must be reachable and have the chart's CRDs", err)
@@ -55,6 +61,10 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		admission.Register(mgr.GetWebhookServer(), mgr.GetScheme(), options.DriverName)
 		ready = mgr.GetWebhookServer().StartedChecker()
 	}
+	usage, err := addUsage(mgr, options)
+	if err != nil {
+		return err
+	}
 	policies := &compiler{driver: options.DriverName}
 	if err := errors.Join(
 		mgr.AddHealthzCheck("running", healthz.Ping),
@@ -62,7 +72,8 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		addPlanner(ctx, mgr, policies),
 		addReporter(mgr, policies),
 		addEvictor(mgr),
-		addScaler(mgr, options),
+		addScaler(mgr, options, usage),
+		mover.Add(mgr, options.DriverName, options.Consolidation, usage),
 	); err != nil {
 		return err
 	}
@@ -71,7 +82,8 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 
 func newManager(options Options, config *rest.Config) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(batchv1.AddToScheme(scheme), corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), resourceapi.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(batchv1.AddToScheme(scheme), corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
+		resourceapi.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	// Unlike the manager's own lock, this one needs no permission to write Events.

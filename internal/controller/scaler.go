@@ -12,11 +12,11 @@ import (
 	"github.com/kerf-gpu/kerf/internal/usage/fetch"
 )
 
-func addScaler(mgr manager.Manager, options Options) error {
+func addScaler(mgr manager.Manager, options Options, usage *fetch.Client) error {
 	if options.ScalerCertDir == "" {
 		return nil
 	}
-	if options.UsageTokenFile == "" {
+	if usage == nil {
 		return errors.New("--scaler-cert-dir needs --usage-token-file, to ask the plugins")
 	}
 	objects, objectsErr := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
@@ -24,14 +24,26 @@ func addScaler(mgr manager.Manager, options Options) error {
 	if err := errors.Join(objectsErr, coreErr); err != nil {
 		return err
 	}
-	usage, err := fetch.NewClient(core.Pods(options.Namespace), options.UsageTokenFile)
-	if err != nil {
-		return err
-	}
 	service := scaler.New(objects, core, usage, mgr.GetEventRecorder("kerf-controller"), clock.RealClock{})
 	server, err := scaler.Listen(options.ScalerAddress, options.ScalerCertDir, service)
 	if err != nil {
 		return err
 	}
-	return errors.Join(mgr.Add(usage), mgr.Add(server))
+	return mgr.Add(server)
+}
+
+// addUsage returns nil if there is no token with which to ask the plugins.
+func addUsage(mgr manager.Manager, options Options) (*fetch.Client, error) {
+	if options.UsageTokenFile == "" {
+		return nil, nil
+	}
+	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
+	usage, err := fetch.NewClient(core.Pods(options.Namespace), options.UsageTokenFile)
+	if err != nil {
+		return nil, err
+	}
+	return usage, mgr.Add(usage)
 }

@@ -42,6 +42,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
+  # Also when consolidation is off, to say so there.
+  - apiGroups: [kerf.dev]
+    resources: [gpuconsolidations]
+    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -80,4 +84,30 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-controller-lease}
 subjects:
   - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+{{- if include "kerf.readsUsage" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kerf-controller-plugins
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+rules:
+  # To find each node's plugin.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kerf-controller-plugins
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-controller-plugins}
+subjects:
+  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+{{- end }}
 {{- end }}

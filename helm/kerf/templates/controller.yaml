@@ -63,7 +63,13 @@ spec:
             - --cert-dir=/etc/kerf/webhook
             {{- if include "kerf.scalerEnabled" . }}
             - --scaler-cert-dir=/etc/kerf/scaler
+            {{- end }}
+            {{- if include "kerf.readsUsage" . }}
             - --usage-token-file=/etc/kerf/usage/token
+            {{- end }}
+            - --consolidation={{ include "kerf.consolidationMode" . }}
+            {{- range $name, $value := omit (.Values.consolidation | default dict) "mode" }}
+            - --consolidation-{{ kebabcase $name }}={{ $value }}
             {{- end }}
             - --v={{ .Values.logLevel | default 0 }}
           env:
@@ -103,6 +109,8 @@ spec:
             - {name: webhook, mountPath: /etc/kerf/webhook, readOnly: true}
             {{- if include "kerf.scalerEnabled" . }}
             - {name: scaler, mountPath: /etc/kerf/scaler, readOnly: true}
+            {{- end }}
+            {{- if include "kerf.readsUsage" . }}
             - {name: usage, mountPath: /etc/kerf/usage, readOnly: true}
             {{- end }}
       volumes:
@@ -111,6 +119,8 @@ spec:
         {{- if include "kerf.scalerEnabled" . }}
         - name: scaler
           secret: {secretName: kerf-scaler}
+        {{- end }}
+        {{- if include "kerf.readsUsage" . }}
         - name: usage
           secret: {secretName: kerf-usage}
         {{- end }}

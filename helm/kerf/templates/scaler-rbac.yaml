@@ -29,28 +29,4 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-scaler}
 subjects:
   - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: kerf-controller-plugins
-  namespace: {{ .Release.Namespace }}
-  labels:
-    {{- include "kerf.labels" . | nindent 4 }}
-rules:
-  # To find each node's plugin.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: kerf-controller-plugins
-  namespace: {{ .Release.Namespace }}
-  labels:
-    {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-controller-plugins}
-subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
 {{- end }}

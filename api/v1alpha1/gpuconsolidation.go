@@ -1,0 +1,182 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ConsolidationName is the name of the only GPUConsolidation.
+const ConsolidationName = "cluster"
+
+// GPUConsolidation says which moves of pods would win GPUs back, and which the
+// controller has made. The controller keeps one, named "cluster".
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=kerf
+// +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.status.mode`
+// +kubebuilder:printcolumn:name=In-Use,type=integer,JSONPath=`.status.summary.nodesInUse`
+// +kubebuilder:printcolumn:name=To-Empty,type=integer,JSONPath=`.status.summary.nodesToEmpty`
+// +kubebuilder:printcolumn:name=To-Open,type=integer,JSONPath=`.status.summary.placementsToOpen`
+// +kubebuilder:printcolumn:name=Moves,type=integer,JSONPath=`.status.summary.moves`
+// +kubebuilder:printcolumn:name=GPU-Hours,type=string,JSONPath=`.status.summary.gainGPUHours`
+// +kubebuilder:printcolumn:name=Idle-Claims,type=integer,JSONPath=`.status.summary.idleClaims`
+// +kubebuilder:printcolumn:name=Fenced,type=string,JSONPath=`.status.inProgress.node`
+// +kubebuilder:printcolumn:name=Error,type=string,JSONPath=`.status.error`
+type GPUConsolidation struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Status GPUConsolidationStatus `json:"status,omitzero"`
+}
+
+// ConsolidationMode says how far the controller goes.
+type ConsolidationMode string
+
+// The modes.
+const (
+	ConsolidationOff    ConsolidationMode = "off"
+	ConsolidationReport ConsolidationMode = "report"
+	ConsolidationAct    ConsolidationMode = "act"
+)
+
+// GPUConsolidationStatus is the latest plan, and the record of moves.
+type GPUConsolidationStatus struct {
+	Mode ConsolidationMode `json:"mode"`
+	// Error is why the last round failed. The rest may then be out of date.
+	// +optional
+	Error string `json:"error,omitempty"`
+	// +optional
+	Summary ConsolidationSummary `json:"summary"`
+	// Steps are best first.
+	// +optional
+	Steps []ConsolidationStep `json:"steps,omitempty"`
+	// PassedOver are the best few steps that there was room for, but that a rule forbade.
+	// +optional
+	PassedOver []PassedOverStep `json:"passedOver,omitempty"`
+	// Partial says that the search stopped at its bound on work.
+	// +optional
+	Partial bool `json:"partial,omitempty"`
+	// Unmovable counts the GPU pods that must stay, by reason.
+	// +optional
+	Unmovable []UnmovablePods `json:"unmovable,omitempty"`
+	// Warnings name the first ten prices and cold starts that cannot be read.
+	// +optional
+	Warnings []string `json:"warnings,omitempty"`
+	// IdleClaims are the 100 held claims that have done no work for longest.
+	// +optional
+	IdleClaims []IdleClaim `json:"idleClaims,omitempty"`
+	// InProgress is the step whose source is fenced.
+	// +optional
+	InProgress *StepInProgress `json:"inProgress,omitempty"`
+	// RecentMoves are oldest first. The hourly limit and the cooldown rest on them.
+	// +optional
+	RecentMoves []RecentMove `json:"recentMoves,omitempty"`
+}
+
+// ConsolidationSummary adds up the steps.
+type ConsolidationSummary struct {
+	// NodesInUse have a claim on some GPU.
+	NodesInUse       int32 `json:"nodesInUse"`
+	NodesToEmpty     int32 `json:"nodesToEmpty"`
+	PlacementsToOpen int32 `json:"placementsToOpen"`
+	Moves            int32 `json:"moves"`
+	// GainGPUHours is what the steps gain, before their cost.
+	GainGPUHours resource.Quantity `json:"gainGPUHours"`
+	// IdleClaims counts those that are not listed, too.
+	IdleClaims int32 `json:"idleClaims"`
+}
+
+// ConsolidationStep is moves off one node that are of use only together.
+type ConsolidationStep struct {
+	// Goal is EmptyNode or OpenPlacement.
+	Goal string `json:"goal"`
+	Node string `json:"node"`
+	// For is the namespace/name of the pod that a placement is opened for.
+	// +optional
+	For   string        `json:"for,omitempty"`
+	Moves []PlannedMove `json:"moves"`
+	// GainGPUHours is what the step wins in an hour, with GPUs weighed by their price.
+	GainGPUHours resource.Quantity `json:"gainGPUHours"`
+	// CostGPUHours is what the cold starts lose.
+	CostGPUHours resource.Quantity `json:"costGPUHours"`
+}
+
+// PlannedMove is one eviction.
+type PlannedMove struct {
+	// Pod is a namespace/name.
+	Pod string `json:"pod"`
+	// To is the node that has room for the replacement. The scheduler may choose another.
+	To string `json:"to"`
+}
+
+// PassedOverStep is a step that is not taken.
+type PassedOverStep struct {
+	ConsolidationStep `json:",inline"`
+	// Reason is DisruptionBudget, NotWorthColdStart, TooManyMoves or MoveLimit.
+	Reason string `json:"reason"`
+	// Budget is the namespace/name of the PodDisruptionBudget, if that is the reason.
+	// +optional
+	Budget string `json:"budget,omitempty"`
+}
+
+// UnmovablePods are the pods that stay for one reason.
+type UnmovablePods struct {
+	Reason string `json:"reason"`
+	Count  int32  `json:"count"`
+	// Examples are the first three, as namespace/name.
+	Examples []string `json:"examples"`
+}
+
+// IdleClaim holds devices and does no work on any of them.
+type IdleClaim struct {
+	ClaimReference `json:",inline"`
+	Node           string      `json:"node"`
+	IdleSince      metav1.Time `json:"idleSince"`
+}
+
+// StepInProgress waits for its replacements.
+type StepInProgress struct {
+	ConsolidationStep `json:",inline"`
+	StartedAt         metav1.Time `json:"startedAt"`
+}
+
+// MoveOutcome is what came of an eviction.
+type MoveOutcome string
+
+// The outcomes.
+const (
+	MoveInProgress MoveOutcome = "InProgress"
+	MoveReplaced   MoveOutcome = "Replaced"
+	MoveTimedOut   MoveOutcome = "TimedOut"
+	MoveAbandoned  MoveOutcome = "Abandoned"
+)
+
+// RecentMove is an eviction. It is recorded before it is made.
+type RecentMove struct {
+	// Pod is a namespace/name.
+	Pod    string    `json:"pod"`
+	PodUID types.UID `json:"podUID"`
+	// OwnerUID is that of the pod's controller.
+	OwnerUID types.UID `json:"ownerUID"`
+	From     string    `json:"from"`
+	// To is where the replacement was bound.
+	// +optional
+	To string `json:"to,omitempty"`
+	// For is as in the step.
+	// +optional
+	For string      `json:"for,omitempty"`
+	At  metav1.Time `json:"at"`
+	// Outcome is InProgress, Replaced, TimedOut, or Abandoned if the mode changed meanwhile.
+	Outcome MoveOutcome `json:"outcome"`
+}
+
+// GPUConsolidationList is a list of GPUConsolidations.
+//
+// +kubebuilder:object:root=true
+type GPUConsolidationList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []GPUConsolidation `json:"items"`
+}

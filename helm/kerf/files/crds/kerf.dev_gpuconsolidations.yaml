@@ -1,0 +1,399 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: gpuconsolidations.kerf.dev
+spec:
+  group: kerf.dev
+  names:
+    categories:
+    - kerf
+    kind: GPUConsolidation
+    listKind: GPUConsolidationList
+    plural: gpuconsolidations
+    singular: gpuconsolidation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.summary.nodesInUse
+      name: In-Use
+      type: integer
+    - jsonPath: .status.summary.nodesToEmpty
+      name: To-Empty
+      type: integer
+    - jsonPath: .status.summary.placementsToOpen
+      name: To-Open
+      type: integer
+    - jsonPath: .status.summary.moves
+      name: Moves
+      type: integer
+    - jsonPath: .status.summary.gainGPUHours
+      name: GPU-Hours
+      type: string
+    - jsonPath: .status.summary.idleClaims
+      name: Idle-Claims
+      type: integer
+    - jsonPath: .status.inProgress.node
+      name: Fenced
+      type: string
+    - jsonPath: .status.error
+      name: Error
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          GPUConsolidation says which moves of pods would win GPUs back, and which the
+          controller has made. The controller keeps one, named "cluster".
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: GPUConsolidationStatus is the latest plan, and the record
+              of moves.
+            properties:
+              error:
+                description: Error is why the last round failed. The rest may then
+                  be out of date.
+                type: string
+              idleClaims:
+                description: IdleClaims are the 100 held claims that have done no
+                  work for longest.
+                items:
+                  description: IdleClaim holds devices and does no work on any of
+                    them.
+                  properties:
+                    idleSince:
+                      format: date-time
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    node:
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - idleSince
+                  - name
+                  - namespace
+                  - node
+                  - uid
+                  type: object
+                type: array
+              inProgress:
+                description: InProgress is the step whose source is fenced.
+                properties:
+                  costGPUHours:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: CostGPUHours is what the cold starts lose.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  for:
+                    description: For is the namespace/name of the pod that a placement
+                      is opened for.
+                    type: string
+                  gainGPUHours:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: GainGPUHours is what the step wins in an hour, with
+                      GPUs weighed by their price.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  goal:
+                    description: Goal is EmptyNode or OpenPlacement.
+                    type: string
+                  moves:
+                    items:
+                      description: PlannedMove is one eviction.
+                      properties:
+                        pod:
+                          description: Pod is a namespace/name.
+                          type: string
+                        to:
+                          description: To is the node that has room for the replacement.
+                            The scheduler may choose another.
+                          type: string
+                      required:
+                      - pod
+                      - to
+                      type: object
+                    type: array
+                  node:
+                    type: string
+                  startedAt:
+                    format: date-time
+                    type: string
+                required:
+                - costGPUHours
+                - gainGPUHours
+                - goal
+                - moves
+                - node
+                - startedAt
+                type: object
+              mode:
+                description: ConsolidationMode says how far the controller goes.
+                type: string
+              partial:
+                description: Partial says that the search stopped at its bound on
+                  work.
+                type: boolean
+              passedOver:
+                description: PassedOver are the best few steps that there was room
+                  for, but that a rule forbade.
+                items:
+                  description: PassedOverStep is a step that is not taken.
+                  properties:
+                    budget:
+                      description: Budget is the namespace/name of the PodDisruptionBudget,
+                        if that is the reason.
+                      type: string
+                    costGPUHours:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: CostGPUHours is what the cold starts lose.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    for:
+                      description: For is the namespace/name of the pod that a placement
+                        is opened for.
+                      type: string
+                    gainGPUHours:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: GainGPUHours is what the step wins in an hour,
+                        with GPUs weighed by their price.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    goal:
+                      description: Goal is EmptyNode or OpenPlacement.
+                      type: string
+                    moves:
+                      items:
+                        description: PlannedMove is one eviction.
+                        properties:
+                          pod:
+                            description: Pod is a namespace/name.
+                            type: string
+                          to:
+                            description: To is the node that has room for the replacement.
+                              The scheduler may choose another.
+                            type: string
+                        required:
+                        - pod
+                        - to
+                        type: object
+                      type: array
+                    node:
+                      type: string
+                    reason:
+                      description: Reason is DisruptionBudget, NotWorthColdStart,
+                        TooManyMoves or MoveLimit.
+                      type: string
+                  required:
+                  - costGPUHours
+                  - gainGPUHours
+                  - goal
+                  - moves
+                  - node
+                  - reason
+                  type: object
+                type: array
+              recentMoves:
+                description: RecentMoves are oldest first. The hourly limit and the
+                  cooldown rest on them.
+                items:
+                  description: RecentMove is an eviction. It is recorded before it
+                    is made.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    for:
+                      description: For is as in the step.
+                      type: string
+                    from:
+                      type: string
+                    outcome:
+                      description: Outcome is InProgress, Replaced, TimedOut, or Abandoned
+                        if the mode changed meanwhile.
+                      type: string
+                    ownerUID:
+                      description: OwnerUID is that of the pod's controller.
+                      type: string
+                    pod:
+                      description: Pod is a namespace/name.
+                      type: string
+                    podUID:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    to:
+                      description: To is where the replacement was bound.
+                      type: string
+                  required:
+                  - at
+                  - from
+                  - outcome
+                  - ownerUID
+                  - pod
+                  - podUID
+                  type: object
+                type: array
+              steps:
+                description: Steps are best first.
+                items:
+                  description: ConsolidationStep is moves off one node that are of
+                    use only together.
+                  properties:
+                    costGPUHours:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: CostGPUHours is what the cold starts lose.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    for:
+                      description: For is the namespace/name of the pod that a placement
+                        is opened for.
+                      type: string
+                    gainGPUHours:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: GainGPUHours is what the step wins in an hour,
+                        with GPUs weighed by their price.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    goal:
+                      description: Goal is EmptyNode or OpenPlacement.
+                      type: string
+                    moves:
+                      items:
+                        description: PlannedMove is one eviction.
+                        properties:
+                          pod:
+                            description: Pod is a namespace/name.
+                            type: string
+                          to:
+                            description: To is the node that has room for the replacement.
+                              The scheduler may choose another.
+                            type: string
+                        required:
+                        - pod
+                        - to
+                        type: object
+                      type: array
+                    node:
+                      type: string
+                  required:
+                  - costGPUHours
+                  - gainGPUHours
+                  - goal
+                  - moves
+                  - node
+                  type: object
+                type: array
+              summary:
+                description: ConsolidationSummary adds up the steps.
+                properties:
+                  gainGPUHours:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: GainGPUHours is what the steps gain, before their
+                      cost.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  idleClaims:
+                    description: IdleClaims counts those that are not listed, too.
+                    format: int32
+                    type: integer
+                  moves:
+                    format: int32
+                    type: integer
+                  nodesInUse:
+                    description: NodesInUse have a claim on some GPU.
+                    format: int32
+                    type: integer
+                  nodesToEmpty:
+                    format: int32
+                    type: integer
+                  placementsToOpen:
+                    format: int32
+                    type: integer
+                required:
+                - gainGPUHours
+                - idleClaims
+                - moves
+                - nodesInUse
+                - nodesToEmpty
+                - placementsToOpen
+                type: object
+              unmovable:
+                description: Unmovable counts the GPU pods that must stay, by reason.
+                items:
+                  description: UnmovablePods are the pods that stay for one reason.
+                  properties:
+                    count:
+                      format: int32
+                      type: integer
+                    examples:
+                      description: Examples are the first three, as namespace/name.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      type: string
+                  required:
+                  - count
+                  - examples
+                  - reason
+                  type: object
+                type: array
+              warnings:
+                description: Warnings name the first ten prices and cold starts that
+                  cannot be read.
+                items:
+                  type: string
+                type: array
+            required:
+            - mode
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources: {}

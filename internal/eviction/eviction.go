@@ -1,0 +1,67 @@
+// Package eviction knows which pods come back after an eviction, and evicts them.
+package eviction
+
+import (
+	"context"
+	"fmt"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Evict removes that very pod, and no later one of its name. Unlike deletion, it
+// keeps to disruption budgets.
+func Evict(ctx context.Context, c client.Client, pod *corev1.Pod, options ...client.SubResourceCreateOption) error {
+	request := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}}
+	if err := c.SubResource("eviction").Create(ctx, pod, request, options...); err != nil {
+		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return nil
+}
+
+// Recreated says whether a pod's controller is known to replace an evicted pod.
+// If that is a Job, it asks jobSurvives.
+func Recreated(pod *corev1.Pod, jobSurvives func(client.ObjectKey) (bool, error)) (bool, error) {
+	owner := metav1.GetControllerOf(pod)
+	switch {
+	case owner == nil:
+		return false, nil
+	case owner.APIVersion == "apps/v1" || owner.APIVersion == "v1" && owner.Kind == "ReplicationController":
+		return true, nil
+	case owner.APIVersion != "batch/v1":
+		return false, nil
+	}
+	return jobSurvives(client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name})
+}
+
+// Survives errs on the side of the Job: an eviction counts as a failure, and
+// each of its pods may be about to get one.
+func Survives(job *batchv1.Job) bool {
+	if perIndex := job.Spec.BackoffLimitPerIndex; perIndex != nil {
+		return job.Status.Failed < *perIndex
+	}
+	return job.Status.Failed+max(job.Status.Active, 1) <= ptr.Deref(job.Spec.BackoffLimit, 0)
+}
+
+// SurvivesRunning is Survives for a pod whose containers run, and so end with
+// an exit code that the Job's failure policy may punish.
+func SurvivesRunning(job *batchv1.Job) bool {
+	if policy := job.Spec.PodFailurePolicy; policy != nil {
+		for _, rule := range policy.Rules {
+			if rule.Action == batchv1.PodFailurePolicyActionFailJob || rule.Action == batchv1.PodFailurePolicyActionFailIndex {
+				return false
+			}
+			for _, condition := range rule.OnPodConditions {
+				// The first rule that matches decides.
+				if condition.Type == corev1.DisruptionTarget && condition.Status == corev1.ConditionTrue {
+					return rule.Action == batchv1.PodFailurePolicyActionIgnore || Survives(job)
+				}
+			}
+		}
+	}
+	return Survives(job)
+}

@@ -1,0 +1,174 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-gpu/kerf/internal/consolidate"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// pod is what a round keeps of a pod that holds GPUs, or waits for some.
+type pod struct {
+	consolidate.Pod
+	key        client.ObjectKey
+	uid, owner types.UID
+	labels     labels.Set
+	node       string
+	priority   int32
+	created    time.Time
+	// stays is empty if the pod may be moved.
+	stays reason
+}
+
+// stub is enough to evict the pod.
+func (p *pod) stub() *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: p.key.Namespace, Name: p.key.Name, UID: p.uid}}
+}
+
+func servedFirst(a, b *pod) int {
+	return cmp.Or(cmp.Compare(b.priority, a.priority), a.created.Compare(b.created))
+}
+
+func (s *survey) readPods(ctx context.Context) error {
+	if len(s.nodes) == 0 {
+		return nil
+	}
+	return each(ctx, s.api, &corev1.PodList{}, func(object *corev1.Pod) error {
+		switch {
+		case object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed:
+		case object.Spec.NodeName != "":
+			s.addBound(object)
+		case object.Status.NominatedNodeName != "":
+			// The scheduler is making room for it there, which no move may take.
+			if n := s.nodes[object.Status.NominatedNodeName]; n != nil {
+				n.Closed, n.Pinned = true, true
+			}
+		default:
+			s.addPending(object)
+		}
+		return nil
+	})
+}
+
+func (s *survey) addBound(object *corev1.Pod) {
+	s.addRepellents(object)
+	claims, complete := s.claims.of(object)
+	var held []resourceapi.DeviceRequestAllocationResult
+	for _, c := range claims {
+		held, complete = append(held, c.held...), complete && c.allocated
+	}
+	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
+	n := s.nodes[object.Spec.NodeName]
+	if n != nil {
+		n.free, n.freeSlots = n.free.Minus(resourcesOf(requests)), n.freeSlots-1
+		n.Pinned = n.Pinned || !complete || len(held) == 0 && keepsNode(object)
+	}
+	if len(held) == 0 {
+		return
+	}
+	p := s.newPod(object, claims, requests)
+	p.Picks, p.Budgets, p.MovedFrom = s.pools.Machine(p.node).Picks(held), s.budgetsOf(object), s.movedFrom[p.owner]
+	var err error
+	p.ColdStart, err = coldStartOf(object)
+	s.warn("pod "+p.ID, err)
+	p.stays = cmp.Or(
+		s.protection(object, claims),
+		because(n != nil && n.protected, protectedNode),
+		s.constraint(object, requests),
+		because(n == nil || !complete || len(p.Request.Needs) == 0 || len(p.Picks) != len(held), unjudgedClaim),
+		because(err != nil, badAnnotation),
+		because(object.DeletionTimestamp != nil || condition(object, corev1.PodReady).Status != corev1.ConditionTrue, notReady),
+		because(s.cooling[p.owner], coolingDown),
+		because(s.isRefused(p.uid), evictionRefused),
+	)
+	s.holders = append(s.holders, p)
+}
+
+// addPending takes a pod that the scheduler has refused for a whole interval,
+// and that would run if it had the devices.
+func (s *survey) addPending(object *corev1.Pod) {
+	if condition(object, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable || object.DeletionTimestamp != nil ||
+		s.now.Sub(object.CreationTimestamp.Time) < s.Interval {
+		return
+	}
+	claims, complete := s.claims.of(object)
+	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
+	if !complete || slices.ContainsFunc(claims, func(c *claim) bool { return c.allocated }) || s.constraint(object, requests) != "" {
+		return
+	}
+	if p := s.newPod(object, claims, requests); len(p.Request.Needs) > 0 && !s.served[p.ID] {
+		s.pending = append(s.pending, p)
+	}
+}
+
+// newPod gives a pod whose claims cannot be judged a request without needs.
+func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.ResourceList) *pod {
+	p := &pod{
+		key: client.ObjectKeyFromObject(object), uid: object.UID, labels: object.Labels, node: object.Spec.NodeName,
+		priority: schedulinghelper.PodPriority(object), created: object.CreationTimestamp.Time,
+	}
+	if owner := metav1.GetControllerOf(object); owner != nil {
+		p.owner = owner.UID
+	}
+	var wanted []resourceapi.DeviceClaim
+	for _, c := range claims {
+		wanted = append(wanted, c.devices)
+	}
+	if object.Status.ExtendedResourceClaimStatus == nil {
+		wanted = append(wanted, s.claimsForExtended(requests)...)
+	}
+	request, err := s.pools.Request(wanted, s.classes)
+	if err != nil {
+		request = &placement.Request{}
+	}
+	request.Resources = resourcesOf(requests)
+	p.ID, p.Request, p.RunsOn = p.key.String(), request, s.runsOn(object)
+	return p
+}
+
+func (s *survey) claimsForExtended(requests corev1.ResourceList) (claims []resourceapi.DeviceClaim) {
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		if class, count := s.extended[name], requests[name]; class != nil && !count.IsZero() {
+			claims = append(claims, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Exactly: &resourceapi.ExactDeviceRequest{
+				DeviceClassName: class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: count.Value(),
+			}}}})
+		}
+	}
+	return claims
+}
+
+func (s *survey) runsOn(object *corev1.Pod) func(string) bool {
+	affinity, tolerations := nodeaffinity.GetRequiredNodeAffinity(object), object.Spec.Tolerations
+	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	return func(name string) bool {
+		target := s.nodes[name].object
+		matches, _ := affinity.Match(target) // A broken term matches nothing, as for the scheduler.
+		_, tainted := schedulinghelper.FindMatchingUntoleratedTaint(klog.Background(), target.Spec.Taints, tolerations, forbids, true)
+		return matches && !tainted
+	}
+}
+
+// condition is empty if the pod has none of that type.
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}

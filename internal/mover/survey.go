@@ -1,0 +1,143 @@
+package mover
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/consolidate"
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+const mostWarnings = 10
+
+// survey is one round's reading of the cluster.
+type survey struct {
+	*Mover
+	restraints
+	rules
+	now      time.Time
+	claims   claims
+	classes  classes
+	extended map[corev1.ResourceName]*resourceapi.DeviceClass
+	// nodes are those whose GPUs placement can judge.
+	nodes   map[string]*node
+	holders []*pod
+	pending []*pod
+
+	snapshot  consolidate.Snapshot
+	movable   map[string]*pod
+	unmovable map[reason]*v1alpha1.UnmovablePods
+	warnings  []string
+}
+
+type node struct {
+	consolidate.Node
+	// object has only what selectors and tolerations look at.
+	object      *corev1.Node
+	total, free placement.Resources
+	freeSlots   int64
+	protected   bool
+}
+
+func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
+	maps.DeleteFunc(m.refused, func(pod types.UID, _ time.Time) bool { return !m.isRefused(pod) })
+	s := &survey{
+		Mover: m, now: time.Now(), claims: claims{}, classes: classes{}, extended: map[corev1.ResourceName]*resourceapi.DeviceClass{},
+		nodes: map[string]*node{}, movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
+	}
+	s.restraints = past.restraints(m.Options, s.now)
+	for _, read := range []func(context.Context) error{m.pools.refresh, s.readClasses, s.readNodes, s.readRules, s.readClaims, s.readPods} {
+		if err := read(ctx); err != nil {
+			return nil, err
+		}
+	}
+	s.assemble()
+	return s, nil
+}
+
+func (s *survey) readNodes(ctx context.Context) error {
+	return each(ctx, s.api, &corev1.NodeList{}, func(object *corev1.Node) error {
+		if len(s.pools.Machine(object.Name).Node(placement.Resources{}, placement.Resources{}).GPUs) == 0 {
+			return nil
+		}
+		price, err := priceOf(object)
+		s.warn("node "+object.Name, err)
+		total, protected := resourcesOf(object.Status.Allocatable), nodeIsProtected(object)
+		s.nodes[object.Name] = &node{
+			Node:   consolidate.Node{Name: object.Name, Price: price, Pinned: protected, Closed: object.Spec.Unschedulable || object.DeletionTimestamp != nil},
+			object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: object.Name, Labels: object.Labels}, Spec: corev1.NodeSpec{Taints: object.Spec.Taints}},
+			total:  total, free: total, freeSlots: object.Status.Allocatable.Pods().Value(), protected: protected,
+		}
+		return nil
+	})
+}
+
+func resourcesOf(list corev1.ResourceList) placement.Resources {
+	return placement.Resources{MilliCPU: list.Cpu().MilliValue(), Memory: list.Memory().Value()}
+}
+
+func (s *survey) warn(subject string, err error) {
+	if err != nil && len(s.warnings) < mostWarnings {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: %v", subject, err))
+	}
+}
+
+// assemble makes the snapshot, in an order that a restart does not change.
+func (s *survey) assemble() {
+	var requests []*placement.Request
+	for _, p := range s.holders {
+		if p.stays == "" && s.repelled(p) {
+			p.stays = podAffinity
+		}
+		if p.Movable = p.stays == ""; p.Movable {
+			s.movable[p.ID] = p
+		} else {
+			s.countUnmovable(p)
+		}
+		if n := s.nodes[p.node]; n != nil {
+			n.Pods, requests = append(n.Pods, p.Pod), append(requests, p.Request)
+		}
+	}
+	slices.SortStableFunc(s.pending, servedFirst)
+	for _, p := range s.pending {
+		if !s.repelled(p) {
+			s.snapshot.Pending = append(s.snapshot.Pending, consolidate.Pending{ID: p.ID, Request: p.Request, RunsOn: p.RunsOn})
+		}
+	}
+	var states []*placement.Node
+	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
+		n := s.nodes[name]
+		n.State = s.pools.Machine(name).Node(n.total, placement.Resources{MilliCPU: max(0, n.free.MilliCPU), Memory: max(0, n.free.Memory)})
+		n.Closed = n.Closed || n.freeSlots <= 0
+		s.snapshot.Nodes, states = append(s.snapshot.Nodes, n.Node), append(states, n.State)
+	}
+	// What runs now stands in for the requests that the scheduler has seen.
+	var seen placement.History
+	for _, r := range requests {
+		if len(r.Needs) > 0 && !fleet.Pinned(r) {
+			seen.Observe(r, states)
+		}
+	}
+	s.snapshot.Mix, s.snapshot.MovesLeft, s.snapshot.Budgets = seen.Mix(), s.movesLeft, s.allowed
+}
+
+func (s *survey) countUnmovable(p *pod) {
+	const mostExamples = 3
+	if s.unmovable[p.stays] == nil {
+		s.unmovable[p.stays] = &v1alpha1.UnmovablePods{Reason: string(p.stays)}
+	}
+	tally := s.unmovable[p.stays]
+	if tally.Count++; tally.Count <= mostExamples {
+		tally.Examples = append(tally.Examples, p.ID)
+	}
+}
