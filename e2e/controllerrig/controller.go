@@ -96,6 +96,11 @@ func (c *Controller) Surveys() int {
 	return c.scrape().sum(`controller_runtime_reconcile_total{controller="reporter"`)
 }
 
+// Rounds counts the rounds of consolidation that have succeeded.
+func (c *Controller) Rounds() int {
+	return c.scrape().sum(`kerf_consolidation_rounds_total{result="success"`)
+}
+
 // AwaitIdle waits until the controller has made at least that many plans, and
 // has no work in hand or in its queues.
 func (c *Controller) AwaitIdle(plans int) {

@@ -1,19 +1,22 @@
 package scale
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
 )
 
 const (
@@ -48,35 +51,44 @@ func populate(t *testing.T, r *rig.Rig, nodes int) {
 	for name, spec := range policies {
 		rig.Must(t, r.Client.Create(t.Context(), &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
 	}
-	group, ctx := errgroup.WithContext(t.Context())
-	group.SetLimit(8)
-	for i := range nodes {
-		group.Go(func() error { return addNode(ctx, r, nodeName(i), fmt.Sprint("pool-", i%4)) })
-	}
-	rig.Must(t, group.Wait())
-}
-
-func addNode(ctx context.Context, r *rig.Rig, name, pool string) error {
-	labels := map[string]string{"pool": pool, "kubernetes.io/hostname": name}
-	for i := range 50 {
-		labels[fmt.Sprint("feature.node.kubernetes.io/feature-", i)] = "true"
-	}
-	gpus := carved(name, claimsPerNode)
-	if err := errors.Join(r.AddNode(ctx, name, labels), r.Report(ctx, name, gpus)); err != nil {
-		return err
-	}
-	for _, gpu := range gpus {
-		for _, holder := range gpu.Holders {
-			claim, err := r.AddClaim(ctx, holder.Name)
-			if err == nil {
-				err = r.Allocate(ctx, claim, rig.Device(name, holder.Device))
-			}
-			if err != nil {
-				return err
-			}
+	rig.Must(t, r.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "default"}}))
+	boards, all := schedulerrig.Discover(t, fmt.Sprint("H100-80GB:", gpusPerNode)), schedulerrig.Nodes(nodes)
+	for i, node := range all {
+		node.Labels["pool"] = fmt.Sprint("pool-", i%4)
+		for feature := range 50 {
+			node.Labels[fmt.Sprint("feature.node.kubernetes.io/feature-", feature)] = "true"
 		}
 	}
-	return nil
+	(&schedulerrig.Rig{Cluster: r.Cluster}).AddNodes(t, boards, all...)
+	// The first two small partitions of each GPU, of which every node has some in use.
+	devices := slices.DeleteFunc(boards.Devices(), func(d schedulerrig.Device) bool { return d.Kind != "1g.10gb" || d.Slices > 2 })
+	slices.SortStableFunc(devices, func(a, b schedulerrig.Device) int { return cmp.Compare(a.Slices, b.Slices) })
+	schedulerrig.Each(t, all, func(ctx context.Context, node *corev1.Node) error {
+		// Admission has marked the node as not ready.
+		node.Spec.Taints = nil
+		err := errors.Join(r.Client.Update(ctx, node), r.Report(ctx, node.Name, carved(node.Name, claimsPerNode)))
+		for i, device := range devices[:claimsPerNode] {
+			err = errors.Join(err, addReplica(ctx, r, fmt.Sprint(node.Name, "-claim-", i), node.Name, device.Name))
+		}
+		return err
+	})
+}
+
+// addReplica makes a running pod that consolidation may move, and its claim.
+func addReplica(ctx context.Context, r *rig.Rig, name, node, device string) error {
+	w := schedulerrig.Partitions(name, "1g.10gb", 1)
+	w.Pod.Spec.NodeName, w.Pod.Labels["app"] = node, name
+	w.Pod.Annotations = map[string]string{"kerf.dev/cold-start": "30s"}
+	w.Pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name, UID: types.UID(uuid.NewString()), Controller: new(true)}}
+	if err := r.Client.Create(ctx, w.Pod); err != nil {
+		return err
+	}
+	w.Pod.Status.Phase, w.Pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	w.Claim.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: name, UID: w.Pod.UID, Controller: new(true)}}
+	if err := errors.Join(r.Client.Status().Update(ctx, w.Pod), r.Client.Create(ctx, w.Claim)); err != nil {
+		return err
+	}
+	return r.Allocate(ctx, w.Claim, rig.Device(node, device))
 }
 
 // carved is a node's GPUs, with that many held partitions dealt among them.

@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -27,14 +28,15 @@ var (
 func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 	r := rig.Start(t)
 	populate(t, r, *nodes)
-	t.Logf("%d GPUNodes, %d GPUs, %d allocated claims, %d policies", *nodes, *nodes*gpusPerNode, *nodes*claimsPerNode, len(policies))
+	t.Logf("%d GPUNodes, %d GPUs, %d allocated claims and their pods, %d policies", *nodes, *nodes*gpusPerNode, *nodes*claimsPerNode, len(policies))
 
 	start := time.Now()
-	first := r.StartController(t, "first")
+	first := r.StartController(t, "first", often())
 	awaitPolicies(t, r)
 	first.AwaitIdle(*nodes)
 	checkPlans(t, r)
 	t.Logf("first plans: %.1f s, %d writes", time.Since(start).Seconds(), first.Writes())
+	checkConsolidation(t, r, first, start)
 	checkQuiet(t, first, first.Writes())
 	checkClaimChanges(t, r, first)
 	checkPolicyChange(t, r, first)
@@ -42,12 +44,38 @@ func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 	first.Stop()
 
 	start = time.Now()
-	second := r.StartController(t, "second")
+	second := r.StartController(t, "second", often())
 	rig.Eventually(t, func() error { return expect("surveys", min(second.Surveys(), 1), 1) })
 	second.AwaitIdle(*nodes)
 	t.Logf("restart: %.1f s", time.Since(start).Seconds())
 	checkQuiet(t, second, 0)
 	checkMemory(t, second)
+}
+
+// often has the controller plan a consolidation in each spell of idleness.
+func often() string { return fmt.Sprint("--consolidation-interval=", max(time.Second, *idle/2)) }
+
+func awaitRounds(t *testing.T, c *rig.Controller, rounds int) {
+	// The first reads every slice.
+	for range *nodes / 100 {
+		for start := time.Now(); c.Rounds() < rounds && time.Since(start) < time.Minute; {
+			time.Sleep(time.Second)
+		}
+	}
+	rig.Eventually(t, func() error { return expect("rounds of consolidation", min(c.Rounds(), rounds), rounds) })
+}
+
+// checkConsolidation makes sure that the budgets are met with all pods judged.
+func checkConsolidation(t *testing.T, r *rig.Rig, c *rig.Controller, start time.Time) {
+	awaitRounds(t, c, 1)
+	var report v1alpha1.GPUConsolidation
+	rig.Must(t, r.Client.Get(t.Context(), client.ObjectKey{Name: v1alpha1.ConsolidationName}, &report))
+	rig.Must(t, errors.Join(
+		expect("nodes in use", int(report.Status.Summary.NodesInUse), *nodes),
+		expect("reasons not to move pods", fmt.Sprint(report.Status.Unmovable), "[]"),
+		expect("some step was rehearsed", len(report.Status.Steps)+len(report.Status.PassedOver) > 0, true),
+	))
+	t.Logf("first consolidation plan: %.1f s", time.Since(start).Seconds())
 }
 
 func expect[T comparable](what string, got, want T) error {
@@ -83,7 +111,9 @@ func checkPlans(t *testing.T, r *rig.Rig) {
 }
 
 func checkQuiet(t *testing.T, c *rig.Controller, writes int64) {
+	rounds := c.Rounds()
 	time.Sleep(*idle)
+	awaitRounds(t, c, rounds+1)
 	rig.Must(t, expect("writes while nothing changed", c.Writes()-writes, 0))
 	t.Logf("idle for %v: no write", *idle)
 }

@@ -1,0 +1,29 @@
+package eviction
+
+import (
+	"testing"
+
+	batchv1 "k8s.io/api/batch/v1"
+	"sigs.k8s.io/yaml"
+)
+
+func TestWhichJobsSurviveLosingARunningPod(t *testing.T) {
+	const (
+		ignore = `{action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}`
+		fail   = `{action: FailJob, onExitCodes: {operator: NotIn, values: [0]}}`
+	)
+	for spec, want := range map[string]bool{
+		`backoffLimit: 2`: true,
+		`backoffLimit: 1`: false,
+		`backoffLimit: 0, podFailurePolicy: {rules: [` + ignore + `, ` + fail + `]}`: true,
+		`backoffLimit: 6, podFailurePolicy: {rules: [` + fail + `, ` + ignore + `]}`: false,
+	} {
+		var job batchv1.Job
+		if err := yaml.UnmarshalStrict([]byte("{status: {active: 2}, spec: {"+spec+"}}"), &job); err != nil {
+			t.Fatal(err)
+		}
+		if got := SurvivesRunning(&job); got != want {
+			t.Errorf("{%s}: got %v", spec, got)
+		}
+	}
+}
