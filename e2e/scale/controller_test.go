@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -55,14 +57,10 @@ func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 // often has the controller plan a consolidation in each spell of idleness.
 func often() string { return fmt.Sprint("--consolidation-interval=", max(time.Second, *idle/2)) }
 
+// awaitRounds is more patient than rig.Eventually, as a controller's first round reads every slice.
 func awaitRounds(t *testing.T, c *rig.Controller, rounds int) {
-	// The first reads every slice.
-	for range *nodes / 100 {
-		for start := time.Now(); c.Rounds() < rounds && time.Since(start) < time.Minute; {
-			time.Sleep(time.Second)
-		}
-	}
-	rig.Eventually(t, func() error { return expect("rounds of consolidation", min(c.Rounds(), rounds), rounds) })
+	rig.Must(t, wait.PollUntilContextTimeout(t.Context(), 250*time.Millisecond, 2*time.Minute+time.Duration(*nodes)*time.Second/2, true,
+		func(context.Context) (bool, error) { return c.Rounds() >= rounds, nil }))
 }
 
 // checkConsolidation makes sure that the budgets are met with all pods judged.
