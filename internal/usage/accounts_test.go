@@ -134,3 +134,41 @@ func TestSmoothingAndBusySeconds(t *testing.T) {
 		clock.SetTime(clock.Now().Add(4 * time.Second))
 	}
 }
+
+// The DCGM labels have no UID and no compute instance, and one duplicate would fail the whole scrape.
+func TestDCGMJoinsWhatItsLabelsCannotTellApart(t *testing.T) {
+	share := record.Hold{GPU: "a", Device: "shared", Form: "shared", Grant: record.Grant{MemoryBytes: 10 * gpu.MiB}}
+	part := func(id int) record.Hold {
+		return record.Hold{GPU: "a", Device: fmt.Sprint("part-", id), Form: "mig", Split: true, ComputeID: id}
+	}
+	claim := func(uid string, holds []record.Hold, pods ...string) record.Claim {
+		c := record.Claim{UID: uid, Name: "claim", Holds: holds}
+		for _, pod := range pods {
+			c.Pods = append(c.Pods, record.Pod{Name: "server-0", UID: pod})
+		}
+		return c
+	}
+	layout := gpu.Layout{Instances: []gpu.Instance{{Computes: []gpu.ComputeInstance{{ID: 0}, {ID: 1}}}}}
+	for name, claims := range map[string][]record.Claim{
+		"a pod made again":         {claim("c", []record.Hold{share}, "old", "new")},
+		"a claim made again":       {claim("c", []record.Hold{share}, "old"), claim("d", []record.Hold{share}, "new")},
+		"two parts of a partition": {claim("c", []record.Hold{part(0), part(1)}, "old")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			clock := clocktesting.NewFakePassiveClock(time.Unix(1, 0))
+			tracker := NewTracker(Config{DCGM: true, Clock: clock}, claims)
+			c := tracker.attach(&gpu.GPU{UUID: "a"})
+			memory := func(mebibytes float64) gpu.Load { return gpu.Load{MemoryBytes: gpu.Measured(mebibytes * gpu.MiB)} }
+			for range 2 {
+				c.record(gpu.Sample{
+					Start: clock.Now(), End: clock.Now(), MIG: claims[0].Holds[0].Split, Idle: memory(0),
+					Processes: []gpu.Process{{Load: memory(1)}, {ComputeID: 1, Load: memory(2)}},
+				}, layout, []owner{{found: true, pods: []string{"old"}}, {found: true, pods: []string{"new"}}})
+			}
+			sum := gather(t, Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{"a": {}} }})
+			if got := sum("DCGM_FI_DEV_FB_USED pod=server-0"); got != 3 {
+				t.Errorf("the pod uses %v MiB, want 3", got)
+			}
+		})
+	}
+}

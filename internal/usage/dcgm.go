@@ -82,10 +82,13 @@ func (out scrape) dcgmDevice(l, whole labels, holdings []holding, activity gpu.A
 			}
 		}
 	}
+	// These labels have no UID and no compute instance, so several things may have the same.
+	sums := totals{}
+	defer sums.send(out)
 	split := func(f *family, factor float64, device gpu.Figure, of func(*use) gpu.Figure) {
 		sent := false
 		send := func(l labels, figure gpu.Figure) bool {
-			out.figure(f, l, gpu.Figure{Value: round(figure.Value * factor), Known: figure.Known})
+			sums.add(f, l, gpu.Figure{Value: round(figure.Value * factor), Known: figure.Known})
 			sent = sent || figure.Known
 			return figure.Known
 		}
@@ -111,7 +114,7 @@ func (out scrape) dcgmDevice(l, whole labels, holdings []holding, activity gpu.A
 	}
 
 	free := func(l labels, total int64, used gpu.Figure) {
-		out.figure(dcgmMemoryFree, l, gpu.Figure{Value: max(0, float64(total)-used.Value) / gpu.MiB, Known: used.Known && total > 0})
+		sums.add(dcgmMemoryFree, l, gpu.Figure{Value: max(0, float64(total)-used.Value) / gpu.MiB, Known: used.Known && total > 0})
 	}
 	if len(holdings) == 0 || holdings[0].hold.Split {
 		free(l, memoryBytes, load.MemoryBytes)

@@ -69,3 +69,32 @@ func (s scrape) figure(f *family, l labels, figure gpu.Figure) {
 		s.value(f, l, figure.Value)
 	}
 }
+
+// totals adds up the figures that have the same labels. One duplicate series would fail a whole scrape.
+type totals map[seriesKey]*series
+
+type seriesKey struct {
+	family *family
+	labels string
+}
+
+func (t totals) add(f *family, l labels, figure gpu.Figure) {
+	if !figure.Known {
+		return
+	}
+	words := make([]string, 0, 2*len(l))
+	for _, pair := range l {
+		words = append(words, pair.GetName(), pair.GetValue())
+	}
+	key := seriesKey{f, strings.Join(words, "\x00")}
+	if t[key] == nil {
+		t[key] = &series{family: f, labels: l}
+	}
+	t[key].value += figure.Value
+}
+
+func (t totals) send(out scrape) {
+	for _, s := range t {
+		out <- s
+	}
+}
