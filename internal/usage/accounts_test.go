@@ -172,3 +172,21 @@ func TestDCGMJoinsWhatItsLabelsCannotTellApart(t *testing.T) {
 		})
 	}
 }
+
+// The GPU's own figure covers only the last moment, and a process's all the time since the sample before.
+func TestWorkBetweenSamplesIsNotIdleness(t *testing.T) {
+	clock := clocktesting.NewFakePassiveClock(time.Unix(1, 0))
+	tracker := NewTracker(Config{Interval: time.Second, Clock: clock}, []record.Claim{{UID: "c", Holds: []record.Hold{{GPU: "a", Form: "gpu"}}}})
+	c := tracker.attach(&gpu.GPU{UUID: "a"})
+	collector := Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{"a": {}} }}
+	for i, step := range []struct{ process, idleFor float64 }{{0, 0}, {0, 1}, {0.1, 0}, {0, 1}} {
+		clock.SetTime(clock.Now().Add(time.Second))
+		c.record(gpu.Sample{
+			Start: clock.Now(), End: clock.Now(), Load: gpu.Load{Utilization: gpu.Measured(0)},
+			Processes: []gpu.Process{{Load: gpu.Load{Utilization: gpu.Measured(step.process)}}},
+		}, gpu.Layout{}, []owner{{found: true}})
+		if got := gather(t, collector)("kerf_claim_idle_seconds"); got != step.idleFor {
+			t.Errorf("step %d: idle for %v s, want %v", i, got, step.idleFor)
+		}
+	}
+}

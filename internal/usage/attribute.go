@@ -134,6 +134,12 @@ func (a *attribution) loads(i int) (gpu.Load, []gpu.Load) {
 	return claim, pods
 }
 
+// worked says that a holding's process did work since the sample before, which
+// the GPU's own utilisation may miss: that covers the last second at most.
+func (a *attribution) worked(i int) bool {
+	return slices.ContainsFunc(a.members[i], func(p int) bool { return a.sample.Processes[p].Utilization.Value > 0 })
+}
+
 // noteOwners keeps the pods' containers, and any pod that the claim does not name.
 func (a *attribution) noteOwners(i int, h *holding) {
 	h.stranger = ""
