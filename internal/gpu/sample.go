@@ -50,6 +50,8 @@ type Sample struct {
 	MIG        bool
 	Load
 	PowerWatts, TemperatureCelsius Figure
+	// ReservedBytes is the driver's own memory, which is neither used nor free.
+	ReservedBytes int64
 
 	// Idle is the load of a process that does nothing, and so tells which
 	// figures the GPU gives by process.

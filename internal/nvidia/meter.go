@@ -40,9 +40,7 @@ func (m *Meter) Read(layout gpu.Layout, details bool) (gpu.Sample, error) {
 		m.handle = nil
 		return s, err
 	}
-	if memory, ret := m.handle.GetMemoryInfo(); ret == nvml.SUCCESS {
-		s.MemoryBytes = gpu.Measured(float64(memory.Used))
-	}
+	m.readMemory(&s)
 	if m.driver.has("nvmlDeviceGetPowerUsage") {
 		s.PowerWatts = figure(m.handle.GetPowerUsage()).Times(1e-3)
 	}
@@ -78,6 +76,16 @@ func (m *Meter) readMode(s *gpu.Sample) error {
 	mode, _, ret := m.handle.GetMigMode()
 	s.MIG = mode == nvml.DEVICE_MIG_ENABLE
 	return failed("read the MIG mode", ret)
+}
+
+// readMemory prefers the second version, as the first counts the driver's reserve as used.
+func (m *Meter) readMemory(s *gpu.Sample) {
+	if !m.driver.has("nvmlDeviceGetMemoryInfo_v2") {
+		memory, ret := m.handle.GetMemoryInfo()
+		s.MemoryBytes = figure(memory.Used, ret)
+	} else if memory, ret := m.handle.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
+		s.MemoryBytes, s.ReservedBytes = figure(memory.Used, ret), int64(memory.Reserved)
+	}
 }
 
 func (m *Meter) readDetails(s *gpu.Sample) {

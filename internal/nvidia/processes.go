@@ -23,8 +23,12 @@ func (m *Meter) readProcesses(s *gpu.Sample) {
 			since = s.Start.Add(-time.Second)
 		}
 		var ret nvml.Return
-		// NOT_FOUND says that no process has worked since then.
-		if busy, ret = m.busySince(since); ret == nvml.SUCCESS || ret == nvml.ERROR_NOT_FOUND {
+		busy, ret = m.busySince(since)
+		busy = slices.DeleteFunc(busy, func(s nvml.ProcessUtilizationSample) bool { return s.Pid == 0 })
+		// No sample says that no process has worked since then, unless the GPU reads busy.
+		// That figure covers only a moment, so it casts doubt on this reading and no later one.
+		unexplained := len(busy) == 0 && s.Utilization.Value > 0
+		if (ret == nvml.SUCCESS || ret == nvml.ERROR_NOT_FOUND) && !unexplained {
 			s.Idle.Utilization, s.Idle.MemoryUtilization = gpu.Measured(0), gpu.Measured(0)
 		} else {
 			busy = nil
@@ -40,8 +44,11 @@ func (m *Meter) readProcesses(s *gpu.Sample) {
 			s.Processes = append(s.Processes, process)
 		}
 	}
-	busy = slices.DeleteFunc(busy, func(s nvml.ProcessUtilizationSample) bool { return s.Pid == 0 || s.SmUtil > 100 || s.MemUtil > 100 })
-	// A process may have several samples, or have ended since.
+	addSamples(s, busy)
+}
+
+// addSamples gives each process the mean of its samples. It may have ended since.
+func addSamples(s *gpu.Sample, busy []nvml.ProcessUtilizationSample) {
 	counts := make(map[uint32]float64, len(busy))
 	for _, sample := range busy {
 		counts[sample.Pid]++
@@ -51,8 +58,12 @@ func (m *Meter) readProcesses(s *gpu.Sample) {
 		if i < 0 {
 			i, s.Processes = len(s.Processes), append(s.Processes, gpu.Process{PID: int(sample.Pid), Load: s.Idle})
 		}
-		s.Processes[i].Utilization.Value += percent * float64(sample.SmUtil) / counts[sample.Pid]
-		s.Processes[i].MemoryUtilization.Value += percent * float64(sample.MemUtil) / counts[sample.Pid]
+		// A value above 100% says nothing of how much the process did.
+		part := func(value uint32) gpu.Figure {
+			return gpu.Figure{Value: percent * float64(value) / counts[sample.Pid], Known: value <= 100}
+		}
+		p := &s.Processes[i]
+		p.Utilization, p.MemoryUtilization = p.Utilization.Plus(part(sample.SmUtil)), p.MemoryUtilization.Plus(part(sample.MemUtil))
 	}
 }
 

@@ -110,7 +110,9 @@ func TestUtilization(t *testing.T) {
 	r.Must(r.Hold(0, sim.WholeGPU, sim.Process{PID: 1, Utilization: 30, MemoryMiB: 100}))
 	r.Must(r.Hold(0, sim.WholeGPU, sim.Process{PID: 2}))
 	is(t, get(plain.GetUtilizationRates()).Gpu, 30)
-	is(t, get(plain.GetMemoryInfo()).Used, 100<<20)
+	is(t, get(plain.GetMemoryInfo()), nvml.Memory{Total: 23034 << 20, Used: 356 << 20, Free: 22678 << 20})
+	memory := get(plain.GetMemoryInfo_v2())
+	is(t, memory, nvml.Memory_v2{Version: memory.Version, Total: 23034 << 20, Reserved: 256 << 20, Used: 100 << 20, Free: 22678 << 20})
 	is(t, len(get(plain.GetComputeRunningProcesses())), 2)
 	is(t, len(get(plain.GetProcessUtilization(0))), 1)
 

@@ -59,7 +59,7 @@ func TestWorkersShareAGPUUntilTheyDie(t *testing.T) {
 	on, address := "--device "+r.GPU(1).UUID, free.Addr().String()
 	a := r.work(on+" --busy 10 --memory-busy 7 --memory 20000 --listen "+address, "Working")
 	b := r.work(on+" --busy 30 --memory 1000", "Working")
-	r.work(on+" --memory 3000", "2034 MiB free")
+	r.work(on+" --memory 3000", "1778 MiB free")
 	r.work(on+" --busy 101", "from 0 to 100")
 	device := get(r.DeviceGetHandleByIndex(1))
 	is(t, fmt.Sprint(busyByPID(device)), fmt.Sprint(map[int]int{a.Process.Pid: 10, b.Process.Pid: 30}))
@@ -70,7 +70,7 @@ func TestWorkersShareAGPUUntilTheyDie(t *testing.T) {
 	for _, step := range []struct {
 		form   string
 		status int
-	}{{"busy=90&waiting=4&memory=22000", 200}, {"busy=5&memory=23000", 400}, {"bsuy=5", 400}, {"kv-cache=50", 400}} {
+	}{{"busy=90&waiting=4&memory=21700", 200}, {"busy=5&memory=23000", 400}, {"bsuy=5", 400}, {"kv-cache=50", 400}} {
 		response, err := http.Post("http://"+address+"/load?"+step.form, "", nil)
 		r.Must(err)
 		r.Must(response.Body.Close())
@@ -84,7 +84,7 @@ func TestWorkersShareAGPUUntilTheyDie(t *testing.T) {
 
 	r.Must(a.Process.Kill())
 	_ = a.Wait()
-	is(t, get(device.GetMemoryInfo()).Used, 1000<<20)
+	is(t, get(device.GetMemoryInfo_v2()).Used, 1000<<20)
 }
 
 func TestAWorkerBlocksADestroyWhileItLives(t *testing.T) {

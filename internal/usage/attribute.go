@@ -14,6 +14,9 @@ type attribution struct {
 	holdings []holding
 	// members has, for each holding, the indexes of its processes.
 	members [][]int
+	// worked says, for each holding, that a process did work since the sample before, which
+	// the GPU's own utilisation may miss: that covers the last second at most.
+	worked []bool
 	// untraced says that a process could not be found on the node, and may be anybody's.
 	untraced bool
 	// scale keeps the processes' utilisations, which the driver estimates one by one, within the GPU.
@@ -22,46 +25,15 @@ type attribution struct {
 
 func attribute(sample gpu.Sample, layout gpu.Layout, owners []owner, holdings []holding) *attribution {
 	a := &attribution{sample: sample, layout: layout, owners: owners, holdings: holdings, members: make([][]int, len(holdings))}
-	total := 0.0
+	a.worked = make([]bool, len(holdings))
+	total, matches := 0.0, make([]match, len(holdings))
 	for p, process := range sample.Processes {
 		total += process.Utilization.Value
 		a.untraced = a.untraced || !owners[p].found
-		if h := a.holder(process, owners[p]); h >= 0 {
-			a.members[h] = append(a.members[h], p)
-		}
+		a.assign(p, matches)
 	}
 	a.scale = 1 / max(1, total)
 	return a
-}
-
-// holder goes by the hardware where a device has one claim. Among shares it goes
-// by the claims of the process's container, and failing that by its pod's.
-func (a *attribution) holder(process gpu.Process, o owner) int {
-	byPod := -1
-	for i := range a.holdings {
-		h := &a.holdings[i]
-		switch form := gpu.Form(h.hold.Form); {
-		case form == gpu.MIG:
-			instance, compute, ok := a.layout.Find(h.hold.Use().Device)
-			if ok && a.sample.MIG && instance.ID == process.InstanceID && (!h.hold.Split || compute.ID == process.ComputeID) {
-				return i
-			}
-		case form == gpu.Whole, slices.Contains(o.claims, h.claimUID):
-			return i
-		case byPod < 0 && h.podOf(o) >= 0:
-			byPod = i
-		}
-	}
-	return byPod
-}
-
-func (h *holding) podOf(o owner) int {
-	for _, uid := range o.pods {
-		if i := h.pod(uid); i >= 0 {
-			return i
-		}
-	}
-	return -1
 }
 
 // loads returns what a holding uses, and each of its pods.
@@ -122,6 +94,8 @@ func (a *attribution) loads(i int) (gpu.Load, []gpu.Load) {
 	case others:
 	case len(pods) == 1:
 		pods[0] = claim
+	case first < 0 && (claim.Utilization.Value > 0 || claim.MemoryUtilization.Value > 0):
+		// The process that did the work has ended, and may have been any pod's.
 	case form == gpu.MIG && !a.untraced && a.sample.Idle.MemoryBytes.Known && !slices.Contains(running[first+1:], true):
 		for j := range pods {
 			part := 0.0
@@ -132,12 +106,6 @@ func (a *attribution) loads(i int) (gpu.Load, []gpu.Load) {
 		}
 	}
 	return claim, pods
-}
-
-// worked says that a holding's process did work since the sample before, which
-// the GPU's own utilisation may miss: that covers the last second at most.
-func (a *attribution) worked(i int) bool {
-	return slices.ContainsFunc(a.members[i], func(p int) bool { return a.sample.Processes[p].Utilization.Value > 0 })
 }
 
 // noteOwners keeps the pods' containers, and any pod that the claim does not name.

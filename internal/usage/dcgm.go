@@ -43,7 +43,7 @@ func (out scrape) dcgm(s *state, standing Standing, node string) {
 	out.value(dcgmXID, whole, float64(standing.XID))
 
 	if !s.sample.MIG {
-		out.dcgmDevice(l, whole, s.holdings, s.sample.Activity, s.gpu.MemoryBytes, gpu.Load{
+		out.dcgmDevice(l, whole, s.holdings, s.sample.Activity, s.gpu.MemoryBytes-s.sample.ReservedBytes, gpu.Load{
 			Utilization: s.utilization.mean(), MemoryUtilization: s.memoryUtilization.mean(), MemoryBytes: s.sample.MemoryBytes,
 		}, true)
 		return
@@ -121,7 +121,11 @@ func (out scrape) dcgmDevice(l, whole labels, holdings []holding, activity gpu.A
 		return
 	}
 	for i := range holdings {
-		free(ofClaims[i], holdings[i].hold.Grant.MemoryBytes, holdings[i].memoryBytes)
+		granted := holdings[i].hold.Grant.MemoryBytes
+		if unpartitioned {
+			granted = min(granted, memoryBytes)
+		}
+		free(ofClaims[i], granted, holdings[i].memoryBytes)
 	}
 }
 

@@ -46,6 +46,10 @@ func TestSharers(t *testing.T) {
 	n.run("both", "2/shared", busy(5, 1), "left")
 	n.run("both", "2/shared", busy(40, 1), "right")
 
+	// This container has mounted something at a neighbour's marker.
+	n.prepare("forger", "2/shared", "pod-forger")
+	n.run("pod-forger", "2/shared", busy(20, 1), "left", "forger")
+
 	// A process that the node does not show may be this claim's.
 	n.prepare("unseen", "3/shared", "pod-unseen")
 	n.Must(n.Hold(3, sim.WholeGPU, sim.Process{PID: 999, Utilization: 70}))
@@ -71,6 +75,9 @@ func TestSharers(t *testing.T) {
 		"kerf_claim_pod_info claim=joint":                                2,
 		"kerf_claim_utilization_ratio claim=left":                        0.05,
 		"kerf_claim_utilization_ratio claim=right":                       0.4,
+		"kerf_claim_utilization_ratio claim=forger":                      0.2,
+		"kerf_claim_memory_used_bytes claim=joint":                       7 * gpu.MiB,
+		"DCGM_FI_DEV_FB_FREE gpu=1":                                      81559 - hardware.ReservedMiB - 7,
 		"kerf_gpu_utilization_ratio gpu=3":                               0.7,
 		"kerf_claim_utilization_ratio claim=unseen":                      absent,
 		"DCGM_FI_DEV_GPU_UTIL gpu=0":                                     90,

@@ -95,7 +95,7 @@ func (c *card) record(sample gpu.Sample, layout gpu.Layout, owners []owner) {
 			busy = busy.Times(h.fraction)
 		}
 		accrue(&h.busy, busy)
-		if h.idleSince.IsZero() || load.Utilization.Value > 0 || a.worked(i) || !h.utilization.mean().Known {
+		if h.idleSince.IsZero() || load.Utilization.Value > 0 || a.worked[i] || !h.utilization.mean().Known {
 			h.idleSince = sample.End
 		}
 	}

@@ -49,7 +49,7 @@ func (g *GPU) Attach(p Process) error {
 		return fmt.Errorf("%w: a process needs a positive PID, no negative memory and utilizations from 0 to 100", ErrInvalidArgument)
 	}
 	p.Compute = NoInstance
-	mode, memory := g.ComputeMode, g.Board().MemoryMiB
+	mode, memory := g.ComputeMode, g.Board().MemoryMiB-ReservedMiB
 	if p.Instance != NoInstance {
 		gi := g.Instance(p.Instance)
 		if gi == nil {
@@ -95,6 +95,9 @@ func (g *GPU) Running(instance int) []Process {
 	}
 	return running
 }
+
+// ReservedMiB is the part of each board's memory that the driver keeps for itself.
+const ReservedMiB = 256
 
 // UsedMiB returns the memory in use in a GPU instance, or on the whole GPU.
 func (g *GPU) UsedMiB(instance int) int {

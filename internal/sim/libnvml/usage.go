@@ -33,27 +33,33 @@ func measureWithoutMIG(call string, h handle, read func(*hardware.GPU) error) st
 	})
 }
 
-func (t target) memory() C.memory_v1 {
-	total, used := t.gpu.Board().MemoryMiB, t.gpu.UsedMiB(t.instanceID())
+func (t target) memory() C.memory_v2 {
+	total, reserved, used := t.gpu.Board().MemoryMiB, hardware.ReservedMiB, t.gpu.UsedMiB(t.instanceID())
 	if t.gi != nil {
-		total = t.gpu.Profile(t.gi).MemoryMiB
+		total, reserved = t.gpu.Profile(t.gi).MemoryMiB, 0
 	}
-	return C.memory_v1{total: C.uint64_t(total) * mebibyte, used: C.uint64_t(used) * mebibyte, free: C.uint64_t(total-used) * mebibyte}
+	return C.memory_v2{
+		version: structVersion[C.memory_v2](2), total: C.uint64_t(total) * mebibyte, reserved: C.uint64_t(reserved) * mebibyte,
+		used: C.uint64_t(used) * mebibyte, free: C.uint64_t(max(0, total-reserved-used)) * mebibyte,
+	}
 }
 
 //export nvmlDeviceGetMemoryInfo
 func nvmlDeviceGetMemoryInfo(h handle, out *C.memory_v1) status {
-	return measure("DeviceGetMemoryInfo", h, anyDevice, func(t target) error { return put(out, t.memory()) })
+	return measure("DeviceGetMemoryInfo", h, anyDevice, func(t target) error {
+		m := t.memory()
+		return put(out, C.memory_v1{total: m.total, free: m.free, used: m.reserved + m.used})
+	})
 }
 
 //export nvmlDeviceGetMemoryInfo_v2
 func nvmlDeviceGetMemoryInfo_v2(h handle, out *C.memory_v2) status {
 	return measure("DeviceGetMemoryInfo", h, anyDevice, func(t target) error {
-		version, m := structVersion[C.memory_v2](2), t.memory()
-		if out != nil && out.version != version {
+		m := t.memory()
+		if out != nil && out.version != m.version {
 			return hardware.ErrArgumentVersion
 		}
-		return put(out, C.memory_v2{version: version, total: m.total, free: m.free, used: m.used})
+		return put(out, m)
 	})
 }
 
