@@ -65,7 +65,8 @@ func (r reading) value(target float64) (float64, error) {
 	if r.gap != nil {
 		return 0, r.gap
 	}
-	// A replica that is still to come keeps its place, and asks for no other.
+	// A replica that is still to come keeps its place, and asks for no other. The HPA
+	// may still adopt a small surge: within its tolerance it takes the pods that exist.
 	return min(r.load+float64(max(r.replicas-r.measured, 0))*target, steady), nil
 }
 
