@@ -100,8 +100,9 @@ bench-usage: cluster-tools build ## Measure what sampling 384 claims costs in CP
 bench-controller: cluster-tools build ## Hold the controller to its budgets with 1,000 nodes and 10,000 claims
 	go -C e2e test -count=1 -timeout=30m -v ./scale -nodes=1000 -idle=30s
 
-bench-packing: ## Hold placement to its packing figures; OPENB names the folder of Alibaba's public trace
+bench-packing: ## Hold placement and consolidation to their figures; OPENB names the folder of Alibaba's public trace
 	@$(GO_BUILD) -o bin/ ./cmd/kerf
+	go test -run='^$$' -bench=Plan -benchtime=1x ./internal/replay
 	OPENB="$(if $(OPENB),$(shell realpath -m "$(OPENB)"))" go test -run='^$$' -bench=Packing -benchtime=1x -timeout=30m ./internal/replay/bench
 
 bench-scheduler: cluster-tools build ## Hold kerf-scheduler to its budgets against the stock scheduler, on 100 and 1,000 nodes

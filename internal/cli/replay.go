@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -39,6 +40,8 @@ gpu_spec (allowed models, with | between them) and count (of such pods).`,
 	flags.IntVar(&options.Seeds, "seeds", 10, "number of runs to average")
 	flags.BoolVar(&asIs, "as-is", false, "take nodes and pods in file order, once, without resampling")
 	flags.BoolVar(&churn, "churn", false, "let pods drawn from the list arrive and leave at random")
+	flags.BoolVar(&options.Consolidate, "consolidate", false, "with --churn, empty nodes by moving their pods; a pod lives an hour on average")
+	flags.IntVar(&options.MovesPerHour, "moves-per-hour", 10, "with --consolidate, the most evictions in any hour")
 	cobra.CheckErr(command.MarkFlagRequired("nodes"))
 	cobra.CheckErr(command.MarkFlagRequired("pods"))
 	for _, other := range []string{"churn", "load", "seeds"} {
@@ -54,6 +57,12 @@ gpu_spec (allowed models, with | between them) and count (of such pods).`,
 			if !flags.Changed("load") {
 				options.Load = churnLoad
 			}
+		}
+		if !options.Consolidate {
+			if flags.Changed("moves-per-hour") {
+				return errors.New("--moves-per-hour limits consolidation; add --consolidate")
+			}
+			options.MovesPerHour = 0
 		}
 		report, err := runReplay(command, nodes, pods, options)
 		if err != nil {
@@ -101,5 +110,8 @@ func printReplay(out io.Writer, r *replay.Report) error {
 	fmt.Fprintf(w, "Pods placed\t%.0f of %.0f\n", r.PlacedPods, r.RequestedPods)
 	fmt.Fprintf(w, "GPUs used\t%.1f of %d\n", r.GPUsUsed, r.GPUs)
 	fmt.Fprintf(w, "Nodes used\t%.1f of %d (no fewer than %.1f would do)\n", r.NodesUsed, r.Nodes, r.FewestNodes)
+	if r.Evictions != nil {
+		fmt.Fprintf(w, "Evictions\t%.0f (%.1f per 100 arrivals)\n", *r.Evictions, 100**r.Evictions/max(1, r.RequestedPods))
+	}
 	return w.Flush()
 }

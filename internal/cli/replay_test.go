@@ -59,12 +59,17 @@ func TestReplayFlags(t *testing.T) {
 		"--seeds 1 --churn":            "churn, at 90% load",
 		"--seeds 1 --churn --load 1.3": "churn, at 130% load",
 		"--policy best":                `no policy "best"; choose one of [kerf bestfit fgd first-fit spread]`,
-		"--load 130":                   "such as 1.3 for 130%",
-		"--load NaN":                   "give a ratio above 0",
-		"--seeds 0":                    "give one from 1 to 1000",
-		"-o yaml":                      "choose text or json",
-		"--as-is --seeds 2":            "[as-is seeds] were all set",
-		"--pods missing.csv":           "open missing.csv",
+		"--seeds 1 --churn --consolidate --load 0.5": "churn, at 50% load",
+		"--consolidate":                            "add --churn",
+		"--churn --consolidate --policy fgd":       "leave out --policy",
+		"--churn --consolidate --moves-per-hour 0": "give 1 or more",
+		"--churn --moves-per-hour 5":               "add --consolidate",
+		"--load 130":                               "such as 1.3 for 130%",
+		"--load NaN":                               "give a ratio above 0",
+		"--seeds 0":                                "give one from 1 to 1000",
+		"-o yaml":                                  "choose text or json",
+		"--as-is --seeds 2":                        "[as-is seeds] were all set",
+		"--pods missing.csv":                       "open missing.csv",
 	} {
 		stdout, stderr, err := replay(t, strings.Fields(args)...)
 		if !strings.Contains(stdout+stderr, want) || (err == nil) != strings.HasSuffix(want, "load") {

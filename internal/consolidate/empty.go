@@ -14,7 +14,7 @@ func (p *planner) emptyNodes(work int) {
 		if n.Pinned || len(n.Pods) == 0 || p.roles[i] != untouched {
 			continue
 		}
-		if pods := p.movable(n); len(pods) == len(n.Pods) && !holdsAny(without(n.State, pods)) {
+		if pods := p.movable(n); len(pods) == len(n.Pods) {
 			c := p.newCandidate(i, pods)
 			c.gain = n.worth(perGPU) * p.Payback.Hours()
 			candidates = append(candidates, c)

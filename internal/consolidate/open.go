@@ -3,6 +3,7 @@ package consolidate
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -18,8 +19,9 @@ type openings struct {
 func (p *planner) openPlacements(work int) {
 	var waiting []*Pending
 	for i := range p.Pending {
-		if p.done(work) {
-			return
+		// A long queue must leave work for the requests at its head.
+		if p.done(work / 3) {
+			break
 		}
 		pending := &p.Pending[i]
 		if node, picks, fits := p.place(pending.Request, pending.RunsOn); fits {
@@ -35,7 +37,8 @@ func (p *planner) openPlacements(work int) {
 		}
 		i := slices.IndexFunc(known, func(o *openings) bool { return alike(o.request, pending.Request) })
 		if i < 0 {
-			i, known = len(known), append(known, p.openingsFor(pending.Request))
+			// Half of the work that is left stays for trying what is found.
+			i, known = len(known), append(known, p.openingsFor(pending.Request, (p.work+work)/2))
 		}
 		p.open(pending, known[i], work)
 	}
@@ -68,10 +71,13 @@ func (p *planner) open(pending *Pending, o *openings, work int) {
 
 // openingsFor tries the pods of each GPU by themselves, and all of a node's
 // where the request may need more than one GPU's.
-func (p *planner) openingsFor(r *placement.Request) *openings {
+func (p *planner) openingsFor(r *placement.Request, work int) *openings {
 	o := &openings{request: r}
 	several := len(r.Needs) > 1 || r.Needs[0].Count > 1
 	for i := range p.Nodes {
+		if p.done(work) {
+			break
+		}
 		n := &p.Nodes[i]
 		if n.Closed || p.roles[i] != untouched {
 			continue
@@ -80,21 +86,19 @@ func (p *planner) openingsFor(r *placement.Request) *openings {
 		if len(pods) == 0 || !p.fits(without(n.State, pods), r) {
 			continue
 		}
-		onGPU := byGPU(n.State, pods)
 		before := len(o.candidates)
-		for _, pool := range onGPU {
+		pools := p.byGPU(n.State, pods)
+		for _, pool := range pools {
 			o.add(p.opening(i, pool, r))
 		}
 		if several || len(o.candidates) == before {
-			// Sparing the busiest GPUs first leaves the fewest pods to move.
-			company := func(pod *Pod) int {
-				if len(pod.Picks) == 0 {
-					return 0
+			var all []*Pod
+			for _, pod := range slices.Concat(pools...) {
+				if !slices.Contains(all, pod) {
+					all = append(all, pod)
 				}
-				return len(onGPU[pod.Picks[0].GPU])
 			}
-			slices.SortStableFunc(pods, func(a, b *Pod) int { return cmp.Compare(company(b), company(a)) })
-			o.add(p.opening(i, pods, r))
+			o.add(p.opening(i, all, r))
 		}
 	}
 	slices.SortStableFunc(o.candidates, func(a, b candidate) int {
@@ -111,28 +115,46 @@ func (o *openings) add(c candidate, found bool) {
 	}
 }
 
-func byGPU(n *placement.Node, pods []*Pod) [][]*Pod {
+// byGPU groups pods by the GPUs that they hold. Both the groups and their pods
+// come in the order in which to spare them.
+func (p *planner) byGPU(n *placement.Node, pods []*Pod) [][]*Pod {
+	slices.SortStableFunc(pods, func(a, b *Pod) int { return p.spareFirst([]*Pod{a}, []*Pod{b}) })
 	onGPU := make([][]*Pod, len(n.GPUs))
 	for _, pod := range pods {
 		for _, gpu := range gpusOf(pod.Picks) {
 			onGPU[gpu] = append(onGPU[gpu], pod)
 		}
 	}
+	slices.SortStableFunc(onGPU, p.spareFirst)
 	return onGPU
 }
 
-// opening takes a pool of pods off a node, and puts back each that the request
-// leaves room for: first those that a budget holds, then the slowest to start.
+// spareFirst puts pods that a budget holds first, then the slower to start, then the more.
+func (p *planner) spareFirst(a, b []*Pod) int {
+	harm := func(pods []*Pod) (held int, coldStart time.Duration) {
+		for _, pod := range pods {
+			coldStart += pod.ColdStart
+			for _, budget := range pod.Budgets {
+				if p.disrupted[budget] >= p.Budgets[budget] {
+					held++
+				}
+			}
+		}
+		return held, coldStart
+	}
+	heldA, startA := harm(a)
+	heldB, startB := harm(b)
+	return cmp.Or(cmp.Compare(heldB, heldA), cmp.Compare(startB, startA), cmp.Compare(len(b), len(a)))
+}
+
+// opening takes a pool of pods off a node, and puts back in turn each that the
+// request leaves room for.
 func (p *planner) opening(node int, pool []*Pod, r *placement.Request) (candidate, bool) {
 	n := without(p.Nodes[node].State, pool)
 	if len(pool) == 0 || !p.fits(n, r) {
 		return candidate{}, false
 	}
-	pool = slices.Clone(pool)
-	slices.SortStableFunc(pool, func(a, b *Pod) int {
-		return cmp.Or(cmp.Compare(p.spentBudgets(b), p.spentBudgets(a)), cmp.Compare(b.ColdStart, a.ColdStart))
-	})
-	pool = slices.DeleteFunc(pool, func(pod *Pod) bool {
+	pool = slices.DeleteFunc(slices.Clone(pool), func(pod *Pod) bool {
 		with := n.With(pod.Request, pod.Picks)
 		spared := p.fits(with, r)
 		if spared {
@@ -143,7 +165,7 @@ func (p *planner) opening(node int, pool []*Pod, r *placement.Request) (candidat
 	if len(pool) == 0 {
 		return candidate{}, false
 	}
-	p.looks++
+	p.work += effort(r)
 	picks, _ := placement.PlaceOn(n, r, p.Mix)
 	c := p.newCandidate(node, pool)
 	c.gain = atLeastOneGPU(n, picks) * p.Payback.Hours()
@@ -152,16 +174,6 @@ func (p *planner) opening(node int, pool []*Pod, r *placement.Request) (candidat
 	}
 	c.gpus = gpusOf(picks)
 	return c, true
-}
-
-func (p *planner) spentBudgets(pod *Pod) int {
-	spent := 0
-	for _, budget := range pod.Budgets {
-		if p.disrupted[budget] >= p.Budgets[budget] {
-			spent++
-		}
-	}
-	return spent
 }
 
 func gpusOf(picks []placement.Pick) []int {

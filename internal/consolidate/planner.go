@@ -10,8 +10,8 @@ import (
 const (
 	maxSteps      = 8
 	maxPassedOver = 5
-	// maxWork bounds a plan's time without a clock. It counts looks at a node.
-	maxWork = 400_000
+	// maxWork bounds a plan's time without a clock. Its unit is a look at one node for one device.
+	maxWork = 300_000
 )
 
 // role is what a plan has made of a node so far.
@@ -35,14 +35,13 @@ type planner struct {
 	disrupted map[string]int
 	// hasRoom says whether any node in use could serve a need at the start.
 	hasRoom map[placement.Need]bool
-	// looks counts the work that the mix does not.
-	looks, ratedBefore int
+	// work is what has been spent of maxWork.
+	work int
 }
 
 // candidate is a step whose replacements have not been placed yet.
 type candidate struct {
-	node int
-	// pods are the largest first.
+	node       int
 	pods       []*Pod
 	gpus       []int
 	gain, cost float64
@@ -58,8 +57,8 @@ func Make(s Snapshot) Plan {
 		s.Mix = new(placement.History).Mix()
 	}
 	p := &planner{
-		Snapshot: s, ratedBefore: s.Mix.Rated(),
-		seen: make([]*placement.Node, len(s.Nodes)), roles: make([]role, len(s.Nodes)), inUse: make([]bool, len(s.Nodes)),
+		Snapshot: s,
+		seen:     make([]*placement.Node, len(s.Nodes)), roles: make([]role, len(s.Nodes)), inUse: make([]bool, len(s.Nodes)),
 		disrupted: map[string]int{}, hasRoom: map[placement.Need]bool{},
 	}
 	for i, n := range s.Nodes {
@@ -76,7 +75,7 @@ func Make(s Snapshot) Plan {
 
 // done says whether to stop searching.
 func (p *planner) done(work int) bool {
-	if p.looks+p.Mix.Rated()-p.ratedBefore > work {
+	if p.work > work {
 		p.plan.Partial = true
 		return true
 	}
@@ -105,7 +104,7 @@ func (p *planner) take(c candidate) bool {
 
 // passOver reports a forbidden candidate if it would have worked.
 func (p *planner) passOver(c candidate, reason Reason, budget string) bool {
-	if len(p.plan.PassedOver) == maxPassedOver {
+	if p.StepsOnly || len(p.plan.PassedOver) == maxPassedOver {
 		return false
 	}
 	step, _, found := p.rehearse(c)

@@ -1,6 +1,7 @@
 package consolidate
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -37,6 +38,10 @@ func (p *planner) rehearse(c candidate) (Step, []change, bool) {
 	}
 
 	left := without(from.State, c.pods)
+	if c.pending == nil && holdsAny(left) {
+		return Step{}, nil, false
+	}
+	slices.SortStableFunc(c.pods, func(a, b *Pod) int { return cmp.Compare(size(from.State, b.Picks), size(from.State, a.Picks)) })
 	for _, pod := range c.pods {
 		to, picks, fits := p.place(pod.Request, pod.RunsOn)
 		if !fits || !p.inUse[to] || p.roles[to] == source || slices.Contains(pod.MovedFrom, p.Nodes[to].Name) {
@@ -62,10 +67,12 @@ func (p *planner) rehearse(c candidate) (Step, []change, bool) {
 
 // place is placement.Place among the nodes that a pod may run on.
 func (p *planner) place(r *placement.Request, runsOn func(string) bool) (node int, picks []placement.Pick, fits bool) {
-	// Comparing costs that are known is some hundred times quicker than rating.
-	p.looks += 1 + len(p.seen)/256
+	rated := p.Mix.Rated()
+	costs := placement.Costs(p.seen, r, p.Mix)
+	// Comparing a cost that is known is some hundred times quicker than rating a node.
+	p.work += effort(r)*(1+p.Mix.Rated()-rated) + len(costs)/256
 	lowest := math.Inf(1)
-	for i, cost := range placement.Costs(p.seen, r, p.Mix) {
+	for i, cost := range costs {
 		if cost < lowest && p.allows(runsOn, i) {
 			node, lowest = i, cost
 		}
@@ -82,8 +89,17 @@ func (p *planner) allows(runsOn func(string) bool, node int) bool {
 }
 
 func (p *planner) fits(n *placement.Node, r *placement.Request) bool {
-	p.looks++
+	p.work += effort(r)
 	return placement.Fits(n, r, p.Mix)
+}
+
+// effort is the work of one look at a node. It grows with the ways to share a request among GPUs.
+func effort(r *placement.Request) int {
+	ways := 1
+	for _, need := range r.Needs {
+		ways *= need.Count + 1
+	}
+	return max(1, ways-1)
 }
 
 // mayMove rules out, cheaply, a pod whose devices no node in use has free.

@@ -34,6 +34,8 @@ type Snapshot struct {
 	MovesPerStep int
 	// Payback is the time within which a step must win back its cold starts.
 	Payback time.Duration
+	// StepsOnly spares the work of finding what was passed over.
+	StepsOnly bool
 }
 
 // Node is a machine and the GPU pods on it.

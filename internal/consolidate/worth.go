@@ -2,7 +2,6 @@ package consolidate
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -12,7 +11,6 @@ import (
 func (p *planner) newCandidate(node int, pods []*Pod) candidate {
 	n := p.Nodes[node].State
 	c := candidate{node: node, pods: pods}
-	slices.SortStableFunc(pods, func(a, b *Pod) int { return cmp.Compare(size(n, b.Picks), size(n, a.Picks)) })
 	for _, pod := range pods {
 		c.cost += atLeastOneGPU(n, pod.Picks) * max(0, pod.ColdStart.Hours())
 	}

@@ -1,6 +1,9 @@
 package placement
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // Fenced returns the node with some GPUs closed to requests. Release nothing
 // from the result: that would open its GPU again.
@@ -16,13 +19,25 @@ func (n *Node) Fenced(gpus []int) *Node {
 	return after
 }
 
-// Fits says whether PlaceOn would succeed, and is quicker for one device.
+// Fits says whether PlaceOn would succeed, and is quicker where counting devices tells.
 func Fits(n *Node, r *Request, mix *Mix) bool {
-	if !n.Free.Covers(r.Resources) {
+	if !n.Free.Covers(r.Resources) || !r.Tractable() {
 		return false
 	}
-	if len(r.Needs) == 1 && r.Needs[0].Count == 1 {
-		return slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.Usable(r.Needs[0].Selector.Offer(g.Card)) != 0 })
+	for _, need := range r.Needs {
+		// GPUs do not constrain each other, so one device from each is always to be had.
+		independent := len(r.Needs) == 1 && (need.Count == 1 || r.Scope == OneNode)
+		gpus, devices := 0, 0
+		for _, g := range n.GPUs {
+			usable := bits.OnesCount64(uint64(g.Usable(need.Selector.Offer(g.Card))))
+			gpus, devices = gpus+min(1, usable), devices+usable
+			if independent && gpus == need.Count {
+				return true
+			}
+		}
+		if devices < need.Count {
+			return false
+		}
 	}
 	_, fits := PlaceOn(n, r, mix)
 	return fits

@@ -8,6 +8,14 @@ const (
 	warmUp    = 5
 )
 
+// visitor is a pod that has arrived and not yet left.
+type visitor struct {
+	running
+	placed bool
+	// movedFrom names the nodes on which it was evicted.
+	movedFrom []string
+}
+
 // churn has Poisson arrivals and exponential lifetimes, and drops a pod that
 // does not fit.
 //
@@ -15,26 +23,37 @@ const (
 // the next to leave is any pod, at a rate of one for each. Dropped pods stay in
 // that draw, so that a seed gives every policy the same arrivals and departures.
 func (r *run) churn(ctx context.Context) (Seed, error) {
-	type visitor struct {
-		running
-		placed bool
-	}
 	var present []visitor
 	c, counts := newCluster(r.Trace, r.nodes, r.Policy), newTally(r.Trace)
 	arrivalRate := r.podsAt(r.Load)
-	for now := 0.0; ; {
+	controller := &consolidator{cluster: c, movesPerHour: r.MovesPerHour}
+	now := 0.0
+	advance := func(next float64) {
+		if next > warmUp {
+			counts.hold(c.usage, next-max(now, warmUp))
+		}
+		now = next
+	}
+	for {
 		if err := ctx.Err(); err != nil {
 			return Seed{}, err
 		}
 		rate := arrivalRate + float64(len(present))
 		next := min(lifetimes, now+r.random.ExpFloat64()/rate)
-		if next > warmUp {
-			counts.hold(c.usage, next-max(now, warmUp))
+		for r.Consolidate && controller.due() < next {
+			advance(controller.due())
+			if evictions := controller.act(present); now > warmUp {
+				counts.evictions += evictions
+			}
 		}
-		now = next
+		advance(next)
 		r.reach(now / lifetimes)
 		if now == lifetimes {
-			return Seed{Figures: counts.figures()}, nil
+			figures := counts.figures()
+			if r.Consolidate {
+				figures.Evictions = new(float64(counts.evictions))
+			}
+			return Seed{Figures: figures}, nil
 		}
 		if leaving := int(r.random.Float64() * rate); leaving < len(present) {
 			if present[leaving].placed {
@@ -45,7 +64,7 @@ func (r *run) churn(ctx context.Context) (Seed, error) {
 			continue
 		}
 		p, placed := c.admit(r.draw().shape)
-		present = append(present, visitor{p, placed})
+		present = append(present, visitor{running: p, placed: placed})
 		if now > warmUp {
 			counts.add(p.shape, placed)
 		}

@@ -14,7 +14,9 @@ type cluster struct {
 	// requests has one for each of the trace's shapes.
 	requests []*placement.Request
 	policy   placer
-	podsOn   []int
+	// history is what Kerf's policy has learnt.
+	history placement.History
+	podsOn  []int
 	usage
 }
 
@@ -66,10 +68,15 @@ func newCluster(t *Trace, nodes []node, policy Policy) *cluster {
 
 func (c *cluster) admit(shape int) (running, bool) {
 	at, fits := c.policy(shape)
+	p := running{shape: shape, Placement: at}
 	if fits {
-		c.change(at.Node, c.nodes[at.Node].With(c.requests[shape], at.Picks), shape, +1)
+		c.hold(p)
 	}
-	return running{shape: shape, Placement: at}, fits
+	return p, fits
+}
+
+func (c *cluster) hold(p running) {
+	c.change(p.Node, c.nodes[p.Node].With(c.requests[p.shape], p.Picks), p.shape, +1)
 }
 
 func (c *cluster) release(p running) {

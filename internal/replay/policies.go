@@ -32,10 +32,9 @@ var policies = map[Policy]func(*cluster) placer{
 }
 
 func kerf(c *cluster) placer {
-	var history placement.History
 	return func(shape int) (placement.Placement, bool) {
 		request := c.requests[shape]
-		return placement.Place(c.nodes, request, history.Observe(request, c.nodes))
+		return placement.Place(c.nodes, request, c.history.Observe(request, c.nodes))
 	}
 }
 

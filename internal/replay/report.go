@@ -34,8 +34,10 @@ type Figures struct {
 	NodesUsed     float64 `json:"nodesUsed"`
 	GPUsUsed      float64 `json:"gpusUsed"`
 	// FewestNodes is how many nodes it takes for their GPUs to add up to what is held.
-	FewestNodes float64   `json:"fewestNodes"`
-	Profiles    []Profile `json:"profiles,omitempty"`
+	FewestNodes float64 `json:"fewestNodes"`
+	// Evictions is set if the replay consolidates.
+	Evictions *float64  `json:"evictions,omitempty"`
+	Profiles  []Profile `json:"profiles,omitempty"`
 }
 
 // Profile is how the requests for one MIG profile fared.
@@ -101,6 +103,7 @@ func newReport(t *Trace, o Options, seeds []Seed) *Report {
 		NodesUsed:             *mean(func(f Figures) *float64 { return &f.NodesUsed }),
 		GPUsUsed:              *mean(func(f Figures) *float64 { return &f.GPUsUsed }),
 		FewestNodes:           *mean(func(f Figures) *float64 { return &f.FewestNodes }),
+		Evictions:             mean(func(f Figures) *float64 { return f.Evictions }),
 	}}
 	for _, profile := range h100.Profiles {
 		if percent := mean(func(f Figures) *float64 { return f.Accepted(profile.Name) }); percent != nil {

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -36,6 +37,9 @@ type Options struct {
 	// Load is the GPU requested over the GPU there is.
 	Load  float64 `json:"load"`
 	Seeds int     `json:"seeds"`
+	// Consolidate moves pods under churn, no more than MovesPerHour in any hour.
+	Consolidate  bool `json:"consolidate,omitempty"`
+	MovesPerHour int  `json:"movesPerHour,omitempty"`
 }
 
 // Validate checks what does not depend on the trace.
@@ -47,6 +51,12 @@ func (o Options) Validate() error {
 		return fmt.Errorf("the load is %v; give a ratio above 0 and up to %d, such as 1.3 for 130%%", o.Load, maxLoad)
 	case o.Seeds < 1 || o.Seeds > maxSeeds:
 		return fmt.Errorf("the number of seeds is %d; give one from 1 to %d", o.Seeds, maxSeeds)
+	case o.Consolidate && o.Mode != Churn:
+		return errors.New("only a cluster that pods leave is consolidated; add --churn")
+	case o.Consolidate && o.Policy != Kerf:
+		return fmt.Errorf("consolidation foresees where the policy %s puts a pod, not %s; leave out --policy", Kerf, o.Policy)
+	case o.Consolidate && o.MovesPerHour < 1:
+		return fmt.Errorf("the moves per hour are %d; give 1 or more", o.MovesPerHour)
 	}
 	return nil
 }

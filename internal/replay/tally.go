@@ -11,6 +11,7 @@ type tally struct {
 	trace *Trace
 	// requested and placed count pods by shape.
 	requested, placed []int
+	evictions         int
 	// room[n] is the capacity of the n largest nodes.
 	room []int
 	// The rest are sums over time.

@@ -24,6 +24,7 @@ const (
 func BenchmarkPacking(b *testing.B) {
 	fmt.Printf("\n%-58s %8s  %s\n", "Figure", "Measured", "Wanted")
 	churn(b)
+	consolidation(b)
 	dir := os.Getenv("OPENB")
 	nodes := filepath.Join(dir, "openb_node_list_gpu_node.csv")
 	if _, err := os.Stat(nodes); err != nil {
@@ -61,6 +62,15 @@ func churn(b *testing.B) {
 			}
 			check(b, label+"nodes over fewest, at half load", half.NodesUsed/half.FewestNodes, held(atMost(1.22)))
 		}
+	}
+}
+
+func consolidation(b *testing.B) {
+	for _, mix := range []string{"uniform", "small", "extremes"} {
+		r := run(b, samples+"h100-nodes.csv", samples+"mig-"+mix+".csv", replay.Kerf, "--churn", "--consolidate", "--seeds=100", "--load=0.5")
+		label := "consolidated " + mix + ": "
+		check(b, label+"nodes over fewest, at half load", r.NodesUsed/r.FewestNodes, atMost(1.10))
+		check(b, label+"evictions per 100 arrivals", 100**r.Evictions/r.RequestedPods, atMost(10))
 	}
 }
 
