@@ -22,6 +22,7 @@ var asks = []ask{
 	{text: "1", count: 1, milli: 1000}, {text: "2 GPUs", count: 2, milli: 1000}, {text: "4", count: 4, milli: 1000},
 	{text: "0.3", count: 1, milli: 300}, {text: "55%", count: 1, milli: 550},
 	{text: "1g.10gb", count: 1, slices: 1, starts: []int{0, 1, 2, 3, 4, 5, 6}},
+	{text: "9x1g.20gb", count: 9, slices: 2, starts: []int{0, 2, 4, 6}},
 	{text: "3 x 2g.20gb", count: 3, slices: 2, starts: []int{0, 2, 4}},
 	{text: "nvidia.com/mig-3g.40gb", count: 1, slices: 4, starts: []int{0, 4}},
 	{text: "4G.40GB", count: 1, slices: 4, starts: []int{0}},

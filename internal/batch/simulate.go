@@ -8,8 +8,12 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// overtakeDepth is how many different requests that do not fit a job may overtake at one moment.
-const overtakeDepth = 16
+const (
+	// overtakeDepth is how many different requests that do not fit a job may overtake at one moment.
+	overtakeDepth = 16
+	// fewDevices is the most for which placement compares all nodes.
+	fewDevices = 4
+)
 
 // problem is the jobs on a pool of one size.
 type problem struct {
@@ -103,7 +107,7 @@ func (p *problem) simulate(t tactic, giveUp bool) schedule {
 				return nil
 			}
 			if p.jobs[i].demand() <= free && !slices.Contains(refused, r) {
-				if at, fits := placement.Place(nodes, r, p.mix); fits {
+				if at, fits := p.place(i, nodes); fits {
 					s[i] = slot{start: now, end: now + p.jobs[i].runtime, Placement: at}
 					nodes[at.Node], free = nodes[at.Node].With(r, at.Picks), free-p.jobs[i].demand()
 					waiting, running = slices.Delete(waiting, next, next+1), insert(running, i, byEnd)
@@ -117,6 +121,31 @@ func (p *problem) simulate(t tactic, giveUp bool) schedule {
 		}
 	}
 	return s
+}
+
+// place spares a job of many devices the search on every node, which is slow for
+// it: such a job gets the fullest node that it fits.
+func (p *problem) place(job int, nodes []*placement.Node) (placement.Placement, bool) {
+	if p.jobs[job].count <= fewDevices {
+		return placement.Place(nodes, p.requests[job], p.mix)
+	}
+	var roomy []int
+	free := make([]int, len(nodes))
+	for i, n := range nodes {
+		if i > 0 && n == nodes[i-1] {
+			continue
+		}
+		if free[i] = n.FreeGPU(); free[i] >= p.jobs[job].demand() {
+			roomy = append(roomy, i)
+		}
+	}
+	slices.SortStableFunc(roomy, func(a, b int) int { return free[a] - free[b] })
+	for _, i := range roomy {
+		if picks, fits := placement.PlaceOn(nodes[i], p.requests[job], p.mix); fits {
+			return placement.Placement{Node: i, Picks: picks}, true
+		}
+	}
+	return placement.Placement{}, false
 }
 
 func insert(sorted []int, job int, compare func(a, b int) int) []int {
