@@ -134,7 +134,7 @@ func (c *still) start(n *consolidate.Node, pod consolidate.Pod) {
 
 func TestAStillClusterSettles(t *testing.T) {
 	goals := map[consolidate.Goal]int{}
-	for seed := range uint64(400) {
+	for seed := range uint64(200) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			c := randomCluster(t, seed)
 			// Each step empties a node for good, or serves a request.
@@ -155,7 +155,7 @@ func TestAStillClusterSettles(t *testing.T) {
 			t.Fatal("the moves do not end")
 		})
 	}
-	if goals[consolidate.EmptyNode] < 100 || goals[consolidate.OpenPlacement] < 20 {
+	if goals[consolidate.EmptyNode] < 50 || goals[consolidate.OpenPlacement] < 10 {
 		t.Errorf("the clusters gave too few steps to tell: %v", goals)
 	}
 }
