@@ -49,6 +49,7 @@ func TestTheScheduler(t *testing.T) {
 		{"keeps to a pod's own wishes", testWishes},
 		{"preempts the cheapest victims, and keeps their place for the preemptor", testCheapestVictims},
 		{"spares a shared claim and a disruption budget", testProtectedVictims},
+		{"keeps each preemptor's own place", testNomineesKeepTheirOwnPlaces},
 		{"serves the least slack first", testDeadlines},
 		{"gets a PodGroup whole", testPodGroup},
 		{"gives a gang all its GPUs or none", testGang},

@@ -167,6 +167,26 @@ func testProtectedVictims(e *env) {
 	expect(e.t, "its GPU", e.gpus("whole"), []string{firstNode + "/2"})
 }
 
+func testNomineesKeepTheirOwnPlaces(e *env) {
+	e.addNodes("H100-80GB:2", rig.Nodes(1)...)
+	quick, slow := e.hold(firstNode, 0, "7g.80gb", 0), e.hold(firstNode, 1, "7g.80gb", 0)
+	e.scheduler = e.Installed.Run(e.t, rig.Kerf)
+	first := rig.Claiming("first", "gpu.nvidia.com", 1, "a.index == 0")
+	e.preempt(first, quick)
+
+	// A second pod of the same claim needs no victim of its own.
+	twin := ofClass("high", rig.Plain("twin"))
+	twin.Pod.Spec.ResourceClaims = first.Pod.Spec.ResourceClaims
+	e.refuse(twin, "about to be released")
+
+	// This one could use either GPU, but must wait for its own victim.
+	e.preempt(rig.Claiming("second", "gpu.nvidia.com", 1), quick, slow)
+	e.Remove(e.t, quick.Pod.Name)
+	e.await(first, rig.Bound)
+	e.await(twin, rig.Bound)
+	expect(e.t, "the victims left", e.ending(), []string{slow.Pod.Name})
+}
+
 func testDeadlines(e *env) {
 	e.addNodes("H100-80GB:1", rig.Nodes(1)...)
 	running := e.hold(firstNode, 0, "7g.80gb", 0)

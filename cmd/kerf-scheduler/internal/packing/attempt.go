@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -32,6 +33,8 @@ type attempt struct {
 	// holdings are by node, and worked out only if somebody preempts.
 	holdings func() map[string][]holding
 	record   *podRecord
+	// follows says that another pod of one of the pod's claims has preempted for it.
+	follows bool
 	// mutex guards placement and record where Filter and preemption, which run in parallel, need them.
 	mutex sync.Mutex
 }
@@ -58,8 +61,8 @@ func attemptIn(state fwk.CycleState) (*attempt, bool) {
 	return a, found
 }
 
-func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, error) {
-	d, err := p.demandOf(pod)
+func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*resourceapi.ResourceClaim) (*attempt, error) {
+	d, err := p.demandOf(pod, claims)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +74,7 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, er
 	}
 	a := &attempt{demand: d, refusal: noRoom, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
 	record := p.recordOf(pod)
-	a.record, a.holdings = record, sync.OnceValue(func() map[string][]holding { return p.holdingsOn(a.candidates) })
+	a.record, a.holdings = record, sync.OnceValue(func() map[string][]holding { return p.holdingsOn(a.candidates, claims) })
 	a.request, err = p.fleet.Request(d.claims, p.lens.DeviceClasses())
 	switch {
 	case d.held, !complete && len(d.claims) > 0:
@@ -94,7 +97,7 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo) (*attempt, er
 		a.candidates[candidates[i].name] = &candidates[i]
 	}
 	for i := range candidates {
-		p.reserveForNominees(a, &candidates[i], pod)
+		p.reserveForNominees(a, &candidates[i], pod, claims)
 		nodes[i] = candidates[i].node
 	}
 	p.history.Follow(nodes)

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
@@ -34,12 +35,13 @@ type demand struct {
 	resources placement.Resources
 	// claims are the unallocated ones, and those that extended resources stand for.
 	claims []resourceapi.DeviceClaim
+	uids   []types.UID
 	// extended are the extended resources that a DeviceClass serves.
 	extended []corev1.ResourceName
 	held     bool
 }
 
-func (p *Plugin) demandOf(pod *corev1.Pod) (demand, error) {
+func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (demand, error) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	d := demand{resources: placement.Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value()}}
 	tracker := p.lens.ResourceClaims()
@@ -58,7 +60,7 @@ func (p *Plugin) demandOf(pod *corev1.Pod) (demand, error) {
 		if claim.Status.Allocation != nil || tracker.GetPendingAllocation(claim.UID) != nil {
 			d.held = true
 		} else {
-			d.claims = append(d.claims, claim.Spec.Devices)
+			d.claims, d.uids = append(d.claims, claim.Spec.Devices), append(d.uids, claim.UID)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
@@ -78,11 +80,10 @@ func (p *Plugin) demandOf(pod *corev1.Pod) (demand, error) {
 	if len(d.extended) == 0 {
 		return d, nil
 	}
-	all, err := tracker.List()
 	d.held = d.held || slices.ContainsFunc(all, func(claim *resourceapi.ResourceClaim) bool {
 		return metav1.IsControlledBy(claim, pod) && claim.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true"
 	})
-	return d, err
+	return d, nil
 }
 
 // countsOf splits an extended resource as upstream does: a request for each

@@ -27,7 +27,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *core
 		return refusal != nil && refusal.Plugin() == Name
 	}
 	reasons := append(status.Reasons(), p.explain(a, usable)...)
-	if a.unjudged == "" && a.awaitsRelease(usable) {
+	if a.follows || a.unjudged == "" && a.awaitsRelease(usable) {
 		// This code ends the PostFilters, and the pod keeps its nomination.
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, append(reasons, "room is about to be released")...)
 	}

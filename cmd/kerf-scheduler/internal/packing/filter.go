@@ -13,17 +13,25 @@ const noRoom = "node(s) had no suitable GPU free"
 
 // PreFilter lets upstream check the claims, and then rates every node.
 func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	p.lens.view = view{}
-	result, status := p.DynamicResources.PreFilter(ctx, state, pod, nodes)
-	if !status.IsSuccess() && !status.IsSkip() {
-		return result, status
-	}
-	a, err := p.newAttempt(pod, nodes)
+	// Listed before the allocations are read, a claim that is freed meanwhile
+	// cannot look held by nobody, and so held for good.
+	claims, err := p.lens.ResourceClaims().List()
 	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}
-	start, inGroup := p.watchDeadline(pod), state.IsPodGroupSchedulingCycle()
-	if len(a.claims) > 0 && !inGroup && pod.Status.NominatedNodeName == "" && p.yields(ctx, pod, start) {
+	p.lens.view = view{}
+	start := p.watchDeadline(pod)
+	result, status := p.DynamicResources.PreFilter(ctx, state, pod, nodes)
+	if !status.IsSuccess() && !status.IsSkip() {
+		p.hadTurn(pod)
+		return result, status
+	}
+	a, err := p.newAttempt(pod, nodes, claims)
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	inGroup := state.IsPodGroupSchedulingCycle()
+	if p.yields(ctx, pod, start, len(a.claims) > 0 && !inGroup && pod.Status.NominatedNodeName == "") {
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "pods with less slack before their deadlines go first")
 	}
 	if allocated := a.withReservations(); allocated != nil {

@@ -19,9 +19,7 @@ type holding struct {
 
 // holdingsOn lists the claims by node. It leaves out those that no pod's end
 // would free: one that is reserved for nobody, or for something else than pods.
-func (p *Plugin) holdingsOn(candidates map[string]*candidate) map[string][]holding {
-	// The tracker reads memory. If it did fail, nothing would be preempted.
-	claims, _ := p.lens.ResourceClaims().List()
+func (p *Plugin) holdingsOn(candidates map[string]*candidate, claims []*resourceapi.ResourceClaim) map[string][]holding {
 	holdings := map[string][]holding{}
 	notAPod := func(r resourceapi.ResourceClaimConsumerReference) bool {
 		return r.APIGroup != "" || r.Resource != "pods"

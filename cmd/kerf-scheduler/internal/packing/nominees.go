@@ -4,38 +4,68 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
+// vacancy is the placement that a pod's victims on one node will open.
+type vacancy struct {
+	picks []placement.Pick
+	// gpus tell whether the node has published other devices since.
+	gpus []placement.GPU
+}
+
+func (a *attempt) noteVacancy(c *candidate, victims []*corev1.Pod) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.record.vacancies == nil {
+		a.record.vacancies = map[string]vacancy{}
+	}
+	picks, _ := a.place(a.nodeWithout(c, trialOf(victims).removed))
+	a.record.vacancies[c.name] = vacancy{picks: picks, gpus: c.node.GPUs}
+}
+
 // reserveForNominees keeps a placement for each pod that has preempted on the
 // node, unless the pod in hand outranks it.
-func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod) {
+func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, claims []*resourceapi.ResourceClaim) {
 	for _, info := range p.handle.NominatedPodsForNode(c.name) {
 		nominee := info.GetPod()
 		if nominee.UID == pod.UID || corev1helpers.PodPriority(nominee) < corev1helpers.PodPriority(pod) {
 			continue
 		}
-		d, err := p.demandOf(nominee)
+		d, err := p.demandOf(nominee, claims)
 		if err != nil || d.held {
 			continue
 		}
-		request, err := p.fleet.Request(d.claims, p.lens.DeviceClasses())
-		if err != nil {
+		if slices.ContainsFunc(d.uids, func(uid types.UID) bool { return slices.Contains(a.uids, uid) }) {
+			a.follows = true
 			continue
 		}
-		// Victims are deleted in the background, so some may not be ending yet.
-		victims := p.recordOf(nominee).victims[c.name]
-		ends := func(holder *corev1.Pod) bool {
-			return holder.DeletionTimestamp != nil || slices.Contains(victims, holder.UID)
-		}
-		if picks, fits := placement.PlaceOn(a.nodeWithout(c, ends), request, p.history.Mix()); fits {
-			c.reserved = append(c.reserved, picks...)
-			c.node = c.node.With(request, picks)
-		}
+		picks := p.vacancyFor(nominee, d, a, c)
+		c.reserved = append(c.reserved, picks...)
+		c.node = c.node.With(&placement.Request{}, picks)
 	}
+}
+
+// vacancyFor works the placement out again if it is not remembered, as after a restart.
+func (p *Plugin) vacancyFor(nominee *corev1.Pod, d demand, a *attempt, c *candidate) []placement.Pick {
+	v, known := p.recordOf(nominee).vacancies[c.name]
+	if known && slices.EqualFunc(v.gpus, c.node.GPUs, func(then, now placement.GPU) bool { return then.Card == now.Card }) {
+		return v.picks
+	}
+	request, err := p.fleet.Request(d.claims, p.lens.DeviceClasses())
+	if err != nil {
+		return nil
+	}
+	ending := func(holder *corev1.Pod) bool {
+		return holder.DeletionTimestamp != nil && corev1helpers.PodPriority(holder) < corev1helpers.PodPriority(nominee)
+	}
+	picks, _ := placement.PlaceOn(a.nodeWithout(c, ending), request, p.history.Mix())
+	return picks
 }
 
 // withReservations returns the allocations as upstream must see them on the

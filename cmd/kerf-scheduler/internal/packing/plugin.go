@@ -57,8 +57,10 @@ type Plugin struct {
 // podRecord is what one attempt leaves for the next.
 type podRecord struct {
 	observed, disputed bool
-	// victims are those of the pod's last preemption, had it been on each node.
-	victims map[string][]types.UID
+	// yielded says that the pod gave way to others on its last attempt.
+	yielded bool
+	// vacancies are those of the pod's last preemption, had it been on each node.
+	vacancies map[string]vacancy
 }
 
 var (

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
@@ -73,7 +72,7 @@ func (p *Preemption) SelectVictimsOnNode(ctx context.Context, state fwk.CycleSta
 			best = other
 		}
 	}
-	a.noteVictims(c, best.pods)
+	a.noteVacancy(c, best.pods)
 	return best.pods, best.violations, nil
 }
 
@@ -101,16 +100,4 @@ func (c choice) priorities() (highest, sum int64) {
 		highest, sum = max(highest, priority), sum+priority
 	}
 	return highest, sum
-}
-
-func (a *attempt) noteVictims(c *candidate, pods []*corev1.Pod) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	if a.record.victims == nil {
-		a.record.victims = map[string][]types.UID{}
-	}
-	a.record.victims[c.name] = nil
-	for _, pod := range pods {
-		a.record.victims[c.name] = append(a.record.victims[c.name], pod.UID)
-	}
 }

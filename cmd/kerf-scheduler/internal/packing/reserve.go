@@ -19,7 +19,7 @@ func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 			return fwk.AsStatus(fmt.Errorf("the allocator refused the placement on %s, and will search by itself: %s", node, status.Message()))
 		}
 	}
-	p.recordOf(pod).victims = nil
+	p.recordOf(pod).vacancies = nil
 	if a != nil {
 		// Binding keeps the state a while, and a PodGroup reserves again with it.
 		// Both need only what upstream has worked out by now.

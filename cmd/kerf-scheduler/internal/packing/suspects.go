@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -20,10 +19,7 @@ func (a *attempt) suspectsOn(c *candidate) []trial {
 
 	var suspects []trial
 	add := func(pods []*corev1.Pod) {
-		set := trial{}
-		for _, pod := range pods {
-			set[pod.UID] = sets.Empty{}
-		}
+		set := trialOf(pods)
 		if len(set) > 0 && !slices.ContainsFunc(suspects, func(other trial) bool { return maps.Equal(set, other) }) {
 			suspects = append(suspects, set)
 		}

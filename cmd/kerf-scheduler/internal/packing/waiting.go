@@ -25,58 +25,64 @@ func (p *Plugin) watchDeadline(pod *corev1.Pod) time.Time {
 	if err != nil {
 		p.warn(pod, "InvalidAnnotation", "%v. The pod is scheduled without a deadline", err)
 	}
-	if w := p.waiters[pod.UID]; w != nil && !w.latestStart.Equal(start) {
-		p.dismiss(w)
+	for uid, w := range p.waiters {
+		if uid == pod.UID && !w.latestStart.Equal(start) || !p.stillWaits(w) {
+			if time.Now().Before(w.latestStart) {
+				w.alarm.Stop()
+			}
+			delete(p.waiters, uid)
+		}
 	}
-	if start.Equal(whenever) {
+	if start.Equal(whenever) || p.waiters[pod.UID] != nil {
 		return start
 	}
-	if p.waiters[pod.UID] == nil {
-		// One that is late already gets its Event even if it is bound at once.
-		late := time.Now().After(start)
-		p.waiters[pod.UID] = &waiter{pod: pod, latestStart: start, alarm: time.AfterFunc(time.Until(start), func() {
-			if late || p.stillWaits(pod) {
-				p.warn(pod, "DeadlineUnreachable", "The pod cannot meet its deadline, for which it had to start by %s", start.UTC().Format(time.RFC3339))
-			}
-		})}
-	}
-	p.waiters[pod.UID].openings = p.fleet.Openings()
+	// One that is late already gets its Event even if it is bound at once.
+	w, late := &waiter{pod: pod, latestStart: start}, time.Now().After(start)
+	w.alarm = time.AfterFunc(time.Until(start), func() {
+		if late || p.stillWaits(w) {
+			p.warn(pod, "DeadlineUnreachable", "The pod cannot meet its deadline, for which it had to start by %s", start.UTC().Format(time.RFC3339))
+		}
+	})
+	p.waiters[pod.UID] = w
 	return start
 }
 
-func (p *Plugin) stillWaits(pod *corev1.Pod) bool {
-	now := p.livePod(pod.Namespace, pod.Name, pod.UID)
-	return now != nil && now.Spec.NodeName == "" && now.DeletionTimestamp == nil
-}
-
-func (p *Plugin) dismiss(w *waiter) {
-	if time.Now().Before(w.latestStart) {
-		w.alarm.Stop()
+// stillWaits says that the pod has no node, and the same deadline as it had.
+func (p *Plugin) stillWaits(w *waiter) bool {
+	now := p.livePod(w.pod.Namespace, w.pod.Name, w.pod.UID)
+	if now == nil || now.Spec.NodeName != "" || now.DeletionTimestamp != nil {
+		return false
 	}
-	delete(p.waiters, w.pod.UID)
+	start, _ := latestStart(now)
+	return start.Equal(w.latestStart)
 }
 
 // yields calls up the pods of equal priority and less slack that have not had a
 // turn since room last opened. The queue's order alone would not do, as a pod
-// that is backing off can be overtaken.
-func (p *Plugin) yields(ctx context.Context, pod *corev1.Pod, start time.Time) bool {
-	first := map[string]*corev1.Pod{}
+// that is backing off can be overtaken. No pod yields twice in a row, so pods
+// that never fit cannot starve it.
+func (p *Plugin) yields(ctx context.Context, pod *corev1.Pod, start time.Time, may bool) bool {
+	record, first := p.recordOf(pod), map[string]*corev1.Pod{}
 	for uid, w := range p.waiters {
-		switch {
-		case !p.stillWaits(w.pod):
-			p.dismiss(w)
-		case w.openings < p.fleet.Openings() && w.latestStart.Before(start) && corev1helpers.PodPriority(w.pod) == corev1helpers.PodPriority(pod):
-			w.openings = p.fleet.Openings()
+		if may && !record.yielded && w.openings < p.fleet.Openings() && w.latestStart.Before(start) &&
+			corev1helpers.PodPriority(w.pod) == corev1helpers.PodPriority(pod) {
 			first[string(uid)] = w.pod
 		}
 	}
-	if len(first) == 0 {
-		return false
+	if record.yielded = len(first) > 0; record.yielded {
+		// Calling up the pod in hand has it requeued, with no wait for an event.
+		first[string(pod.UID)] = pod
+		p.handle.Activate(klog.FromContext(ctx), first)
+	} else {
+		p.hadTurn(pod)
 	}
-	// Calling up the pod in hand has it requeued, with no wait for an event.
-	first[string(pod.UID)] = pod
-	p.handle.Activate(klog.FromContext(ctx), first)
-	return true
+	return record.yielded
+}
+
+func (p *Plugin) hadTurn(pod *corev1.Pod) {
+	if w := p.waiters[pod.UID]; w != nil {
+		w.openings = p.fleet.Openings()
+	}
 }
 
 func (p *Plugin) warn(pod *corev1.Pod, reason, format string, args ...any) {
