@@ -15,7 +15,7 @@ func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	if err := e.Install(t.Context(), cluster.WithScheduler); err == nil || !strings.Contains(err.Error(), "set scheduler.enabled=false") {
 		t.Fatalf("installing the scheduler: got %v", err)
 	}
-	e.must(e.Install(t.Context()))
+	e.must(e.Install(t.Context(), "consolidation.interval=1s"))
 	e.resting = e.hardware()
 	e.awaitEvent("default", "LimitedForms", "upgrade to 1.36.3")
 
@@ -29,6 +29,8 @@ func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	team := e.namespace("old")
 	e.checkInside(e.run(workload{namespace: team, name: "whole", class: "gpu.nvidia.com"}))
 	e.checkInside(e.run(workload{namespace: team, name: "small", class: "mig.nvidia.com", count: 2}))
+	// Consolidation reports without DeviceTaintRules.
+	e.kubectl("wait", "gpuconsolidation/cluster", "--for=jsonpath={.status.unmovable[0].count}=2", "--timeout=2m")
 	e.clear()
 }
 

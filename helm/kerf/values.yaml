@@ -68,6 +68,8 @@ consolidation:
   mode: report
   interval: 1m
   movesPerHour: 10
+  # To empty one node, or open one placement.
+  movesPerStep: 8
   # How long a workload is left alone after one of its pods was moved.
   cooldown: 1h
   # How long a fence waits for the replacements.

@@ -8,12 +8,16 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/consolidate"
 )
+
+// mostMovesPerStep bounds the size of the status.
+const mostMovesPerStep = 100
 
 // Options are the flags of consolidation.
 type Options struct {
 	Mode                                        v1alpha1.ConsolidationMode
-	MovesPerHour                                int
+	MovesPerHour, MovesPerStep                  int
 	Interval, Cooldown, FenceTimeout, IdleAfter time.Duration
 }
 
@@ -22,6 +26,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&o.Mode), "consolidation", string(v1alpha1.ConsolidationReport), "off; report, to plan moves and make none; or act")
 	flags.DurationVar(&o.Interval, "consolidation-interval", time.Minute, "time between plans")
 	flags.IntVar(&o.MovesPerHour, "consolidation-moves-per-hour", 10, "most evictions in any hour")
+	flags.IntVar(&o.MovesPerStep, "consolidation-moves-per-step", consolidate.DefaultMovesPerStep, "most evictions to empty one node or open one placement")
 	flags.DurationVar(&o.Cooldown, "consolidation-cooldown", time.Hour, "how long a workload is left alone after one of its pods was moved")
 	flags.DurationVar(&o.FenceTimeout, "consolidation-fence-timeout", 5*time.Minute, "how long a fence waits for the replacements")
 	flags.DurationVar(&o.IdleAfter, "consolidation-idle-after", time.Hour, "report claims that have done no work for this long; 0 for none")
@@ -37,6 +42,8 @@ func (o *Options) Check() error {
 		return fmt.Errorf("--consolidation-interval is %v: use 1s or more", o.Interval)
 	case o.MovesPerHour < 1 || o.MovesPerHour > mostRecentMoves:
 		return fmt.Errorf("--consolidation-moves-per-hour is %d: use 1 to %d, or --consolidation=report for none", o.MovesPerHour, mostRecentMoves)
+	case o.MovesPerStep < 1 || o.MovesPerStep > mostMovesPerStep:
+		return fmt.Errorf("--consolidation-moves-per-step is %d: use 1 to %d", o.MovesPerStep, mostMovesPerStep)
 	case o.FenceTimeout <= fenceLag:
 		return fmt.Errorf("--consolidation-fence-timeout is %v: use more than %v", o.FenceTimeout, fenceLag)
 	case o.Cooldown < 0 || o.Cooldown > remembered:

@@ -123,7 +123,7 @@ func TestColdStarts(t *testing.T) {
 
 func TestPrices(t *testing.T) {
 	const refused = -1
-	for value, want := range map[string]float64{"": 3, " 12.50 ": 12.5, "0": 1e-9, "1,250": refused, "NaN": refused, "Inf": refused, "-2": refused} {
+	for value, want := range map[string]float64{"": 3, `\t12.50`: 12.5, "0": 1e-9, "1,250": refused, "NaN": refused, "Inf": refused, "-2": refused} {
 		got, err := priceOf(read[corev1.Node](t, `metadata: {labels: {kerf.dev/price: "3"}, annotations: {kerf.dev/price: "`+value+`"}}`))
 		if (err != nil) != (want == refused) || err == nil && got != want {
 			t.Errorf("%q: got %v and %v, want %v", value, got, err, want)

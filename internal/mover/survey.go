@@ -74,11 +74,18 @@ func (s *survey) readNodes(ctx context.Context) error {
 		s.warn("node "+object.Name, err)
 		total, protected := resourcesOf(object.Status.Allocatable), nodeIsProtected(object)
 		s.nodes[object.Name] = &node{
-			Node:   consolidate.Node{Name: object.Name, Price: price, Pinned: protected, Closed: object.Spec.Unschedulable || object.DeletionTimestamp != nil},
+			Node:   consolidate.Node{Name: object.Name, Price: price, Pinned: protected, Closed: isClosed(object)},
 			object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: object.Name, Labels: object.Labels}, Spec: corev1.NodeSpec{Taints: object.Spec.Taints}},
 			total:  total, free: total, freeSlots: object.Status.Allocatable.Pods().Value(), protected: protected,
 		}
 		return nil
+	})
+}
+
+// isClosed does not rely on the taints of a node that is down, which a pod may tolerate.
+func isClosed(object *corev1.Node) bool {
+	return object.Spec.Unschedulable || object.DeletionTimestamp != nil || slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 	})
 }
 
@@ -128,7 +135,8 @@ func (s *survey) assemble() {
 			seen.Observe(r, states)
 		}
 	}
-	s.snapshot.Mix, s.snapshot.MovesLeft, s.snapshot.Budgets = seen.Mix(), s.movesLeft, s.allowed
+	s.snapshot.Mix, s.snapshot.Budgets = seen.Mix(), s.allowed
+	s.snapshot.MovesLeft, s.snapshot.MovesPerStep = s.movesLeft, s.MovesPerStep
 }
 
 func (s *survey) countUnmovable(p *pod) {
