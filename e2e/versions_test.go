@@ -30,7 +30,7 @@ func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	e.checkInside(e.run(workload{namespace: team, name: "whole", class: "gpu.nvidia.com"}))
 	e.checkInside(e.run(workload{namespace: team, name: "small", class: "mig.nvidia.com", count: 2}))
 	// Consolidation reports without DeviceTaintRules.
-	e.kubectl("wait", "gpuconsolidation/cluster", "--for=jsonpath={.status.unmovable[0].count}=2", "--timeout=2m")
+	e.kubectl("wait", "gpuconsolidation/cluster", "--for=jsonpath={.status.unmovable[0].count}=3", "--timeout=2m")
 	e.clear()
 }
 
