@@ -26,7 +26,7 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 			"plugin.maxUnavailable=10%", "plugin.nodeSelector.pool=gpu", "image.tag=20", "deviceClasses.migProfiles={1g.24gb+me.all,1g.24gb-me,1c.3g.40gb}"},
 		{cluster.WithScheduler, "scheduler.featureGates.GenericWorkload=true", "scheduler.extraArgs={--v=2}", "deviceClasses.extendedResourceName="},
 		{cluster.WithScheduler, "scheduler.featureGates=null", "scheduler.nodeSelector=null", "scheduler.tolerations=null", "scheduler.resources=null"},
-		{"consolidation.mode=act"},
+		{"consolidation.mode=act", cluster.WithScheduler},
 		{"consolidation.mode=off"},
 	} {
 		args := []string{"template", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--kube-version=1.37.2"}
@@ -43,7 +43,7 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 	}
 	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable",
 		"scheduler.replicas=0": "replicas", "deviceClasses.migProfiles={mig-1g.10gb}": "migProfiles", "scaler.enabled=true,controller.enabled=false": "needs controller.enabled",
-		"consolidation.mode=on": "mode", "consolidation.mode=act,controller.enabled=false": "needs controller.enabled"} {
+		"consolidation.mode=on": "mode", "consolidation.mode=act": "needs scheduler.enabled", "consolidation.mode=act,controller.enabled=false": "needs controller.enabled"} {
 		if _, err := e.Helm(t.Context(), "template", "helm/kerf", "--set", value); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%s: got %v", value, err)
 		}

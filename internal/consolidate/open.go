@@ -26,7 +26,7 @@ func (p *planner) openPlacements(work int) {
 		pending := &p.Pending[i]
 		if node, picks, fits := p.place(pending.Request, pending.RunsOn); fits {
 			p.seen[node], p.roles[node] = p.seen[node].With(pending.Request, picks), destination
-		} else if pending.Request.Tractable() && len(pending.Request.Needs) > 0 {
+		} else if !pending.NoOpening && pending.Request.Tractable() && len(pending.Request.Needs) > 0 {
 			waiting = append(waiting, pending)
 		}
 	}

@@ -126,9 +126,10 @@ func TestOpening(t *testing.T) {
 		"no more than is in the way": {func(s *snapshot, a *consolidate.Node) {
 			a.Pods[0].Movable, s.Pending[0].Request = false, asking(750, 1, 0)
 		}, "open a[1] for p: a2>a"},
-		"CPU is short too": {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request = asking(1000, 1, nodeCPU-2) }, "open a[] for p: a0>b"},
-		"two GPUs":         {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request = asking(1000, 2, 0) }, "open a[0 1] for p: a0>b a2>b a1>b"},
-		"another node":     {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].RunsOn = func(string) bool { return false } }, ""},
+		"CPU is short too":  {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request = asking(1000, 1, nodeCPU-2) }, "open a[] for p: a0>b"},
+		"two GPUs":          {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request = asking(1000, 2, 0) }, "open a[0 1] for p: a0>b a2>b a1>b"},
+		"no opening is due": {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].NoOpening = true }, ""},
+		"another node":      {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].RunsOn = func(string) bool { return false } }, ""},
 	} {
 		s := snapshot{
 			Nodes:   []consolidate.Node{node("a", []share{300}, []share{100, 200}), node("b", []share{260})},

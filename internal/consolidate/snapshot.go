@@ -75,4 +75,6 @@ type Pending struct {
 	Request *placement.Request
 	// RunsOn says whether it may run on a node. Nil allows all.
 	RunsOn func(node string) bool
+	// NoOpening is set if it keeps the room that there is, but nothing is moved for it.
+	NoOpening bool
 }

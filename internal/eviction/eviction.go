@@ -41,6 +41,15 @@ func Recreated(pod *corev1.Pod, jobSurvives func(client.ObjectKey) (bool, error)
 // Survives errs on the side of the Job: an eviction counts as a failure, and
 // each of its pods may be about to get one.
 func Survives(job *batchv1.Job) bool {
+	return !drains(job) && hasRetries(job)
+}
+
+// drains says that a work queue's Job makes no more pods, as after its first success.
+func drains(job *batchv1.Job) bool {
+	return job.Spec.Completions == nil && job.Status.Succeeded > 0
+}
+
+func hasRetries(job *batchv1.Job) bool {
 	if perIndex := job.Spec.BackoffLimitPerIndex; perIndex != nil {
 		return job.Status.Failed < *perIndex
 	}
@@ -48,8 +57,12 @@ func Survives(job *batchv1.Job) bool {
 }
 
 // SurvivesRunning is Survives for a pod whose containers run, and so end with
-// an exit code that the Job's failure policy may punish.
+// an exit code that the Job's failure policy may punish. Starting again
+// might also take the Job past its deadline.
 func SurvivesRunning(job *batchv1.Job) bool {
+	if drains(job) || job.Spec.ActiveDeadlineSeconds != nil {
+		return false
+	}
 	if policy := job.Spec.PodFailurePolicy; policy != nil {
 		for _, rule := range policy.Rules {
 			if rule.Action == batchv1.PodFailurePolicyActionFailJob || rule.Action == batchv1.PodFailurePolicyActionFailIndex {

@@ -39,6 +39,8 @@ type Mover struct {
 	idle     *idleness
 	// refused has the time at which a pod's eviction was last refused.
 	refused map[types.UID]time.Time
+	// observed has the cold start that each pod had when it was first seen ready.
+	observed map[types.UID]time.Duration
 }
 
 // Add gives the manager a Mover. Without usage, no claim is reported as idle.

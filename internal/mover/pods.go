@@ -33,6 +33,8 @@ type pod struct {
 	created    time.Time
 	// stays is empty if the pod may be moved.
 	stays reason
+	// ordered is set for a StatefulSet's pod, and noOpening for a pending one for which nothing is moved.
+	ordered, noOpening bool
 }
 
 // stub is enough to evict the pod.
@@ -49,6 +51,9 @@ func (s *survey) readPods(ctx context.Context) error {
 		return nil
 	}
 	return each(ctx, s.api, &corev1.PodList{}, func(object *corev1.Pod) error {
+		if owner := metav1.GetControllerOf(object); owner != nil && !isReady(object) {
+			s.ailing.Insert(owner.UID)
+		}
 		switch {
 		case object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed:
 		case object.Spec.NodeName != "":
@@ -77,6 +82,8 @@ func (s *survey) addBound(object *corev1.Pod) {
 	if n != nil {
 		n.free, n.freeSlots = n.free.Minus(resourcesOf(requests)), n.freeSlots-1
 		n.Pinned = n.Pinned || !complete || len(held) == 0 && keepsNode(object)
+		// A pod that was bound after the claims were listed holds GPUs that look free.
+		n.Closed = n.Closed || !complete
 	}
 	if len(held) == 0 {
 		return
@@ -86,32 +93,38 @@ func (s *survey) addBound(object *corev1.Pod) {
 	var err error
 	p.ColdStart, err = coldStartOf(object)
 	s.warn("pod "+p.ID, err)
+	if _, given := object.Annotations[coldStartAnnotation]; !given && isReady(object) {
+		p.ColdStart = s.firstColdStart(p.uid, p.ColdStart)
+	}
 	p.stays = cmp.Or(
 		s.protection(object, claims),
 		because(n != nil && n.protected, protectedNode),
 		s.constraint(object, requests),
 		because(n == nil || !complete || len(p.Request.Needs) == 0 || len(p.Picks) != len(held), unjudgedClaim),
 		because(err != nil, badAnnotation),
-		because(object.DeletionTimestamp != nil || condition(object, corev1.PodReady).Status != corev1.ConditionTrue, notReady),
+		because(outlastsFence(object, s.FenceTimeout), slowShutdown),
+		because(!isReady(object), notReady),
 		because(s.cooling[p.owner], coolingDown),
-		because(s.isRefused(p.uid), evictionRefused),
+		// The Eviction API refuses a pod that several budgets cover.
+		because(s.isRefused(p.uid) || len(p.Budgets) > 1, evictionRefused),
 	)
 	s.holders = append(s.holders, p)
 }
 
-// addPending takes a pod that the scheduler has refused for a whole interval,
-// and that would run if it had the devices.
+// addPending takes a pod that waits for devices, so that no move takes its room.
+// It gets an opening only if the scheduler has refused it for a whole interval,
+// and it would run if it had the devices.
 func (s *survey) addPending(object *corev1.Pod) {
-	if condition(object, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable || object.DeletionTimestamp != nil ||
-		s.now.Sub(object.CreationTimestamp.Time) < s.Interval {
-		return
-	}
 	claims, complete := s.claims.of(object)
-	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
-	if !complete || slices.ContainsFunc(claims, func(c *claim) bool { return c.allocated }) || s.constraint(object, requests) != "" {
+	if object.DeletionTimestamp != nil || len(object.Spec.SchedulingGates) > 0 ||
+		!complete || slices.ContainsFunc(claims, func(c *claim) bool { return c.allocated }) {
 		return
 	}
-	if p := s.newPod(object, claims, requests); len(p.Request.Needs) > 0 && !s.served[p.ID] {
+	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
+	p := s.newPod(object, claims, requests)
+	p.noOpening = condition(object, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable ||
+		s.now.Sub(p.created) < s.Interval || s.constraint(object, requests) != "" || s.served[p.ID]
+	if len(p.Request.Needs) > 0 {
 		s.pending = append(s.pending, p)
 	}
 }
@@ -123,7 +136,7 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.Res
 		priority: schedulinghelper.PodPriority(object), created: object.CreationTimestamp.Time,
 	}
 	if owner := metav1.GetControllerOf(object); owner != nil {
-		p.owner = owner.UID
+		p.owner, p.ordered = owner.UID, owner.Kind == "StatefulSet"
 	}
 	var wanted []resourceapi.DeviceClaim
 	for _, c := range claims {
@@ -161,6 +174,10 @@ func (s *survey) runsOn(object *corev1.Pod) func(string) bool {
 		_, tainted := schedulinghelper.FindMatchingUntoleratedTaint(klog.Background(), target.Spec.Taints, tolerations, forbids, true)
 		return matches && !tainted
 	}
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // condition is empty if the pod has none of that type.

@@ -3,11 +3,13 @@ package mover
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/internal/eviction"
@@ -34,6 +36,7 @@ const (
 	otherResources  reason = "OtherResources"
 	unjudgedClaim   reason = "UnjudgedClaim"
 	badAnnotation   reason = "BadAnnotation"
+	slowShutdown    reason = "SlowShutdown"
 	notReady        reason = "NotReady"
 	coolingDown     reason = "Cooldown"
 	evictionRefused reason = "EvictionRefused"
@@ -54,12 +57,21 @@ func (s *survey) protection(pod *corev1.Pod, claims []*claim) reason {
 		because(podIsProtected(pod), protectedPod),
 		because(deadline, hasDeadline),
 		because(word(pod.Annotations[placementAnnotation]) == "spread", spreads),
-		because(pod.Spec.PriorityClassName == "system-node-critical" || pod.Spec.PriorityClassName == "system-cluster-critical", critical),
+		because(pod.Spec.PriorityClassName == "system-node-critical" || pod.Spec.PriorityClassName == "system-cluster-critical" ||
+			pod.Namespace == metav1.NamespaceSystem, critical),
 		// A DaemonSet's pod would be recreated on the same node.
 		because(!recreated || metav1.GetControllerOf(pod).Kind == "DaemonSet", notRecreated),
 		because(slices.ContainsFunc(claims, func(c *claim) bool { return c.owner != pod.UID }), sharedClaim),
 		because(slices.ContainsFunc(claims, (*claim).toleratesFence), toleratesFence),
 	)
+}
+
+// outlastsFence says that the replacement might come only after the fence has
+// gone, and land back. Only ReplicaSets are sure to replace a pod that still ends.
+func outlastsFence(pod *corev1.Pod, timeout time.Duration) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind != "ReplicaSet" && owner.Kind != "ReplicationController" &&
+		float64(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)) >= timeout.Seconds()
 }
 
 func (c *claim) toleratesFence() bool {

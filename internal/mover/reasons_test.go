@@ -7,10 +7,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 )
 
 // read lays documents over each other.
@@ -52,6 +55,7 @@ func TestWhichPodsStay(t *testing.T) {
 		`metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: frail}]}`:                       notRecreated,
 		`metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: sturdy}]}`:                      "",
 		`spec: {priorityClassName: system-node-critical}`:                                                     critical,
+		`metadata: {namespace: kube-system}`:                                                                  critical,
 		`spec: {schedulerName: volcano}`:                                                                      otherScheduler,
 		`spec: {schedulingGroup: {podGroupName: gang}}`:                                                       podGroup,
 		`spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:         podAffinity,
@@ -74,6 +78,37 @@ func TestWhichPodsStay(t *testing.T) {
 		if got := why(read[corev1.Pod](t, replica), c); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestAPodThatOutlastsTheFenceStays(t *testing.T) {
+	const stateful = `metadata: {ownerReferences: [{kind: StatefulSet}]}`
+	for change, want := range map[string]bool{
+		`spec: {terminationGracePeriodSeconds: 600}`:              false,
+		stateful + `, spec: {terminationGracePeriodSeconds: 30}`:  false,
+		stateful + `, spec: {terminationGracePeriodSeconds: 300}`: true,
+	} {
+		if got := outlastsFence(read[corev1.Pod](t, replica, change), 5*time.Minute); got != want {
+			t.Errorf("{%s}: got %v", change, got)
+		}
+	}
+}
+
+func TestAStatefulSetWithAnAilingPodKeepsItsOthers(t *testing.T) {
+	s := &survey{
+		Mover: &Mover{}, ailing: sets.New[types.UID]("ill"), movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
+		holders: []*pod{{owner: "ill", ordered: true}, {owner: "ill"}, {owner: "well", ordered: true}},
+	}
+	s.assemble()
+	if got, want := [3]reason{s.holders[0].stays, s.holders[1].stays, s.holders[2].stays}, [3]reason{notRecreated}; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestALapseOfReadinessIsNoColdStart(t *testing.T) {
+	s := &survey{Mover: &Mover{observed: map[types.UID]time.Duration{"old": time.Minute}}, coldStarts: map[types.UID]time.Duration{}}
+	if old, fresh := s.firstColdStart("old", time.Hour), s.firstColdStart("new", time.Hour); old != time.Minute || fresh != time.Hour {
+		t.Errorf("got %v and %v", old, fresh)
 	}
 }
 

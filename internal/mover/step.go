@@ -20,8 +20,12 @@ import (
 	"github.com/kerf-gpu/kerf/internal/eviction"
 )
 
-// refusalLasts is how long plans do without a pod whose eviction was refused.
-const refusalLasts = 10 * time.Minute
+const (
+	// refusalLasts is how long plans do without a pod whose eviction was refused.
+	refusalLasts = 10 * time.Minute
+	// quickRefusals are followed by a new plan at once. More suggest that all will be refused.
+	quickRefusals = 3
+)
 
 // take records a step, fences its source and evicts, in that order, so that a
 // restart at any point finds what it must clear up. It says whether to plan again.
@@ -32,7 +36,7 @@ func (m *Mover) take(ctx context.Context, r *record, s *survey, step consolidate
 	for _, move := range step.Moves {
 		pod := s.movable[move.Pod].stub()
 		if err := m.evict(ctx, pod, client.DryRunAll); err != nil {
-			return m.isRefused(pod.UID), err
+			return m.isRefused(pod.UID) && len(m.refused) <= quickRefusals, err
 		}
 		pods = append(pods, pod)
 		moves = append(moves, v1alpha1.RecentMove{

@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/consolidate"
@@ -33,6 +35,10 @@ type survey struct {
 	nodes   map[string]*node
 	holders []*pod
 	pending []*pod
+	// ailing are the controllers that have a pod which is not ready.
+	ailing sets.Set[types.UID]
+	// coldStarts become the Mover's, which so forgets the pods that are gone.
+	coldStarts map[types.UID]time.Duration
 
 	snapshot  consolidate.Snapshot
 	movable   map[string]*pod
@@ -54,6 +60,7 @@ func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
 	s := &survey{
 		Mover: m, now: time.Now(), claims: claims{}, classes: classes{}, extended: map[corev1.ResourceName]*resourceapi.DeviceClass{},
 		nodes: map[string]*node{}, movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
+		ailing: sets.New[types.UID](), coldStarts: map[types.UID]time.Duration{},
 	}
 	s.restraints = past.restraints(m.Options, s.now)
 	for _, read := range []func(context.Context) error{m.pools.refresh, s.readClasses, s.readNodes, s.readRules, s.readClaims, s.readPods} {
@@ -61,6 +68,7 @@ func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
 			return nil, err
 		}
 	}
+	m.observed = s.coldStarts
 	s.assemble()
 	return s, nil
 }
@@ -93,6 +101,15 @@ func resourcesOf(list corev1.ResourceList) placement.Resources {
 	return placement.Resources{MilliCPU: list.Cpu().MilliValue(), Memory: list.Memory().Value()}
 }
 
+// firstColdStart keeps a later lapse of readiness from counting as start-up.
+func (s *survey) firstColdStart(pod types.UID, now time.Duration) time.Duration {
+	if first, seen := s.observed[pod]; seen {
+		now = first
+	}
+	s.coldStarts[pod] = now
+	return now
+}
+
 func (s *survey) warn(subject string, err error) {
 	if err != nil && len(s.warnings) < mostWarnings {
 		s.warnings = append(s.warnings, fmt.Sprintf("%s: %v", subject, err))
@@ -103,9 +120,8 @@ func (s *survey) warn(subject string, err error) {
 func (s *survey) assemble() {
 	var requests []*placement.Request
 	for _, p := range s.holders {
-		if p.stays == "" && s.repelled(p) {
-			p.stays = podAffinity
-		}
+		// A StatefulSet replaces no pod while an earlier one is not ready.
+		p.stays = cmp.Or(p.stays, because(s.repelled(p), podAffinity), because(p.ordered && s.ailing.Has(p.owner), notRecreated))
 		if p.Movable = p.stays == ""; p.Movable {
 			s.movable[p.ID] = p
 		} else {
@@ -117,15 +133,13 @@ func (s *survey) assemble() {
 	}
 	slices.SortStableFunc(s.pending, servedFirst)
 	for _, p := range s.pending {
-		if !s.repelled(p) {
-			s.snapshot.Pending = append(s.snapshot.Pending, consolidate.Pending{ID: p.ID, Request: p.Request, RunsOn: p.RunsOn})
-		}
+		s.snapshot.Pending = append(s.snapshot.Pending, consolidate.Pending{ID: p.ID, Request: p.Request, RunsOn: p.RunsOn, NoOpening: p.noOpening || s.repelled(p)})
 	}
 	var states []*placement.Node
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
 		n := s.nodes[name]
 		n.State = s.pools.Machine(name).Node(n.total, placement.Resources{MilliCPU: max(0, n.free.MilliCPU), Memory: max(0, n.free.Memory)})
-		n.Closed = n.Closed || n.freeSlots <= 0
+		n.Closed = n.Closed || n.freeSlots < int64(s.MovesPerStep)
 		s.snapshot.Nodes, states = append(s.snapshot.Nodes, n.Node), append(states, n.State)
 	}
 	// What runs now stands in for the requests that the scheduler has seen.

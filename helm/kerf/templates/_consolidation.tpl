@@ -4,8 +4,9 @@
 {{- if and (eq $mode "act") (not .Values.controller.enabled) }}
   {{- fail "consolidation.mode=act needs controller.enabled, because the controller makes the moves" }}
 {{- end }}
-{{- if and (eq $mode "act") (semverCompare "<1.37.0-0" .Capabilities.KubeVersion.Version) }}
-  {{- fail (printf "consolidation.mode=act needs the DeviceTaintRules of Kubernetes 1.37, and this is %s: upgrade the cluster, or set it to report. With helm template, pass --kube-version" .Capabilities.KubeVersion.Version) }}
+{{- /* The scheduler's own check for Kubernetes 1.37 then covers DeviceTaintRules too. */}}
+{{- if and (eq $mode "act") (not (.Values.scheduler).enabled) }}
+  {{- fail "consolidation.mode=act needs scheduler.enabled, because the stock scheduler would spread the replacements again" }}
 {{- end }}
 {{- ternary $mode "off" (not (not .Values.controller.enabled)) }}
 {{- end }}
