@@ -3,6 +3,8 @@ package controller
 import (
 	"flag"
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -13,6 +15,9 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/version"
 )
+
+// gcPercent suits a heap that is mostly long-lived caches. GOGC overrides it.
+const gcPercent = 50
 
 // NewCommand returns the command line of kerf-controller.
 func NewCommand() *cobra.Command {
@@ -36,6 +41,9 @@ func NewCommand() *cobra.Command {
 		SilenceUsage: true,
 		RunE: func(command *cobra.Command, _ []string) error {
 			log.SetLogger(klog.Background())
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
+			}
 			config, err := connect()
 			if err != nil {
 				return err
