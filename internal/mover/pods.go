@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/internal/consolidate"
+	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -143,7 +144,7 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.Res
 		wanted = append(wanted, c.devices)
 	}
 	if object.Status.ExtendedResourceClaimStatus == nil {
-		wanted = append(wanted, s.claimsForExtended(requests)...)
+		wanted = append(wanted, s.claimsForExtended(object, requests)...)
 	}
 	request, err := s.pools.Request(wanted, s.classes)
 	if err != nil {
@@ -154,12 +155,10 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.Res
 	return p
 }
 
-func (s *survey) claimsForExtended(requests corev1.ResourceList) (claims []resourceapi.DeviceClaim) {
+func (s *survey) claimsForExtended(object *corev1.Pod, requests corev1.ResourceList) (claims []resourceapi.DeviceClaim) {
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		if class, count := s.extended[name], requests[name]; class != nil && !count.IsZero() {
-			claims = append(claims, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Exactly: &resourceapi.ExactDeviceRequest{
-				DeviceClassName: class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: count.Value(),
-			}}}})
+		if class, count := s.extended[name], requests[name]; class != nil {
+			claims = append(claims, fleet.ClaimsForExtended(object, name, count.Value(), class.Name)...)
 		}
 	}
 	return claims

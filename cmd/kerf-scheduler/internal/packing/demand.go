@@ -12,7 +12,6 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -70,11 +69,7 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 		}
 		if class := p.lens.DeviceClassResolver().GetDeviceClass(name); class != nil {
 			d.extended = append(d.extended, name)
-			for _, count := range countsOf(pod, name, total.Value()) {
-				d.claims = append(d.claims, claimFor(resourceapi.ExactDeviceRequest{
-					DeviceClassName: class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: count,
-				}))
-			}
+			d.claims = append(d.claims, fleet.ClaimsForExtended(pod, name, total.Value(), class.Name)...)
 		}
 	}
 	if len(d.extended) == 0 {
@@ -84,26 +79,6 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 		return metav1.IsControlledBy(claim, pod) && claim.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true"
 	})
 	return d, nil
-}
-
-// countsOf splits an extended resource as upstream does: a request for each
-// lasting container, and one for what init containers need beyond those. Two
-// requests may share a GPU, where one for two devices may not.
-func countsOf(pod *corev1.Pod, name corev1.ResourceName, total int64) (counts []int64) {
-	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		lasts := i >= len(pod.Spec.InitContainers) || ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
-		if count := container.Resources.Requests[name]; lasts && !count.IsZero() {
-			counts, total = append(counts, count.Value()), total-count.Value()
-		}
-	}
-	if total > 0 {
-		counts = append(counts, total)
-	}
-	return counts
-}
-
-func claimFor(request resourceapi.ExactDeviceRequest) resourceapi.DeviceClaim {
-	return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Exactly: &request}}}
 }
 
 // spreads warns of a value that means nothing, and then packs.

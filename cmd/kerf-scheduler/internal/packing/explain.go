@@ -70,7 +70,7 @@ func (p *Plugin) partsOf(a *attempt) []*placement.Request {
 	for _, claim := range a.claims {
 		for _, request := range claim.Requests {
 			for _, exact := range alternativesOf(request) {
-				part, err := p.fleet.Request([]resourceapi.DeviceClaim{claimFor(exact)}, p.lens.DeviceClasses())
+				part, err := p.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(exact)}, p.lens.DeviceClasses())
 				if err == nil && !slices.ContainsFunc(parts, func(r *placement.Request) bool { return r.Needs[0] == part.Needs[0] }) {
 					parts = append(parts, part)
 				}
