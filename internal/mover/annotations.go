@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	deadlineAnnotation  = "kerf.dev/deadline"
-	placementAnnotation = "kerf.dev/placement"
 	coldStartAnnotation = "kerf.dev/cold-start"
 	// priceKey is an annotation or a label.
 	priceKey = "kerf.dev/price"

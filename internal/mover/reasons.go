@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/internal/eviction"
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 // reason is why a pod is not moved. The values appear in the status and in metrics.
@@ -52,11 +53,11 @@ func because(holds bool, r reason) reason {
 // protection is why evicting a pod would do harm, or not free its devices.
 func (s *survey) protection(pod *corev1.Pod, claims []*claim) reason {
 	recreated, _ := eviction.Recreated(pod, func(job client.ObjectKey) (bool, error) { return s.sturdyJobs.Has(job), nil })
-	_, deadline := pod.Annotations[deadlineAnnotation]
+	_, deadline := pod.Annotations[fleet.DeadlineAnnotation]
 	return cmp.Or(
 		because(podIsProtected(pod), protectedPod),
 		because(deadline, hasDeadline),
-		because(word(pod.Annotations[placementAnnotation]) == "spread", spreads),
+		because(word(pod.Annotations[fleet.PlacementAnnotation]) == "spread", spreads),
 		because(pod.Spec.PriorityClassName == "system-node-critical" || pod.Spec.PriorityClassName == "system-cluster-critical" ||
 			pod.Namespace == metav1.NamespaceSystem, critical),
 		// A DaemonSet's pod would be recreated on the same node.

@@ -9,12 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
-const (
-	deadlineAnnotation = "kerf.dev/deadline"
-	runtimeAnnotation  = "kerf.dev/expected-runtime"
-)
+const runtimeAnnotation = "kerf.dev/expected-runtime"
 
 // whenever is the latest start of a pod without a deadline.
 var whenever = time.Unix(1<<40, 0)
@@ -22,14 +21,14 @@ var whenever = time.Unix(1<<40, 0)
 // latestStart is the last moment at which the pod can start and be on time. At
 // any moment, the pod whose is earliest has the least slack.
 func latestStart(pod *corev1.Pod) (time.Time, error) {
-	deadlineText, has := pod.Annotations[deadlineAnnotation]
+	deadlineText, has := pod.Annotations[fleet.DeadlineAnnotation]
 	if !has {
 		return whenever, nil
 	}
 	// RFC 3339 allows a space and lower case, which Go does not.
 	deadline, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(strings.TrimSpace(deadlineText)), " ", "T", 1))
 	if err != nil {
-		return whenever, fmt.Errorf("%s is %.64q: write a time with its zone, such as 2027-01-31T17:00:00Z", deadlineAnnotation, deadlineText)
+		return whenever, fmt.Errorf("%s is %.64q: write a time with its zone, such as 2027-01-31T17:00:00Z", fleet.DeadlineAnnotation, deadlineText)
 	}
 	runtimeText := pod.Annotations[runtimeAnnotation]
 	runtime, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(runtimeText, " ", "")))

@@ -17,9 +17,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// placementAnnotation is "pack", the default, or "spread".
-const placementAnnotation = "kerf.dev/placement"
-
 // The scheduler's own reasons to leave a pod to upstream.
 const (
 	// heldClaim is one that is allocated, in flight or left from an earlier
@@ -83,13 +80,13 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 
 // spreads warns of a value that means nothing, and then packs.
 func (p *Plugin) spreads(pod *corev1.Pod) bool {
-	value := pod.Annotations[placementAnnotation]
+	value := pod.Annotations[fleet.PlacementAnnotation]
 	switch strings.ToLower(strings.TrimSpace(value)) {
 	case "spread":
 		return true
 	case "pack", "":
 	default:
-		p.warn(pod, "InvalidAnnotation", `%s is %.64q, so the pod is packed: write "spread" or "pack"`, placementAnnotation, value)
+		p.warn(pod, "InvalidAnnotation", `%s is %.64q, so the pod is packed: write "spread" or "pack"`, fleet.PlacementAnnotation, value)
 	}
 	return false
 }
