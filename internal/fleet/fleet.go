@@ -67,6 +67,7 @@ func (f *Fleet) Update(all []*resourceapi.ResourceSlice, allocated *structured.A
 // slices. It reads all of one node's and holds on to none, so that machine
 // cannot Steer. Without slices of the driver's, the node is forgotten.
 func (f *Fleet) SetPool(node string, onNode []*resourceapi.ResourceSlice) {
+	_, replaced := f.machines[node]
 	f.forget(node)
 	pool := slices.DeleteFunc(slices.Clone(onNode), func(s *resourceapi.ResourceSlice) bool {
 		return s.Spec.Driver != f.driver || s.Spec.Pool.Name != node
@@ -76,7 +77,9 @@ func (f *Fleet) SetPool(node string, onNode []*resourceapi.ResourceSlice) {
 		machine.shedSlices()
 		f.machines[node] = machine.holding(f.allocated)
 	}
-	f.dropUnusedBoards()
+	if replaced {
+		f.dropUnusedBoards()
+	}
 }
 
 // SetAllocated takes and keeps all allocations.

@@ -28,6 +28,7 @@ func (f *Fleet) readPool(pool []*resourceapi.ResourceSlice) *Machine {
 	cards, err := f.readCards(pool)
 	if err != nil {
 		machine.Unreadable = err.Error()
+		f.dropUnusedBoards()
 		return machine
 	}
 	machine.cards = cards

@@ -2,18 +2,15 @@ package mover
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	"k8s.io/dynamic-resource-allocation/structured"
-	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 // claim is what a round keeps of a ResourceClaim.
@@ -28,24 +25,15 @@ type claim struct {
 type claims map[types.NamespacedName]*claim
 
 func (s *survey) readClaims(ctx context.Context) error {
-	state := &structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID](), AggregatedCapacity: structured.NewConsumedCapacityCollection()}
+	state := fleet.NewAllocated()
 	err := each(ctx, s.api, &resourceapi.ResourceClaimList{}, func(object *resourceapi.ResourceClaim) error {
 		c := &claim{uid: object.UID, devices: object.Spec.Devices, allocated: object.Status.Allocation != nil}
 		c.devices.Config = nil
 		if owner := metav1.GetControllerOf(object); owner != nil && len(object.Status.ReservedFor) <= 1 {
 			c.owner = owner.UID
 		}
-		for _, result := range ptr.Deref(object.Status.Allocation, resourceapi.AllocationResult{}).Devices.Results {
-			if result.Driver != s.driver || ptr.Deref(result.AdminAccess, false) {
-				continue
-			}
-			c.held = append(c.held, result)
-			if id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); result.ShareID == nil {
-				state.AllocatedDevices.Insert(id)
-			} else {
-				state.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
-			}
-		}
+		c.held = slices.DeleteFunc(fleet.Held(object), func(r resourceapi.DeviceRequestAllocationResult) bool { return r.Driver != s.driver })
+		fleet.Allocate(state, c.held...)
 		s.claims[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = c
 		return nil
 	})
@@ -74,30 +62,11 @@ func (c claims) of(pod *corev1.Pod) (found []*claim, complete bool) {
 	return found, complete && len(found) == len(names)
 }
 
-// classes is the DeviceClasses by name.
-type classes map[string]*resourceapi.DeviceClass
-
 func (s *survey) readClasses(ctx context.Context) error {
-	return each(ctx, s.api, &resourceapi.DeviceClassList{}, func(class *resourceapi.DeviceClass) error {
+	err := each(ctx, s.api, &resourceapi.DeviceClassList{}, func(class *resourceapi.DeviceClass) error {
 		s.classes[class.Name] = class
-		s.extended[corev1.ResourceName(resourceapi.ResourceDeviceClassPrefix+class.Name)] = class
-		if name := class.Spec.ExtendedResourceName; name != nil {
-			// Of two classes with one name, the scheduler takes the newer.
-			if other := s.extended[corev1.ResourceName(*name)]; other == nil || other.CreationTimestamp.Before(&class.CreationTimestamp) {
-				s.extended[corev1.ResourceName(*name)] = class
-			}
-		}
 		return nil
 	})
-}
-
-func (c classes) List() ([]*resourceapi.DeviceClass, error) {
-	return slices.Collect(maps.Values(c)), nil
-}
-
-func (c classes) Get(name string) (*resourceapi.DeviceClass, error) {
-	if c[name] == nil {
-		return nil, fmt.Errorf("there is no DeviceClass %s", name)
-	}
-	return c[name], nil
+	s.extended = s.classes.Extended()
+	return err
 }

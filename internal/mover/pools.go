@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,10 +31,8 @@ type pools struct {
 type seenSlice struct{ node, version string }
 
 func newPools(api client.Reader, driver string) *pools {
-	// What the API server has switched off is in no slice or claim.
-	features := structured.Features{AdminAccess: true, ConsumableCapacity: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true}
 	return &pools{
-		Fleet: fleet.New(driver, features), api: api, driver: driver,
+		Fleet: fleet.New(driver, fleet.StoredFeatures), api: api, driver: driver,
 		seen: map[string]seenSlice{}, rules: map[string][]resourceapi.DeviceTaintRuleSpec{}, stale: sets.New[string](),
 	}
 }
@@ -94,14 +91,7 @@ func (p *pools) read(ctx context.Context, node string, rules []resourceapi.Devic
 	rules = rulesOn(node, rules)
 	var pool []*resourceapi.ResourceSlice
 	for _, slice := range list.Items {
-		for i := range slice.Spec.Devices {
-			device := &slice.Spec.Devices[i]
-			for _, rule := range rules {
-				if ptr.Deref(rule.DeviceSelector.Device, device.Name) == device.Name {
-					device.Taints = append(device.Taints, rule.Taint)
-				}
-			}
-		}
+		fleet.ApplyTaintRules(&slice, rules)
 		pool, p.seen[slice.Name] = append(pool, &slice), seenSlice{node, slice.ResourceVersion}
 	}
 	p.SetPool(node, pool)

@@ -29,7 +29,7 @@ type survey struct {
 	rules
 	now      time.Time
 	claims   claims
-	classes  classes
+	classes  fleet.Classes
 	extended map[corev1.ResourceName]*resourceapi.DeviceClass
 	// nodes are those whose GPUs placement can judge.
 	nodes   map[string]*node
@@ -58,7 +58,7 @@ type node struct {
 func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
 	maps.DeleteFunc(m.refused, func(pod types.UID, _ time.Time) bool { return !m.isRefused(pod) })
 	s := &survey{
-		Mover: m, now: time.Now(), claims: claims{}, classes: classes{}, extended: map[corev1.ResourceName]*resourceapi.DeviceClass{},
+		Mover: m, now: time.Now(), claims: claims{}, classes: fleet.Classes{},
 		nodes: map[string]*node{}, movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
 		ailing: sets.New[types.UID](), coldStarts: map[types.UID]time.Duration{},
 	}

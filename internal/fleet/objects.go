@@ -1,0 +1,100 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/utils/ptr"
+)
+
+// StoredFeatures serve a reader of the API that cannot see the scheduler's
+// gates: what the API server has switched off is in no slice or claim.
+var StoredFeatures = structured.Features{
+	AdminAccess: true, ConsumableCapacity: true, DeviceBindingAndStatus: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true,
+}
+
+// Classes are DeviceClasses by name.
+type Classes map[string]*resourceapi.DeviceClass
+
+// List implements structured.DeviceClassLister.
+func (c Classes) List() ([]*resourceapi.DeviceClass, error) {
+	return slices.Collect(maps.Values(c)), nil
+}
+
+// Get implements structured.DeviceClassLister.
+func (c Classes) Get(name string) (*resourceapi.DeviceClass, error) {
+	if c[name] == nil {
+		return nil, fmt.Errorf("there is no DeviceClass %s", name)
+	}
+	return c[name], nil
+}
+
+// Extended returns the class that serves each extended resource.
+func (c Classes) Extended() map[corev1.ResourceName]*resourceapi.DeviceClass {
+	extended := map[corev1.ResourceName]*resourceapi.DeviceClass{}
+	for _, className := range slices.Sorted(maps.Keys(c)) {
+		class := c[className]
+		extended[corev1.ResourceName(resourceapi.ResourceDeviceClassPrefix+class.Name)] = class
+		if name := class.Spec.ExtendedResourceName; name != nil {
+			// Of two classes with one name, the scheduler takes the newer.
+			if other := extended[corev1.ResourceName(*name)]; other == nil || other.CreationTimestamp.Before(&class.CreationTimestamp) {
+				extended[corev1.ResourceName(*name)] = class
+			}
+		}
+	}
+	return extended
+}
+
+// Held returns the devices of a claim that others cannot have: all but those
+// of admin access.
+func Held(claim *resourceapi.ResourceClaim) (held []resourceapi.DeviceRequestAllocationResult) {
+	for _, result := range ptr.Deref(claim.Status.Allocation, resourceapi.AllocationResult{}).Devices.Results {
+		if !ptr.Deref(result.AdminAccess, false) {
+			held = append(held, result)
+		}
+	}
+	return held
+}
+
+// NewAllocated returns a set of allocations to which Allocate can add.
+func NewAllocated() *structured.AllocatedState {
+	return &structured.AllocatedState{
+		AllocatedDevices:         sets.New[structured.DeviceID](),
+		AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
+		AggregatedCapacity:       structured.NewConsumedCapacityCollection(),
+	}
+}
+
+// Allocate adds held devices to a set of allocations.
+func Allocate(allocated *structured.AllocatedState, held ...resourceapi.DeviceRequestAllocationResult) {
+	for _, result := range held {
+		id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device)
+		if result.ShareID == nil {
+			allocated.AllocatedDevices.Insert(id)
+			continue
+		}
+		allocated.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
+		allocated.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
+	}
+}
+
+// ApplyTaintRules taints a slice's devices as the scheduler sees them.
+func ApplyTaintRules(slice *resourceapi.ResourceSlice, rules []resourceapi.DeviceTaintRuleSpec) {
+	admits := func(wanted *string, name string) bool { return wanted == nil || *wanted == name }
+	for _, rule := range rules {
+		selector := rule.DeviceSelector
+		if selector == nil || !admits(selector.Driver, slice.Spec.Driver) || !admits(selector.Pool, slice.Spec.Pool.Name) {
+			continue
+		}
+		for i := range slice.Spec.Devices {
+			if device := &slice.Spec.Devices[i]; admits(selector.Device, device.Name) {
+				device.Taints = append(device.Taints, rule.Taint)
+			}
+		}
+	}
+}
