@@ -4,12 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"os"
-	"time"
+	"slices"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
+	"sigs.k8s.io/yaml"
 )
 
 // output is the value of the -o flag.
@@ -18,11 +16,15 @@ type output string
 const (
 	outputText output = "text"
 	outputJSON output = "json"
+	outputYAML output = "yaml"
 )
+
+var outputs = []string{string(outputText), string(outputJSON), string(outputYAML)}
 
 func addOutputFlag(command *cobra.Command) *output {
 	o := new(outputText)
-	command.Flags().VarP(o, "output", "o", "text or json")
+	command.Flags().VarP(o, "output", "o", "text, json or yaml")
+	completeFlag(command, "output", choices(outputs...))
 	return o
 }
 
@@ -30,23 +32,34 @@ func (o *output) String() string { return string(*o) }
 func (o *output) Type() string   { return "format" }
 
 func (o *output) Set(value string) error {
-	if *o = output(value); *o != outputText && *o != outputJSON {
-		return errors.New("choose text or json")
+	if *o = output(value); !slices.Contains(outputs, value) {
+		return errors.New("choose text, json or yaml")
 	}
 	return nil
 }
 
-func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+// write prints a command's result in the chosen format.
+func write[T any](command *cobra.Command, format *output, result T, asText func(io.Writer, T) error) error {
+	w := command.OutOrStdout()
+	switch *format {
+	case outputJSON:
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	case outputYAML:
+		text, err := yaml.Marshal(result)
+		if err == nil {
+			_, err = w.Write(text)
+		}
+		return err
+	}
+	return asText(w, result)
 }
 
-// newProgressBar returns a bar that shows only if w is a terminal.
-func newProgressBar(w io.Writer, label string, steps int) *progressbar.ProgressBar {
-	if file, ok := w.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
-		return progressbar.DefaultSilent(int64(steps))
+// warn prints on standard error what limits an answer without preventing it.
+func warn(command *cobra.Command, warnings ...string) {
+	for _, warning := range warnings {
+		command.PrintErrln("Warning:", oneLine(warning))
 	}
-	return progressbar.NewOptions(steps, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(label),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }

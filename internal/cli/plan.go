@@ -7,7 +7,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -51,7 +50,7 @@ The limits are %d jobs, %d GPUs and %d days.`, batch.MaxJobs, batch.MaxGPUs, bat
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if order != "" && order != table.DayFirst && order != table.MonthFirst {
-			return fmt.Errorf("--date-order is %q; choose dmy or mdy", order)
+			return usagef("--date-order is %q; choose dmy or mdy", order)
 		}
 		pool, err := batch.NewPool(gpus, perNode)
 		if flags.Changed("nodes") {
@@ -68,13 +67,8 @@ The limits are %d jobs, %d GPUs and %d days.`, batch.MaxJobs, batch.MaxGPUs, bat
 		if err != nil {
 			return err
 		}
-		for _, warning := range plan.Warnings {
-			command.PrintErrln("Warning:", warning)
-		}
-		if *format == outputJSON {
-			return printJSON(command.OutOrStdout(), plan)
-		}
-		return printPlan(command.OutOrStdout(), plan)
+		warn(command, plan.Warnings...)
+		return write(command, format, plan, printPlan)
 	}
 	return command
 }
@@ -142,12 +136,4 @@ func span(seconds int64) string {
 		return fmt.Sprintf("%dd%v", seconds/day, rest)
 	}
 	return rest.String()
-}
-
-// oneLine quotes a name that would break the table or steer the terminal.
-func oneLine(name string) string {
-	if strings.ContainsFunc(name, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) }) {
-		return strconv.Quote(name)
-	}
-	return name
 }

@@ -1,30 +1,22 @@
 package cli_test
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/kerf-gpu/kerf/internal/cli"
 )
 
-func plan(t *testing.T, jobs string, args ...string) (string, error) {
+func plan(t *testing.T, jobs string, args ...string) (output string, code int) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "jobs.csv")
 	if err := os.WriteFile(path, []byte(jobs), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	var out bytes.Buffer
-	command := cli.NewCommand()
-	command.SetArgs(append([]string{"plan", "--jobs", path}, args...))
-	command.SetOut(&out)
-	command.SetErr(&out)
-	err := command.ExecuteContext(t.Context())
-	return out.String(), err
+	stdout, stderr, code := run(t, append([]string{"kerf", "plan", "--jobs", path}, args...)...)
+	return stdout + stderr, code
 }
 
 const crowded = "Name;Ready;Runtime;Deadline;Request\nfirst;12:00;1h;13:00;4g.40gb\n\"se\tcond\";12:00;2 hours;14:00;0,5\nwide;12:00;1h;17:00;2\n"
@@ -41,9 +33,9 @@ Late jobs            2 of 3
   "se\tcond"         due at 14:00:00, late by 1h0m0s
   wide               never starts: no node could hold more than 1, even empty
 `
-	got, err := plan(t, crowded, "--gpus=1")
-	if diff := cmp.Diff(want, got); err != nil || diff != "" {
-		t.Errorf("%v (-want +got):\n%s", err, diff)
+	got, code := plan(t, crowded, "--gpus=1")
+	if diff := cmp.Diff(want, got); code != 0 || diff != "" {
+		t.Errorf("exit code %d (-want +got):\n%s", code, diff)
 	}
 }
 
@@ -53,9 +45,9 @@ func TestPlanJSON(t *testing.T) {
 	const want = `{"gpus":1,"start":` + noon + `,"finish":` + one + `,"fewestGPUs":1,"lowerBoundGPUs":1,"late":[],"jobs":[{"name":"a","ready":` + noon +
 		`,"deadline":` + one + `,"start":` + noon + `,"end":` + one + `,"lateSeconds":0,"node":"node-1",` +
 		`"devices":[{"gpu":0,"gpuMilli":500,"profile":"4g.40gb","placementStart":0}]}]}`
-	got, err := plan(t, "name,ready,runtime,deadline,request\na,12:00,1h,13:00,4g.40gb\n", "--gpus=1", "-o", "json")
-	if diff := cmp.Diff(want, strings.Join(strings.Fields(got), "")); err != nil || diff != "" {
-		t.Errorf("%v (-want +got):\n%s", err, diff)
+	got, code := plan(t, "name,ready,runtime,deadline,request\na,12:00,1h,13:00,4g.40gb\n", "--gpus=1", "-o", "json")
+	if diff := cmp.Diff(want, strings.Join(strings.Fields(got), "")); code != 0 || diff != "" {
+		t.Errorf("exit code %d (-want +got):\n%s", code, diff)
 	}
 }
 

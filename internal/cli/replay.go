@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -60,7 +59,7 @@ gpu_spec (allowed models, with | between them) and count (of such pods).`,
 		}
 		if !options.Consolidate {
 			if flags.Changed("moves-per-hour") {
-				return errors.New("--moves-per-hour limits consolidation; add --consolidate")
+				return usagef("--moves-per-hour limits consolidation; add --consolidate")
 			}
 			options.MovesPerHour = 0
 		}
@@ -68,25 +67,20 @@ gpu_spec (allowed models, with | between them) and count (of such pods).`,
 		if err != nil {
 			return err
 		}
-		if *format == outputJSON {
-			return printJSON(command.OutOrStdout(), report)
-		}
-		return printReplay(command.OutOrStdout(), report)
+		return write(command, format, report, printReplay)
 	}
 	return command
 }
 
 func runReplay(command *cobra.Command, nodes, pods string, options replay.Options) (*replay.Report, error) {
 	if err := options.Validate(); err != nil {
-		return nil, err
+		return nil, usageError{err}
 	}
 	trace, err := replay.Read(nodes, pods)
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range trace.Warnings {
-		command.PrintErrln("Warning:", warning)
-	}
+	warn(command, trace.Warnings...)
 	// A bar that cannot be drawn is no reason to stop.
 	bar := newProgressBar(command.ErrOrStderr(), "Replaying", options.Seeds*replay.Steps)
 	defer func() { _ = bar.Clear() }()

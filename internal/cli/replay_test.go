@@ -1,18 +1,15 @@
 package cli_test
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/kerf-gpu/kerf/internal/cli"
 )
 
-func replay(t *testing.T, args ...string) (stdout, stderr string, err error) {
+func replay(t *testing.T, args ...string) (stdout, stderr string, code int) {
 	t.Helper()
 	dir := t.TempDir()
 	for name, content := range map[string]string{
@@ -25,13 +22,8 @@ func replay(t *testing.T, args ...string) (stdout, stderr string, err error) {
 		}
 		args = append([]string{"--" + name, path}, args...)
 	}
-	var out, errOut bytes.Buffer
-	command := cli.NewCommand()
-	command.SetArgs(append([]string{"replay"}, args...))
-	command.SetOut(&out)
-	command.SetErr(&errOut)
-	err = command.ExecuteContext(t.Context())
-	return out.String(), strings.ReplaceAll(errOut.String(), dir, "DIR"), err
+	stdout, stderr, code = run(t, append([]string{"kerf", "replay"}, args...)...)
+	return stdout, strings.ReplaceAll(stderr, dir, "DIR"), code
 }
 
 // Scripts depend on these names.
@@ -40,9 +32,9 @@ func TestReplayJSON(t *testing.T) {
 		`"nodesUsed":1,"gpusUsed":1,"fewestNodes":1,"profiles":[{"name":"4g.40gb","acceptedPercent":100}]`
 	const want = `{"policy":"kerf","mode":"as-is","load":0.625,"seeds":1,"nodes":1,"gpus":4,` + figures +
 		`,"perSeed":[{"seed":1,` + figures + `,"assignments":[{"pod":"slice","node":"a","devices":[{"gpu":0,"placementStart":0}]}]}]}`
-	stdout, stderr, err := replay(t, "--as-is", "-o", "json")
-	if err != nil {
-		t.Fatal(err)
+	stdout, stderr, code := replay(t, "--as-is", "-o", "json")
+	if code != 0 {
+		t.Fatal(stderr)
 	}
 	if diff := cmp.Diff(want, strings.Join(strings.Fields(stdout), "")); diff != "" {
 		t.Error(diff)
@@ -67,13 +59,13 @@ func TestReplayFlags(t *testing.T) {
 		"--load 130":                               "such as 1.3 for 130%",
 		"--load NaN":                               "give a ratio above 0",
 		"--seeds 0":                                "give one from 1 to 1000",
-		"-o yaml":                                  "choose text or json",
+		"-o wide":                                  "choose text, json or yaml",
 		"--as-is --seeds 2":                        "[as-is seeds] were all set",
 		"--pods missing.csv":                       "open missing.csv",
 	} {
-		stdout, stderr, err := replay(t, strings.Fields(args)...)
-		if !strings.Contains(stdout+stderr, want) || (err == nil) != strings.HasSuffix(want, "load") {
-			t.Errorf("%s: got %q, %q and %v, want %q", args, stdout, stderr, err, want)
+		stdout, stderr, code := replay(t, strings.Fields(args)...)
+		if !strings.Contains(stdout+stderr, want) || (code == 0) != strings.HasSuffix(want, "load") {
+			t.Errorf("%s: got %q, %q and %v, want %q", args, stdout, stderr, code, want)
 		}
 	}
 }

@@ -1,0 +1,2 @@
+// Package cli tests the kerf program against the local cluster.
+package cli
