@@ -16,7 +16,8 @@ import (
 // selector is evaluated once for them all.
 type board struct {
 	*placement.Board
-	signature signature
+	signature    signature
+	counterNames []string
 	// devices are those of the first such GPU.
 	devices []*resourceapi.Device
 	matches map[*selector]match
@@ -61,7 +62,7 @@ func (f *Fleet) boardOf(c *card) (*board, error) {
 			return nil, fmt.Errorf("device %s is not shared in Kerf's way", published.Name)
 		}
 	}
-	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, devices: c.devices}
+	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, counterNames: names, devices: c.devices}
 	f.boards[signature] = b
 	return b, nil
 }

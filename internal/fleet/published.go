@@ -1,0 +1,21 @@
+package fleet
+
+import (
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// GPUs returns the machine's GPUs, in the order of their addresses.
+func (m *Machine) GPUs() []placement.GPU { return m.gpus }
+
+// Device returns a device as it was published. It shares maps with others.
+func (m *Machine) Device(gpu, index int) resourceapi.Device {
+	c := m.cards[gpu]
+	device := *c.board.devices[index]
+	device.Name, device.Attributes = c.names[index], c.attributesOf(index)
+	return device
+}
+
+// CounterNames lists the counters of one of the machine's GPUs.
+func (m *Machine) CounterNames(gpu int) []string { return m.cards[gpu].board.counterNames }
