@@ -70,7 +70,7 @@ is no: nothing matches, a claim does not fit, or a problem was found.`,
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
 		`  kubectl's, such as --context and -n. "{{.Root.DisplayName}} --help" lists them.`, 1))
 	addGroup(root, &cobra.Group{ID: clusterGroup, Title: "On a cluster:"}, []*cobra.Command{
-		// newStatusCommand(cluster),
+		newStatusCommand(cluster),
 
 		// newDevicesCommand(cluster),
 

@@ -16,6 +16,8 @@ import (
 type Machine struct {
 	// Unreadable says why placement cannot judge the node, if it cannot.
 	Unreadable string
+	// Incomplete says that the pool is still being written, and so has no GPUs.
+	Incomplete bool
 
 	sliceCount int
 	// slice is any of the pool's, for what they have in common.

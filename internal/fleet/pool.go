@@ -22,6 +22,7 @@ func (f *Fleet) readPool(pool []*resourceapi.ResourceSlice) *Machine {
 	newest := machine.slice.Spec.Pool
 	pool = slices.DeleteFunc(pool, func(s *resourceapi.ResourceSlice) bool { return s.Spec.Pool.Generation != newest.Generation })
 	if int64(len(pool)) != newest.ResourceSliceCount {
+		machine.Incomplete = true
 		return machine
 	}
 	slices.SortFunc(pool, func(a, b *resourceapi.ResourceSlice) int { return cmp.Compare(a.Name, b.Name) })

@@ -14,6 +14,9 @@ type Counters map[Counter]int64
 // Memory is the counter that every GPU has, in bytes.
 const Memory Counter = "memory"
 
+// SliceCounterPrefix and its number name the counter of a memory slice.
+const SliceCounterPrefix = "memory-slice-"
+
 // Counters returns all that the GPU has to give. A set of partitions can be
 // created exactly when its costs add up to no more than this.
 func (g *GPU) Counters() Counters {
@@ -65,7 +68,7 @@ func (g *GPU) Fits(p Partition, others []Partition) bool {
 
 func (c Counters) addSlices(p Partition) {
 	for slice := p.Start; slice < p.Start+p.Size; slice++ {
-		c[Counter("memory-slice-"+strconv.Itoa(slice))] = 1
+		c[Counter(SliceCounterPrefix+strconv.Itoa(slice))] = 1
 	}
 }
 

@@ -16,16 +16,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/record"
 )
 
-const (
-	lostTaint         = "gpu.nvidia.com/gpu-lost"
-	xidTaint          = "gpu.nvidia.com/xid"
-	recoveryTaint     = "kerf.dev/needs-recovery"
-	unresponsiveTaint = "kerf.dev/unresponsive"
-	unusableTaint     = "kerf.dev/driver-incomplete"
-	refusedTaint      = "kerf.dev/refused"
-)
-
-// refusedValues are the values of refusedTaint.
+// refusedValues are the values of publish.RefusedTaint.
 var refusedValues = map[carve.Step]string{
 	carve.Observe:    "read",
 	carve.Record:     "record",
@@ -53,7 +44,7 @@ func troublesOf(seen inventory.Seen) []trouble {
 	for _, failure := range seen.Refused {
 		if errors.Is(failure, gpu.ErrLost) {
 			lost = []trouble{{
-				publish.Trouble{Key: lostTaint, Blocks: everyDevice},
+				publish.Trouble{Key: publish.LostTaint, Blocks: everyDevice},
 				notice{"GPULost", "the driver has lost the GPU; reboot the node"},
 				kubeletplugin.HealthStatusUnhealthy,
 			}}
@@ -61,20 +52,20 @@ func troublesOf(seen inventory.Seen) []trouble {
 		}
 		blocks := func(d gpu.Device) bool { return failure.Blocks(d, seen.Layout) }
 		refused = append(refused, trouble{
-			Trouble: publish.Trouble{Key: refusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
+			Trouble: publish.Trouble{Key: publish.RefusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
 			notice:  notice{"HardwareRefused", failure.Error()},
 		})
 	}
 	troubles := slices.Concat(lost, faultsOf(seen.Health))
 	if seen.Hung {
 		troubles = append(troubles, trouble{
-			publish.Trouble{Key: unresponsiveTaint, Blocks: everyDevice},
+			publish.Trouble{Key: publish.UnresponsiveTaint, Blocks: everyDevice},
 			notice{"GPUUnresponsive", carve.ErrHung.Error()},
 			kubeletplugin.HealthStatusUnknown,
 		})
 	}
 	if seen.Unusable != nil {
-		troubles = append(troubles, trouble{Trouble: publish.Trouble{Key: unusableTaint, Blocks: everyDevice}, notice: notice{"DriverIncomplete", seen.Unusable.Error()}})
+		troubles = append(troubles, trouble{Trouble: publish.Trouble{Key: publish.UnusableTaint, Blocks: everyDevice}, notice: notice{"DriverIncomplete", seen.Unusable.Error()}})
 	}
 	return append(troubles, refused...)
 }
@@ -94,7 +85,7 @@ func faultsOf(state health.State) []trouble {
 			message += "; " + remedy
 		}
 		troubles = append(troubles, trouble{
-			publish.Trouble{Key: xidTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
+			publish.Trouble{Key: publish.XIDTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
 			notice{"GPUFault", message},
 			kubeletplugin.HealthStatusUnhealthy,
 		})
@@ -102,7 +93,7 @@ func faultsOf(state health.State) []trouble {
 	// The XID may have come while the plugin was down.
 	if len(troubles) == 0 && remedy != "" {
 		troubles = append(troubles, trouble{
-			publish.Trouble{Key: recoveryTaint, Value: string(state.Recovery), Blocks: func(d gpu.Device) bool { return d.Form != gpu.Monitor }},
+			publish.Trouble{Key: publish.RecoveryTaint, Value: string(state.Recovery), Blocks: func(d gpu.Device) bool { return d.Form != gpu.Monitor }},
 			notice{"GPUFault", remedy},
 			kubeletplugin.HealthStatusUnhealthy,
 		})

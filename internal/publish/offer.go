@@ -10,9 +10,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// WithdrawnTaint marks a device that is published only because a claim may have it.
-const WithdrawnTaint = "kerf.dev/withdrawn"
-
 // Card is all that decides which devices a GPU publishes. Kerf's own carving
 // is no part of it.
 type Card struct {

@@ -81,6 +81,11 @@ func (s *Snapshot) Nodes() []string {
 	})
 }
 
+// KeepNodes forgets the slices of all nodes but those that keep chooses.
+func (s *Snapshot) KeepNodes(keep func(node string) bool) {
+	maps.DeleteFunc(s.packed, func(node string, _ []packedSlice) bool { return node != "" && !keep(node) })
+}
+
 // Holders lists who holds the driver's devices on a node, in the order of the claims.
 func (s *Snapshot) Holders(node string) []Holder { return s.holders[node] }
 

@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fatih/color"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/overview"
+)
+
+const (
+	mostHolders       = 3
+	mostAttentionRows = 10
+)
+
+var (
+	gpuHeader = []string{"NODE", "GPU", "MODEL", "SLICES", "FORM", "ALLOC", "BUSY", "HEALTH", "HOLDERS"}
+	fills     = map[overview.Fill]func(...any) string{
+		overview.FillOwn: good, overview.FillShared: color.New(color.FgCyan).SprintFunc(), overview.FillFree: faint, overview.FillStranded: bad,
+	}
+	partitionLabel = color.New(color.FgGreen, color.ReverseVideo).SprintFunc()
+)
+
+// located is a GPU with its node.
+type located struct {
+	overview.GPU
+	node *overview.Node
+}
+
+func gpusOf(o *overview.Overview) (gpus []located) {
+	for i, node := range o.Nodes {
+		for _, g := range node.GPUs {
+			gpus = append(gpus, located{g, &o.Nodes[i]})
+		}
+	}
+	return gpus
+}
+
+func printGPUs(w io.Writer, o *overview.Overview) error {
+	if err := printGPURows(w, gpusOf(o)); err != nil {
+		return err
+	}
+	fmt.Fprintln(w)
+	return printTotals(w, o)
+}
+
+func printGPURows(w io.Writer, gpus []located) error {
+	rows := [][]string{gpuHeader}
+	var problems []string
+	for _, g := range gpus {
+		rows = append(rows, []string{
+			g.node.Name, strconv.Itoa(g.Index), oneLine(overview.Model(g.Product)), g.Bar(paint), formOf(g.GPU),
+			percentOf(&g.Allocated), percentOf(g.Utilization), healthOf(g), holdersOf(g.GPU),
+		})
+		for _, problem := range g.Problems {
+			problems = append(problems, fmt.Sprintf("%s GPU %d: %s\n", g.node.Name, g.Index, oneLine(problem)))
+		}
+	}
+	if err := printTable(w, rows); err != nil {
+		return err
+	}
+	var legend []string
+	for i, fill := range []overview.Fill{overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded} {
+		legend = append(legend, fills[fill](string(fill))+" "+[]string{"held", "shared", "free", "stranded"}[i])
+	}
+	_, err := fmt.Fprintf(w, "%s\n%s", strings.Join(legend, "  "), strings.Join(problems, ""))
+	return err
+}
+
+func printTotals(w io.Writer, o *overview.Overview) error {
+	row := func(name string, t overview.Totals) []string {
+		part := func(gpus float64) string { return fmt.Sprintf("%.2f (%.0f%%)", gpus, 100*gpus/float64(t.GPUs)) }
+		busy := "-"
+		if t.Busy != nil {
+			busy = part(*t.Busy)
+		}
+		return []string{name, strconv.Itoa(t.GPUs), part(t.Allocated), busy, part(t.Free), part(t.Stranded), strconv.Itoa(t.Empty), strconv.Itoa(t.Unhealthy)}
+	}
+	rows := [][]string{{"MODEL", "GPUS", "ALLOCATED", "BUSY", "FREE", "STRANDED", "EMPTY", "UNHEALTHY"}}
+	for _, product := range o.Products {
+		rows = append(rows, row(oneLine(overview.Model(product.Name)), product.Totals))
+	}
+	if len(o.Products) > 1 {
+		rows = append(rows, row(strong("Total"), o.Totals))
+	}
+	if t := o.Totals; t.Busy != nil && t.Unmeasured > 0 {
+		rows = append(rows, []string{fmt.Sprintf("Busy leaves out the GPUs in use that gave no figure: %d of %d.", t.Unmeasured, t.GPUs-t.Empty)})
+	}
+	return printTable(w, rows)
+}
+
+func printSummary(w io.Writer, o *overview.Overview) error {
+	if err := printTotals(w, o); err != nil {
+		return err
+	}
+	fmt.Fprintln(w)
+	if err := printNodeMap(w, o.Nodes); err != nil {
+		return err
+	}
+	// A full MIG layout often strands a sliver, which nobody can act on.
+	const sliver = 0.1
+	attention := slices.DeleteFunc(gpusOf(o), func(g located) bool { return g.Health == overview.Healthy && g.Stranded < sliver })
+	urgency := map[overview.Health]int{overview.Faulty: 2, overview.Unknown: 1}
+	slices.SortStableFunc(attention, func(a, b located) int {
+		return cmp.Or(cmp.Compare(urgency[b.Health], urgency[a.Health]), cmp.Compare(b.Stranded, a.Stranded))
+	})
+	if shown := min(len(attention), mostAttentionRows); shown > 0 {
+		fmt.Fprintf(w, "\nUnhealthy or most stranded, %d of %d:\n", shown, len(attention))
+		if err := printGPURows(w, attention[:shown]); err != nil {
+			return err
+		}
+	}
+	_, err := fmt.Fprintln(w, "\nName nodes, or add --all, to see each GPU.")
+	return err
+}
+
+// printNodeMap draws each node as one character.
+func printNodeMap(w io.Writer, nodes []overview.Node) error {
+	const group = 10
+	levels := []rune("▁▂▃▄▅▆▇█")
+	perRow := 50
+	if len(nodes) > 500 {
+		perRow = 100
+	}
+	var rows [][]string
+	for line := range slices.Chunk(nodes, perRow) {
+		var cells strings.Builder
+		for i, node := range line {
+			if i > 0 && i%group == 0 {
+				cells.WriteByte(' ')
+			}
+			switch t := node.Totals; {
+			case t.Unhealthy > 0:
+				cells.WriteString(bad("!"))
+			case t.Empty == t.GPUs:
+				cells.WriteString(faint("·"))
+			default:
+				cells.WriteString(good(string(levels[min(len(levels)-1, int(t.Allocated/float64(t.GPUs)*float64(len(levels))))])))
+			}
+		}
+		rows = append(rows, []string{line[0].Name, cells.String()})
+	}
+	fmt.Fprintf(w, "%d nodes by name: %s empty, %s to %s allocated, %s unhealthy\n", len(nodes), faint("·"), good("▁"), good("█"), bad("!"))
+	return printTable(w, rows)
+}
+
+func paint(segment overview.Segment, cells string) string {
+	rest, labelled := strings.CutPrefix(cells, segment.Label())
+	if !labelled || segment.Label() == "" {
+		return fills[segment.Fill](cells)
+	}
+	return partitionLabel(segment.Label()) + fills[segment.Fill](rest)
+}
+
+func formOf(g overview.GPU) string {
+	if g.Form == gpu.Whole {
+		return "whole"
+	}
+	return cmp.Or(oneLine(string(g.Form)), "-")
+}
+
+func percentOf(ratio *float64) string {
+	if ratio == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%.0f%%", 100**ratio)
+}
+
+func healthOf(g located) string {
+	var notes []string
+	for _, taint := range g.Taints {
+		notes = append(notes, path.Base(taint))
+	}
+	switch {
+	case g.Health == overview.Unknown:
+		notes = append(notes, "node not ready")
+	case !g.Offered:
+		notes = append(notes, "not offered")
+	}
+	if g.node.Cordoned {
+		notes = append(notes, "cordoned")
+	}
+	switch text := strings.Join(notes, ", "); {
+	case g.Health == overview.Faulty:
+		return bad(text)
+	case text != "":
+		return caution(text)
+	}
+	return "ok"
+}
+
+func holdersOf(g overview.GPU) string {
+	var names []string
+	for _, holder := range g.Holders {
+		if !slices.Contains(names, holder.Name()) {
+			names = append(names, holder.Name())
+		}
+	}
+	if more := len(names) - mostHolders; more > 0 {
+		names = append(names[:mostHolders], fmt.Sprintf("+%d", more))
+	}
+	return strings.Join(names, ", ")
+}

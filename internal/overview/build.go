@@ -1,0 +1,150 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/snapshot"
+)
+
+// Sources are what an overview is made of.
+type Sources struct {
+	Snapshot *snapshot.Snapshot
+	Fleet    *fleet.Fleet
+	// Nodes is nil if they could not be read.
+	Nodes map[string]*corev1.Node
+	// Reported are the GPUs in each node's GPUNode.
+	Reported map[string][]v1alpha1.GPUStatus
+	// Utilization is by the GPU's UUID, from 0 to 1.
+	Utilization map[string]float64
+}
+
+type builder struct {
+	Sources
+	boards map[*placement.Board]*board
+}
+
+// Build makes the overview.
+func Build(sources Sources) *Overview {
+	b := builder{sources, map[*placement.Board]*board{}}
+	o := &Overview{Nodes: []Node{}, Warnings: []string{}}
+	published := b.Snapshot.Nodes()
+	names := slices.AppendSeq(slices.Clone(published), maps.Keys(b.Reported))
+	slices.Sort(names)
+	var unreadable []string
+	for _, name := range slices.Compact(names) {
+		machine := b.Fleet.Machine(name)
+		if machine.Unreadable != "" || machine.Incomplete {
+			unreadable = append(unreadable, fmt.Sprintf("%s (%s)", name, cmp.Or(machine.Unreadable, "its pool is being written")))
+		} else if node := b.node(name, machine); len(node.GPUs) > 0 {
+			o.Nodes = append(o.Nodes, node)
+		}
+	}
+	if len(unreadable) > 0 {
+		o.Warnings = append(o.Warnings, fmt.Sprintf("the slices of %d of %d nodes cannot be read and are left out, such as %s; if that lasts, run kerf doctor",
+			len(unreadable), len(published), unreadable[0]))
+	}
+	o.sum()
+	return o
+}
+
+func (b builder) node(name string, machine *fleet.Machine) Node {
+	object := b.Nodes[name]
+	node := Node{Name: name, Cordoned: object != nil && object.Spec.Unschedulable}
+	for index := range machine.GPUs() {
+		node.GPUs = append(node.GPUs, b.published(name, machine, index))
+	}
+	for _, reported := range b.Reported[name] {
+		i := slices.IndexFunc(node.GPUs, func(g GPU) bool { return g.UUID == reported.UUID })
+		if i < 0 {
+			i, node.GPUs = len(node.GPUs), append(node.GPUs, unpublished(reported))
+		}
+		node.GPUs[i].Problems = append(node.GPUs[i].Problems, reported.Problems...)
+	}
+	for i := range node.GPUs {
+		g := &node.GPUs[i]
+		if utilization, measured := b.Utilization[g.UUID]; measured {
+			g.Utilization = &utilization
+		}
+		if b.Nodes != nil && !isReady(object) && g.Health == Healthy {
+			g.Health = Unknown
+		}
+	}
+	slices.SortStableFunc(node.GPUs, func(a, b GPU) int { return cmp.Compare(a.Index, b.Index) })
+	return node
+}
+
+func (b builder) published(node string, machine *fleet.Machine, index int) GPU {
+	state, attributes := machine.GPUs()[index], machine.Device(index, 0).Attributes
+	board := b.boards[state.Board]
+	if board == nil {
+		board = boardOf(machine, index)
+		b.boards[state.Board] = board
+	}
+	g := GPU{
+		Index: number(attributes["index"]), UUID: cmp.Or(text(attributes["parentUUID"]), text(attributes["uuid"])), Product: text(attributes["productName"]),
+		Offered: true, MemorySlices: board.memorySlices, StrandedSlices: board.strandedSlices(state),
+		Holders: []Holder{}, Health: Healthy, Taints: board.taints, Problems: []string{},
+	}
+	if board.faulty {
+		g.Health = Faulty
+	}
+	for _, held := range b.Snapshot.Holders(node) {
+		i := slices.Index(machine.DeviceNames(index), held.Device)
+		if i < 0 || board.devices[i].form == gpu.Monitor {
+			continue
+		}
+		d := board.devices[i]
+		fraction := d.fractionOf(&held.DeviceRequestAllocationResult)
+		g.Form, g.Allocated = d.form, min(1, g.Allocated+fraction)
+		g.Holders = append(g.Holders, Holder{
+			Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: podsOf(held), Device: held.Device, Allocated: round(fraction), Partition: d.partition,
+		})
+	}
+	slices.SortStableFunc(g.Holders, func(a, b Holder) int { return cmp.Compare(a.start(), b.start()) })
+	g.Allocated, g.Stranded = round(g.Allocated), round(max(0, 1-g.Allocated-board.takeable(state, g.Allocated)))
+	return g
+}
+
+// unpublished is a GPU that a policy withholds or, on a cluster with limited forms, one in trouble.
+func unpublished(reported v1alpha1.GPUStatus) GPU {
+	g := GPU{
+		Index: number(reported.Attributes["index"]), UUID: reported.UUID, Product: text(reported.Attributes["productName"]), Stranded: 1,
+		Holders: []Holder{}, StrandedSlices: []int{}, Health: Healthy, Taints: []string{}, Problems: []string{},
+	}
+	if len(reported.Problems) > 0 {
+		g.Health = Faulty
+	}
+	return g
+}
+
+func podsOf(held snapshot.Holder) []string {
+	pods := []string{}
+	for _, consumer := range held.Claim.Status.ReservedFor {
+		if consumer.APIGroup == "" && consumer.Resource == "pods" {
+			pods = append(pods, consumer.Name)
+		}
+	}
+	return pods
+}
+
+func (h Holder) start() int {
+	if h.Partition == nil {
+		return -1
+	}
+	return h.Start
+}
+
+func isReady(node *corev1.Node) bool {
+	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

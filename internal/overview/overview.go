@@ -1,0 +1,156 @@
+// Package overview says how each GPU of a cluster is cut, who holds it, and how
+// much is busy, free and stranded, in the terms of the plugin's metrics.
+package overview
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// Overview is a cluster's GPUs at one moment.
+type Overview struct {
+	Totals Totals `json:"totals"`
+	// Products has the same totals for each kind of GPU.
+	Products []Product `json:"products"`
+	Nodes    []Node    `json:"nodes"`
+	// Warnings say what could not be learnt.
+	Warnings []string `json:"warnings"`
+}
+
+// Totals are in GPUs. Allocated and free add up to all of them, and stranded is part of free.
+type Totals struct {
+	GPUs      int     `json:"gpus"`
+	Allocated float64 `json:"allocatedGPUs"`
+	Free      float64 `json:"freeGPUs"`
+	Stranded  float64 `json:"strandedGPUs"`
+	// Busy is absent if no GPU was measured.
+	Busy *float64 `json:"busyGPUs,omitempty"`
+	// Unmeasured counts the GPUs that have holders, and are missing from Busy.
+	Unmeasured int `json:"unmeasuredGPUs"`
+	// Empty counts those without holders.
+	Empty     int `json:"emptyGPUs"`
+	Unhealthy int `json:"unhealthyGPUs"`
+}
+
+// Product is one kind of GPU.
+type Product struct {
+	Name string `json:"name"`
+	Totals
+}
+
+// Node is one node's GPUs, by index.
+type Node struct {
+	Name     string `json:"name"`
+	Cordoned bool   `json:"cordoned"`
+	Totals   Totals `json:"totals"`
+	GPUs     []GPU  `json:"gpus"`
+}
+
+// Health is a GPU's state.
+type Health string
+
+// The states.
+const (
+	Healthy Health = "healthy"
+	Faulty  Health = "faulty"
+	// Unknown is that of a GPU whose node is gone, or not ready.
+	Unknown Health = "unknown"
+)
+
+// GPU is one card.
+type GPU struct {
+	Index   int    `json:"index"`
+	UUID    string `json:"uuid"`
+	Product string `json:"product"`
+	// Offered is false for a GPU that its node knows and does not publish.
+	Offered bool `json:"offered"`
+	// MemorySlices is 0 for a GPU that takes no partitions.
+	MemorySlices int `json:"memorySlices"`
+	// Form is absent while the GPU has no holder.
+	Form        gpu.Form `json:"form,omitempty"`
+	Holders     []Holder `json:"holders"`
+	Allocated   float64  `json:"allocatedRatio"`
+	Stranded    float64  `json:"strandedRatio"`
+	Utilization *float64 `json:"utilizationRatio,omitempty"`
+	// StrandedSlices are the free memory slices that no device can reach.
+	StrandedSlices []int  `json:"strandedSlices"`
+	Health         Health `json:"health"`
+	// Taints are KEY or KEY=VALUE, of any of its devices.
+	Taints []string `json:"taints"`
+	// Problems are in the plugin's words.
+	Problems []string `json:"problems"`
+}
+
+// Holder is a claim with one of its devices.
+type Holder struct {
+	Namespace string   `json:"namespace"`
+	Claim     string   `json:"claim"`
+	Pods      []string `json:"pods"`
+	Device    string   `json:"device"`
+	Allocated float64  `json:"allocatedRatio"`
+	*Partition
+}
+
+// Partition is a holder's place among the memory slices.
+type Partition struct {
+	Profile string `json:"profile"`
+	Start   int    `json:"placementStart"`
+	Size    int    `json:"placementSize"`
+}
+
+// Name is that of the holder's only pod, or else of its claim.
+func (h Holder) Name() string {
+	if len(h.Pods) == 1 {
+		return h.Namespace + "/" + h.Pods[0]
+	}
+	return h.Namespace + "/" + h.Claim
+}
+
+// Model shortens a product's name for a table.
+func Model(product string) string { return strings.TrimPrefix(product, "NVIDIA ") }
+
+func (o *Overview) sum() {
+	var all []GPU
+	byProduct := map[string][]GPU{}
+	for i := range o.Nodes {
+		node := &o.Nodes[i]
+		node.Totals, all = totalsOf(node.GPUs), append(all, node.GPUs...)
+		for _, g := range node.GPUs {
+			byProduct[g.Product] = append(byProduct[g.Product], g)
+		}
+	}
+	o.Totals, o.Products = totalsOf(all), []Product{}
+	for _, name := range slices.Sorted(maps.Keys(byProduct)) {
+		o.Products = append(o.Products, Product{name, totalsOf(byProduct[name])})
+	}
+}
+
+func totalsOf(gpus []GPU) Totals {
+	t := Totals{GPUs: len(gpus)}
+	busy := 0.0
+	for _, g := range gpus {
+		t.Allocated += g.Allocated
+		t.Stranded += g.Stranded
+		if g.Utilization != nil {
+			busy, t.Busy = busy+*g.Utilization, &busy
+		} else if len(g.Holders) > 0 {
+			t.Unmeasured++
+		}
+		if len(g.Holders) == 0 {
+			t.Empty++
+		}
+		if g.Health != Healthy {
+			t.Unhealthy++
+		}
+	}
+	busy, t.Allocated, t.Stranded = round(busy), round(t.Allocated), round(t.Stranded)
+	t.Free = round(float64(t.GPUs) - t.Allocated)
+	return t
+}
+
+// round drops the noise of adding sevenths.
+func round(x float64) float64 { return math.Round(x*1e6) / 1e6 }

@@ -1,0 +1,94 @@
+package overview
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/snapshot"
+)
+
+// Scope says which GPUs to show. Nodes must pass both Names and Labels, where those are set.
+type Scope struct {
+	Driver string
+	Names  []string
+	Labels labels.Selector
+}
+
+// Read lists what an overview needs, but for Utilization. Slices and claims are
+// required. What else the caller may not read becomes a warning.
+func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (sources Sources, warnings []string, err error) {
+	var nodesErr, reportedErr error
+	group, listing := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		sources.Snapshot, err = snapshot.Read(listing, client, scope.Driver)
+		return err
+	})
+	group.Go(func() error {
+		sources.Nodes, nodesErr = readNodes(listing, client)
+		sources.Reported, reportedErr = readReported(listing, client)
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return sources, nil, err
+	}
+	if nodesErr != nil && scope.Labels != nil {
+		return sources, nil, nodesErr
+	}
+	for _, err := range []error{nodesErr, reportedErr} {
+		if err != nil {
+			warnings = append(warnings, fmt.Sprint("health is judged by the devices' taints alone: ", err))
+		}
+	}
+	if err := sources.narrow(scope); err != nil {
+		return sources, nil, err
+	}
+	sources.Fleet, err = sources.Snapshot.Fleet(ctx)
+	return sources, warnings, err
+}
+
+func (s *Sources) narrow(scope Scope) error {
+	known := slices.AppendSeq(s.Snapshot.Nodes(), maps.Keys(s.Reported))
+	for _, name := range scope.Names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("no node named %q has GPUs of %s; leave out the name to see those that do", name, scope.Driver)
+		}
+	}
+	keep := func(name string) bool {
+		return (len(scope.Names) == 0 || slices.Contains(scope.Names, name)) &&
+			(scope.Labels == nil || s.Nodes[name] != nil && scope.Labels.Matches(labels.Set(s.Nodes[name].Labels)))
+	}
+	s.Snapshot.KeepNodes(keep)
+	maps.DeleteFunc(s.Reported, func(name string, _ []v1alpha1.GPUStatus) bool { return !keep(name) })
+	return nil
+}
+
+func readNodes(ctx context.Context, client kubernetes.Interface) (map[string]*corev1.Node, error) {
+	nodes := map[string]*corev1.Node{}
+	if err := snapshot.Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) { nodes[node.Name] = node }); err != nil {
+		return nil, err
+	}
+	return nodes, nil
+}
+
+func readReported(ctx context.Context, client kubernetes.Interface) (map[string][]v1alpha1.GPUStatus, error) {
+	var list v1alpha1.GPUNodeList
+	err := snapshot.GetKerf(ctx, client, &list, "gpunodes")
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	reported := map[string][]v1alpha1.GPUStatus{}
+	for _, node := range list.Items {
+		reported[node.Name] = node.Status.GPUs
+	}
+	return reported, err
+}

@@ -1,0 +1,21 @@
+package publish
+
+import "slices"
+
+// The keys of the taints that say that something is wrong with a GPU.
+const (
+	LostTaint         = "gpu.nvidia.com/gpu-lost"
+	XIDTaint          = "gpu.nvidia.com/xid"
+	RecoveryTaint     = "kerf.dev/needs-recovery"
+	UnresponsiveTaint = "kerf.dev/unresponsive"
+	UnusableTaint     = "kerf.dev/driver-incomplete"
+	RefusedTaint      = "kerf.dev/refused"
+)
+
+// WithdrawnTaint marks a device that is published only because a claim may have it.
+const WithdrawnTaint = "kerf.dev/withdrawn"
+
+// IsFault says whether a taint with that key means that something is wrong with the GPU.
+func IsFault(key string) bool {
+	return slices.Contains([]string{LostTaint, XIDTaint, RecoveryTaint, UnresponsiveTaint, UnusableTaint, RefusedTaint}, key)
+}
