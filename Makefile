@@ -5,18 +5,27 @@ ARGS ?=
 # The seed of `make soak`, and how long `make fuzz` runs each target.
 SEED ?= $(shell date +%s)
 FUZZTIME ?= 20s
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+VERSION ?= $(shell tools/version.sh)
+# `make install` puts kerf in $(DESTDIR)$(PREFIX)/bin.
+PREFIX ?= $(HOME)/.local
+# `make dist` makes an archive of kerf for each of these.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 # Each of these is built from ./cmd/NAME.
 PROGRAMS := kerf kerf-plugin kerf-controller kerf-mps kerf-sim
+# The names by which kubectl finds kerf, and its completion.
+KERF_NAMES := kubectl-kerf kubectl_complete-kerf
 MODULES := . cmd/kerf-scheduler e2e
 OLDEST_KUBERNETES := 1.34.3
 
 TOOLS := $(CURDIR)/.local/tools
 CLUSTER := .local/tools/kerf-cluster
+# Only some shells expand the tilde of PREFIX=~/DIR.
+BINDIR = $(patsubst ~/%,$(HOME)/%,$(PREFIX)/bin)
 # gRPC's trace pages use templates, and so stop the linker from dropping unused
 # methods: a third of the plugin, which would be resident on every node.
 GO_BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION) -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)'
+BUILD_STATIC = CGO_ENABLED=0 $(GO_BUILD)
 # The release that kerf-scheduler is built on, and reports.
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' cmd/kerf-scheduler/go.mod)
 
@@ -28,7 +37,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 .DEFAULT_GOAL := help
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
-.PHONY: help demo cluster-up cluster-down build generate test lint unit verify e2e \
+.PHONY: help demo cluster-up cluster-down build install dist static-kerf generate test lint portable unit verify e2e test-dist \
 	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
@@ -55,19 +64,42 @@ build: ## Build the programs into bin/
 		github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook 2>&1) || { echo "$$output" >&2; exit 1; }
 	@$(GO_BUILD) -buildmode=c-shared -o bin/kerf-sim-nvml.so ./cmd/kerf-sim/nvml
 	@rm -f bin/kerf-sim-nvml.h
-	@CGO_ENABLED=0 $(GO_BUILD) -o bin/kerf-sim-tools ./cmd/kerf-sim/tools
+	@$(BUILD_STATIC) -o bin/kerf-sim-tools ./cmd/kerf-sim/tools
+
+install: ## Install the kerf command and kubectl plugin in PREFIX/bin; needs only Go
+	@echo '==> Building kerf $(VERSION)'
+	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+		$(BUILD_STATIC) -o "$$scratch/" ./cmd/kerf; \
+		mkdir -p "$(DESTDIR)$(BINDIR)"; \
+		install -m 755 "$$scratch/kerf" "$(DESTDIR)$(BINDIR)/kerf"
+	@set -e; for name in $(KERF_NAMES); do ln -sf kerf "$(DESTDIR)$(BINDIR)/$$name"; done
+	@echo "==> Installed kerf $(KERF_NAMES) in $(DESTDIR)$(BINDIR)"
+	@[ -n "$(DESTDIR)" ] || [ "$$(command -v kubectl-kerf)" -ef "$(BINDIR)/kerf" ] || echo "    Put that directory first on your PATH."
+
+dist: ## Write archives of kerf for PLATFORMS, the image, the chart and checksums to dist/
+	@KERF_NAMES='$(KERF_NAMES)' tools/dist.sh '$(VERSION)' $(PLATFORMS)
+
+static-kerf:
+	@$(BUILD_STATIC) -o "$(OUTPUT)/" ./cmd/kerf
 
 generate: ## Regenerate the generated files
 	@tools/install.sh codegen proto
 	PATH="$(TOOLS)/codegen:$(TOOLS)/proto:$$PATH" go generate ./...
 
-test: preflight lint unit verify e2e ## Run every check
+test: preflight lint portable unit verify e2e ## Run every check
 
 lint: ## Run go vet and golangci-lint
 	@tools/install.sh lint
 	@set -e; for module in $(MODULES); do \
 		echo "==> Linting $$module"; \
 		(cd $$module && go vet ./... && "$(TOOLS)/lint/golangci-lint" run --config "$(CURDIR)/.golangci.yml" ./...); \
+	done
+
+portable: ## Check that kerf compiles for macOS and Windows
+	@# Listing with -export compiles, and spares the link.
+	@set -e; for platform in darwin/arm64 windows/amd64; do \
+		echo "==> Compiling kerf for $$platform"; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go list -export -tags grpcnotrace ./cmd/kerf >/dev/null; \
 	done
 
 unit: ## Run the unit tests with the race detector; ARGS goes to go test
@@ -78,6 +110,9 @@ verify: ## Check that generated files are current and go.mod files tidy
 
 e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS goes to go test
 	go -C e2e test -count=1 -p=2 -timeout=30m ./... $(ARGS)
+
+test-dist: cluster-tools ## Run make install and make dist in a clone of HEAD, and Kerf from what they made
+	go -C e2e test -count=1 -timeout=1h -v -tags dist ./dist $(ARGS)
 
 soak: cluster-tools build ## Run the model test for 100,000 operations with 1,000 crashes; SEED sets its seed
 	go -C e2e test -count=1 -timeout=2h -v -run=TestModel ./proof -seed=$(SEED) -operations=100000 -crashes=1000 $(ARGS)
@@ -130,5 +165,5 @@ e2e-tools: cluster-tools ## Get all that `go test` in e2e/ needs, except bin/
 	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES) keda kueue
 	@tools/packages.sh prometheus
 
-clean: cluster-down ## Remove bin/ and .local/, but not the tools in ~/.cache/kerf
-	rm -rf bin .local
+clean: cluster-down ## Remove bin/, dist/ and .local/, but not the tools in ~/.cache/kerf
+	rm -rf bin dist .local

@@ -1,6 +1,6 @@
-# One image for all of Kerf's programs. From the repository's root:
+# The programs of `make dist`'s image, on Debian. From the repository's root:
 #
-#   docker build -f deployments/Dockerfile --build-arg VERSION=v0.1.0 -t kerf .
+#   docker build -f deployments/Dockerfile --build-arg VERSION=0.1.0 -t kerf .
 
 ARG BUILDER=golang:1.26-bookworm
 ARG BASE=debian:bookworm-slim
@@ -15,4 +15,5 @@ RUN make build VERSION=${VERSION}
 
 FROM ${BASE}
 COPY --from=build /src/bin/ /usr/local/bin/
+COPY LICENSE /usr/share/doc/kerf/LICENSE
 CMD ["kerf-plugin"]

@@ -8,7 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 checksums() {
-	find . \( -path ./.git -o -path ./.local -o -path ./bin \) -prune -o -type f -exec sha256sum {} + | sort -k 2
+	find . \( -path ./.git -o -path ./.local -o -path ./bin -o -path ./dist \) -prune -o -type f -exec sha256sum {} + | sort -k 2
 }
 
 checksums >"$scratch/before"

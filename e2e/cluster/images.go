@@ -28,7 +28,7 @@ func (c *Cluster) LoadImage(ctx context.Context, img *image.Image) error {
 			}
 			data, err := archive()
 			if err == nil {
-				err = node.importArchive(ctx, data)
+				err = node.ImportArchive(ctx, data)
 			}
 			if err != nil {
 				return fmt.Errorf("load %s on %s: %w", img.Name, node.Name, err)
@@ -39,7 +39,8 @@ func (c *Cluster) LoadImage(ctx context.Context, img *image.Image) error {
 	return group.Wait()
 }
 
-func (n *Node) importArchive(ctx context.Context, archive []byte) error {
+// ImportArchive gives containerd the images of an archive, as `docker save` writes it.
+func (n *Node) ImportArchive(ctx context.Context, archive []byte) error {
 	snapshotter, err := n.cluster.snapshotter()
 	if err != nil {
 		return err

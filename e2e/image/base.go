@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 )
 
-// glibcParts are the libraries beside libc that injected programs may link to.
-var glibcParts = []string{"libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1"}
+// glibcParts are the libraries beside libc that the driver's programs may link
+// to, and libgcc_s, which glibc itself opens when a thread exits or is cancelled.
+var glibcParts = []string{"libdl.so.2", "libgcc_s.so.1", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1", "libutil.so.1"}
 
 // baseFiles is the smallest system that the CDI hooks treat as a distribution.
 func baseFiles() (tree, error) {
@@ -24,7 +26,7 @@ func baseFiles() (tree, error) {
 	files.addText("/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n")
 	files.addText("/etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
 	files.addText("/etc/group", "root:x:0:\nnogroup:x:65534:\n")
-	return files, errors.Join(files.addBusybox(), files.addGlibc())
+	return files, files.addGlibc()
 }
 
 func (t tree) addBusybox() error {
@@ -61,6 +63,20 @@ func (t tree) addGlibc() error {
 		return nil
 	}
 	return errors.New("/bin/sh does not use glibc, which NVIDIA's libraries need: use a glibc distribution")
+}
+
+// addPrograms adds every file of binDir to /usr/local/bin.
+func (t tree) addPrograms(binDir string) error {
+	programs, err := os.ReadDir(binDir)
+	if len(programs) == 0 {
+		return errors.Join(fmt.Errorf("%s holds no programs: run `make build`", binDir), err)
+	}
+	for _, program := range programs {
+		if err := t.addProgram(filepath.Join(binDir, program.Name()), "/usr/local/bin/"+program.Name()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // addProgram adds an ELF file, and its libraries where its loader expects them.

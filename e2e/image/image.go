@@ -3,8 +3,10 @@
 package image
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"runtime"
 
@@ -33,28 +35,40 @@ type Image struct {
 	content v1.Image
 }
 
-// Kerf returns the driver's image: every file of binDir in /usr/local/bin, with
-// the libraries that they need and a shell.
+// Kerf returns the driver's image for the local cluster: every file of binDir in
+// /usr/local/bin, with the libraries that they need and a shell.
 func Kerf(binDir string) (*Image, error) {
-	programs, err := filepath.Glob(filepath.Join(binDir, "*"))
+	files, err := baseFiles()
+	if err := errors.Join(err, files.addBusybox(), files.addPrograms(binDir)); err != nil {
+		return nil, err
+	}
+	return assemble(KerfName, []string{"kerf-plugin"}, files.layer)
+}
+
+// Release returns the driver's image for other machines, from a built checkout.
+// It is compressed, and has no shell, which nothing in the chart uses.
+func Release(repo, version string) (*Image, error) {
+	license, err := os.ReadFile(filepath.Join(repo, "LICENSE"))
 	if err != nil {
 		return nil, err
 	}
-	if len(programs) == 0 {
-		return nil, fmt.Errorf("%s holds no programs: run `make build`", binDir)
+	files, err := baseFiles()
+	if err := errors.Join(err, files.addPrograms(filepath.Join(repo, "bin"))); err != nil {
+		return nil, err
 	}
-	return assemble(KerfName, []string{"kerf-plugin"}, programs...)
+	files.addText("/usr/share/doc/kerf/LICENSE", string(license))
+	return assemble(KerfRepository+":"+version, []string{"kerf-plugin"}, files.compressedLayer)
 }
 
 // Workload returns an image with busybox and glibc, which is enough to run what
 // a GPU's CDI spec injects.
 func Workload() (*Image, error) {
-	return assemble(WorkloadName, []string{"sh"})
+	return withShell(WorkloadName, "sh")
 }
 
 // Sandbox returns the image of the process that holds a pod's namespaces.
 func Sandbox() (*Image, error) {
-	return assemble(SandboxName, []string{"sleep", "inf"})
+	return withShell(SandboxName, "sleep", "inf")
 }
 
 // WriteArchive writes the image as `docker save` would.
@@ -66,17 +80,16 @@ func (i *Image) WriteArchive(w io.Writer) error {
 	return tarball.Write(tag, i.content, w)
 }
 
-func assemble(imageName string, command []string, programs ...string) (*Image, error) {
+func withShell(imageName string, command ...string) (*Image, error) {
 	files, err := baseFiles()
-	if err != nil {
+	if err := errors.Join(err, files.addBusybox()); err != nil {
 		return nil, err
 	}
-	for _, program := range programs {
-		if err := files.addProgram(program, "/usr/local/bin/"+filepath.Base(program)); err != nil {
-			return nil, err
-		}
-	}
-	layer, err := files.layer()
+	return assemble(imageName, command, files.layer)
+}
+
+func assemble(imageName string, command []string, pack func() (v1.Layer, error)) (*Image, error) {
+	layer, err := pack()
 	if err != nil {
 		return nil, fmt.Errorf("pack %s: %w", imageName, err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
@@ -52,7 +53,7 @@ func (t tree) addExecutable(source, name string) error {
 }
 
 // layer packs the tree in name order and with no times, to be reproducible. It
-// is not compressed, because it never leaves this machine.
+// is not compressed, which would only slow an image that stays on this machine.
 func (t tree) layer() (v1.Layer, error) {
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
@@ -70,4 +71,12 @@ func (t tree) layer() (v1.Layer, error) {
 		return nil, err
 	}
 	return static.NewLayer(archive.Bytes(), types.DockerUncompressedLayer), nil
+}
+
+func (t tree) compressedLayer() (v1.Layer, error) {
+	layer, err := t.layer()
+	if err != nil {
+		return nil, err
+	}
+	return tarball.LayerFromOpener(layer.Uncompressed, tarball.WithCompressedCaching)
 }
