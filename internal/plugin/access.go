@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+
+	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 // guarded admits callers with the token in a file, which is read each time so
@@ -26,8 +28,11 @@ func guarded(tokenFile string, next http.Handler) http.Handler {
 			http.Error(w, "the plugin's --usage-token-file is unreadable or empty; check the Secret kerf-usage", http.StatusServiceUnavailable)
 			return
 		}
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(strings.TrimSpace(given)), token) != 1 {
+		given := r.Header.Get(report.TokenHeader)
+		if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); given == "" && strings.EqualFold(scheme, "Bearer") {
+			given = bearer
+		}
+		if subtle.ConstantTimeCompare([]byte(strings.TrimSpace(given)), token) != 1 {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "send the token of the Secret kerf-usage as a bearer token", http.StatusUnauthorized)
 			return

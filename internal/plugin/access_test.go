@@ -6,7 +6,10 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 func TestGuarded(t *testing.T) {
@@ -21,6 +24,8 @@ func TestGuarded(t *testing.T) {
 		want                        int
 	}{
 		"the token":             {token, elsewhere, "Bearer secret", http.StatusOK},
+		"in Kerf's own header":  {token, elsewhere, "secret", http.StatusOK},
+		"another token there":   {token, elsewhere, "secre", http.StatusUnauthorized},
 		"a lower-case scheme":   {token, elsewhere, "bearer secret", http.StatusOK},
 		"another token":         {token, elsewhere, "Bearer secre", http.StatusUnauthorized},
 		"another scheme":        {token, elsewhere, "Basic secret", http.StatusUnauthorized},
@@ -33,7 +38,11 @@ func TestGuarded(t *testing.T) {
 	} {
 		request, answer := httptest.NewRequest(http.MethodGet, "/metrics", nil), httptest.NewRecorder()
 		request.RemoteAddr = tc.caller
-		request.Header.Set("Authorization", tc.authorization)
+		if strings.Contains(tc.authorization, " ") {
+			request.Header.Set("Authorization", tc.authorization)
+		} else {
+			request.Header.Set(report.TokenHeader, tc.authorization)
+		}
 		served := false
 		guarded(tc.file, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served = true })).ServeHTTP(answer, request)
 		if answer.Code != tc.want || served != (tc.want == http.StatusOK) {

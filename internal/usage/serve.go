@@ -15,17 +15,68 @@ import (
 
 // ServeHTTP answers on report.Path.
 func (t *Tracker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	node, ok := t.report(sets.New(r.URL.Query()[report.PodParameter]...))
-	if !ok {
-		http.Error(w, "no GPU of this node has given a recent sample; check the plugin's log and its --sample-interval", http.StatusServiceUnavailable)
+	if t.config.Interval == 0 {
+		http.Error(w, report.SamplingOff, http.StatusServiceUnavailable)
+		return
+	}
+	var (
+		node    report.Node
+		sampled bool
+	)
+	if query := r.URL.Query(); query.Get(report.ByParameter) == report.ByClaim {
+		node, sampled = t.byClaim()
+	} else {
+		node, sampled = t.byPod(sets.New(query[report.PodParameter]...))
+	}
+	if !sampled {
+		http.Error(w, "no GPU of this node has given a recent sample; check the plugin's log", http.StatusServiceUnavailable)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(node)
 }
 
-// report covers the wanted pods, or all if none is named.
-func (t *Tracker) report(wanted sets.Set[string]) (node report.Node, sampled bool) {
+func (t *Tracker) byClaim() (node report.Node, sampled bool) {
+	for _, c := range t.allCards() {
+		s := c.snapshot()
+		sampled = sampled || s.sampled()
+		if s.gpu != nil {
+			node.GPUs = append(node.GPUs, report.GPU{UUID: s.uuid, Index: s.gpu.Index, UtilizationRatio: optional[float64](s.utilization.mean())})
+		}
+		for i := range s.holdings {
+			node.Claims = append(node.Claims, s.claim(&s.holdings[i]))
+		}
+	}
+	slices.SortFunc(node.GPUs, func(a, b report.GPU) int { return cmp.Compare(a.Index, b.Index) })
+	slices.SortFunc(node.Claims, func(a, b report.Claim) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Device, b.Device))
+	})
+	return node, sampled
+}
+
+func (s *state) claim(h *holding) report.Claim {
+	utilization := h.utilization.mean()
+	busy := utilization
+	if h.hold.Form == string(gpu.MIG) {
+		busy.Value = round(busy.Value * h.fraction)
+	}
+	claim := report.Claim{
+		Namespace: h.namespace, Name: h.claim, UID: types.UID(h.claimUID), Device: h.hold.Device, Type: h.hold.Form, GPUUUID: s.uuid,
+		AllocatedRatio:       round(h.fraction),
+		UtilizationRatio:     optional[float64](utilization),
+		BusyRatio:            optional[float64](busy),
+		MemoryUsedBytes:      optional[int64](h.memoryBytes),
+		MemoryAllocatedBytes: h.hold.Grant.MemoryBytes,
+		IdleSeconds:          optional[float64](h.idleSeconds(s.sample)),
+	}
+	for _, pod := range h.pods {
+		claim.Pods = append(claim.Pods, pod.Name)
+	}
+	return claim
+}
+
+// byPod covers the wanted pods, or all if none is named.
+func (t *Tracker) byPod(wanted sets.Set[string]) (node report.Node, sampled bool) {
 	node.Pods = []report.Pod{}
 	places := map[string]int{}
 	for _, c := range t.allCards() {

@@ -113,6 +113,9 @@ func TestSharers(t *testing.T) {
 	}}}}, got.Pods, cmpopts.EquateApprox(0, 0.01)); diff != "" {
 		t.Error(diff)
 	}
+	if len(got.GPUs)+len(got.Claims) > 0 {
+		t.Errorf("an answer by pod also has %v and %v", got.GPUs, got.Claims)
+	}
 }
 
 func TestPartitionsAndMPS(t *testing.T) {

@@ -23,15 +23,15 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/kerf-gpu/kerf/internal/installed"
 	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 const (
-	pluginLabels = "app.kubernetes.io/name=kerf,app.kubernetes.io/component=plugin"
-	pluginPort   = "http"
-	byNode       = "node"
-	timeout      = 2 * time.Second
-	maxReport    = 8 << 20
+	pluginPort = "http"
+	byNode     = "node"
+	timeout    = 2 * time.Second
+	maxReport  = 8 << 20
 )
 
 // Client keeps the address of each plugin, and nothing of any other pod.
@@ -46,11 +46,11 @@ type Client struct {
 func NewClient(pods typedcorev1.PodInterface, tokenFile string) (*Client, error) {
 	plugins := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.LabelSelector = pluginLabels
+			options.LabelSelector = installed.PluginLabels
 			return pods.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = pluginLabels
+			options.LabelSelector = installed.PluginLabels
 			return pods.Watch(ctx, options)
 		},
 	}, &corev1.Pod{}, 0, cache.Indexers{byNode: func(object any) ([]string, error) {
@@ -123,7 +123,12 @@ func (c *Client) get(ctx context.Context, location url.URL) (usage report.Node, 
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, 200)) // The status says enough without it.
 		return usage, fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(reason)))
 	}
-	err = json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxReport)).Decode(&usage)
+	return Decode(response.Body)
+}
+
+// Decode reads a plugin's answer.
+func Decode(body io.ReadCloser) (usage report.Node, err error) {
+	err = json.NewDecoder(http.MaxBytesReader(nil, body, maxReport)).Decode(&usage)
 	return usage, err
 }
 
@@ -141,16 +146,24 @@ func trim(object any) (any, error) {
 	}
 	p := &plugin{node: pod.Spec.NodeName}
 	p.Namespace, p.Name, p.ResourceVersion = pod.Namespace, pod.Name, pod.ResourceVersion
+	if port := Port(pod); port != "" {
+		p.address = net.JoinHostPort(pod.Status.PodIP, port)
+	}
+	return p, nil
+}
+
+// Port returns the one on which a plugin's pod answers, or "" unless it runs.
+func Port(pod *corev1.Pod) string {
 	// The address of a pod that has ended may be another's by now, who must not get the token.
 	if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil || pod.Status.PodIP == "" {
-		return p, nil
+		return ""
 	}
 	for _, container := range pod.Spec.Containers {
 		for _, port := range container.Ports {
 			if port.Name == pluginPort {
-				p.address = net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port.ContainerPort)))
+				return strconv.Itoa(int(port.ContainerPort))
 			}
 		}
 	}
-	return p, nil
+	return ""
 }

@@ -1,4 +1,4 @@
-// Package report is what a plugin tells the controller about the use of its GPUs.
+// Package report is what a plugin tells the controller and kerf about the use of its GPUs.
 package report
 
 import "k8s.io/apimachinery/pkg/types"
@@ -9,12 +9,54 @@ const (
 	Path = "/usage"
 	// PodParameter narrows the answer to the pods with those UIDs. It may repeat.
 	PodParameter = "pod"
+	// ByParameter, set to ByClaim, asks for GPUs and Claims in place of Pods.
+	ByParameter, ByClaim = "by", "claim"
+	// TokenHeader carries the token through the API server's proxy, which drops Authorization.
+	TokenHeader = "Kerf-Usage-Token"
+	// SamplingOff is the text of the 503 from a plugin that takes no samples.
+	SamplingOff = "sampling is off; set the chart's metrics.sampleInterval, to 5s for example"
 )
 
 // Node is the answer, as JSON.
 type Node struct {
 	// Pods has the pods that hold devices on the node.
-	Pods []Pod `json:"pods"`
+	Pods []Pod `json:"pods,omitzero"`
+	// GPUs are in the order of their indexes.
+	GPUs []GPU `json:"gpus,omitzero"`
+	// Claims has an entry for each device of each prepared claim, but for admin access.
+	Claims []Claim `json:"claims,omitzero"`
+}
+
+// GPU is the use of a whole card.
+type GPU struct {
+	UUID  string `json:"uuid"`
+	Index int    `json:"index"`
+	// UtilizationRatio is kerf_gpu_utilization_ratio, or nil where that is absent.
+	UtilizationRatio *float64 `json:"utilizationRatio,omitempty"`
+}
+
+// Claim is a claim's use of one device, as in the kerf_claim_* gauges. A figure
+// that the hardware does not report, or that is stale, is nil.
+type Claim struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	Device    string    `json:"device"`
+	// Type is gpu, mig, shared or mps.
+	Type    string `json:"type"`
+	GPUUUID string `json:"gpuUUID"`
+	// Pods names those that the claim is reserved for.
+	Pods []string `json:"pods,omitempty"`
+
+	// AllocatedRatio is the part of the GPU that the claim holds.
+	AllocatedRatio float64 `json:"allocatedRatio"`
+	// UtilizationRatio is of the partition, or else of the whole GPU.
+	UtilizationRatio *float64 `json:"utilizationRatio,omitempty"`
+	// BusyRatio is the same work as a part of the whole GPU: the rate of kerf_claim_busy_seconds_total.
+	BusyRatio            *float64 `json:"busyRatio,omitempty"`
+	MemoryUsedBytes      *int64   `json:"memoryUsedBytes,omitempty"`
+	MemoryAllocatedBytes int64    `json:"memoryAllocatedBytes,omitempty"`
+	IdleSeconds          *float64 `json:"idleSeconds,omitempty"`
 }
 
 // Pod is one pod's use of its devices.
