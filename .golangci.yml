@@ -27,7 +27,7 @@ linters:
           list-mode: strict
           allow: [$gostd]
         product:
-          files: ["!**/internal/sim/**", "!**/cmd/kerf-sim/**", "!**/e2e/**", "!$test"]
+          files: ["!**/internal/sim/**", "!**/cmd/kerf-sim/**", "!**/e2e/**", "!**/publishtest/**", "!$test"]
           deny:
             - {pkg: github.com/kerf-gpu/kerf/internal/sim, desc: shipped programs hold no simulation code}
         simulator:

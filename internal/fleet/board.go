@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
@@ -16,8 +17,7 @@ import (
 // selector is evaluated once for them all.
 type board struct {
 	*placement.Board
-	signature    signature
-	counterNames []string
+	signature signature
 	// devices are those of the first such GPU.
 	devices []*resourceapi.Device
 	matches map[*selector]match
@@ -36,7 +36,7 @@ func (f *Fleet) boardOf(c *card) (*board, error) {
 		totals = c.counterSet.Counters
 	}
 	names := slices.Sorted(maps.Keys(totals))
-	counters, memorySlices := values(names, totals), memorySlicesOf(c.devices)
+	counters, memorySlices := values(names, totals), memorySlicesOf(c.devices, names)
 
 	devices := make([]placement.Device, len(c.devices))
 	for i, published := range c.devices {
@@ -62,7 +62,7 @@ func (f *Fleet) boardOf(c *card) (*board, error) {
 			return nil, fmt.Errorf("device %s is not shared in Kerf's way", published.Name)
 		}
 	}
-	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, counterNames: names, devices: c.devices}
+	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, devices: c.devices}
 	f.boards[signature] = b
 	return b, nil
 }
@@ -93,15 +93,27 @@ func consumedBy(result *resourceapi.DeviceRequestAllocationResult, device *resou
 	})
 }
 
-// memorySlicesOf rounds up, as a policy may hide the partitions that reach the last slice.
-func memorySlicesOf(devices []*resourceapi.Device) int {
-	count := 0
+// memorySlicesOf is 0 for a GPU that offers no partitions.
+func memorySlicesOf(devices []*resourceapi.Device, counters []string) int {
+	reach, counted := 0, 0
 	for _, device := range devices {
-		for count < number(device, "placementStart")+number(device, "placementSize") {
-			count = max(1, 2*count)
+		reach = max(reach, number(device, "placementStart")+number(device, "placementSize"))
+	}
+	for _, counter := range counters {
+		if strings.HasPrefix(counter, gpu.SliceCounterPrefix) {
+			counted++
 		}
 	}
-	return count
+	switch {
+	case reach == 0:
+		return 0
+	case counted > 0:
+		return counted
+	case reach > 4:
+		// With limited forms there are no counters, and the partitions on offer may leave out the eighth slice.
+		return max(8, reach)
+	}
+	return 4
 }
 
 func sizeOf(device *resourceapi.Device, memorySlices int) int {

@@ -14,9 +14,9 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 
-	"github.com/kerf-gpu/kerf/internal/nvidia"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/publish"
+	"github.com/kerf-gpu/kerf/internal/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
 
@@ -37,24 +37,12 @@ func must(t *testing.T, err error) {
 }
 
 // cardsOf reads simulated boards through NVML, and joins them in pairs.
-func cardsOf(t *testing.T, boards string) (cards []publish.Card) {
+func cardsOf(t *testing.T, boards string) []publish.Card {
 	t.Helper()
-	t.Run("discover", func(t *testing.T) {
-		machine := simtest.New(t, boards)
-		root, err := nvidia.FindRoot("/", machine.Root)
-		must(t, err)
-		session, err := nvidia.Open(root)
-		must(t, err)
-		defer func() { must(t, session.Close()) }()
-		for index := range machine.State().GPUs {
-			card, err := session.Describe(index)
-			must(t, err)
-			layout, err := card.Layout()
-			must(t, err)
-			cards = append(cards, publish.Card{GPU: card.GPU, MIGEnabled: layout.MIGEnabled})
-			card.GPU.NVLinkGroup = cards[index&^1].GPU.UUID
-		}
-	})
+	cards := publishtest.Cards(t, boards)
+	for index, card := range cards {
+		card.GPU.NVLinkGroup = cards[index&^1].GPU.UUID
+	}
 	return cards
 }
 

@@ -191,3 +191,17 @@ func TestAnOverbookedGPUTakesNoMore(t *testing.T) {
 		t.Error("upstream refuses the sound GPU")
 	}
 }
+
+func TestPartitionsAreSizedByTheirBoardsSlices(t *testing.T) {
+	for board, want := range map[string]int{"H100-80GB:1": 8, "A30:1+mig": 4, "RTX-PRO-6000-Blackwell:1+mig": 12, "L4:1": 0} {
+		cards := cardsOf(t, board)
+		cards[0].MIGEnabled = want > 0
+		for _, overlap := range []bool{true, false} {
+			f := New(driver, features)
+			f.SetPool("a", publish.Slices(publish.Pool(cards, overlap), driver, "a"))
+			if got := f.Machine("a").GPUs()[0].Board.Slices; got != want {
+				t.Errorf("%s, overlap %v: %d slices, want %d", board, overlap, got, want)
+			}
+		}
+	}
+}

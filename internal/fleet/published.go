@@ -16,6 +16,3 @@ func (m *Machine) Device(gpu, index int) resourceapi.Device {
 	device.Name, device.Attributes = c.names[index], c.attributesOf(index)
 	return device
 }
-
-// CounterNames lists the counters of one of the machine's GPUs.
-func (m *Machine) CounterNames(gpu int) []string { return m.cards[gpu].board.counterNames }
