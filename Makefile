@@ -38,7 +38,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build install dist static-kerf generate test lint portable unit verify e2e test-dist \
-	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
+	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-cli bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -142,6 +142,9 @@ bench-packing: ## Hold placement and consolidation to their figures; OPENB names
 
 bench-scheduler: cluster-tools build ## Hold kerf-scheduler to its budgets against the stock scheduler, on 100 and 1,000 nodes
 	go -C e2e test -run='^$$' -bench=. -benchtime=1x -timeout=30m -v ./packing $(ARGS)
+
+bench-cli: cluster-tools build ## Time kerf status and kerf explain on 1,000 nodes against merely listing the objects
+	go -C e2e test -run='^$$' -bench=Commands -benchtime=1x -timeout=30m -v ./scale -nodes=1000 $(ARGS)
 
 bench-scaler: cluster-tools build ## Compare the cost of one workload's answer to KEDA in a small and a large cluster
 	go -C e2e test -run='^$$' -bench=Answer -benchtime=1x ./autoscaling $(ARGS)

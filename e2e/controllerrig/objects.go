@@ -18,12 +18,17 @@ import (
 	"github.com/kerf-gpu/kerf/internal/publish"
 )
 
+// UUID is that of a made-up node's GPU.
+func UUID(node string, index int) string {
+	return "GPU-" + uuid.NewSHA1(uuid.Nil, fmt.Append(nil, node, "/", index)).String()
+}
+
 // H100s describes a node's GPUs, with the attributes that the plugin gives them.
 func H100s(node string, count int) []v1alpha1.GPUStatus {
 	var gpus []v1alpha1.GPUStatus
 	for i := range count {
 		card := publish.Card{GPU: &gpu.GPU{
-			Index: i, UUID: "GPU-" + uuid.NewSHA1(uuid.Nil, fmt.Append(nil, node, "/", i)).String(),
+			Index: i, UUID: UUID(node, i),
 			ProductName: "NVIDIA H100 80GB HBM3", Brand: "Nvidia", Architecture: "Hopper", MIG: gpu.MIGSwitchable,
 			ComputeCapability: "9.0", DriverVersion: "580.82.07", CUDADriverVersion: "13.0",
 			PCIBusID: fmt.Sprintf("0000:%02x:00.0", 0x18+i), PCIeRoot: fmt.Sprintf("pci0000:%02x", i/2), NUMANode: new(int64(i / 4)),

@@ -47,7 +47,7 @@ func where(expression string) []resourceapi.DeviceSelector {
 
 func nodeName(i int) string { return fmt.Sprintf("node-%04d", i) }
 
-func populate(t *testing.T, r *rig.Rig, nodes int) {
+func populate(t testing.TB, r *rig.Rig, nodes int) {
 	for name, spec := range policies {
 		rig.Must(t, r.Client.Create(t.Context(), &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
 	}
@@ -55,6 +55,7 @@ func populate(t *testing.T, r *rig.Rig, nodes int) {
 	boards, all := schedulerrig.Discover(t, fmt.Sprint("H100-80GB:", gpusPerNode)), schedulerrig.Nodes(nodes)
 	for i, node := range all {
 		node.Labels["pool"] = fmt.Sprint("pool-", i%4)
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		for feature := range 50 {
 			node.Labels[fmt.Sprint("feature.node.kubernetes.io/feature-", feature)] = "true"
 		}

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/controllerrig"
 )
 
 // What each node has beside its GPUs.
@@ -116,11 +117,13 @@ func moved(slice *resourceapi.ResourceSlice, node string) *resourceapi.ResourceS
 	slice.Name = strings.TrimSuffix(slice.Name, slice.Spec.Pool.Name) + node
 	slice.Spec.NodeName, slice.Spec.Pool.Name = &node, node
 	for _, device := range slice.Spec.Devices {
-		for _, key := range []resourceapi.QualifiedName{"uuid", "parentUUID", "nvlinkGroup"} {
+		for _, key := range []resourceapi.QualifiedName{"uuid", "parentUUID"} {
 			if value := device.Attributes[key].StringValue; *value != "" {
-				*value = "GPU-" + uuid.NewSHA1(uuid.Nil, []byte(node+*value)).String()
+				*value = controllerrig.UUID(node, int(*device.Attributes["index"].IntValue))
 			}
 		}
+		group := device.Attributes["nvlinkGroup"].StringValue
+		*group = "GPU-" + uuid.NewSHA1(uuid.Nil, []byte(node+*group)).String()
 	}
 	return slice
 }

@@ -44,7 +44,7 @@ func (g GPU) Segments() []Segment {
 		segments, left = append(segments, Segment{fill, width, &g.Holders[i]}), round(left-width)
 	}
 	rest := Segment{Fill: FillFree, Width: left}
-	if g.Stranded > 0 {
+	if g.Stranded > left/2 {
 		rest.Fill = FillStranded
 	}
 	return slices.DeleteFunc(append(segments, rest), func(s Segment) bool { return s.Width == 0 })

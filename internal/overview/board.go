@@ -36,14 +36,7 @@ type device struct {
 
 func boardOf(machine *fleet.Machine, index int) *board {
 	g := machine.GPUs()[index]
-	b := &board{taints: []string{}, packings: map[placement.DeviceSet]float64{}}
-	for _, counter := range machine.CounterNames(index) {
-		if strings.HasPrefix(counter, gpu.SliceCounterPrefix) {
-			b.memorySlices++
-		}
-	}
-	// A cluster with limited forms has no counters.
-	b.memorySlices = max(b.memorySlices, g.Board.Slices)
+	b := &board{memorySlices: g.Board.Slices, taints: []string{}, packings: map[placement.DeviceSet]float64{}}
 	for i := range machine.DeviceNames(index) {
 		published := machine.Device(index, i)
 		b.devices = append(b.devices, deviceOf(&published, b.memorySlices))
@@ -80,14 +73,20 @@ func deviceOf(published *resourceapi.Device, memorySlices int) device {
 		return d
 	}
 	d.partition = &Partition{Profile: text(a["profile"]), Start: number(a["placementStart"]), Size: number(a["placementSize"])}
-	// Boards with eight memory slices have seven of compute, and the others as many of each.
-	grant := gpu.Grant{
-		Compute: float64(number(a["computeSlices"])) / float64(max(1, min(7, memorySlices))),
-		Memory:  float64(d.partition.Size) / float64(max(1, memorySlices)),
+	if d.partition.Size == 0 {
+		// NVIDIA's driver, on a node that has not yet migrated, gives only the profile's name.
+		var sevenths float64
+		_, _ = fmt.Sscanf(d.partition.Profile, "%f", &sevenths) // Without a number it counts for nothing.
+		return device{form: gpu.MIG, fraction: sevenths / 7}
 	}
+	grant := gpu.Grant{Memory: float64(d.partition.Size) / float64(max(1, memorySlices))}
 	var part, of int
 	if _, err := fmt.Sscanf(d.partition.Profile, "%dc.%dg", &part, &of); err == nil && of > 0 {
 		grant.Memory *= float64(part) / float64(of)
+	}
+	// Boards with eight memory slices have seven of compute. On the others the two are cut alike.
+	if grant.Compute = grant.Memory; memorySlices == 8 {
+		grant.Compute = float64(number(a["computeSlices"])) / 7
 	}
 	d.fraction = grant.Fraction()
 	return d

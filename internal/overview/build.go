@@ -13,6 +13,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/snapshot"
+	"github.com/kerf-gpu/kerf/internal/usage/live"
 )
 
 // Sources are what an overview is made of.
@@ -23,8 +24,7 @@ type Sources struct {
 	Nodes map[string]*corev1.Node
 	// Reported are the GPUs in each node's GPUNode.
 	Reported map[string][]v1alpha1.GPUStatus
-	// Utilization is by the GPU's UUID, from 0 to 1.
-	Utilization map[string]float64
+	Usage    live.Usage
 }
 
 type builder struct {
@@ -71,8 +71,10 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 	}
 	for i := range node.GPUs {
 		g := &node.GPUs[i]
-		if utilization, measured := b.Utilization[g.UUID]; measured {
-			g.Utilization = &utilization
+		for _, measured := range b.Usage.Nodes[name].GPUs {
+			if measured.UUID == g.UUID {
+				g.Utilization = measured.UtilizationRatio
+			}
 		}
 		if b.Nodes != nil && !isReady(object) && g.Health == Healthy {
 			g.Health = Unknown
@@ -93,6 +95,9 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPU {
 		Index: number(attributes["index"]), UUID: cmp.Or(text(attributes["parentUUID"]), text(attributes["uuid"])), Product: text(attributes["productName"]),
 		Offered: true, MemorySlices: board.memorySlices, StrandedSlices: board.strandedSlices(state),
 		Holders: []Holder{}, Health: Healthy, Taints: board.taints, Problems: []string{},
+	}
+	if _, published := attributes["index"]; !published {
+		g.Index = index
 	}
 	if board.faulty {
 		g.Health = Faulty

@@ -68,7 +68,7 @@ type GPU struct {
 	Product string `json:"product"`
 	// Offered is false for a GPU that its node knows and does not publish.
 	Offered bool `json:"offered"`
-	// MemorySlices is 0 for a GPU that takes no partitions.
+	// MemorySlices is 0 for a GPU that offers no partitions.
 	MemorySlices int `json:"memorySlices"`
 	// Form is absent while the GPU has no holder.
 	Form        gpu.Form `json:"form,omitempty"`

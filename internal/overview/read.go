@@ -15,6 +15,8 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/snapshot"
+	"github.com/kerf-gpu/kerf/internal/usage/live"
+	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 // Scope says which GPUs to show. Nodes must pass both Names and Labels, where those are set.
@@ -24,10 +26,10 @@ type Scope struct {
 	Labels labels.Selector
 }
 
-// Read lists what an overview needs, but for Utilization. Slices and claims are
-// required. What else the caller may not read becomes a warning.
+// Read lists what an overview needs. Slices and claims are required.
+// What else the caller may not read becomes a warning.
 func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (sources Sources, warnings []string, err error) {
-	var nodesErr, reportedErr error
+	var nodesErr, reportedErr, usageErr error
 	group, listing := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		sources.Snapshot, err = snapshot.Read(listing, client, scope.Driver)
@@ -36,6 +38,14 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 	group.Go(func() error {
 		sources.Nodes, nodesErr = readNodes(listing, client)
 		sources.Reported, reportedErr = readReported(listing, client)
+		return nil
+	})
+	group.Go(func() error {
+		if len(scope.Names) > 0 {
+			sources.Usage, usageErr = live.ReadNodes(listing, client, scope.Driver, scope.Names)
+		} else {
+			sources.Usage, usageErr = live.Read(listing, client, scope.Driver)
+		}
 		return nil
 	})
 	if err := group.Wait(); err != nil {
@@ -51,6 +61,12 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 	}
 	if err := sources.narrow(scope); err != nil {
 		return sources, nil, err
+	}
+	if silent := slices.Sorted(maps.Keys(sources.Usage.Silent)); usageErr != nil {
+		warnings = append(warnings, fmt.Sprint("how busy the GPUs are is unknown: ", usageErr))
+	} else if len(silent) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of %d nodes did not say how busy they are, such as %s: %s",
+			len(silent), len(silent)+len(sources.Usage.Nodes), silent[0], sources.Usage.Silent[silent[0]]))
 	}
 	sources.Fleet, err = sources.Snapshot.Fleet(ctx)
 	return sources, warnings, err
@@ -69,6 +85,8 @@ func (s *Sources) narrow(scope Scope) error {
 	}
 	s.Snapshot.KeepNodes(keep)
 	maps.DeleteFunc(s.Reported, func(name string, _ []v1alpha1.GPUStatus) bool { return !keep(name) })
+	maps.DeleteFunc(s.Usage.Nodes, func(name string, _ report.Node) bool { return !keep(name) })
+	maps.DeleteFunc(s.Usage.Silent, func(name, _ string) bool { return !keep(name) })
 	return nil
 }
 
