@@ -106,6 +106,36 @@ type GPUNodeStatus struct {
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Notices are all that the plugin has to tell an operator now. It also
+	// raises each as an Event.
+	// +listType=atomic
+	// +optional
+	Notices []Notice `json:"notices,omitempty"`
+	// +optional
+	Plugin PluginStatus `json:"plugin,omitzero"`
+}
+
+// Notice is something that is wrong with a node, or that limits it.
+type Notice struct {
+	// Reason is that of the Event, as in DevicePluginFound.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// PluginStatus is the plugin's version, and what it has found on its node.
+type PluginStatus struct {
+	// +optional
+	Version string `json:"version,omitempty"`
+	// DriverRoot is the path on the node under which the NVIDIA driver is.
+	// +optional
+	DriverRoot string `json:"driverRoot,omitempty"`
+	// CDIEnabled is absent unless the container runtime says.
+	// +optional
+	CDIEnabled *bool `json:"cdiEnabled,omitempty"`
+	// CDISpecDirs are where the container runtime says that it reads CDI specs.
+	// +listType=atomic
+	// +optional
+	CDISpecDirs []string `json:"cdiSpecDirs,omitempty"`
 }
 
 // Summary counts what a node has.

@@ -48,7 +48,9 @@ type Inventory struct {
 	links  map[string]string
 	probes map[int]error
 	// onBus are the PCI addresses at which a GPU is expected.
-	onBus   []string
+	onBus []string
+	// root is the driver's, as a path on the node.
+	root    string
 	problem error
 	scanned bool
 }
@@ -85,6 +87,8 @@ func (i *Inventory) ByDevice(name string) (*Card, error) {
 type Snapshot struct {
 	// Scanned says that discovery has had its first chance at every GPU.
 	Scanned bool
+	// DriverRoot is a path on the node, or empty until the driver is found.
+	DriverRoot string
 	// Problem is why there are no GPUs. Unreadable lists single GPUs that
 	// could not be described.
 	Problem    error
@@ -108,7 +112,7 @@ type Seen struct {
 func (i *Inventory) Snapshot() Snapshot {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	snapshot := Snapshot{Scanned: i.scanned, Problem: i.problem}
+	snapshot := Snapshot{Scanned: i.scanned, DriverRoot: i.root, Problem: i.problem}
 	known := map[int]bool{}
 	for _, card := range i.cards {
 		known[card.GPU.Index] = true

@@ -95,7 +95,7 @@ func (i *Inventory) open(logger klog.Logger) (*scanner, error) {
 		return nil, errors.Join(err, driver.Close())
 	}
 	onBus := root.PCIGPUs()
-	i.update(func() { i.onBus = onBus })
+	i.update(func() { i.onBus, i.root = onBus, root.OnNode() })
 	logger.Info("Found the NVIDIA driver", "library", root.Library, "gpus", count)
 	return s, nil
 }

@@ -71,6 +71,11 @@ func FindRoot(host, override string) (Root, error) {
 		libraryName, strings.Join(libraryDirs, ", "), strings.Join(candidates, ", "))
 }
 
+// OnNode returns the driver's root as the node sees it.
+func (r Root) OnNode() string {
+	return filepath.Join("/", strings.TrimPrefix(r.Driver, filepath.Clean(r.Host)))
+}
+
 // Binary finds one of the driver's programs, which some systems keep outside its root.
 func (r Root) Binary(name string) (string, error) {
 	for _, root := range []string{r.Driver, r.Host} {

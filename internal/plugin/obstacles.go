@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -16,12 +17,17 @@ const preflightScans = 3
 var errDisplaced = errors.New("NVIDIA's DRA driver has started under the same name; restarting to stand aside")
 
 func (n *node) findObstacles(ctx context.Context) {
-	var found []preflight.Obstacle
+	var (
+		found   []preflight.Obstacle
+		runtime preflight.Runtime
+	)
 	if n.options.Preflight {
 		node := preflight.Node{HostRoot: n.options.HostRoot, RegistryDir: n.options.registryDir()}
-		found = slices.Concat(node.Rivals(), node.Runtime(ctx))
+		runtime = node.Runtime(ctx)
+		found = slices.Concat(node.Rivals(), runtime.Obstacles())
 	}
-	if old := n.obstacles.Swap(&found); old == nil || !slices.Equal(*old, found) {
+	oldRuntime := n.runtime.Swap(&runtime)
+	if old := n.obstacles.Swap(&found); old == nil || !slices.Equal(*old, found) || !reflect.DeepEqual(*oldRuntime, runtime) {
 		n.changed()
 	}
 }

@@ -47,6 +47,7 @@ type node struct {
 	lastHints sync.Map
 	server    atomic.Pointer[publish.Server]
 	obstacles atomic.Pointer[[]preflight.Obstacle]
+	runtime   atomic.Pointer[preflight.Runtime]
 
 	// changes wakes the goroutine that reports, through the writers below.
 	changes     chan struct{}

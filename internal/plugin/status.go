@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/publish"
 	"github.com/kerf-gpu/kerf/internal/record"
+	"github.com/kerf-gpu/kerf/internal/version"
 )
 
 var awaitingPlan = notice{"AwaitingPlan", "The cluster has GPUPolicies, so new GPUs are offered only once kerf-controller has planned them; check that it runs"}
@@ -67,6 +68,12 @@ func (v view) status(cards []publish.Card, notReady error) v1alpha1.GPUNodeStatu
 		}
 	}
 	status.Unservable = v.unservable(cards)
+	status.Plugin = v1alpha1.PluginStatus{Version: version.Version, DriverRoot: v.DriverRoot, CDIEnabled: v.runtime.EnableCDI, CDISpecDirs: v.runtime.SpecDirs}
+	for _, n := range v.notices() {
+		if listed := (v1alpha1.Notice{Reason: n.reason, Message: n.message}); !slices.Contains(status.Notices, listed) {
+			status.Notices = append(status.Notices, listed)
+		}
+	}
 	var unready, unplanned []notice
 	if notReady != nil {
 		unready = []notice{{"NotReady", notReady.Error()}}

@@ -23,6 +23,7 @@ type view struct {
 	waiting   bool
 	uptime    time.Duration
 	obstacles []preflight.Obstacle
+	runtime   preflight.Runtime
 	failures  []failure
 	gpus      []gpuView
 	claims    []record.Claim
@@ -37,7 +38,7 @@ type gpuView struct {
 
 func (n *node) view() view {
 	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.ledger.Claims(), uptime: time.Since(n.started)}
-	v.obstacles, v.failures = *n.obstacles.Load(), n.kubelet.failures.list()
+	v.obstacles, v.runtime, v.failures = *n.obstacles.Load(), *n.runtime.Load(), n.kubelet.failures.list()
 	slices.SortFunc(v.claims, func(a, b record.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})

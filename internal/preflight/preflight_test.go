@@ -84,7 +84,7 @@ func TestOnlyARuntimeThatSaysSoLacksCDI(t *testing.T) {
 		runtimeapi.RegisterRuntimeServiceServer(server, &runtime{config: config})
 		listener := listen(t, "run/containerd/containerd.sock")
 		go func() { _ = server.Serve(listener) }()
-		if got := (Node{HostRoot: "."}).Runtime(t.Context()); len(got) != want {
+		if got := (Node{HostRoot: "."}).Runtime(t.Context()).Obstacles(); len(got) != want {
 			t.Errorf("%s: got %v", config, got)
 		}
 		server.Stop()

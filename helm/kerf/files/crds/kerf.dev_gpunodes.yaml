@@ -426,6 +426,47 @@ spec:
                 x-kubernetes-list-map-keys:
                 - uuid
                 x-kubernetes-list-type: map
+              notices:
+                description: |-
+                  Notices are all that the plugin has to tell an operator now. It also
+                  raises each as an Event.
+                items:
+                  description: Notice is something that is wrong with a node, or that
+                    limits it.
+                  properties:
+                    message:
+                      type: string
+                    reason:
+                      description: Reason is that of the Event, as in DevicePluginFound.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              plugin:
+                description: PluginStatus is the plugin's version, and what it has
+                  found on its node.
+                properties:
+                  cdiEnabled:
+                    description: CDIEnabled is absent unless the container runtime
+                      says.
+                    type: boolean
+                  cdiSpecDirs:
+                    description: CDISpecDirs are where the container runtime says
+                      that it reads CDI specs.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  driverRoot:
+                    description: DriverRoot is the path on the node under which the
+                      NVIDIA driver is.
+                    type: string
+                  version:
+                    type: string
+                type: object
               summary:
                 description: Summary counts what a node has.
                 properties:
