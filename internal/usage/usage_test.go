@@ -167,6 +167,28 @@ func TestPartitionsAndMPS(t *testing.T) {
 		"kerf_gpu_utilization_ratio gpu=1":        0.45,
 	})
 
+	t.Log("the answer by claim has the gauges' figures")
+	byClaim, _ := n.tracker.byClaim()
+	var lines []string
+	show := func(ratio *float64) string {
+		if ratio == nil {
+			return "?"
+		}
+		return fmt.Sprintf("%.2f", *ratio)
+	}
+	for _, g := range byClaim.GPUs {
+		lines = append(lines, fmt.Sprint("GPU ", g.Index, " ", show(g.UtilizationRatio)))
+	}
+	for _, c := range byClaim.Claims {
+		lines = append(lines, fmt.Sprintf("%s %v %s %s %d", c.Name, c.Pods, show(c.UtilizationRatio), show(c.BusyRatio), *c.MemoryUsedBytes/gpu.MiB))
+	}
+	if diff := cmp.Diff([]string{
+		"GPU 0 0.33", "GPU 1 0.45", "GPU 2 ?", "mps [client] ? ? 128", "ampere [old] ? ? 256",
+		"crowded [one other] 0.30 0.04 3", "large [working waiting] 0.40 0.19 1", "small [lone] 0.80 0.11 512",
+	}, lines); diff != "" {
+		t.Error(diff)
+	}
+
 	t.Log("a partition made again under the same ID inherits nothing")
 	n.Must(n.Release(0, lone))
 	n.unprepare("small")
