@@ -1,12 +1,18 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/doctor"
 	"github.com/kerf-gpu/kerf/internal/publish"
 )
 
@@ -18,6 +24,7 @@ func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	e.must(e.Install(t.Context(), "consolidation.interval=1s"))
 	e.resting = e.hardware()
 	e.awaitEvent("default", "LimitedForms", "upgrade to 1.36.3")
+	e.checkDiagnosisOfTheOldest()
 
 	got := map[string]int{}
 	for _, device := range e.devices("node-1") {
@@ -32,6 +39,36 @@ func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	// Consolidation reports without DeviceTaintRules.
 	e.kubectl("wait", "gpuconsolidation/cluster", "--for=jsonpath={.status.unmovable[0].count}=3", "--timeout=2m")
 	e.clear()
+}
+
+func (e *env) checkDiagnosisOfTheOldest() {
+	root, err := cluster.RepoRoot()
+	e.must(err)
+	want := []string{
+		"SchedulerMiscounts", "NoPacking",
+		"DRAPartitionableDevices", "DRAConsumableCapacity", "DRADeviceTaints", "DRAExtendedResource", "DRADeviceBindingConditions", "ResourceHealthStatus",
+	}
+	e.eventually(func() error {
+		output, err := exec.CommandContext(e.t.Context(), filepath.Join(root, "bin", "kerf"), "doctor", "-o", "json", "--kubeconfig", e.Kubeconfig()).Output()
+		var report doctor.Report
+		if err = errors.Join(err, json.Unmarshal(output, &report)); err != nil {
+			return fmt.Errorf("kerf doctor: %w: %s", err, output)
+		}
+		var got []string
+		for _, check := range report.Checks {
+			for _, finding := range check.Findings {
+				if finding.Reason == "GateOff" {
+					got = append(got, strings.Fields(finding.Seen)[0])
+				} else if finding.Reason != "VersionSkew" {
+					got = append(got, finding.Reason)
+				}
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			return errors.New(diff)
+		}
+		return nil
+	})
 }
 
 func TestGatesThatAreOffAreNoticedBeforePublishing(t *testing.T) {

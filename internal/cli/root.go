@@ -76,9 +76,9 @@ is no: nothing matches, a claim does not fit, or a problem was found.`,
 
 		// newExplainCommand(cluster),
 
-		// newTopCommand(cluster),
+		newTopCommand(cluster),
 
-		// newDoctorCommand(cluster),
+		newDoctorCommand(cluster),
 
 		// newCostCommand(cluster),
 

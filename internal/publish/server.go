@@ -15,9 +15,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// soundAccounting is the first release whose scheduler neither forgets the
+// SoundAccounting is the first release whose scheduler neither forgets the
 // counters of a shared device nor leaks those of a rejected one.
-var soundAccounting = version.MajorMinor(1, 36).WithPatch(3)
+var SoundAccounting = version.MajorMinor(1, 36).WithPatch(3)
 
 // Server is what a cluster can be trusted with.
 type Server struct {
@@ -60,10 +60,10 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 }
 
 func judgeVersion(gitVersion string) string {
-	if parsed, err := version.ParseGeneric(gitVersion); err == nil && parsed.AtLeast(soundAccounting) {
+	if parsed, err := version.ParseGeneric(gitVersion); err == nil && parsed.AtLeast(SoundAccounting) {
 		return ""
 	}
-	return fmt.Sprintf("the scheduler of Kubernetes %s can give one GPU away twice; upgrade to %s or later", gitVersion, soundAccounting)
+	return fmt.Sprintf("the scheduler of Kubernetes %s can give one GPU away twice; upgrade to %s or later", gitVersion, SoundAccounting)
 }
 
 func judgeDevice(kept resourceapi.Device) Server {

@@ -1,0 +1,88 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+)
+
+func checkClasses(c *cluster, check *Check) string {
+	if !check.has(c.absence(), c.classes.err) {
+		return ""
+	}
+	wanted := []string{"gpu.nvidia.com", "mig.nvidia.com", "shared.gpu.nvidia.com", "monitor.gpu.nvidia.com"}
+	if check.has(c.daemonSets.err) && c.daemonSet("kerf-mps") != nil {
+		wanted = append(wanted, "mps.gpu.nvidia.com")
+	}
+	for _, name := range wanted {
+		if slices.ContainsFunc(c.classes.value, func(class *resourceapi.DeviceClass) bool { return class.Name == name }) {
+			continue
+		}
+		flags := ""
+		if !strings.HasSuffix(name, ".gpu.nvidia.com") {
+			flags = "--set deviceClasses.nvidiaNames=true"
+		}
+		check.add(Finding{Severity: Problem, Reason: "ClassMissing", Seen: "the DeviceClass " + name + " is missing, so claims for it stay pending", Remedy: "restore it", Command: c.helm(flags)})
+	}
+	return strings.Join(wanted, ", ")
+}
+
+// outages say what it costs to have a program down.
+var outages = map[string]string{
+	"kerf-controller": "policies, carving ahead, consolidation and the scaler have stopped",
+	"kerf-scheduler":  "new GPU pods stay pending",
+}
+
+func checkComponents(c *cluster, check *Check) string {
+	if !check.has(c.deployments.err, c.daemonSets.err) {
+		return ""
+	}
+	var up []string
+	judge := func(kind, name string, ready, wanted int32) {
+		up = append(up, fmt.Sprintf("%s %d/%d", name, ready, wanted))
+		finding := Finding{
+			Severity: Warning, Reason: "ComponentDegraded", Seen: fmt.Sprintf("%s has %d of %d pods ready", name, ready, wanted), Remedy: "see its pods' events and logs",
+			Command: c.kubectl("describe pods -l app.kubernetes.io/name=kerf,app.kubernetes.io/component=%s", strings.TrimPrefix(name, "kerf-")),
+		}
+		switch {
+		case kind == "daemonset" && ready < wanted:
+			finding.Severity, finding.Seen = Problem, finding.Seen+": MPS claims fail on the other nodes"
+		case kind == "deployment" && ready == 0:
+			finding.Severity, finding.Reason, finding.Seen = Problem, "ComponentDown", name+" is down: "+cmp.Or(outages[name], "it has no ready pod")
+			if wanted == 0 {
+				finding.Remedy, finding.Command = "scale it up", c.kubectl("scale deployment/%s --replicas=1", name)
+			}
+		case ready >= wanted:
+			return
+		}
+		check.add(finding)
+	}
+	for _, d := range c.deployments.value {
+		judge("deployment", d.Name, d.Status.ReadyReplicas, ptr.Deref(d.Spec.Replicas, 1))
+	}
+	if mps := c.daemonSet("kerf-mps"); mps != nil {
+		judge("daemonset", mps.Name, mps.Status.NumberReady, mps.Status.DesiredNumberScheduled)
+	}
+	if check.has(c.webhook.err) && c.webhook.value && check.has(c.endpoints.err) {
+		up = append(up, "the webhook")
+		if !slices.ContainsFunc(c.endpoints.value, hasReadyEndpoint) {
+			check.add(Finding{
+				Severity: Problem, Reason: "WebhookDown", Seen: "the webhook has no ready endpoint: GPUPolicies cannot be written, and claims go unchecked",
+				Remedy: "get kerf-controller running, behind its Service", Command: c.kubectl("describe service kerf-webhook"),
+			})
+		}
+	}
+	if len(up) == 0 {
+		return "only the plugin is installed"
+	}
+	return "ready: " + strings.Join(up, ", ")
+}
+
+func hasReadyEndpoint(slice *discoveryv1.EndpointSlice) bool {
+	return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) })
+}

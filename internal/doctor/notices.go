@@ -1,0 +1,153 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/installed"
+)
+
+// advice is what to make of a plugin's notice. NODE in a command is the node's name.
+type advice struct {
+	check                 string
+	severity              Severity
+	seen, remedy, command string
+}
+
+const takeOff = "drain the node and take one of the two off it"
+
+// advices are by the notices' reasons.
+var advices = map[string]advice{
+	"LimitedForms":    {"gates", Warning, "the plugins offer each GPU in one fixed form", "do as they say; they ask the API server again every 5 minutes", ""},
+	"RuntimeLacksCDI": {"cdi", Problem, "the container runtime has CDI off", "set enable_cdi = true in containerd's CRI config, and restart containerd", ""},
+
+	"NoGPUs":           {"driver-root", Problem, "the plugin finds no working NVIDIA driver", "install the driver and check nvidia-smi on the node, or correct the chart's driverRoot", ""},
+	"DriverIncomplete": {"driver-root", Problem, "the driver's root lacks files that containers need", "repair the driver, or correct the chart's driverRoot", ""},
+
+	"DevicePluginFound": {"rivals", Problem, "NVIDIA's device plugin runs beside Kerf", takeOff + "; under the GPU Operator:", "kubectl label node NODE nvidia.com/gpu.deploy.device-plugin=false --overwrite"},
+	"MIGManagerFound":   {"rivals", Problem, "NVIDIA's MIG manager runs beside Kerf", takeOff + "; under the GPU Operator:", "kubectl label node NODE nvidia.com/gpu.deploy.mig-manager=false --overwrite"},
+	"DRADriverFound":    {"rivals", Problem, "NVIDIA's DRA driver runs beside Kerf", takeOff + ", by its DaemonSet's affinity", "kubectl get pods -A --field-selector spec.nodeName=NODE"},
+
+	"AwaitingPlan": {"plugins", Problem, "GPUs are not offered until kerf-controller has planned them", "get kerf-controller running, or delete all GPUPolicies", "kubectl get gpupolicies"},
+
+	"GPUUnreadable":   {"gpus", Problem, "a GPU cannot be read", "check nvidia-smi and dmesg on the node", ""},
+	"GPULost":         {"gpus", Problem, "the driver has lost a GPU", "drain and reboot the node", drain},
+	"GPUUnresponsive": {"gpus", Problem, "a GPU does not answer", "if it lasts, drain and reboot the node", drain},
+	"GPUFault":        {"gpus", Problem, "a GPU has a fault", "reset it if the driver asks for that; otherwise the fault ends after the chart's health.quiet", describe},
+	"HardwareRefused": {"gpus", Problem, "a GPU refuses a change", "end the process that holds it; Kerf tries again by itself", describe},
+	"PolicyNotMet":    {"gpus", Warning, "a GPUPolicy is not met", "change the policy", "kubectl get gpupolicies"},
+}
+
+const (
+	drain    = "kubectl drain NODE --ignore-daemonsets"
+	describe = "kubectl describe gpunode NODE"
+)
+
+// notices falls back on the one that a plugin of an earlier release gives.
+func (h host) notices() []v1alpha1.Notice {
+	if h.report == nil {
+		return nil
+	}
+	if healthy := meta.FindStatusCondition(h.report.Conditions, v1alpha1.NodeHealthy); len(h.report.Notices) == 0 && healthy != nil && healthy.Status == metav1.ConditionFalse {
+		return []v1alpha1.Notice{{Reason: healthy.Reason, Message: healthy.Message}}
+	}
+	return h.report.Notices
+}
+
+func adviceOn(notice v1alpha1.Notice) advice {
+	if known, ok := advices[notice.Reason]; ok {
+		return known
+	}
+	return advice{"gpus", Warning, "the plugin reports " + notice.Reason, "do as it says", describe}
+}
+
+// relay passes on those of the plugins' notices that belong to a check.
+func (c *cluster) relay(check *Check) {
+	for _, h := range c.hosts {
+		var told []v1alpha1.Notice
+		for _, notice := range h.notices() {
+			// Each of a node's GPUs misses the same files.
+			if _, ofNode, named := strings.Cut(notice.Message, ": "); named && notice.Reason == "DriverIncomplete" {
+				notice.Message = ofNode
+			}
+			if a := adviceOn(notice); a.check == check.Name && !slices.Contains(told, notice) {
+				told = append(told, notice)
+				check.add(Finding{Severity: a.severity, Reason: notice.Reason, Seen: a.seen, Remedy: a.remedy, Command: strings.ReplaceAll(a.command, "NODE", h.name)}, Node{h.name, notice.Message})
+			}
+		}
+	}
+}
+
+// hear relays the notices, and returns the nodes whose plugins have had their say.
+func (c *cluster) hear(check *Check) (heard []host) {
+	if !check.has(c.absence(), c.gpuNodes.err) {
+		return nil
+	}
+	c.relay(check)
+	unheard := Finding{Severity: Unchecked, Reason: "NoReport", Seen: "no running plugin has reported", Remedy: "see the check plugins"}
+	for _, h := range c.hosts {
+		if h.report != nil {
+			heard = append(heard, h)
+		} else if !c.leftOut(h) {
+			check.add(unheard, Node{Name: h.name})
+		}
+	}
+	if len(heard) == 0 {
+		check.add(unheard)
+	}
+	return heard
+}
+
+func (c *cluster) absence() error {
+	if errors.Is(c.namespace.err, installed.ErrAbsent) {
+		return c.namespace.err
+	}
+	return nil
+}
+
+func checkDriver(c *cluster, check *Check) string {
+	roots := tally{}
+	for _, h := range c.hear(check) {
+		root := "a driver"
+		if gpus := h.report.GPUs; len(gpus) > 0 && gpus[0].Attributes["driverVersion"].VersionValue != nil {
+			root = "driver " + *gpus[0].Attributes["driverVersion"].VersionValue
+		}
+		if h.report.Plugin.DriverRoot != "" {
+			root += " under " + h.report.Plugin.DriverRoot
+		}
+		roots[root]++
+	}
+	return roots.String()
+}
+
+func checkRivals(c *cluster, check *Check) string {
+	heard := c.hear(check)
+	if template := c.template(); template != nil {
+		if value, _ := installed.Flag(template, "preflight"); value == "false" {
+			check.add(Finding{Severity: Unchecked, Reason: "PreflightOff", Seen: "the plugins are told not to look for rivals", Remedy: "take --preflight=false out of the chart's plugin.extraArgs"})
+		}
+	}
+	return "no device plugin, DRA driver or MIG manager of NVIDIA's on " + count(len(heard), "node")
+}
+
+func checkGPUs(c *cluster, check *Check) string {
+	gpus, heard := 0, c.hear(check)
+	for _, h := range heard {
+		gpus += len(h.report.GPUs)
+	}
+	return fmt.Sprintf("%s on %s, with no fault", count(gpus, "GPU"), count(len(heard), "node"))
+}
+
+// explained says that one of the plugin's notices gives the cause of a node's other troubles.
+func (h host) explained() bool {
+	return slices.ContainsFunc(h.notices(), func(n v1alpha1.Notice) bool {
+		a := adviceOn(n)
+		return a.severity == Problem && a.check != "gpus"
+	})
+}
