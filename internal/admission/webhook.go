@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/admission/rules"
 	"github.com/kerf-gpu/kerf/internal/policy"
 )
 
@@ -20,13 +21,13 @@ import (
 func Register(server webhook.Server, scheme *runtime.Scheme, driver string) {
 	spec := field.NewPath("spec")
 	server.Register("/validate/resourceclaims", validate(scheme, func(claim *resourceapi.ResourceClaim) error {
-		return checkClaim(driver, claim.Spec.Devices, spec.Child("devices"))
+		return rules.CheckClaim(driver, claim.Spec.Devices, spec.Child("devices"))
 	}))
 	server.Register("/validate/resourceclaimtemplates", validate(scheme, func(template *resourceapi.ResourceClaimTemplate) error {
-		return checkClaim(driver, template.Spec.Spec.Devices, spec.Child("spec", "devices"))
+		return rules.CheckClaim(driver, template.Spec.Spec.Devices, spec.Child("spec", "devices"))
 	}))
 	server.Register("/validate/deviceclasses", validate(scheme, func(class *resourceapi.DeviceClass) error {
-		return checkClass(driver, class.Spec, spec)
+		return rules.CheckClass(driver, class.Spec, spec)
 	}))
 	server.Register("/validate/gpupolicies", validate(scheme, func(p *v1alpha1.GPUPolicy) error {
 		return policy.Validate(p).ToAggregate()

@@ -72,9 +72,9 @@ is no: nothing matches, a claim does not fit, or a problem was found.`,
 	addGroup(root, &cobra.Group{ID: clusterGroup, Title: "On a cluster:"}, []*cobra.Command{
 		newStatusCommand(cluster),
 
-		// newDevicesCommand(cluster),
+		newDevicesCommand(cluster),
 
-		// newExplainCommand(cluster),
+		newExplainCommand(cluster),
 
 		newTopCommand(cluster),
 

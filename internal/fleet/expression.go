@@ -69,3 +69,9 @@ func requiresDriver(e ast.Expr, driver string) bool {
 	}
 	return false
 }
+
+// TellsGPUsApart says whether an expression may differ between GPUs of one board.
+func (f *Fleet) TellsGPUsApart(expression string) bool {
+	syntax := f.syntax(expression)
+	return syntax != nil && mayReadIdentity(syntax)
+}

@@ -69,7 +69,7 @@ func (p *Plugin) partsOf(a *attempt) []*placement.Request {
 	var parts []*placement.Request
 	for _, claim := range a.claims {
 		for _, request := range claim.Requests {
-			for _, exact := range alternativesOf(request) {
+			for _, exact := range fleet.AlternativesOf(request) {
 				part, err := p.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(exact)}, p.lens.DeviceClasses())
 				if err == nil && !slices.ContainsFunc(parts, func(r *placement.Request) bool { return r.Needs[0] == part.Needs[0] }) {
 					parts = append(parts, part)
@@ -78,18 +78,4 @@ func (p *Plugin) partsOf(a *attempt) []*placement.Request {
 		}
 	}
 	return parts
-}
-
-func alternativesOf(request resourceapi.DeviceRequest) []resourceapi.ExactDeviceRequest {
-	if request.Exactly != nil {
-		return []resourceapi.ExactDeviceRequest{*request.Exactly}
-	}
-	var alternatives []resourceapi.ExactDeviceRequest
-	for _, s := range request.FirstAvailable {
-		alternatives = append(alternatives, resourceapi.ExactDeviceRequest{
-			DeviceClassName: s.DeviceClassName, Selectors: s.Selectors, AllocationMode: s.AllocationMode, Count: s.Count,
-			Tolerations: s.Tolerations, Capacity: s.Capacity, DerivedAttributes: s.DerivedAttributes,
-		})
-	}
-	return alternatives
 }

@@ -1,4 +1,5 @@
-package admission
+// Package rules holds what admission demands of claims and classes, apart from its server.
+package rules
 
 import (
 	resourceapi "k8s.io/api/resource/v1"
@@ -12,7 +13,8 @@ import (
 // mpsClass is the class whose claims become MPS limits, and so must state them.
 const mpsClass = "mps.gpu.nvidia.com"
 
-func checkClaim(driver string, claim resourceapi.DeviceClaim, path *field.Path) error {
+// CheckClaim returns all that is wrong with a claim.
+func CheckClaim(driver string, claim resourceapi.DeviceClaim, path *field.Path) error {
 	var errs []error
 	for i, request := range claim.Requests {
 		path := path.Child("requests").Index(i)
@@ -29,7 +31,8 @@ func checkClaim(driver string, claim resourceapi.DeviceClaim, path *field.Path) 
 	return utilerrors.NewAggregate(errs)
 }
 
-func checkClass(driver string, class resourceapi.DeviceClassSpec, path *field.Path) error {
+// CheckClass returns all that is wrong with a class.
+func CheckClass(driver string, class resourceapi.DeviceClassSpec, path *field.Path) error {
 	var errs []error
 	for i, config := range class.Config {
 		errs = append(errs, checkConfig(driver, config.Opaque, path.Child("config").Index(i)))

@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/kerf-gpu/kerf/internal/explain"
+)
+
+func printExplanation(w io.Writer, report *explain.Report) error {
+	var text strings.Builder
+	several := len(report.Subjects) > 1 || report.Together != nil
+	if several {
+		text.WriteString("Each alone, as one pod or claim:\n\n")
+	}
+	for _, s := range report.Subjects {
+		text.WriteString(headline(s) + "\n")
+		if details := detailsOf(s, !several || s.Verdict != explain.Fits); len(details) > 0 {
+			text.WriteString("\n" + strings.Join(details, "\n") + "\n")
+		}
+	}
+	output := strings.TrimRight(text.String(), "\n") + "\n"
+	if several {
+		output += "\n" + togetherText(report)
+	}
+	_, err := io.WriteString(w, strings.TrimRight(output, "\n")+"\n")
+	return err
+}
+
+func subjectName(s *explain.Subject) string {
+	return oneLine(fmt.Sprintf("%s %s/%s", s.Kind, s.Namespace, s.Name))
+}
+
+func headline(s *explain.Subject) string {
+	name := strong(subjectName(s))
+	switch {
+	case s.Verdict == explain.Allocated && s.Node != "":
+		return fmt.Sprintf("%s %s on %s.", name, good("has its devices"), oneLine(s.Node))
+	case s.Verdict == explain.Allocated:
+		return fmt.Sprintf("%s %s.", name, good("has its devices"))
+	case s.Verdict == explain.Fits && len(s.Requests)+len(s.Holds) == 0:
+		return name + " asks for no device of a DeviceClass."
+	case s.Verdict == explain.Fits && len(s.Problems) > 0:
+		return fmt.Sprintf("%s: the GPUs fit on %s, but %s.", name, oneLine(s.Node), bad("something else holds it up"))
+	case s.Verdict == explain.Fits:
+		return fmt.Sprintf("%s %s, on %s.", name, good("fits"), oneLine(s.Node))
+	case s.Verdict == explain.Unknown:
+		return fmt.Sprintf("%s %s: %s", name, caution("may or may not fit"), sentence(s.Reason))
+	}
+	return fmt.Sprintf("%s %s: %s", name, bad("does not fit"), sentence(s.Reason))
+}
+
+func sentence(text string) string {
+	if !strings.HasSuffix(text, "?") {
+		text += "."
+	}
+	return oneLine(text)
+}
+
+// detailsOf returns paragraphs.
+func detailsOf(s *explain.Subject, funnels bool) (paragraphs []string) {
+	add := func(paragraph string) {
+		if paragraph != "" {
+			paragraphs = append(paragraphs, paragraph)
+		}
+	}
+	add(indented("  ", s.Problems))
+	if len(s.Holds) > 0 {
+		add("  It holds:\n" + holdingsText("    ", s.Holds))
+	}
+	if funnels && len(s.Nodes) > 0 {
+		add("  Nodes:\n" + stepsText(s.Nodes))
+	}
+	for _, r := range s.Requests {
+		if funnels && (len(s.Nodes) == 0 || s.Nodes[len(s.Nodes)-1].Left > 0) {
+			add(requestText(r))
+		}
+	}
+	add(indented("  ", s.Slips))
+	if len(s.Fixes) > 0 {
+		add(fixesText(s))
+	}
+	add(indented("  ", s.Notes))
+	return paragraphs
+}
+
+func indented(indent string, lines []string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString(indent + oneLine(line) + "\n")
+	}
+	return text.String()
+}
+
+func requestName(claim, request string) string {
+	if request == "" {
+		return oneLine(claim)
+	}
+	return oneLine(claim + ", request " + request)
+}
+
+func requestText(r explain.Request) string {
+	count := "all that match"
+	if r.Count > 0 {
+		count = fmt.Sprint(r.Count)
+	}
+	if len(r.Steps) == 0 {
+		return fmt.Sprintf("  %s, wants %s of another driver's devices.\n", requestName(r.Claim, r.Name), count)
+	}
+	return fmt.Sprintf("  %s, wants %s:\n%s", requestName(r.Claim, r.Name), count, stepsText(r.Steps))
+}
+
+// stepsText stops at the step that leaves nothing, but for later errors.
+func stepsText(steps []explain.Step) string {
+	var text strings.Builder
+	width, ended := len(fmt.Sprint(steps[0].Left)), false
+	for _, step := range steps {
+		if ended && step.Error == "" {
+			continue
+		}
+		left := fmt.Sprintf("%*d", width, step.Left)
+		if ended = step.Left == 0; ended {
+			left = bad(left)
+		}
+		fmt.Fprintf(&text, "    %s  %s\n", left, oneLine(step.Text))
+		if step.Error != "" {
+			fmt.Fprintf(&text, "    %*s  %s\n", width, "", bad("error: "+oneLine(step.Error)))
+		}
+	}
+	return text.String()
+}
+
+func fixesText(s *explain.Subject) string {
+	var text strings.Builder
+	switch {
+	case s.Verdict == explain.Fits:
+		text.WriteString("  This fits too:\n")
+	case len(s.Fixes) == 1:
+		text.WriteString("  This would make it fit:\n")
+	default:
+		text.WriteString("  Any one of these would make it fit:\n")
+	}
+	for _, fix := range s.Fixes {
+		fmt.Fprintf(&text, "  - %s %s\n", strong(oneLine(fix.Summary)), faint("(on "+oneLine(fix.Node)+")"))
+		for _, change := range fix.Changes {
+			line := change.Field + ": " + change.Value
+			if change.Value == "" {
+				line = "remove " + change.Field
+			}
+			if len(s.Requests) > 1 {
+				line = requestName(change.Claim, change.Request) + ": " + line
+			}
+			text.WriteString("      " + oneLine(line) + "\n")
+		}
+		text.WriteString(holdingsText("      ", fix.Move))
+	}
+	return text.String()
+}
+
+func holdingsText(indent string, holdings []explain.Holding) string {
+	var rows [][]string
+	for _, h := range holdings {
+		row := []string{indent + oneLine("claim "+h.Namespace+"/"+h.Claim), oneLine(podsOf(h)), oneLine(h.Device)}
+		if len(h.Share) > 0 {
+			row = append(row, oneLine(h.Share.String()))
+		}
+		rows = append(rows, row)
+	}
+	var text strings.Builder
+	_ = printTable(&text, rows) // A strings.Builder does not fail.
+	return text.String()
+}
+
+func podsOf(h explain.Holding) string {
+	switch len(h.Pods) {
+	case 0:
+		return "no pod"
+	case 1:
+		return "pod " + h.Pods[0]
+	}
+	return fmt.Sprintf("pod %s and %d more", h.Pods[0], len(h.Pods)-1)
+}
+
+func togetherText(report *explain.Report) string {
+	t := report.Together
+	switch {
+	case t == nil:
+		return ""
+	case t.Verdict == explain.Fits:
+		return fmt.Sprintf("Together: %s.\n", good(fmt.Sprintf("all %d fit", t.Wanted)))
+	}
+	text := fmt.Sprintf("Together, placed in the order given: %s.\n", bad(fmt.Sprintf("%d of %d fit", t.Placed, t.Wanted)))
+	if t.Verdict == explain.Unknown {
+		text = fmt.Sprintf("Together: %s.\n", caution(fmt.Sprintf("at least %d of %d fit", t.Placed, t.Wanted)))
+	}
+	for _, short := range t.Short {
+		text += fmt.Sprintf("  %s, %d of %d left out: %s\n", subjectName(report.Subjects[short.Subject]), short.Wanted-short.Placed, short.Wanted, sentence(short.Reason))
+	}
+	return text
+}

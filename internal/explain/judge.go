@@ -1,0 +1,147 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/structured"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// room is what is held, now or after some imagined change.
+type room struct {
+	allocated *structured.AllocatedState
+	// nodes are in the order of the world's.
+	nodes []*placement.Node
+	// history is set where the choice of node matters, and not only that there is one.
+	history *placement.History
+	mix     *placement.Mix
+}
+
+func (w *World) now() *room {
+	r := &room{allocated: w.Allocated, mix: new(placement.History).Mix()}
+	for _, n := range w.nodes {
+		r.nodes = append(r.nodes, n.machine.Node(placement.Resources{}, placement.Resources{}))
+	}
+	return r
+}
+
+// without returns a room that may be changed, in which some claims on a node have left.
+func (w *World) without(n *node, leaving []*resourceapi.ResourceClaim) *room {
+	r := w.now()
+	r.allocated = fleet.NewAllocated()
+	for _, c := range w.Claims {
+		if slices.Contains(leaving, c) {
+			r.nodes[n.index] = r.nodes[n.index].Without(&placement.Request{}, n.machine.Picks(fleet.Held(c)))
+		} else {
+			fleet.Allocate(r.allocated, fleet.Held(c)...)
+		}
+	}
+	return r
+}
+
+func (r *room) on(nodes []*node) (list []*placement.Node) {
+	for _, n := range nodes {
+		list = append(list, r.nodes[n.index])
+	}
+	return list
+}
+
+// outcome is a verdict on one pod's claims.
+type outcome struct {
+	verdict Verdict
+	reason  string
+	node    *node
+	// picks come from placement, if the room has a history, and results from upstream.
+	picks   []placement.Pick
+	results []resourceapi.DeviceRequestAllocationResult
+}
+
+// judge decides as kerf-scheduler does: by placement where that is exact, and
+// otherwise by upstream's allocator. A refusal for want of room has no reason.
+func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) outcome {
+	if reason := w.unusable(cs); reason != "" {
+		return outcome{verdict: DoesNotFit, reason: reason}
+	}
+	var regular, others, plugins []*node
+	request, unjudged := w.fleet.Request(cs.specs(), w.Classes)
+	for _, n := range nodes {
+		switch {
+		case slices.ContainsFunc(cs, n.hasPluginFor):
+			plugins = append(plugins, n)
+		case unjudged != nil || n.irregular:
+			others = append(others, n)
+		default:
+			regular = append(regular, n)
+		}
+	}
+	if r.history != nil && len(regular) > 0 {
+		if placed, fits := placement.Place(r.on(regular), request, r.history.Observe(request, r.nodes)); fits {
+			return outcome{verdict: Fits, node: regular[placed.Node], picks: placed.Picks}
+		}
+	} else if i := slices.IndexFunc(regular, func(n *node) bool { return placement.Fits(r.nodes[n.index], request, r.mix) }); i >= 0 {
+		return outcome{verdict: Fits, node: regular[i]}
+	}
+	o := outcome{verdict: DoesNotFit}
+	if len(others) > 0 {
+		o = w.askUpstream(ctx, cs, others, r)
+	}
+	if o.verdict == DoesNotFit && o.reason == "" && len(plugins) > 0 {
+		return outcome{verdict: Unknown, reason: fmt.Sprintf("on %s a device plugin serves the resource, and no other has room", counted(len(plugins), "node"))}
+	}
+	return o
+}
+
+func (n *node) hasPluginFor(c claim) bool {
+	allocatable := n.Status.Allocatable[corev1.ResourceName(c.name)]
+	return c.extended && !allocatable.IsZero()
+}
+
+// shortage says in the scheduler's words why there is no room.
+func (w *World) shortage(cs claims, nodes []*node, r *room) string {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(n.machine.GPUs()) == 0 })
+	word := func(request *placement.Request) string {
+		return fmt.Sprintf("needs %s; %s", fleet.Describe(request), placement.Explain(r.on(nodes), request))
+	}
+	for s, a := range cs.asks() {
+		f := w.sift(a, nodes)
+		if i, stuck := f.stuck(); stuck && i > 0 && cs[s.claim].Requests[s.request].Exactly != nil && !w.isForeign(a) {
+			return map[StepKind]string{
+				ClassStep:    "no GPU offers a device of class " + a.DeviceClassName,
+				ClauseStep:   "no device matches its selector",
+				TaintStep:    "every device that matches is tainted",
+				CapacityStep: "no device that matches is large enough",
+			}[f.stages[i].Kind]
+		}
+	}
+	if request, err := w.fleet.Request(cs.specs(), w.Classes); err == nil {
+		return word(request)
+	}
+	for s := range cs.asks() {
+		var reasons []string
+		alternatives := fleet.AlternativesOf(cs[s.claim].Requests[s.request])
+		for _, a := range alternatives {
+			request := w.alone(a)
+			if request != nil && !slices.ContainsFunc(r.on(nodes), func(n *placement.Node) bool { return placement.Fits(n, request, r.mix) }) {
+				reasons = append(reasons, word(request))
+			}
+		}
+		if len(reasons) == len(alternatives) {
+			return strings.Join(reasons, ". Or it ")
+		}
+	}
+	for _, c := range cs {
+		if slices.ContainsFunc(c.Requests, func(r resourceapi.DeviceRequest) bool {
+			return r.Exactly != nil && r.Exactly.Count > resourceapi.AllocationResultsMaxSize
+		}) {
+			return fmt.Sprintf("a claim can have at most %d devices", resourceapi.AllocationResultsMaxSize)
+		}
+	}
+	return "Kubernetes' allocator finds no node that has all of it free"
+}

@@ -1,0 +1,144 @@
+// Package explain says whether claims and pods fit on a cluster's GPUs, why
+// not, and which change would help. Nothing here is safe for concurrent use.
+package explain
+
+import "slices"
+
+// Verdict says whether devices can be had.
+type Verdict string
+
+// The verdicts.
+const (
+	Fits       Verdict = "fits"
+	DoesNotFit Verdict = "doesNotFit"
+	// Allocated is a pod or claim that has its devices.
+	Allocated Verdict = "allocated"
+	// Unknown is given when time runs out, or a device plugin decides.
+	Unknown Verdict = "unknown"
+)
+
+// Report is the answer about a pod, a claim or some files.
+type Report struct {
+	// Verdict is the worst of those below.
+	Verdict Verdict `json:"verdict"`
+	// Subjects are each judged alone, as one pod or claim.
+	Subjects []*Subject `json:"subjects"`
+	// Together is there if files make several pods or claims, and each fits alone.
+	Together *Together `json:"together,omitempty"`
+}
+
+// Failed says whether something does not fit, or is kept from running.
+func (r *Report) Failed() bool {
+	return r.Verdict == DoesNotFit || slices.ContainsFunc(r.Subjects, func(s *Subject) bool { return len(s.Problems) > 0 })
+}
+
+// Subject is a pod, a workload, a claim or a template.
+type Subject struct {
+	Kind      string  `json:"kind"`
+	Namespace string  `json:"namespace"`
+	Name      string  `json:"name"`
+	Verdict   Verdict `json:"verdict"`
+	// Node is one on which it fits, or that where it is.
+	Node   string `json:"node,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Problems keep it from running, whatever room there is.
+	Problems []string `json:"problems"`
+	// Nodes counts those that the pod's own rules leave, if they exclude any.
+	Nodes    []Step    `json:"nodes"`
+	Requests []Request `json:"requests"`
+	// Slips are likely mistakes, which may also be in a claim that fits.
+	Slips []string `json:"slips"`
+	// Fixes are alternatives. Each has been judged to fit.
+	Fixes []Fix     `json:"fixes"`
+	Holds []Holding `json:"holds"`
+	Notes []string  `json:"notes"`
+}
+
+func newSubject(kind, namespace, name string) *Subject {
+	return &Subject{
+		Kind: kind, Namespace: namespace, Name: name,
+		Problems: []string{}, Nodes: []Step{}, Requests: []Request{}, Slips: []string{}, Fixes: []Fix{}, Holds: []Holding{}, Notes: []string{},
+	}
+}
+
+// Request is one of a claim's, or an alternative of one.
+type Request struct {
+	// Claim is a claim, its template, or an extended resource.
+	Claim string `json:"claim"`
+	Name  string `json:"name,omitempty"`
+	// Count is absent for allocationMode All.
+	Count int64 `json:"count,omitempty"`
+	// Steps is empty for another driver's class.
+	Steps []Step `json:"steps"`
+}
+
+// StepKind says what a step tests.
+type StepKind string
+
+// The kinds of step, in their order.
+const (
+	AllStep      StepKind = "all"
+	NodeStep     StepKind = "node"
+	ClassStep    StepKind = "class"
+	ClauseStep   StepKind = "clause"
+	TaintStep    StepKind = "taints"
+	CapacityStep StepKind = "capacity"
+	FreeStep     StepKind = "free"
+)
+
+// Step is a test, and how many devices or nodes pass it and all before it.
+type Step struct {
+	Kind StepKind `json:"kind"`
+	Text string   `json:"text"`
+	Left int      `json:"left"`
+	// Error is set if an expression does not compile, or fails on a device.
+	Error string `json:"error,omitempty"`
+}
+
+// Fix is what would make a subject fit.
+type Fix struct {
+	Summary string   `json:"summary"`
+	Node    string   `json:"node"`
+	Changes []Change `json:"changes"`
+	// Move lists the holders that would have to leave the node.
+	Move []Holding `json:"move"`
+}
+
+// Change gives a field a new value.
+type Change struct {
+	Claim   string `json:"claim"`
+	Request string `json:"request,omitempty"`
+	Field   string `json:"field"`
+	// Value is an expression or YAML. It is absent if the field is to be removed.
+	Value string `json:"value,omitempty"`
+}
+
+// Holding is a device that a claim has.
+type Holding struct {
+	Namespace string   `json:"namespace"`
+	Claim     string   `json:"claim"`
+	Pods      []string `json:"pods"`
+	// Pool is named after the node.
+	Pool   string `json:"pool"`
+	Device string `json:"device"`
+	// Share is what it takes of a shared device's capacities.
+	Share Amounts `json:"share,omitempty"`
+}
+
+// Together is the verdict on all pods and claims of some files at once.
+type Together struct {
+	Verdict Verdict `json:"verdict"`
+	Wanted  int     `json:"wanted"`
+	Placed  int     `json:"placed"`
+	// Short lists the subjects that got fewer than they wanted.
+	Short []Shortfall `json:"short"`
+}
+
+// Shortfall is a subject of which not all replicas were placed.
+type Shortfall struct {
+	// Subject is an index in the report's subjects.
+	Subject int    `json:"subject"`
+	Wanted  int    `json:"wanted"`
+	Placed  int    `json:"placed"`
+	Reason  string `json:"reason"`
+}

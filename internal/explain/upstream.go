@@ -1,0 +1,117 @@
+package explain
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/structured"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+// nodeTimeout bounds upstream's allocator, which can take exponential time to refuse.
+const nodeTimeout = 2 * time.Second
+
+func (w *World) askUpstream(ctx context.Context, cs claims, nodes []*node, r *room) outcome {
+	// An error on any node ends the pod's scheduling, so nodes where one may come up all get a turn.
+	failed := make(selection, len(w.cards))
+	for _, a := range cs.asks() {
+		failed = failed.or(w.sift(a, nodes).failed)
+	}
+	risky, mayFit := w.nodesOf(failed), w.relaxed(cs, r)
+	o, undecided := outcome{verdict: DoesNotFit}, 0
+	for i, n := range slices.Concat(risky, nodes) {
+		if i >= len(risky) && (o.verdict == Fits || slices.Contains(risky, n) || !mayFit(n)) {
+			continue
+		}
+		switch allocations, err := w.allocate(ctx, cs, n, r); {
+		case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
+			undecided++
+		case errors.Is(err, structured.ErrFailedAllocationOnNode):
+		case err != nil && i < len(risky):
+			return outcome{verdict: DoesNotFit, reason: "a selector fails on some devices, which aborts the allocation"}
+		case err != nil:
+			return outcome{verdict: DoesNotFit, reason: "the allocation is aborted: " + err.Error()}
+		case allocations != nil && o.verdict != Fits:
+			o = outcome{verdict: Fits, node: n}
+			for _, allocation := range allocations {
+				o.results = append(o.results, fleet.Held(&resourceapi.ResourceClaim{Status: resourceapi.ResourceClaimStatus{Allocation: &allocation}})...)
+			}
+		}
+		if o.verdict == Fits && i < len(risky) && undecided > 0 {
+			o.verdict = DoesNotFit
+			break
+		}
+	}
+	if o.verdict != Fits && undecided > 0 {
+		return outcome{verdict: Unknown, reason: "Kubernetes' allocator ran out of time on " + counted(undecided, "node")}
+	}
+	return o
+}
+
+func (w *World) allocate(ctx context.Context, cs claims, n *node, r *room) ([]resourceapi.AllocationResult, error) {
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, nodeTimeout)
+	defer cancel()
+	onNode, err := w.Slices(n.Name)
+	if err != nil {
+		return nil, err
+	}
+	allocator, err := structured.NewAllocator(ctx, fleet.StoredFeatures, *r.allocated, w.Classes, append(onNode, w.unbound...), w.celCache)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*resourceapi.ResourceClaim, len(cs))
+	for i, c := range cs {
+		objects[i] = &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: c.DeviceClaim}}
+		objects[i].Name = c.name
+	}
+	allocations, err := allocator.Allocate(ctx, n.Node, objects)
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return allocations, err
+}
+
+// relaxed returns a quick test that every node passes on which the claims fit.
+// It spares upstream's allocator most of the nodes that it would be slow to refuse.
+func (w *World) relaxed(cs claims, r *room) func(*node) bool {
+	var (
+		// One of each list must fit.
+		lists [][]*placement.Request
+		exact []resourceapi.DeviceClaim
+	)
+	for _, c := range cs {
+		for _, request := range c.Requests {
+			var list []*placement.Request
+			for _, a := range fleet.AlternativesOf(request) {
+				list = append(list, w.alone(a))
+			}
+			if slices.Contains(list, nil) {
+				continue
+			}
+			if lists = append(lists, list); request.Exactly != nil {
+				exact = append(exact, fleet.ClaimFor(*request.Exactly))
+			}
+		}
+	}
+	if all, err := w.fleet.Request(exact, w.Classes); err == nil && len(exact) > 1 {
+		lists = append(lists, []*placement.Request{all})
+	}
+	return func(n *node) bool {
+		fits := func(request *placement.Request) bool { return placement.Fits(r.nodes[n.index], request, r.mix) }
+		return n.irregular || !slices.ContainsFunc(lists, func(list []*placement.Request) bool { return !slices.ContainsFunc(list, fits) })
+	}
+}
+
+// alone is nil for an ask that placement cannot judge.
+func (w *World) alone(a ask) *placement.Request {
+	request, _ := w.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(a)}, w.Classes) // The reason makes no difference.
+	return request
+}

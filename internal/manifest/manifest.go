@@ -1,0 +1,71 @@
+// Package manifest reads the objects that bear on devices from YAML or JSON, as
+// the API server would store them.
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// Objects are what some files hold, in their order.
+type Objects struct {
+	Slices    []*resourceapi.ResourceSlice
+	Classes   []*resourceapi.DeviceClass
+	Claims    []*resourceapi.ResourceClaim
+	Templates []*resourceapi.ResourceClaimTemplate
+	Rules     []resourceapi.DeviceTaintRuleSpec
+	Nodes     []*corev1.Node
+	Workloads []Workload
+}
+
+// Format says how a file is read.
+type Format struct {
+	MaxBytes int
+	// Strict refuses unknown fields, as kubectl apply does.
+	Strict bool
+}
+
+// The formats of what people write, and of what a cluster has printed.
+var (
+	Written = Format{MaxBytes: 4 << 20, Strict: true}
+	Printed = Format{MaxBytes: 32 << 20}
+)
+
+// Read adds a file's objects. Those without a namespace get the given one.
+func (o *Objects) Read(name string, file io.Reader, format Format, namespace string) error {
+	raw, err := io.ReadAll(io.LimitReader(file, int64(format.MaxBytes)+1))
+	if err != nil {
+		return err
+	}
+	if len(raw) > format.MaxBytes {
+		return fmt.Errorf("%s is larger than %d MiB, which is the limit; leave out some objects", name, format.MaxBytes>>20)
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
+	if err != nil {
+		return fmt.Errorf("%s: %w; save it in UTF-8", name, err)
+	}
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	documents, d := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096), decoder{o, format.Strict, namespace}
+	for number := 1; ; number++ {
+		var document json.RawMessage
+		err := documents.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = d.add(document, nil)
+		}
+		if err != nil {
+			return fmt.Errorf("%s, document %d: %w", name, number, err)
+		}
+	}
+}
