@@ -21,8 +21,6 @@ const (
 	MaxJobs = 2000
 	// MaxDays bounds a runtime, and the distance of any time from the first job's.
 	MaxDays = 366
-	// maxAmount is replay's limit on CPU and memory.
-	maxAmount = 1e9
 )
 
 // seconds is a duration, or a time since 1970. A long queue would overflow a time.Duration.
@@ -81,7 +79,7 @@ func Read(path string, order table.DateOrder) (*Jobs, error) {
 		}
 		j.runtime = seconds(row.Duration("runtime", MaxDays) / time.Second)
 		j.request = readRequest(row)
-		j.MilliCPU, j.Memory = row.IntOr("cpu_milli", 0, maxAmount, 0), row.IntOr("memory_mib", 0, maxAmount, 0)<<20
+		j.MilliCPU, j.Memory = row.IntOr("cpu_milli", 0, replay.MaxAmount, 0), row.IntOr("memory_mib", 0, replay.MaxAmount, 0)<<20
 		jobs.list = append(jobs.list, j)
 		return nil
 	})
@@ -125,7 +123,7 @@ func readRequest(row *table.Row) request {
 		if gpus > 1 && gpus != math.Trunc(gpus) {
 			row.Reject("request", "a share is part of one GPU; write less than 1, or a whole number")
 		}
-		r.count, r.size = int(math.Ceil(min(gpus, maxAmount))), max(1, int(math.Ceil(min(gpus, 1)*placement.Whole-1e-6)))
+		r.count, r.size = int(math.Ceil(min(gpus, replay.MaxAmount))), max(1, int(math.Ceil(min(gpus, 1)*placement.Whole-1e-6)))
 	} else {
 		row.Reject("request", "write whole GPUs as in 2, a share as in 0.25 or 25%%, or partitions as in 1g.10gb or 2x1g.10gb")
 	}

@@ -47,6 +47,9 @@ func profile(id uint32, name string, instances, size int, starts []int, mib, mul
 	}
 }
 
+// partitionSize is in thousandths of a GPU.
+func partitionSize(memorySlices int) int { return memorySlices * placement.Whole / h100Slices }
+
 func newBoard(model string) *placement.Board {
 	card, memorySlices := &gpu.GPU{MemoryBytes: 1}, 0
 	if model == migModel {
@@ -66,7 +69,7 @@ func newBoard(model string) *placement.Board {
 		sharedDevice: {Size: placement.Whole, Cost: all, Capacity: placement.Amounts{placement.Whole}},
 	}
 	for _, p := range card.Partitions() {
-		devices = append(devices, placement.Device{Size: p.Size * placement.Whole / h100Slices, Cost: inOrder(card.Cost(p))})
+		devices = append(devices, placement.Device{Size: partitionSize(p.Size), Cost: inOrder(card.Cost(p))})
 	}
 	return placement.NewBoard(memorySlices, all, devices)
 }

@@ -1,13 +1,8 @@
 package replay
 
-import (
-	"slices"
+import "github.com/kerf-gpu/kerf/internal/placement"
 
-	"github.com/kerf-gpu/kerf/internal/placement"
-)
-
-// cluster is the state of one seed. It has its own boards and selectors, since
-// placement's are not safe to share.
+// cluster is the state of one seed.
 type cluster struct {
 	trace *Trace
 	nodes []*placement.Node
@@ -36,29 +31,12 @@ type running struct {
 }
 
 func newCluster(t *Trace, nodes []node, policy Policy) *cluster {
-	c := &cluster{trace: t, podsOn: make([]int, len(nodes))}
-	// A trace does not tell a node's GPUs apart, so one card stands for each model.
-	var cards []*placement.Card
-	for _, model := range t.models {
-		cards = append(cards, &placement.Card{Board: newBoard(model)})
-	}
-	// Like nodes start as one, which placement then rates once.
-	idle := map[node]*placement.Node{}
-	for _, n := range nodes {
-		if n.name = ""; idle[n] == nil {
-			gpus := slices.Repeat([]placement.GPU{cards[n.model].Empty()}, n.gpus)
-			idle[n] = &placement.Node{Total: n.Resources, Free: n.Resources, GPUs: gpus}
-		}
-		c.nodes = append(c.nodes, idle[n])
-	}
-	selectors := map[want]*selector{}
+	hardware := newHardware(t.models, nodes)
+	c := &cluster{trace: t, nodes: hardware.Nodes, podsOn: make([]int, len(nodes))}
 	for _, s := range t.shapes {
 		request := &placement.Request{Resources: s.Resources}
 		if s.devices > 0 {
-			if selectors[s.want] == nil {
-				selectors[s.want] = newSelector(s.want, t.models, cards)
-			}
-			request.Needs = []placement.Need{{Selector: selectors[s.want], Count: s.devices}}
+			request.Needs = []placement.Need{{Selector: hardware.selector(s.want), Count: s.devices}}
 		}
 		c.requests = append(c.requests, request)
 	}

@@ -79,7 +79,7 @@ func (f *fgd) judge(n *placement.Node, r *placement.Request) ([]placement.Pick, 
 
 // fragmented is the free GPU that a typical pod could not use, in GPUs.
 func (f *fgd) fragmented(n *placement.Node) float64 {
-	var frees [maxNodeGPUs]int
+	var frees [MaxNodeGPUs]int
 	free := 0
 	for i, g := range n.GPUs {
 		frees[i] = g.Free()

@@ -7,13 +7,11 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// MaxNodeGPUs is the most GPUs that a node may have.
-const MaxNodeGPUs = maxNodeGPUs
-
-// Hardware is a list of nodes, for other simulations to place on.
+// Hardware is a list of nodes to place on. Each simulation needs its own, since
+// placement's boards are not safe to share.
 type Hardware struct {
 	Names []string
-	// Nodes are idle, and like ones are one.
+	// Nodes are idle. Like ones are one, which placement then rates once.
 	Nodes []*placement.Node
 
 	models    []string
@@ -27,24 +25,22 @@ func ReadHardware(path string) (*Hardware, error) {
 	if err := t.readNodes(path); err != nil {
 		return nil, err
 	}
-	return newHardware(t), nil
+	return newHardware(t.models, slices.DeleteFunc(t.nodes, func(n node) bool { return n.gpus == 0 })), nil
 }
 
 // H100Node is one node with no name, CPU or memory.
 func H100Node(gpus int) *Hardware {
-	return newHardware(&Trace{models: []string{migModel}, nodes: []node{{gpus: gpus}}})
+	return newHardware([]string{migModel}, []node{{gpus: gpus}})
 }
 
-func newHardware(t *Trace) *Hardware {
-	h := &Hardware{models: t.models, selectors: map[want]*selector{}}
-	for _, model := range t.models {
+func newHardware(models []string, nodes []node) *Hardware {
+	h := &Hardware{models: models, selectors: map[want]*selector{}}
+	// A trace does not tell a node's GPUs apart, so one card stands for each model.
+	for _, model := range models {
 		h.cards = append(h.cards, &placement.Card{Board: newBoard(model)})
 	}
 	idle := map[node]*placement.Node{}
-	for _, n := range t.nodes {
-		if n.gpus == 0 {
-			continue
-		}
+	for _, n := range nodes {
 		h.Names = append(h.Names, n.name)
 		if n.name = ""; idle[n] == nil {
 			gpus := slices.Repeat([]placement.GPU{h.cards[n.model].Empty()}, n.gpus)
@@ -57,7 +53,10 @@ func newHardware(t *Trace) *Hardware {
 
 // Selector matches a partition if given a profile, and otherwise so many thousandths of a GPU.
 func (h *Hardware) Selector(size int, profile string) placement.Selector {
-	w := want{size: size, profile: profile}
+	return h.selector(want{size: size, profile: profile})
+}
+
+func (h *Hardware) selector(w want) *selector {
 	if h.selectors[w] == nil {
 		h.selectors[w] = newSelector(w, h.models, h.cards)
 	}
@@ -68,7 +67,7 @@ func (h *Hardware) Selector(size int, profile string) placement.Selector {
 func Profiles() map[string]int {
 	sizes := map[string]int{}
 	for _, profile := range h100.Profiles {
-		sizes[profile.Name] = profile.Size * placement.Whole / h100Slices
+		sizes[profile.Name] = partitionSize(profile.Size)
 	}
 	return sizes
 }

@@ -63,8 +63,8 @@ func newAssignment(p pod, n node, picks []placement.Pick) Assignment {
 	a := Assignment{Pod: p.name, Node: n.name}
 	for _, pick := range picks {
 		device := Device{GPU: pick.GPU}
-		if pick.Device >= firstPartition {
-			device.PlacementStart = new(h100Partitions[pick.Device-firstPartition].Start)
+		if partition, is := PartitionOf(pick); is {
+			device.PlacementStart = &partition.Start
 		}
 		a.Devices = append(a.Devices, device)
 	}

@@ -14,11 +14,12 @@ import (
 const (
 	maxNodes = 20_000
 	// maxPods bounds the pods of a list, and those that arrive in one seed.
-	maxPods     = 1_000_000
-	maxModels   = 100
-	maxNodeGPUs = 32
-	// maxAmount keeps sums of CPU and memory far from overflow.
-	maxAmount = 1e9
+	maxPods   = 1_000_000
+	maxModels = 100
+	// MaxNodeGPUs is the most GPUs that a node may have.
+	MaxNodeGPUs = 32
+	// MaxAmount keeps sums of CPU and memory far from overflow.
+	MaxAmount = 1e9
 )
 
 // Trace is a cluster, and the pods to run on it.
@@ -83,7 +84,7 @@ func (t *Trace) readNodes(path string) error {
 	format := table.Format{Required: []string{"sn", "cpu_milli", "memory_mib", "gpu", "model"}, MaxRows: maxNodes}
 	lines := map[string]int{}
 	err := table.Read(path, format, func(row *table.Row) error {
-		n := node{name: row.Text("sn"), Resources: readResources(row), gpus: int(row.Int("gpu", 0, maxNodeGPUs))}
+		n := node{name: row.Text("sn"), Resources: readResources(row), gpus: int(row.Int("gpu", 0, MaxNodeGPUs))}
 		if line, taken := lines[n.name]; taken && n.name != "" {
 			row.Reject("sn", "line %d has that name too; give each node its own", line)
 		}
@@ -136,7 +137,7 @@ func (t *Trace) readPods(path string) error {
 }
 
 func (t *Trace) readShape(row *table.Row) shape {
-	s := shape{Resources: readResources(row), devices: int(row.Int("num_gpu", 0, maxNodeGPUs))}
+	s := shape{Resources: readResources(row), devices: int(row.Int("num_gpu", 0, MaxNodeGPUs))}
 	switch {
 	case s.devices == 0:
 		if row.Has("profile") || row.IntOr("gpu_milli", 0, placement.Whole, 0) > 0 {
@@ -168,7 +169,7 @@ func (t *Trace) readProfile(row *table.Row) (name string, size int) {
 	var names []string
 	for _, profile := range h100.Profiles {
 		if table.Key(profile.Name) == table.Key(row.Text("profile")) {
-			return profile.Name, profile.Size * placement.Whole / h100Slices
+			return profile.Name, partitionSize(profile.Size)
 		}
 		names = append(names, profile.Name)
 	}
@@ -177,7 +178,7 @@ func (t *Trace) readProfile(row *table.Row) (name string, size int) {
 }
 
 func readResources(row *table.Row) placement.Resources {
-	return placement.Resources{MilliCPU: row.Int("cpu_milli", 0, maxAmount), Memory: row.Int("memory_mib", 0, maxAmount) << 20}
+	return placement.Resources{MilliCPU: row.Int("cpu_milli", 0, MaxAmount), Memory: row.Int("memory_mib", 0, MaxAmount) << 20}
 }
 
 // capacity is in thousandths of a GPU.
