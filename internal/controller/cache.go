@@ -4,10 +4,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 // cacheOptions keeps only what the controller reads, so that its memory does
@@ -25,7 +25,7 @@ func cacheOptions(driver string) cache.Options {
 		case *resourceapi.ResourceClaim:
 			*o = resourceapi.ResourceClaim{
 				ObjectMeta: identity(o.ObjectMeta),
-				Status:     resourceapi.ResourceClaimStatus{Allocation: holdings(driver, o.Status.Allocation)},
+				Status:     resourceapi.ResourceClaimStatus{Allocation: holdings(driver, o)},
 			}
 		}
 		return object, nil
@@ -45,14 +45,11 @@ func hardware(gpus []v1alpha1.GPUStatus) []v1alpha1.GPUStatus {
 	return kept
 }
 
-// holdings is the part of an allocation that holds devices of the driver, or nil.
-func holdings(driver string, allocation *resourceapi.AllocationResult) *resourceapi.AllocationResult {
-	if allocation == nil {
-		return nil
-	}
+// holdings is the part of a claim's allocation that holds devices of the driver, or nil.
+func holdings(driver string, claim *resourceapi.ResourceClaim) *resourceapi.AllocationResult {
 	var held []resourceapi.DeviceRequestAllocationResult
-	for _, r := range allocation.Devices.Results {
-		if r.Driver == driver && !ptr.Deref(r.AdminAccess, false) {
+	for _, r := range fleet.Held(claim) {
+		if r.Driver == driver {
 			held = append(held, resourceapi.DeviceRequestAllocationResult{Driver: r.Driver, Pool: r.Pool, Device: r.Device})
 		}
 	}
@@ -61,7 +58,7 @@ func holdings(driver string, allocation *resourceapi.AllocationResult) *resource
 	}
 	return &resourceapi.AllocationResult{
 		Devices:             resourceapi.DeviceAllocationResult{Results: held},
-		AllocationTimestamp: allocation.AllocationTimestamp,
+		AllocationTimestamp: claim.Status.Allocation.AllocationTimestamp,
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/eviction"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 // evictAgain is the pause before looking again at a claim that is still listed.
@@ -56,7 +57,7 @@ func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (rec
 			continue
 		}
 		for _, consumer := range claim.Status.ReservedFor {
-			if consumer.APIGroup == "" && consumer.Resource == "pods" {
+			if podstate.IsPod(consumer) {
 				errs = append(errs, client.IgnoreNotFound(e.free(ctx, node.Name, &claim, unservable.Message, consumer)))
 			}
 		}
@@ -100,7 +101,6 @@ func (e *evictor) free(ctx context.Context, node string, claim *resourceapi.Reso
 // stuckOn spares a pod that runs: it has the claim from an earlier Prepare.
 func stuckOn(node string, pod *corev1.Pod) bool {
 	running := func(status corev1.ContainerStatus) bool { return status.State.Running != nil }
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return pod.Spec.NodeName == node && pod.DeletionTimestamp == nil && !ended &&
+	return pod.Spec.NodeName == node && pod.DeletionTimestamp == nil && !podstate.Ended(pod) &&
 		!slices.ContainsFunc(pod.Status.InitContainerStatuses, running) && !slices.ContainsFunc(pod.Status.ContainerStatuses, running)
 }

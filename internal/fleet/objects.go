@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
 // StoredFeatures serve a reader of the API that cannot see the scheduler's
@@ -59,6 +61,11 @@ func Held(claim *resourceapi.ResourceClaim) (held []resourceapi.DeviceRequestAll
 		}
 	}
 	return held
+}
+
+// ResourcesOf picks the CPU and memory out of what a pod requests or a node has.
+func ResourcesOf(list corev1.ResourceList) placement.Resources {
+	return placement.Resources{MilliCPU: list.Cpu().MilliValue(), Memory: list.Memory().Value()}
 }
 
 // NewAllocated returns a set of allocations to which Allocate can add.

@@ -160,8 +160,11 @@ func (s *selector) allocate(device resourceapi.Device) (*resourceapi.DeviceReque
 	claim := &resourceapi.ResourceClaim{}
 	claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: "any", Exactly: &s.request}}
 
+	// The request already has its class's selectors.
+	classes := Classes{s.request.DeviceClassName: {}}
+
 	ctx := context.Background()
-	allocator, err := structured.NewAllocator(ctx, s.fleet.features, structured.AllocatedState{}, emptyClasses{}, []*resourceapi.ResourceSlice{slice}, s.fleet.cel)
+	allocator, err := structured.NewAllocator(ctx, s.fleet.features, structured.AllocatedState{}, classes, []*resourceapi.ResourceSlice{slice}, s.fleet.cel)
 	if err != nil {
 		return nil, err
 	}
@@ -170,12 +173,4 @@ func (s *selector) allocate(device resourceapi.Device) (*resourceapi.DeviceReque
 		return nil, err
 	}
 	return &allocations[0].Devices.Results[0], nil
-}
-
-// emptyClasses serves a request that already has its class's selectors.
-type emptyClasses struct{}
-
-func (emptyClasses) List() ([]*resourceapi.DeviceClass, error) { return nil, nil }
-func (emptyClasses) Get(string) (*resourceapi.DeviceClass, error) {
-	return &resourceapi.DeviceClass{}, nil
 }

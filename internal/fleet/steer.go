@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -28,10 +27,7 @@ func (m *Machine) Steer(picks []placement.Pick, allocated *structured.AllocatedS
 			counters.Spec.SharedCounters = append(counters.Spec.SharedCounters, *c.counterSet)
 		}
 	}
-	held := &structured.AllocatedState{
-		AllocatedDevices:   sets.New[structured.DeviceID](),
-		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
-	}
+	held := NewAllocated()
 	for _, device := range devices {
 		offered.Spec.Devices = append(offered.Spec.Devices, *device)
 		id := m.id(device.Name)

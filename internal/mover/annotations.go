@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 const (
@@ -44,7 +46,7 @@ func nodeIsProtected(node *corev1.Node) bool {
 func coldStartOf(pod *corev1.Pod) (time.Duration, error) {
 	value, given := pod.Annotations[coldStartAnnotation]
 	if !given {
-		ready, scheduled := condition(pod, corev1.PodReady), condition(pod, corev1.PodScheduled)
+		ready, scheduled := podstate.Condition(pod, corev1.PodReady), podstate.Condition(pod, corev1.PodScheduled)
 		return max(0, ready.LastTransitionTime.Sub(cmp.Or(scheduled.LastTransitionTime, pod.CreationTimestamp).Time)), nil
 	}
 	coldStart, err := time.ParseDuration(word(value))

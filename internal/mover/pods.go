@@ -21,6 +21,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/consolidate"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 // pod is what a round keeps of a pod that holds GPUs, or waits for some.
@@ -52,11 +53,11 @@ func (s *survey) readPods(ctx context.Context) error {
 		return nil
 	}
 	return each(ctx, s.api, &corev1.PodList{}, func(object *corev1.Pod) error {
-		if owner := metav1.GetControllerOf(object); owner != nil && !isReady(object) {
+		if owner := metav1.GetControllerOf(object); owner != nil && !podstate.Ready(object) {
 			s.ailing.Insert(owner.UID)
 		}
 		switch {
-		case object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed:
+		case podstate.Ended(object):
 		case object.Spec.NodeName != "":
 			s.addBound(object)
 		case object.Status.NominatedNodeName != "":
@@ -81,7 +82,7 @@ func (s *survey) addBound(object *corev1.Pod) {
 	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
 	n := s.nodes[object.Spec.NodeName]
 	if n != nil {
-		n.free, n.freeSlots = n.free.Minus(resourcesOf(requests)), n.freeSlots-1
+		n.free, n.freeSlots = n.free.Minus(fleet.ResourcesOf(requests)), n.freeSlots-1
 		n.Pinned = n.Pinned || !complete || len(held) == 0 && keepsNode(object)
 		// A pod that was bound after the claims were listed holds GPUs that look free.
 		n.Closed = n.Closed || !complete
@@ -94,7 +95,7 @@ func (s *survey) addBound(object *corev1.Pod) {
 	var err error
 	p.ColdStart, err = coldStartOf(object)
 	s.warn("pod "+p.ID, err)
-	if _, given := object.Annotations[coldStartAnnotation]; !given && isReady(object) {
+	if _, given := object.Annotations[coldStartAnnotation]; !given && podstate.Ready(object) {
 		p.ColdStart = s.firstColdStart(p.uid, p.ColdStart)
 	}
 	p.stays = cmp.Or(
@@ -104,7 +105,7 @@ func (s *survey) addBound(object *corev1.Pod) {
 		because(n == nil || !complete || len(p.Request.Needs) == 0 || len(p.Picks) != len(held), unjudgedClaim),
 		because(err != nil, badAnnotation),
 		because(outlastsFence(object, s.FenceTimeout), slowShutdown),
-		because(!isReady(object), notReady),
+		because(!podstate.Ready(object), notReady),
 		because(s.cooling[p.owner], coolingDown),
 		// The Eviction API refuses a pod that several budgets cover.
 		because(s.isRefused(p.uid) || len(p.Budgets) > 1, evictionRefused),
@@ -123,7 +124,7 @@ func (s *survey) addPending(object *corev1.Pod) {
 	}
 	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
 	p := s.newPod(object, claims, requests)
-	p.noOpening = condition(object, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable ||
+	p.noOpening = podstate.Condition(object, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable ||
 		s.now.Sub(p.created) < s.Interval || s.constraint(object, requests) != "" || s.served[p.ID]
 	if len(p.Request.Needs) > 0 {
 		s.pending = append(s.pending, p)
@@ -150,7 +151,7 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.Res
 	if err != nil {
 		request = &placement.Request{}
 	}
-	request.Resources = resourcesOf(requests)
+	request.Resources = fleet.ResourcesOf(requests)
 	p.ID, p.Request, p.RunsOn = p.key.String(), request, s.runsOn(object)
 	return p
 }
@@ -173,18 +174,4 @@ func (s *survey) runsOn(object *corev1.Pod) func(string) bool {
 		_, tainted := schedulinghelper.FindMatchingUntoleratedTaint(klog.Background(), target.Spec.Taints, tolerations, forbids, true)
 		return matches && !tainted
 	}
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
-}
-
-// condition is empty if the pod has none of that type.
-func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
 }

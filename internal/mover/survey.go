@@ -75,12 +75,12 @@ func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
 
 func (s *survey) readNodes(ctx context.Context) error {
 	return each(ctx, s.api, &corev1.NodeList{}, func(object *corev1.Node) error {
-		if len(s.pools.Machine(object.Name).Node(placement.Resources{}, placement.Resources{}).GPUs) == 0 {
+		if len(s.pools.Machine(object.Name).GPUs()) == 0 {
 			return nil
 		}
 		price, err := priceOf(object)
 		s.warn("node "+object.Name, err)
-		total, protected := resourcesOf(object.Status.Allocatable), nodeIsProtected(object)
+		total, protected := fleet.ResourcesOf(object.Status.Allocatable), nodeIsProtected(object)
 		s.nodes[object.Name] = &node{
 			Node:   consolidate.Node{Name: object.Name, Price: price, Pinned: protected, Closed: isClosed(object)},
 			object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: object.Name, Labels: object.Labels}, Spec: corev1.NodeSpec{Taints: object.Spec.Taints}},
@@ -95,10 +95,6 @@ func isClosed(object *corev1.Node) bool {
 	return object.Spec.Unschedulable || object.DeletionTimestamp != nil || slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 	})
-}
-
-func resourcesOf(list corev1.ResourceList) placement.Resources {
-	return placement.Resources{MilliCPU: list.Cpu().MilliValue(), Memory: list.Memory().Value()}
 }
 
 // firstColdStart keeps a later lapse of readiness from counting as start-up.

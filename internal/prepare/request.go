@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/ledger"
 	"github.com/kerf-gpu/kerf/internal/mps"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 	"github.com/kerf-gpu/kerf/internal/record"
 )
 
@@ -75,7 +76,7 @@ func identify(claim *resourceapi.ResourceClaim) record.Claim {
 // PodsOf returns the pods that a claim is reserved for.
 func PodsOf(claim *resourceapi.ResourceClaim) (pods []record.Pod) {
 	for _, consumer := range claim.Status.ReservedFor {
-		if consumer.APIGroup == "" && consumer.Resource == "pods" {
+		if podstate.IsPod(consumer) {
 			pods = append(pods, record.Pod{Name: consumer.Name, UID: string(consumer.UID)})
 		}
 	}

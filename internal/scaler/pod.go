@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 // pod is what the scaler needs of a replica.
@@ -20,12 +22,7 @@ type pod struct {
 }
 
 func newPod(p *corev1.Pod) pod {
-	var ready corev1.PodCondition
-	for _, condition := range p.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			ready = condition
-		}
-	}
+	ready := podstate.Condition(p, corev1.PodReady)
 	replica := pod{name: p.Name, node: p.Spec.NodeName, ip: p.Status.PodIP, uid: p.UID, hostNetwork: p.Spec.HostNetwork}
 	if ready.Status == corev1.ConditionTrue {
 		replica.readySince = ready.LastTransitionTime.Time

@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 // maxOwners bounds the chain from a pod to its target, which a tenant could make a loop.
@@ -86,7 +88,7 @@ func (f finder) find(ctx context.Context, name types.NamespacedName) (workload, 
 	pages.PageBufferSize = 0
 	err = pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: scale.Status.Selector}, func(object runtime.Object) error {
 		p := object.(*corev1.Pod)
-		if p.DeletionTimestamp != nil || p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed {
+		if p.DeletionTimestamp != nil || podstate.Ended(p) {
 			return nil
 		}
 		own, err := owners.reachesTarget(ctx, p, maxOwners)

@@ -39,7 +39,7 @@ type demand struct {
 
 func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (demand, error) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	d := demand{resources: placement.Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value()}}
+	d := demand{resources: fleet.ResourcesOf(requests)}
 	tracker := p.lens.ResourceClaims()
 	for _, podClaim := range pod.Spec.ResourceClaims {
 		name, _, err := resourceclaim.Name(pod, &podClaim)

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 // holding is an allocated claim that would be freed if its pods ended.
@@ -21,9 +22,7 @@ type holding struct {
 // would free: one that is reserved for nobody, or for something else than pods.
 func (p *Plugin) holdingsOn(candidates map[string]*candidate, claims []*resourceapi.ResourceClaim) map[string][]holding {
 	holdings := map[string][]holding{}
-	notAPod := func(r resourceapi.ResourceClaimConsumerReference) bool {
-		return r.APIGroup != "" || r.Resource != "pods"
-	}
+	notAPod := func(r resourceapi.ResourceClaimConsumerReference) bool { return !podstate.IsPod(r) }
 	for _, claim := range claims {
 		consumers := claim.Status.ReservedFor
 		if claim.Status.Allocation == nil || len(consumers) == 0 || slices.ContainsFunc(consumers, notAPod) {

@@ -1,0 +1,33 @@
+// Package podstate reads where a pod stands. Kubernetes keeps its own functions
+// for this in a module that is not meant to be imported.
+package podstate
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+)
+
+// Condition is empty if the pod has none of that type.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// Ready says that the pod serves, and is not being deleted.
+func Ready(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// Ended says that none of the pod's containers will run again.
+func Ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// IsPod says whether a claim's consumer is a pod, and not a group or another kind of object.
+func IsPod(consumer resourceapi.ResourceClaimConsumerReference) bool {
+	return consumer.APIGroup == "" && consumer.Resource == "pods"
+}
