@@ -1,18 +1,16 @@
 package controller
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/incluster"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 
@@ -21,29 +19,26 @@ const gcPercent = 50
 
 // NewCommand returns the command line of kerf-controller.
 func NewCommand() *cobra.Command {
-	var options Options
-	kubeconfig := clientcmd.NewDefaultClientConfigLoadingRules()
+	var (
+		options    Options
+		kubeconfig string
+	)
 	connect := func() (*rest.Config, error) {
-		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfig, nil).ClientConfig()
+		config, err := incluster.Config(program, kubeconfig)
 		if err != nil {
 			return nil, fmt.Errorf("find the API server: %w; run in a pod, or pass --kubeconfig", err)
 		}
-		config.UserAgent = "kerf-controller/" + version.Version
-		// The number of workers bounds the load, and the server's own fairness applies.
-		config.QPS = -1
 		return config, nil
 	}
 	command := &cobra.Command{
-		Use:          "kerf-controller",
+		Use:          program,
 		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, consolidate, and serve admission and the KEDA scaler",
 		Version:      version.Version,
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE: func(command *cobra.Command, _ []string) error {
 			log.SetLogger(klog.Background())
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(gcPercent)
-			}
+			incluster.SetGCPercent(gcPercent)
 			config, err := connect()
 			if err != nil {
 				return err
@@ -65,8 +60,8 @@ func NewCommand() *cobra.Command {
 		},
 	}, newUnrouteCommand(connect, &options))
 	flags := command.Flags()
-	command.PersistentFlags().StringVar(&kubeconfig.ExplicitPath, "kubeconfig", "", "kubeconfig to use outside a pod")
-	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
+	command.PersistentFlags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig to use outside a pod")
+	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", gpu.DefaultDriver, "name of the DRA driver")
 	flags.StringVar(&options.Namespace, "namespace", "kerf-system", "namespace of the plugins and of the leader's lease")
 	flags.StringVar(&options.Identity, "identity", string(uuid.NewUUID()), "this replica's name in the lease, which no other may share")
 	flags.Lookup("identity").DefValue = "random"
@@ -77,9 +72,7 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&options.ScalerAddress, "scaler-address", ":6000", "address of the KEDA scaler")
 	flags.StringVar(&options.UsageTokenFile, "usage-token-file", "", "file with the token for the plugins' /usage")
 	options.Consolidation.AddFlags(flags)
-	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
-	klog.InitFlags(logFlags)
-	flags.AddGoFlag(logFlags.Lookup("v"))
+	incluster.AddVerbosityFlag(flags)
 	return command
 }
 

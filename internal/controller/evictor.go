@@ -40,7 +40,7 @@ func addEvictor(mgr manager.Manager) error {
 	})
 	return builder.ControllerManagedBy(mgr).Named("evictor").
 		For(&v1alpha1.GPUNode{}, builder.WithPredicates(hasUnservable)).
-		Complete(&evictor{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("kerf-controller")})
+		Complete(&evictor{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder(program)})
 }
 
 func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

@@ -28,7 +28,8 @@ import (
 )
 
 const (
-	leaseName     = "kerf-controller"
+	// program also names the lease, and the source of Events.
+	program       = "kerf-controller"
 	renewDeadline = 10 * time.Second
 )
 
@@ -87,7 +88,7 @@ func newManager(options Options, config *rest.Config) (manager.Manager, error) {
 		return nil, err
 	}
 	// Unlike the manager's own lock, this one needs no permission to write Events.
-	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.Namespace, leaseName,
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.Namespace, program,
 		resourcelock.ResourceLockConfig{Identity: options.Identity}, config, renewDeadline)
 	if err != nil {
 		return nil, err
@@ -96,7 +97,7 @@ func newManager(options Options, config *rest.Config) (manager.Manager, error) {
 		Scheme:                              scheme,
 		Cache:                               cacheOptions(options.DriverName),
 		LeaderElection:                      true,
-		LeaderElectionID:                    leaseName,
+		LeaderElectionID:                    program,
 		LeaderElectionResourceLockInterface: lock,
 		LeaderElectionReleaseOnCancel:       true,
 		RenewDeadline:                       new(renewDeadline),

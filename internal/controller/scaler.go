@@ -24,7 +24,7 @@ func addScaler(mgr manager.Manager, options Options, usage *fetch.Client) error 
 	if err := errors.Join(objectsErr, coreErr); err != nil {
 		return err
 	}
-	service := scaler.New(objects, core, usage, mgr.GetEventRecorder("kerf-controller"), clock.RealClock{})
+	service := scaler.New(objects, core, usage, mgr.GetEventRecorder(program), clock.RealClock{})
 	server, err := scaler.Listen(options.ScalerAddress, options.ScalerCertDir, service)
 	if err != nil {
 		return err

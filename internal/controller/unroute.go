@@ -14,11 +14,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 const (
 	// schedulerName is also the name of the chart's routing policy and its binding.
-	schedulerName = "kerf-scheduler"
+	schedulerName = fleet.SchedulerName
 	// routingLag outlasts the second that an API server takes to reload its policies.
 	routingLag = 3 * time.Second
 )

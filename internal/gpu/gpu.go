@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// DefaultDriver is the name of the DRA driver, unless the chart is given another.
+const DefaultDriver = "gpu.nvidia.com"
+
 // MiB is the unit in which NVML sizes partitions.
 const MiB = 1 << 20
 

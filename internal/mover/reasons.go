@@ -91,7 +91,7 @@ func (s *survey) constraint(pod *corev1.Pod, requests corev1.ResourceList) reaso
 		unmodelled = unmodelled || name != corev1.ResourceCPU && name != corev1.ResourceMemory && s.extended[name] == nil && !amount.IsZero()
 	}
 	return cmp.Or(
-		because(spec.SchedulerName != corev1.DefaultSchedulerName && spec.SchedulerName != "kerf-scheduler", otherScheduler),
+		because(spec.SchedulerName != corev1.DefaultSchedulerName && spec.SchedulerName != fleet.SchedulerName, otherScheduler),
 		because(spec.SchedulingGroup != nil, podGroup),
 		because(requiresPods(spec.Affinity), podAffinity),
 		because(slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {

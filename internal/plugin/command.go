@@ -3,7 +3,6 @@ package plugin
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,10 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
+	"github.com/kerf-gpu/kerf/internal/incluster"
 	"github.com/kerf-gpu/kerf/internal/usage"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
@@ -33,10 +30,11 @@ func NewCommand() *cobra.Command {
 		SilenceUsage:      true,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return options.complete() },
 		RunE: func(command *cobra.Command, _ []string) error {
-			config, err := restConfig(kubeconfig)
+			config, err := incluster.Config("kerf-plugin", kubeconfig)
 			if err != nil {
-				return err
+				return fmt.Errorf("find the API server: %w; run in a pod, pass --kubeconfig, or use the discover command", err)
 			}
+			config.ContentType = runtime.ContentTypeProtobuf
 			limitFootprint()
 			return Run(command.Context(), options, config)
 		},
@@ -45,9 +43,7 @@ func NewCommand() *cobra.Command {
 	options.addNodeFlags(command.PersistentFlags())
 	options.addServeFlags(command.Flags())
 	command.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig to use outside a pod")
-	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
-	klog.InitFlags(logFlags)
-	command.PersistentFlags().AddGoFlag(logFlags.Lookup("v"))
+	incluster.AddVerbosityFlag(command.PersistentFlags())
 
 	command.AddCommand(&cobra.Command{
 		Use:     "discover",
@@ -78,19 +74,4 @@ func (o *Options) complete() (err error) {
 		o.DriverRoot, err = filepath.Abs(o.DriverRoot)
 	}
 	return err
-}
-
-func restConfig(kubeconfig string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
-	if err != nil {
-		return nil, fmt.Errorf("find the API server: %w; run in a pod, pass --kubeconfig, or use the discover command", err)
-	}
-	config.UserAgent = "kerf-plugin/" + version.Version
-	config.ContentType = runtime.ContentTypeProtobuf
-	// Each Prepare reads its claim, so a client-side limit would queue a burst
-	// of pods. The server's own fairness applies instead.
-	config.QPS = -1
-	return config, nil
 }

@@ -3,7 +3,8 @@ package plugin
 import (
 	"os"
 	"runtime"
-	"runtime/debug"
+
+	"github.com/kerf-gpu/kerf/internal/incluster"
 )
 
 const (
@@ -18,9 +19,7 @@ const (
 // GOMAXPROCS override it.
 func limitFootprint() {
 	runtime.MemProfileRate = 0
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	incluster.SetGCPercent(gcPercent)
 	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) > maxProcs {
 		runtime.GOMAXPROCS(maxProcs)
 	}

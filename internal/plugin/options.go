@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/mps"
 )
@@ -38,7 +39,7 @@ type Options struct {
 
 // addNodeFlags declares the flags that every command shares.
 func (o *Options) addNodeFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.DriverName, "driver-name", "gpu.nvidia.com", "name of the DRA driver")
+	flags.StringVar(&o.DriverName, "driver-name", gpu.DefaultDriver, "name of the DRA driver")
 	flags.StringVar(&o.NodeName, "node-name", "", "name of this node (default $NODE_NAME, then the host name)")
 	flags.StringVar(&o.HostRoot, "host-root", "/", "where the node's root directory is mounted")
 	flags.StringVar(&o.DriverRoot, "driver-root", "", "root of the NVIDIA driver on the node (default: search the usual places)")
