@@ -38,6 +38,11 @@ func latestStart(pod *corev1.Pod) (time.Time, error) {
 	return deadline.Add(-runtime), nil
 }
 
+func sameDeadlineText(a, b *corev1.Pod) bool {
+	return a.Annotations[fleet.DeadlineAnnotation] == b.Annotations[fleet.DeadlineAnnotation] &&
+		a.Annotations[runtimeAnnotation] == b.Annotations[runtimeAnnotation]
+}
+
 // Less sorts the queue by priority, then by slack, then by arrival.
 func (*Plugin) Less(a, b fwk.QueuedEntityInfo) bool {
 	if a.GetPriority() != b.GetPriority() {

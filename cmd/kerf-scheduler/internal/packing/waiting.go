@@ -53,6 +53,10 @@ func (p *Plugin) stillWaits(w *waiter) bool {
 	if now == nil || now.Spec.NodeName != "" || now.DeletionTimestamp != nil {
 		return false
 	}
+	// Each attempt asks this of every waiter, so the texts are parsed only if they have changed.
+	if sameDeadlineText(now, w.pod) {
+		return true
+	}
 	start, _ := latestStart(now)
 	return start.Equal(w.latestStart)
 }
