@@ -81,7 +81,7 @@ func openFirmware(root string) (*store.File, error) {
 // GPUTopic lets Wait listen for one GPU.
 func (d *Driver) GPUTopic(index int) store.Topics { return d.gpus[index].Topic() }
 
-// Find opens the driver root that a file, such as the running program, lies in.
+// Find opens the driver root that a file lies in.
 func Find(file string) (*Driver, error) {
 	path, err := filepath.EvalSymlinks(file)
 	if err != nil {
@@ -94,6 +94,16 @@ func Find(file string) (*Driver, error) {
 		}
 	}
 	return nil, fmt.Errorf("%w: %s is not inside a simulator's root", hardware.ErrDriverNotLoaded, file)
+}
+
+// FindOwn opens the driver root that the running program lies in.
+func FindOwn() (*Driver, error) {
+	program, err := os.Executable()
+	if err != nil {
+		// A chroot may lack /proc, and then it is the driver root itself.
+		return Open("/")
+	}
+	return Find(program)
 }
 
 // GPU returns a GPU's state, which is shared and must not be modified.

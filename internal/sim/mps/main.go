@@ -11,8 +11,6 @@ import (
 	"io"
 	"os"
 	"slices"
-
-	"github.com/kerf-gpu/kerf/internal/sim/driver"
 )
 
 const usage = `This nvidia-cuda-mps-control is part of Kerf's simulator. It supports:
@@ -57,12 +55,4 @@ func passCommands(stdin io.Reader, stdout io.Writer) error {
 		}
 	}
 	return lines.Err()
-}
-
-func openDriver() (*driver.Driver, error) {
-	program, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	return driver.Find(program)
 }

@@ -25,7 +25,7 @@ const holdCheck = 20 * time.Millisecond
 func Server(report io.Writer) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM)
 	defer stop()
-	d, err := openDriver()
+	d, err := driver.FindOwn()
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -125,7 +124,7 @@ func run(args []string, out *strings.Builder) (err error) {
 	if err != nil {
 		return err
 	}
-	d, err := openDriver()
+	d, err := driver.FindOwn()
 	if err != nil {
 		return fmt.Errorf("NVIDIA-SMI has failed because it cannot reach the driver: %w", err)
 	}
@@ -146,15 +145,6 @@ func run(args []string, out *strings.Builder) (err error) {
 		return c.reset()
 	}
 	return c.list()
-}
-
-func openDriver() (*driver.Driver, error) {
-	program, err := os.Executable()
-	if err != nil {
-		// A chroot may lack /proc, and then it is the driver root itself.
-		return driver.Open("/")
-	}
-	return driver.Find(program)
 }
 
 func choose(d *driver.Driver, ids string) ([]device, error) {
