@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 const driver = "gpu.nvidia.com"
@@ -81,9 +82,7 @@ func own(t *testing.T, config cluster.Config) *env {
 
 func (e *env) must(err error) {
 	e.t.Helper()
-	if err != nil {
-		e.t.Fatal(err)
-	}
+	testcheck.Must(e.t, err)
 }
 
 // ctx also works during clean-up, when the test's own context has ended.

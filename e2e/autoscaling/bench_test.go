@@ -22,6 +22,7 @@ import (
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	"github.com/kerf-gpu/kerf/e2e/image"
 	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
@@ -40,7 +41,7 @@ func BenchmarkAnswer(b *testing.B) {
 	for i := range answers {
 		for _, s := range sites {
 			start := time.Now()
-			rig.Must(b, s.ask(i))
+			testcheck.Must(b, s.ask(i))
 			s.times = append(s.times, time.Since(start))
 		}
 	}
@@ -69,24 +70,24 @@ type site struct {
 
 func newSite(b *testing.B, nodes, pods int) *site {
 	s := &site{Rig: rig.Start(b), b: b}
-	rig.Must(b, s.Cluster.DefineKEDA(b.Context()))
+	testcheck.Must(b, s.Cluster.DefineKEDA(b.Context()))
 	_, err := s.Cluster.Helm(b.Context(), "upgrade", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--set", cluster.WithScaler)
-	rig.Must(b, err)
+	testcheck.Must(b, err)
 	s.populate(nodes, pods)
 
 	dir := b.TempDir()
 	for _, name := range []string{"kerf-scaler", "kerf-usage"} {
 		for file, data := range secret(b, s.Cluster, cluster.Namespace, name) {
-			rig.Must(b, os.WriteFile(filepath.Join(dir, file), data, 0o600))
+			testcheck.Must(b, os.WriteFile(filepath.Join(dir, file), data, 0o600))
 		}
 	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Must(b, err)
-	rig.Must(b, free.Close())
+	testcheck.Must(b, err)
+	testcheck.Must(b, free.Close())
 	address := free.Addr().String()
 	s.controller = s.StartController(b, "bench", "--scaler-address="+address, "--scaler-cert-dir="+dir, "--usage-token-file="+filepath.Join(dir, "token"))
 	s.scaler = connect(b, new(net.Dialer).DialContext, address, kedaTLS(b, s.Cluster))
-	rig.Eventually(b, func() error { return s.ask(-1) })
+	testcheck.Eventually(b, func() error { return s.ask(-1) })
 	return s
 }
 
@@ -100,10 +101,10 @@ func (s *site) populate(nodes, pods int) {
 			`--patch={"status": {"scaleTargetGVKR": {"group": "apps", "version": "v1", "kind": "Deployment", "resource": "deployments"}}}`},
 	} {
 		_, err := s.Cluster.Kubectl(ctx, append(args, "--namespace", namespace)...)
-		rig.Must(b, err)
+		testcheck.Must(b, err)
 	}
 	deployment, err := s.Cluster.Client.AppsV1().Deployments(namespace).Get(ctx, "server", metav1.GetOptions{})
-	rig.Must(b, err)
+	testcheck.Must(b, err)
 	ownedBy := func(owner metav1.Object, kind string) []metav1.OwnerReference {
 		return []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind(kind))}
 	}
@@ -111,7 +112,7 @@ func (s *site) populate(nodes, pods int) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "server", OwnerReferences: ownedBy(deployment, "Deployment")},
 		Spec:       appsv1.ReplicaSetSpec{Selector: deployment.Spec.Selector, Template: deployment.Spec.Template},
 	}
-	rig.Must(b, s.Client.Create(ctx, set))
+	testcheck.Must(b, s.Client.Create(ctx, set))
 
 	plugin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var usage report.Node
@@ -145,7 +146,7 @@ func (s *site) populate(nodes, pods int) {
 	add(replicas, true, metav1.ObjectMeta{Namespace: namespace, Labels: set.Spec.Template.Labels, OwnerReferences: ownedBy(set, "ReplicaSet")})
 	add(replicas+nodes, true, metav1.ObjectMeta{Namespace: cluster.Namespace, Labels: map[string]string{"app.kubernetes.io/name": "kerf", "app.kubernetes.io/component": "plugin"}})
 	add(pods, false, metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Labels: set.Spec.Template.Labels})
-	rig.Must(b, group.Wait())
+	testcheck.Must(b, group.Wait())
 }
 
 // ask gives each question a name of its own, so that no reading is reused.

@@ -12,14 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 func secret(t testing.TB, c *cluster.Cluster, namespace, name string) map[string][]byte {
 	t.Helper()
 	s, err := c.Client.CoreV1().Secrets(namespace).Get(t.Context(), name, metav1.GetOptions{})
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	return s.Data
 }
 
@@ -28,7 +28,7 @@ func kedaTLS(t testing.TB, c *cluster.Cluster) *tls.Config {
 	t.Helper()
 	data := secret(t, c, cluster.KEDANamespace, "kerf-scaler-client")
 	pair, err := tls.X509KeyPair(data["tls.crt"], data["tls.key"])
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(data["ca.crt"])
 	return &tls.Config{ServerName: cluster.ScalerHost, RootCAs: roots, Certificates: []tls.Certificate{pair}}
@@ -38,7 +38,7 @@ func connect(t testing.TB, dial func(ctx context.Context, network, address strin
 	t.Helper()
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return dial(ctx, "tcp", address) }))
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return pb.NewExternalScalerClient(conn)
 }

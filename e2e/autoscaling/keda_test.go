@@ -17,9 +17,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	"github.com/kerf-gpu/kerf/e2e/image"
 	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // neighbour has the server's namespace and label, and all of a partition's time.
@@ -32,7 +32,7 @@ func TestKEDAScalesTheExamples(t *testing.T) {
 	began := time.Now()
 	stage := func(name string, check func() error) {
 		t.Helper()
-		rig.Eventually(t, check)
+		testcheck.Eventually(t, check)
 		t.Logf("%2.0f s: %s", time.Since(began).Seconds(), name)
 	}
 	c := start(t)
@@ -41,7 +41,7 @@ func TestKEDAScalesTheExamples(t *testing.T) {
 	checkCallers(web)
 	stage("a client wakes each", func() error { return errors.Join(web.checkReplicas(1), llm.checkReplicas(1)) })
 
-	rig.Must(t, errors.Join(web.balance(20, 0), llm.balance(50, 0)))
+	testcheck.Must(t, errors.Join(web.balance(20, 0), llm.balance(50, 0)))
 	first := web.ready()[0]
 	web.create(fmt.Sprintf(neighbour, first.Spec.NodeName, image.KerfName))
 	checkNeighbour := func() error {
@@ -64,7 +64,7 @@ func TestKEDAScalesTheExamples(t *testing.T) {
 	stage("only the servers' own use counts", func() error {
 		return errors.Join(web.checkMetric("s0-gpu_utilization", 20), llm.checkMetric("s1-memory_used_percent", 89))
 	})
-	rig.Must(t, errors.Join(web.checkReplicas(1), llm.checkReplicas(1)))
+	testcheck.Must(t, errors.Join(web.checkReplicas(1), llm.checkReplicas(1)))
 
 	// From here, Kerf's triggers alone keep them up.
 	web.leave()
@@ -94,13 +94,13 @@ func TestKEDAScalesTheExamples(t *testing.T) {
 
 func start(t *testing.T) *cluster.Cluster {
 	ctx, dir := context.WithoutCancel(t.Context()), t.TempDir()
-	t.Cleanup(func() { rig.Must(t, cluster.Down(ctx, dir)) })
+	t.Cleanup(func() { testcheck.Must(t, cluster.Down(ctx, dir)) })
 	// An H100 has room for three of the example's partitions.
 	c, err := cluster.Start(t.Context(), cluster.Config{
 		Dir: dir, Nodes: []string{"H100-80GB:1,L4:1", "H100-80GB:1,L4:1"}, KEDA: true,
 		ControllerManagerFlags: []string{"--horizontal-pod-autoscaler-sync-period=1s", "--horizontal-pod-autoscaler-downscale-stabilization=2s"},
 	})
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	t.Cleanup(func() {
 		if !t.Failed() {
 			return
@@ -114,7 +114,7 @@ func start(t *testing.T) *cluster.Cluster {
 			t.Logf("%s\n%s", command, output)
 		}
 	})
-	rig.Must(t, c.InstallKEDA(t.Context(), "controller.replicas=2", "metrics.sampleInterval=250ms"))
+	testcheck.Must(t, c.InstallKEDA(t.Context(), "controller.replicas=2", "metrics.sampleInterval=250ms"))
 	return c
 }
 
@@ -135,13 +135,13 @@ func checkCallers(s service) {
 		}
 		keda := connect(t, dial, address, trusted)
 		_, err := keda.GetMetricSpec(t.Context(), ref)
-		rig.Must(t, err)
+		testcheck.Must(t, err)
 		ref.ScalerMetadata = map[string]string{"targetValu": "1"}
 		if _, err := keda.GetMetricSpec(t.Context(), ref); status.Code(err) != codes.InvalidArgument {
 			t.Errorf("%s, with a wrong key: got %v", pod.Name, err)
 		}
 	}
-	rig.Eventually(t, func() error {
+	testcheck.Eventually(t, func() error {
 		if events := s.kubectl("events", "--for=scaledobject/server"); !strings.Contains(events, `unknown key "targetValu"`) {
 			return fmt.Errorf("no Event names the wrong key:\n%s", events)
 		}
@@ -149,7 +149,7 @@ func checkCallers(s service) {
 	})
 
 	upgrade, err := s.Helm(t.Context(), "upgrade", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--reuse-values", "--dry-run=server")
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	if kept := secret(t, s.Cluster, cluster.KEDANamespace, "kerf-scaler-client")["tls.crt"]; !strings.Contains(upgrade, base64.StdEncoding.EncodeToString(kept)) {
 		t.Error("an upgrade would replace KEDA's certificate")
 	}

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	"github.com/kerf-gpu/kerf/e2e/image"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
@@ -41,7 +41,7 @@ func deploy(t *testing.T, c *cluster.Cluster, example string, patches ...string)
 func (s service) kubectl(args ...string) string {
 	s.t.Helper()
 	output, err := s.Kubectl(s.t.Context(), append(args, "--namespace", s.namespace)...)
-	rig.Must(s.t, err)
+	testcheck.Must(s.t, err)
 	return output
 }
 
@@ -57,7 +57,7 @@ func (s service) create(manifests string) {
 // arrive makes a client for the waking trigger to count. It need not run.
 func (s service) arrive() {
 	s.t.Helper()
-	rig.Eventually(s.t, func() error {
+	testcheck.Eventually(s.t, func() error {
 		_, err := s.Client.CoreV1().Pods(s.namespace).Create(s.t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "client", Labels: map[string]string{"app": "client"}},
 			Spec:       corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "main", Image: image.WorkloadName}}},
@@ -68,13 +68,13 @@ func (s service) arrive() {
 
 func (s service) leave() {
 	s.t.Helper()
-	rig.Must(s.t, s.Client.CoreV1().Pods(s.namespace).Delete(s.t.Context(), "client", metav1.DeleteOptions{}))
+	testcheck.Must(s.t, s.Client.CoreV1().Pods(s.namespace).Delete(s.t.Context(), "client", metav1.DeleteOptions{}))
 }
 
 func (s service) pods(namespace, selector string) []corev1.Pod {
 	s.t.Helper()
 	list, err := s.Client.CoreV1().Pods(namespace).List(s.t.Context(), metav1.ListOptions{LabelSelector: selector})
-	rig.Must(s.t, err)
+	testcheck.Must(s.t, err)
 	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool {
 		return p.DeletionTimestamp != nil || len(p.Status.ContainerStatuses) == 0 || !p.Status.ContainerStatuses[0].Ready
 	})

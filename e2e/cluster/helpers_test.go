@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/image"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
+
+var must = testcheck.Must
 
 func start(t *testing.T, config Config) *Cluster {
 	t.Helper()
@@ -20,13 +23,6 @@ func start(t *testing.T, config Config) *Cluster {
 	c, err := Start(t.Context(), config)
 	must(t, err)
 	return c
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // runWebServer starts a pod on the node that answers with its own name.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	"github.com/kerf-gpu/kerf/e2e/image"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // deployment runs where a node has its name as a label. Only a fence keeps its
@@ -41,9 +41,9 @@ type site struct {
 
 func start(t *testing.T) *site {
 	ctx, dir, began := context.WithoutCancel(t.Context()), t.TempDir(), time.Now()
-	t.Cleanup(func() { rig.Must(t, cluster.Down(ctx, dir)) })
+	t.Cleanup(func() { testcheck.Must(t, cluster.Down(ctx, dir)) })
 	c, err := cluster.Start(t.Context(), cluster.Config{Dir: dir, Nodes: []string{"H100-80GB:1", "H100-80GB:1", "H100-80GB:1"}})
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	t.Cleanup(func() {
 		if !t.Failed() {
 			return
@@ -56,28 +56,28 @@ func start(t *testing.T) *site {
 			t.Logf("%s: %v\n%s", command, err, output)
 		}
 	})
-	rig.Must(t, c.Install(t.Context(), cluster.WithScheduler, "scheduler.replicas=1", "mps.enabled=false",
+	testcheck.Must(t, c.Install(t.Context(), cluster.WithScheduler, "scheduler.replicas=1", "mps.enabled=false",
 		"metrics.sampleInterval=500ms", "consolidation.interval=1s", "consolidation.idleAfter=1s"))
 	return &site{Cluster: c, t: t, began: began}
 }
 
 func (s *site) await(what string, check func() error) {
 	s.t.Helper()
-	rig.Eventually(s.t, check)
+	testcheck.Eventually(s.t, check)
 	s.t.Logf("%2.0f s: %s", time.Since(s.began).Seconds(), what)
 }
 
 func (s *site) kubectl(args ...string) string {
 	s.t.Helper()
 	output, err := s.Kubectl(s.t.Context(), args...)
-	rig.Must(s.t, err)
+	testcheck.Must(s.t, err)
 	return output
 }
 
 func (s *site) setMode(mode string) {
 	s.t.Helper()
 	_, err := s.Helm(s.t.Context(), "upgrade", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--reuse-values", "--set", "consolidation.mode="+mode)
-	rig.Must(s.t, err)
+	testcheck.Must(s.t, err)
 }
 
 // deploy starts a workload that may run only at home, until it is welcome elsewhere.
@@ -100,7 +100,7 @@ func (s *site) welcome(app, node string) {
 func (s *site) pod(app string) (found corev1.Pod) {
 	s.t.Helper()
 	list, err := s.Client.CoreV1().Pods(metav1.NamespaceDefault).List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
-	rig.Must(s.t, err)
+	testcheck.Must(s.t, err)
 	for _, pod := range list.Items {
 		if pod.DeletionTimestamp == nil {
 			found = pod
@@ -126,7 +126,7 @@ func (s *site) hold(app string) (release func()) {
 func (s *site) status() v1alpha1.GPUConsolidationStatus {
 	s.t.Helper()
 	var object v1alpha1.GPUConsolidation
-	rig.Eventually(s.t, func() error {
+	testcheck.Eventually(s.t, func() error {
 		body, err := s.Client.Discovery().RESTClient().Get().AbsPath("/apis/kerf.dev/v1alpha1/gpuconsolidations/cluster").DoRaw(s.t.Context())
 		if err != nil {
 			return err
@@ -139,14 +139,14 @@ func (s *site) status() v1alpha1.GPUConsolidationStatus {
 func (s *site) fences() []resourceapi.DeviceTaintRule {
 	s.t.Helper()
 	list, err := s.Client.ResourceV1().DeviceTaintRules().List(s.t.Context(), metav1.ListOptions{})
-	rig.Must(s.t, err)
+	testcheck.Must(s.t, err)
 	return list.Items
 }
 
 func (s *site) leader() string {
 	s.t.Helper()
 	lease, err := s.Client.CoordinationV1().Leases(cluster.Namespace).Get(s.t.Context(), "kerf-controller", metav1.GetOptions{})
-	rig.Must(s.t, err)
+	testcheck.Must(s.t, err)
 	return *lease.Spec.HolderIdentity
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 func expect[T any](what string, got, want T) error {
@@ -43,7 +43,7 @@ func TestConsolidation(t *testing.T) {
 	s.checkRestart()
 	s.checkOpening()
 	s.checkTurningOff()
-	rig.Must(t, expect("the annotated pod", s.pod("anchor").UID, anchor.UID))
+	testcheck.Must(t, expect("the annotated pod", s.pod("anchor").UID, anchor.UID))
 }
 
 // moves sums up the record.
@@ -76,7 +76,7 @@ func (s *site) checkReport() {
 	s.t.Log("\n" + s.kubectl("get", "gpuconsolidations"))
 	// The exit status of can-i is its answer too.
 	answer, _ := s.KubectlCommand(s.t.Context(), "auth", "can-i", "create", "devicetaintrules", "--as=system:serviceaccount:kerf-system:kerf-controller").Output()
-	rig.Must(s.t, errors.Join(
+	testcheck.Must(s.t, errors.Join(
 		expect("may the controller fence", string(answer), "no\n"),
 		expect("the dear pod", s.pod("dear").UID, dear.UID), expect("moves", s.moves(), nil), expect("fences", len(s.fences()), 0),
 	))
@@ -133,7 +133,7 @@ func (s *site) checkOpening() {
 		return errors.Join(s.runs("large", "node-2"), s.runs("small", "node-1"), s.runs("last", "node-3"), expect("fences", len(s.fences()), 0))
 	})
 	status := s.status()
-	rig.Must(s.t, expect("whom the move was for", status.RecentMoves[len(status.RecentMoves)-1].For, "default/"+s.pod("large").Name))
+	testcheck.Must(s.t, expect("whom the move was for", status.RecentMoves[len(status.RecentMoves)-1].For, "default/"+s.pod("large").Name))
 }
 
 func (s *site) checkTurningOff() {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -18,10 +17,17 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // Driver is the name of the driver whose claims the controller follows.
 const Driver = "gpu.nvidia.com"
+
+// Must and Eventually are those of package testcheck.
+var (
+	Must       = testcheck.Must
+	Eventually = testcheck.Eventually
+)
 
 // Rig is an API server with the chart's objects, less the webhook.
 type Rig struct {
@@ -59,24 +65,4 @@ func Start(t testing.TB) *Rig {
 		return errors.Join(r.Client.Create(ctx, probe, client.DryRunAll), r.Client.List(ctx, &v1alpha1.GPUNodeList{}))
 	})
 	return r
-}
-
-// Must ends a test that has met an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Eventually repeats a check until it passes. The limit only ends a test that has failed.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	start := time.Now()
-	for err := check(); err != nil; err = check() {
-		if time.Since(start) > 2*time.Minute {
-			t.Fatal(err)
-		}
-		time.Sleep(50*time.Millisecond + time.Since(start)/20)
-	}
 }

@@ -15,13 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/e2e/controllerrig"
 	rig "github.com/kerf-gpu/kerf/e2e/schedulerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 var (
-	must       = controllerrig.Must
-	eventually = controllerrig.Eventually
+	must       = testcheck.Must
+	eventually = testcheck.Eventually
 )
 
 // The tests share a control plane. Each has its own nodes and its own scheduler.

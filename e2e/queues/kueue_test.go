@@ -12,12 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 const namespace = "kerf-example-queue"
 
-var must = controllerrig.Must
+var must = testcheck.Must
 
 // The node has GPUs for all the jobs at once, so only quota can hold one back.
 func TestKueueRunsJobsInWaves(t *testing.T) {
@@ -38,7 +38,7 @@ func TestKueueRunsJobsInWaves(t *testing.T) {
 	kubectl("apply", "--validate=false", "--filename=deployments/queues/kueue-quota.yaml", "--filename=deployments/queues/kueue-jobs.yaml")
 
 	var jobs *batchv1.JobList
-	controllerrig.Eventually(t, func() error {
+	testcheck.Eventually(t, func() error {
 		jobs, err = c.Client.BatchV1().Jobs(namespace).List(ctx, metav1.ListOptions{})
 		must(t, err)
 		for _, job := range jobs.Items {

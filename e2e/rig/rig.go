@@ -25,6 +25,7 @@ import (
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/boards"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // The names of the driver, the node and the claims' namespace.
@@ -86,9 +87,7 @@ func New(tb testing.TB, gpus string) *Rig {
 // Must ends the test on an error.
 func (r *Rig) Must(err error) {
 	r.tb.Helper()
-	if err != nil {
-		r.tb.Fatal(err)
-	}
+	testcheck.Must(r.tb, err)
 }
 
 // FreeAddress returns a loopback address on which nothing listens.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // The name of the driver, and the namespace of pods and claims.
@@ -24,8 +24,8 @@ const (
 )
 
 var (
-	must       = controllerrig.Must
-	eventually = controllerrig.Eventually
+	must       = testcheck.Must
+	eventually = testcheck.Eventually
 )
 
 // Rig is a control plane on which the chart is installed, with routing.

@@ -18,7 +18,10 @@ import (
 	"github.com/kerf-gpu/kerf/internal/publish"
 	"github.com/kerf-gpu/kerf/internal/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
+
+var must = testcheck.Must
 
 const driver = "gpu.nvidia.com"
 
@@ -28,13 +31,6 @@ var (
 )
 
 func TestMain(m *testing.M) { simtest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // cardsOf reads simulated boards through NVML, and joins them in pairs.
 func cardsOf(t *testing.T, boards string) []publish.Card {

@@ -22,7 +22,10 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/consolidate"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
+
+var must = testcheck.Must
 
 // TestAStepThatGoesWrongLeavesNoFence has faults that a real cluster cannot be
 // made to have at the right moment. No replacement ever comes.
@@ -97,12 +100,5 @@ func TestAStepThatGoesWrongLeavesNoFence(t *testing.T) {
 				t.Error(diff)
 			}
 		})
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

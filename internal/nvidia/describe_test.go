@@ -10,16 +10,12 @@ import (
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
-func TestMain(m *testing.M) { simtest.Main(m) }
+var must = testcheck.Must
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+func TestMain(m *testing.M) { simtest.Main(m) }
 
 func open(t *testing.T, machine *simtest.Machine) *Driver {
 	t.Helper()

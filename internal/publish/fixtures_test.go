@@ -14,18 +14,14 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/nvidia"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
+
+var must = testcheck.Must
 
 const driver = "gpu.nvidia.com"
 
 func TestMain(m *testing.M) { simtest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // discover reads a machine through NVML. Every partition counts as foreign.
 func discover(t *testing.T, machine *simtest.Machine) ([]Card, []*nvidia.Card) {

@@ -9,16 +9,13 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
-var small = Partition{ProfileID: 19, Profile: "1g.10gb", Start: 6, Size: 1}
+var must = testcheck.Must
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var small = Partition{ProfileID: 19, Profile: "1g.10gb", Start: 6, Size: 1}
 
 func read(t *testing.T, path string) []byte {
 	t.Helper()

@@ -11,20 +11,17 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
+
+var must = testcheck.Must
 
 const (
 	samples    = "../../deployments/traces/"
 	nodeHeader = "sn,cpu_milli,memory_mib,gpu,model\n"
 	podHeader  = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,profile,count\n"
 )
-
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
 
 func readRows(t *testing.T, nodes, pods string) (*Trace, error) {
 	t.Helper()

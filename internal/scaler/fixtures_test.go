@@ -21,8 +21,11 @@ import (
 	testingclock "k8s.io/utils/clock/testing"
 
 	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
+
+var must = testcheck.Must
 
 var (
 	now     = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -139,11 +142,4 @@ func (w *world) ask(t *testing.T, metadata string) string {
 	}
 	must(t, activeErr)
 	return fmt.Sprint(values.GetMetricValues()[0].GetMetricValueFloat(), map[bool]string{true: " active", false: " inactive"}[active.GetResult()])
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
