@@ -35,10 +35,8 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 		}
 		manifests, err := e.Helm(t.Context(), args...)
 		e.must(err)
-		command := e.KubectlCommand(t.Context(), "apply", "--dry-run=server", "--server-side", "--force-conflicts", "--filename=-")
-		command.Stdin = strings.NewReader(manifests)
-		if output, err := command.CombinedOutput(); err != nil {
-			t.Errorf("%v: %s", values, output)
+		if _, err := e.Feed(t.Context(), manifests, "apply", "--dry-run=server", "--server-side", "--force-conflicts"); err != nil {
+			t.Errorf("%v: %v", values, err)
 		}
 	}
 	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable",
@@ -57,9 +55,8 @@ func (e *env) asPlugin(node string) *rest.Config {
 		LabelSelector: "app.kubernetes.io/component=plugin", FieldSelector: "spec.nodeName=" + node,
 	})
 	e.must(err)
-	config := rest.AnonymousClientConfig(e.RESTConfig)
-	config.BearerToken = strings.TrimSpace(e.kubectl("create", "token", "kerf-plugin", "--namespace", cluster.Namespace,
-		"--bound-object-kind=Pod", "--bound-object-name", pods.Items[0].Name))
+	config, err := e.Account(e.ctx(), cluster.PluginDaemonSet, "--bound-object-kind=Pod", "--bound-object-name", pods.Items[0].Name)
+	e.must(err)
 	return config
 }
 

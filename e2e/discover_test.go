@@ -30,9 +30,7 @@ func TestDiscoverPrintsSlicesThatTheServerAccepts(t *testing.T) {
 		e.program("kerf-sim", "init", "--root", root, "--gpus", gpus)
 		slices := e.program("kerf-plugin", "discover", "--driver-root", root, "--node-name", "imagined")
 
-		command := e.KubectlCommand(t.Context(), "create", "--dry-run=server", "--filename=-", "--output=yaml")
-		command.Stdin, command.Stderr = strings.NewReader(slices), t.Output()
-		accepted, err := command.Output()
+		accepted, err := e.Feed(t.Context(), slices, "create", "--dry-run=server", "--output=yaml")
 		e.must(err)
 		machine, err := sim.Open(root)
 		e.must(err)
@@ -40,7 +38,7 @@ func TestDiscoverPrintsSlicesThatTheServerAccepts(t *testing.T) {
 		e.must(err)
 		e.must(machine.Close())
 		for _, g := range state.GPUs {
-			if !strings.Contains(string(accepted), g.UUID) {
+			if !strings.Contains(accepted, g.UUID) {
 				t.Errorf("%s: GPU %d is missing", gpus, g.Index)
 			}
 		}

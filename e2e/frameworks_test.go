@@ -59,14 +59,11 @@ func TestFrameworkExamplesGetTheirGPUs(t *testing.T) {
 func (e *env) admitExample(namespace, manifest string) *corev1.PodSpec {
 	e.t.Helper()
 	create := func(dryRun string) []byte {
-		var complaint strings.Builder
-		command := e.KubectlCommand(e.ctx(), "create", "--validate=strict", "--dry-run="+dryRun, "--output=json", "--namespace", namespace, "--filename=-")
-		command.Stdin, command.Stderr = strings.NewReader(manifest), &complaint
-		kept, err := command.Output()
+		kept, err := e.Feed(e.ctx(), manifest, "create", "--validate=strict", "--dry-run="+dryRun, "--output=json", "--namespace", namespace)
 		if err != nil {
-			e.t.Fatalf("%v: %s\n%s", err, &complaint, manifest)
+			e.t.Fatalf("%v\n%s", err, manifest)
 		}
-		return kept
+		return []byte(kept)
 	}
 	var object metav1.TypeMeta
 	e.must(yaml.Unmarshal([]byte(manifest), &object))

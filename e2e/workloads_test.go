@@ -18,12 +18,8 @@ func (e *env) kubectl(args ...string) string {
 }
 
 func (e *env) tryApply(manifests ...string) error {
-	command := e.KubectlCommand(e.ctx(), "apply", "--filename=-")
-	command.Stdin = strings.NewReader(strings.Join(manifests, "\n---\n"))
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, output)
-	}
-	return nil
+	_, err := e.Feed(e.ctx(), strings.Join(manifests, "\n---\n"), "apply")
+	return err
 }
 
 func (e *env) apply(manifests ...string) {

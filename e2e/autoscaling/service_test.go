@@ -47,11 +47,8 @@ func (s service) kubectl(args ...string) string {
 
 func (s service) create(manifests string) {
 	s.t.Helper()
-	command := s.KubectlCommand(s.t.Context(), "create", "--validate=false", "--namespace", s.namespace, "--filename=-")
-	command.Stdin = strings.NewReader(manifests)
-	if output, err := command.CombinedOutput(); err != nil {
-		s.t.Fatalf("%v: %s", err, output)
-	}
+	_, err := s.Feed(s.t.Context(), manifests, "create", "--validate=false", "--namespace", s.namespace)
+	testcheck.Must(s.t, err)
 }
 
 // arrive makes a client for the waking trigger to count. It need not run.

@@ -1,16 +1,10 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
-	"encoding/base64"
 	"net"
 	"path/filepath"
-	"text/template"
-
-	"github.com/kerf-gpu/kerf/e2e/image"
-	"github.com/kerf-gpu/kerf/e2e/machine"
 )
 
 const (
@@ -31,19 +25,10 @@ func (c *Cluster) DefineKEDA(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	crds := filepath.Join(source, "config", "crd", "bases")
-	for _, args := range [][]string{
-		{"create", "--validate=false", "--filename", crds},
-		{"create", "namespace", KEDANamespace},
-	} {
-		if _, err := c.Kubectl(ctx, args...); err != nil {
-			return err
-		}
-	}
-	return await(ctx, "KEDA's CRDs", func(ctx context.Context) error {
-		_, err := c.Kubectl(ctx, "get", "scaledobjects,clustertriggerauthentications")
+	if _, err := c.Kubectl(ctx, "create", "namespace", KEDANamespace); err != nil {
 		return err
-	})
+	}
+	return c.createCRDs(ctx, filepath.Join(source, "config", "crd", "bases"), "scaledobjects,clustertriggerauthentications")
 }
 
 // InstallKEDA installs the chart with the scaler on and any other values, and
@@ -55,13 +40,7 @@ func (c *Cluster) InstallKEDA(ctx context.Context, values ...string) error {
 	if err := c.Install(ctx, append([]string{WithScaler}, values...)...); err != nil {
 		return err
 	}
-	manifests, err := c.renderKEDA(ctx)
-	if err != nil {
-		return err
-	}
-	create := c.KubectlCommand(ctx, "create", "--validate=false", "--filename=-")
-	create.Stdin = manifests
-	if _, err := output(create); err != nil {
+	if err := c.runKEDA(ctx); err != nil {
 		return err
 	}
 	return await(ctx, "KEDA's adapter", func(ctx context.Context) error {
@@ -69,22 +48,17 @@ func (c *Cluster) InstallKEDA(ctx context.Context, values ...string) error {
 	})
 }
 
-func (c *Cluster) renderKEDA(ctx context.Context) (*bytes.Buffer, error) {
+func (c *Cluster) runKEDA(ctx context.Context) error {
 	scalerIP, err := c.Kubectl(ctx, "get", "service", "kerf-scaler", "--namespace", Namespace, "--output=jsonpath={.spec.clusterIP}")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ca, err := newAuthority()
+	keda, err := newAddon(KEDANamespace, identity{user: "keda", dnsNames: []string{"keda." + KEDANamespace + ".svc"}, ips: []net.IP{loopbackIP}})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	keda, err := ca.issue(identity{user: "keda", dnsNames: []string{"keda." + KEDANamespace + ".svc"}, ips: []net.IP{loopbackIP}})
-	if err != nil {
-		return nil, err
-	}
-	encode := base64.StdEncoding.EncodeToString
-	var manifests bytes.Buffer
-	return &manifests, template.Must(template.New("keda").Parse(kedaManifests)).Execute(&manifests, struct {
-		Namespace, Image, BinDir, ScalerHost, ScalerIP, CA, Cert, Key string
-	}{KEDANamespace, image.WorkloadName, machine.BinDir, ScalerHost, scalerIP, encode(ca.pem), encode(keda.cert), encode(keda.key)})
+	return c.createFromTemplate(ctx, kedaManifests, struct {
+		addon
+		ScalerHost, ScalerIP string
+	}{keda, ScalerHost, scalerIP})
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
 	"encoding/base64"
@@ -9,10 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"text/template"
-
-	"github.com/kerf-gpu/kerf/e2e/image"
-	"github.com/kerf-gpu/kerf/e2e/machine"
 )
 
 const kueueNamespace = "kueue-system"
@@ -27,20 +22,11 @@ func (c *Cluster) InstallKueue(ctx context.Context, configPath string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.Kubectl(ctx, "create", "--validate=false", "--filename", filepath.Join(source, "config", "components", "crd", "bases")); err != nil {
+	crds := filepath.Join(source, "config", "components", "crd", "bases")
+	if err := c.createCRDs(ctx, crds, "workloads.kueue.x-k8s.io,workloadpriorityclasses"); err != nil {
 		return err
 	}
-	if err := await(ctx, "Kueue's CRDs", func(ctx context.Context) error {
-		_, err := c.Kubectl(ctx, "get", "workloads.kueue.x-k8s.io,workloadpriorityclasses")
-		return err
-	}); err != nil {
-		return err
-	}
-	create := c.KubectlCommand(ctx, "create", "--validate=false", "--filename=-")
-	if create.Stdin, err = c.renderKueue(configPath); err != nil {
-		return err
-	}
-	if _, err := output(create); err != nil {
+	if err := c.runKueue(ctx, configPath); err != nil {
 		return err
 	}
 	if err := await(ctx, "Kueue's webhook", c.checkKueue); err != nil {
@@ -61,24 +47,19 @@ func (c *Cluster) checkKueue(ctx context.Context) error {
 	return err
 }
 
-func (c *Cluster) renderKueue(configPath string) (*bytes.Buffer, error) {
+func (c *Cluster) runKueue(ctx context.Context, configPath string) error {
 	config, err := os.ReadFile(filepath.Join(c.repo, configPath))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// Kueue would wait for the kubelet to refresh a certificate of its own making.
 	config = append(config, "\ninternalCertManagement: {enable: false}\n"...)
-	ca, err := newAuthority()
+	kueue, err := newAddon(kueueNamespace, identity{user: "kueue", dnsNames: []string{"kueue." + kueueNamespace + ".svc"}})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	kueue, err := ca.issue(identity{user: "kueue", dnsNames: []string{"kueue." + kueueNamespace + ".svc"}})
-	if err != nil {
-		return nil, err
-	}
-	encode := base64.StdEncoding.EncodeToString
-	var manifests bytes.Buffer
-	return &manifests, template.Must(template.New("kueue").Parse(kueueManifests)).Execute(&manifests, struct {
-		Namespace, Image, BinDir, Config, CA, Cert, Key string
-	}{kueueNamespace, image.WorkloadName, machine.BinDir, encode(config), encode(ca.pem), encode(kueue.cert), encode(kueue.key)})
+	return c.createFromTemplate(ctx, kueueManifests, struct {
+		addon
+		Config string
+	}{kueue, base64.StdEncoding.EncodeToString(config)})
 }

@@ -84,11 +84,8 @@ func (s *site) setMode(mode string) {
 func (s *site) deploy(app, profile, home, annotations string) {
 	s.t.Helper()
 	s.welcome(app, home)
-	command := s.KubectlCommand(s.t.Context(), "create", "--validate=false", "--filename=-")
-	command.Stdin = strings.NewReader("---" + fmt.Sprintf(deployment, app, profile, home, annotations, image.WorkloadName))
-	if output, err := command.CombinedOutput(); err != nil {
-		s.t.Fatalf("%v: %s", err, output)
-	}
+	_, err := s.Feed(s.t.Context(), "---"+fmt.Sprintf(deployment, app, profile, home, annotations, image.WorkloadName), "create", "--validate=false")
+	testcheck.Must(s.t, err)
 }
 
 func (s *site) welcome(app, node string) {

@@ -5,7 +5,6 @@ package controllerrig
 import (
 	"context"
 	"errors"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,11 +48,10 @@ func Start(t testing.TB) *Rig {
 	Must(t, err)
 	_, err = c.Kubectl(ctx, "delete", "validatingwebhookconfiguration", "kerf")
 	Must(t, err)
-	token, err := c.Kubectl(ctx, "create", "token", cluster.ControllerDeployment, "--namespace", cluster.Namespace)
+	account, err := c.Account(ctx, cluster.ControllerDeployment)
 	Must(t, err)
 
-	r := &Rig{Cluster: c, account: rest.AnonymousClientConfig(c.RESTConfig)}
-	r.account.BearerToken = strings.TrimSpace(token)
+	r := &Rig{Cluster: c, account: account}
 	log.SetLogger(klog.Background())
 	types := runtime.NewScheme()
 	Must(t, errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)))

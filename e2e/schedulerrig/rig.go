@@ -74,10 +74,8 @@ func Find(t testing.TB, c *cluster.Cluster) Installed {
 	t.Helper()
 	config, err := c.Client.CoreV1().ConfigMaps(cluster.Namespace).Get(t.Context(), cluster.SchedulerDeployment, metav1.GetOptions{})
 	must(t, err)
-	token, err := c.Kubectl(t.Context(), "create", "token", cluster.SchedulerDeployment, "--namespace", cluster.Namespace)
+	account, err := c.Account(t.Context(), cluster.SchedulerDeployment)
 	must(t, err)
-	account := rest.AnonymousClientConfig(c.RESTConfig)
-	account.BearerToken = strings.TrimSpace(token)
 	return Installed{Config: config.Data["config.yaml"], Account: account}
 }
 
