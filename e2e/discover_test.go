@@ -1,34 +1,21 @@
 package e2e
 
 import (
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/boards"
 )
-
-// program runs one of the built programs.
-func (e *env) program(name string, args ...string) string {
-	e.t.Helper()
-	root, err := cluster.RepoRoot()
-	e.must(err)
-	command := exec.CommandContext(e.ctx(), filepath.Join(root, "bin", name), args...)
-	command.Stderr = e.t.Output()
-	output, err := command.Output()
-	e.must(err)
-	return string(output)
-}
 
 func TestDiscoverPrintsSlicesThatTheServerAccepts(t *testing.T) {
 	e := use(t)
 	for _, gpus := range []string{"RTX-PRO-6000-Blackwell:16", strings.Join(boards.Models(), ":1,") + ":1,A30:1+mig,A100-80GB:1+mig,H200:1+mig+vgpu"} {
 		root := filepath.Join(t.TempDir(), "driver")
-		e.program("kerf-sim", "init", "--root", root, "--gpus", gpus)
-		slices := e.program("kerf-plugin", "discover", "--driver-root", root, "--node-name", "imagined")
+		harness.Run(t, "bin/kerf-sim", "init", "--root", root, "--gpus", gpus)
+		slices := harness.Run(t, "bin/kerf-plugin", "discover", "--driver-root", root, "--node-name", "imagined")
 
 		accepted, err := e.Feed(t.Context(), slices, "create", "--dry-run=server", "--output=yaml")
 		e.must(err)

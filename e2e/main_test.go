@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
@@ -71,13 +72,7 @@ func use(t *testing.T) *env {
 // own gives a test a cluster of its own, with nothing installed.
 func own(t *testing.T, config cluster.Config) *env {
 	t.Helper()
-	config.Dir = t.TempDir()
-	e := &env{t: t}
-	t.Cleanup(func() { e.must(cluster.Down(context.Background(), config.Dir)) })
-	var err error
-	e.Cluster, err = cluster.Start(t.Context(), config)
-	e.must(err)
-	return e
+	return &env{Cluster: harness.StartCluster(t, config), t: t}
 }
 
 func (e *env) must(err error) {

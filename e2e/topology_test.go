@@ -8,16 +8,17 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 )
 
 // The network driver is only a ResourceSlice, so this test ends at the scheduler.
 func TestTopologyExamplesOnBoardsLinkedInPairs(t *testing.T) {
 	e := own(t, cluster.Config{})
 	root := filepath.Join(t.TempDir(), "driver")
-	e.program("kerf-sim", "init", "--root", root, "--gpus", "H100-80GB:8+pairs")
+	harness.Run(e.t, "bin/kerf-sim", "init", "--root", root, "--gpus", "H100-80GB:8+pairs")
 	classes, err := e.Helm(t.Context(), "template", "helm/kerf", "--show-only=templates/deviceclasses.yaml")
 	e.must(err)
-	e.apply(classes, e.program("kerf-plugin", "discover", "--driver-root", root, "--node-name", "paired"),
+	e.apply(classes, harness.Run(e.t, "bin/kerf-plugin", "discover", "--driver-root", root, "--node-name", "paired"),
 		`{apiVersion: v1, kind: Node, metadata: {name: paired}, status: {allocatable: {pods: "10"}, capacity: {pods: "10"}}}`)
 	rootOf := map[int64]string{}
 	for _, device := range e.devices("paired") {

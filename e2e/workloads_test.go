@@ -17,14 +17,10 @@ func (e *env) kubectl(args ...string) string {
 	return output
 }
 
-func (e *env) tryApply(manifests ...string) error {
-	_, err := e.Feed(e.ctx(), strings.Join(manifests, "\n---\n"), "apply")
-	return err
-}
-
 func (e *env) apply(manifests ...string) {
 	e.t.Helper()
-	e.must(e.tryApply(manifests...))
+	_, err := e.Feed(e.ctx(), strings.Join(manifests, "\n---\n"), "apply")
+	e.must(err)
 }
 
 // namespace makes a namespace in which pods can be created at once.

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/image"
 	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
@@ -81,10 +81,7 @@ func newSite(b *testing.B, nodes, pods int) *site {
 			testcheck.Must(b, os.WriteFile(filepath.Join(dir, file), data, 0o600))
 		}
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	testcheck.Must(b, err)
-	testcheck.Must(b, free.Close())
-	address := free.Addr().String()
+	address := harness.FreeAddress(b).String()
 	s.controller = s.StartController(b, "bench", "--scaler-address="+address, "--scaler-cert-dir="+dir, "--usage-token-file="+filepath.Join(dir, "token"))
 	s.scaler = connect(b, new(net.Dialer).DialContext, address, kedaTLS(b, s.Cluster))
 	testcheck.Eventually(b, func() error { return s.ask(-1) })
@@ -161,5 +158,5 @@ func (s *site) ask(number int) error {
 }
 
 func (s *site) medianMillis() float64 {
-	return slices.Sorted(slices.Values(s.times))[len(s.times)/2].Seconds() * 1000
+	return harness.Median(s.times).Seconds() * 1000
 }

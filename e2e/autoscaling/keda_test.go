@@ -1,7 +1,6 @@
 package autoscaling
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/image"
 	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
@@ -93,27 +93,16 @@ func TestKEDAScalesTheExamples(t *testing.T) {
 }
 
 func start(t *testing.T) *cluster.Cluster {
-	ctx, dir := context.WithoutCancel(t.Context()), t.TempDir()
-	t.Cleanup(func() { testcheck.Must(t, cluster.Down(ctx, dir)) })
 	// An H100 has room for three of the example's partitions.
-	c, err := cluster.Start(t.Context(), cluster.Config{
-		Dir: dir, Nodes: []string{"H100-80GB:1,L4:1", "H100-80GB:1,L4:1"}, KEDA: true,
+	c := harness.StartCluster(t, cluster.Config{
+		Nodes: []string{"H100-80GB:1,L4:1", "H100-80GB:1,L4:1"}, KEDA: true,
 		ControllerManagerFlags: []string{"--horizontal-pod-autoscaler-sync-period=1s", "--horizontal-pod-autoscaler-downscale-stabilization=2s"},
 	})
-	testcheck.Must(t, err)
-	t.Cleanup(func() {
-		if !t.Failed() {
-			return
-		}
-		for _, command := range []string{
-			"get pods,hpa,scaledobjects --all-namespaces --output=wide",
-			"events --all-namespaces --types=Warning",
-			"logs keda --namespace=keda --all-containers --tail=15",
-		} {
-			output, _ := c.KubectlCommand(ctx, strings.Fields(command)...).CombinedOutput()
-			t.Logf("%s\n%s", command, output)
-		}
-	})
+	harness.LogOnFailure(t, c,
+		"get pods,hpa,scaledobjects --all-namespaces --output=wide",
+		"events --all-namespaces --types=Warning",
+		"logs keda --namespace=keda --all-containers --tail=15",
+	)
 	testcheck.Must(t, c.InstallKEDA(t.Context(), "controller.replicas=2", "metrics.sampleInterval=250ms"))
 	return c
 }

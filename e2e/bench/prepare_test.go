@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +15,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/rig"
 )
 
@@ -187,7 +187,7 @@ func (b bench) memory() {
 }
 
 func (b bench) atMost(limit float64, what string, times, base []time.Duration) {
-	got, to := median(times), median(base)
+	got, to := harness.Median(times), harness.Median(base)
 	b.report(what, float64(got)/float64(to), limit, fmt.Sprintf("medians %v and %v", got.Round(10*time.Microsecond), to.Round(10*time.Microsecond)))
 }
 
@@ -197,8 +197,4 @@ func (b bench) report(what string, value, limit float64, detail string) {
 	if value > limit {
 		b.Error(strings.Join(strings.Fields(line), " "))
 	}
-}
-
-func median(times []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(times))[len(times)/2]
 }

@@ -3,9 +3,7 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"math"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -15,6 +13,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/rig"
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/usage/report"
@@ -66,15 +65,7 @@ func (b *usageBench) restart(flags ...string) {
 }
 
 func (b *usageBench) get(path string) ([]byte, error) {
-	response, err := http.Get("http://" + b.address + path)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answers %s", path, response.Status)
-	}
-	return io.ReadAll(response.Body)
+	return harness.Get("http://" + b.address + path)
 }
 
 // fill gives every share of every GPU a claim, a pod and a busy process. It returns perGPU claims of each GPU.

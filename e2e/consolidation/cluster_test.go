@@ -1,10 +1,8 @@
 package consolidation
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/image"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
@@ -40,22 +39,12 @@ type site struct {
 }
 
 func start(t *testing.T) *site {
-	ctx, dir, began := context.WithoutCancel(t.Context()), t.TempDir(), time.Now()
-	t.Cleanup(func() { testcheck.Must(t, cluster.Down(ctx, dir)) })
-	c, err := cluster.Start(t.Context(), cluster.Config{Dir: dir, Nodes: []string{"H100-80GB:1", "H100-80GB:1", "H100-80GB:1"}})
-	testcheck.Must(t, err)
-	t.Cleanup(func() {
-		if !t.Failed() {
-			return
-		}
-		for _, command := range []string{
-			"get gpuconsolidations --output=yaml", "get pods,devicetaintrules --all-namespaces --output=wide", "events",
-			"logs --namespace=kerf-system deployment/kerf-controller --tail=30",
-		} {
-			output, err := c.Kubectl(ctx, strings.Fields(command)...)
-			t.Logf("%s: %v\n%s", command, err, output)
-		}
-	})
+	began := time.Now()
+	c := harness.StartCluster(t, cluster.Config{Nodes: []string{"H100-80GB:1", "H100-80GB:1", "H100-80GB:1"}})
+	harness.LogOnFailure(t, c,
+		"get gpuconsolidations --output=yaml", "get pods,devicetaintrules --all-namespaces --output=wide", "events",
+		"logs --namespace=kerf-system deployment/kerf-controller --tail=30",
+	)
 	testcheck.Must(t, c.Install(t.Context(), cluster.WithScheduler, "scheduler.replicas=1", "mps.enabled=false",
 		"metrics.sampleInterval=500ms", "consolidation.interval=1s", "consolidation.idleAfter=1s"))
 	return &site{Cluster: c, t: t, began: began}

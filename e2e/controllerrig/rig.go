@@ -3,7 +3,6 @@
 package controllerrig
 
 import (
-	"context"
 	"errors"
 	"testing"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
@@ -40,11 +40,8 @@ type Rig struct {
 // Start returns a rig that lasts as long as the test.
 func Start(t testing.TB) *Rig {
 	t.Helper()
-	ctx, dir := t.Context(), t.TempDir()
-	t.Cleanup(func() { Must(t, cluster.Down(context.WithoutCancel(ctx), dir)) })
-	c, err := cluster.Start(ctx, cluster.Config{Dir: dir, APIServerOnly: true})
-	Must(t, err)
-	_, err = c.Helm(ctx, "install", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--create-namespace")
+	ctx, c := t.Context(), harness.StartCluster(t, cluster.Config{APIServerOnly: true})
+	_, err := c.Helm(ctx, "install", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--create-namespace")
 	Must(t, err)
 	_, err = c.Kubectl(ctx, "delete", "validatingwebhookconfiguration", "kerf")
 	Must(t, err)

@@ -1,14 +1,14 @@
 package proof
 
 import (
-	"fmt"
-	"net"
-	"net/http"
-	"slices"
+	"bytes"
 	"testing"
 
 	"github.com/prometheus/common/expfmt"
 	prommodel "github.com/prometheus/common/model"
+
+	"github.com/kerf-gpu/kerf/e2e/harness"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // limit is how far the median of one of the plugin's metrics may rise.
@@ -33,38 +33,21 @@ type meter struct {
 }
 
 func newMeter(t *testing.T) *meter {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer free.Close()
-	return &meter{t: t, address: free.Addr().String(), readings: map[string][]float64{}}
+	return &meter{t: t, address: harness.FreeAddress(t).String(), readings: map[string][]float64{}}
 }
 
 // ready fails until the plugin has started all its parts.
 func (m *meter) ready() error {
-	response, err := http.Get("http://" + m.address + "/readyz")
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the plugin is not ready: %s", response.Status)
-	}
-	return nil
+	_, err := harness.Get("http://" + m.address + "/readyz")
+	return err
 }
 
 func (m *meter) read() {
-	response, err := http.Get("http://" + m.address + "/metrics")
-	if err != nil {
-		m.t.Fatal(err)
-	}
-	defer response.Body.Close()
+	exposition, err := harness.Get("http://" + m.address + "/metrics")
+	testcheck.Must(m.t, err)
 	parser := expfmt.NewTextParser(prommodel.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(response.Body)
-	if err != nil {
-		m.t.Fatal(err)
-	}
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(exposition))
+	testcheck.Must(m.t, err)
 	for _, l := range limits {
 		series := families[l.metric].GetMetric()
 		if len(series) != 1 {
@@ -79,14 +62,10 @@ func (m *meter) checkFlat(operations int) {
 	for _, l := range limits {
 		readings := m.readings[l.metric]
 		quarter := len(readings) / 4
-		early, late := median(readings[quarter:2*quarter+1]), median(readings[3*quarter:])
+		early, late := harness.Median(readings[quarter:2*quarter+1]), harness.Median(readings[3*quarter:])
 		m.t.Logf("%s went from %.0f to %.0f in a process that served %d operations", l.metric, early, late, operations)
 		if operations >= l.after && late > early+l.rise {
 			m.t.Errorf("%s rose by more than %.0f", l.metric, l.rise)
 		}
 	}
-}
-
-func median(values []float64) float64 {
-	return slices.Sorted(slices.Values(values))[len(values)/2]
 }

@@ -1,7 +1,6 @@
 package queues
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
@@ -21,10 +21,7 @@ var must = testcheck.Must
 
 // The node has GPUs for all the jobs at once, so only quota can hold one back.
 func TestKueueRunsJobsInWaves(t *testing.T) {
-	ctx, dir := t.Context(), t.TempDir()
-	t.Cleanup(func() { must(t, cluster.Down(context.WithoutCancel(ctx), dir)) })
-	c, err := cluster.Start(ctx, cluster.Config{Dir: dir, Nodes: []string{"H100-80GB:9"}, Kueue: true})
-	must(t, err)
+	ctx, c := t.Context(), harness.StartCluster(t, cluster.Config{Nodes: []string{"H100-80GB:9"}, Kueue: true})
 	var installs errgroup.Group
 	installs.Go(func() error { return c.Install(ctx, "controller.enabled=false", "mps.enabled=false") })
 	installs.Go(func() error { return c.InstallKueue(ctx, "deployments/queues/kueue-config.yaml") })
@@ -38,7 +35,7 @@ func TestKueueRunsJobsInWaves(t *testing.T) {
 	kubectl("apply", "--validate=false", "--filename=deployments/queues/kueue-quota.yaml", "--filename=deployments/queues/kueue-jobs.yaml")
 
 	var jobs *batchv1.JobList
-	testcheck.Eventually(t, func() error {
+	testcheck.Eventually(t, func() (err error) {
 		jobs, err = c.Client.BatchV1().Jobs(namespace).List(ctx, metav1.ListOptions{})
 		must(t, err)
 		for _, job := range jobs.Items {

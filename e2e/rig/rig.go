@@ -6,7 +6,6 @@ package rig
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/boards"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
@@ -66,9 +65,7 @@ func New(tb testing.TB, gpus string) *Rig {
 	})
 	r.Cluster, err = cluster.Start(tb.Context(), config)
 	r.Must(err)
-	unlimited := rest.CopyConfig(r.Cluster.RESTConfig)
-	unlimited.QPS = -1
-	r.Client = kubernetes.NewForConfigOrDie(unlimited)
+	r.Client = r.Cluster.Client
 	r.Kubectl("create", "--filename=helm/kerf/files/crds")
 	r.Kubectl("wait", "--for=condition=Established", "--filename=helm/kerf/files/crds")
 	_, err = r.Client.CoreV1().Nodes().Create(tb.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Node}}, metav1.CreateOptions{})
@@ -93,10 +90,7 @@ func (r *Rig) Must(err error) {
 // FreeAddress returns a loopback address on which nothing listens.
 func (r *Rig) FreeAddress() string {
 	r.tb.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	r.Must(err)
-	r.Must(listener.Close())
-	return listener.Addr().String()
+	return harness.FreeAddress(r.tb).String()
 }
 
 // Kubectl runs kubectl in the checkout's root.

@@ -3,7 +3,6 @@ package schedulerrig
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 )
 
 // What each node has beside its GPUs.
@@ -31,18 +30,9 @@ type Boards []resourceapi.ResourceSlice
 // Discover has the real plugin describe simulated boards, such as "H100-80GB:8".
 func Discover(t testing.TB, gpus string) (boards Boards) {
 	t.Helper()
-	repo, err := cluster.RepoRoot()
-	must(t, err)
-	run := func(program string, args ...string) string {
-		command := exec.CommandContext(t.Context(), filepath.Join(repo, "bin", program), args...)
-		command.Stderr = t.Output()
-		output, err := command.Output()
-		must(t, err)
-		return string(output)
-	}
 	root := filepath.Join(t.TempDir(), "driver")
-	run("kerf-sim", "init", "--root", root, "--gpus", gpus)
-	for _, document := range strings.Split(run("kerf-plugin", "discover", "--driver-root", root, "--node-name", "model"), "---\n")[1:] {
+	harness.Run(t, "bin/kerf-sim", "init", "--root", root, "--gpus", gpus)
+	for _, document := range strings.Split(harness.Run(t, "bin/kerf-plugin", "discover", "--driver-root", root, "--node-name", "model"), "---\n")[1:] {
 		var slice resourceapi.ResourceSlice
 		must(t, yaml.Unmarshal([]byte(document), &slice))
 		boards = append(boards, slice)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
@@ -45,18 +46,14 @@ type Installed struct {
 // Start returns a rig that lasts as long as the test.
 func Start(t testing.TB, config cluster.Config) *Rig {
 	t.Helper()
-	ctx := t.Context()
-	config.Dir = t.TempDir()
-	t.Cleanup(func() { must(t, cluster.Down(context.WithoutCancel(ctx), config.Dir)) })
-	c, err := cluster.Start(ctx, config)
-	must(t, err)
+	c := harness.StartCluster(t, config)
 	compact := rest.CopyConfig(c.RESTConfig)
 	compact.ContentType = runtime.ContentTypeProtobuf
 	c.Client = kubernetes.NewForConfigOrDie(compact)
 
 	r := &Rig{Cluster: c}
 	r.InstallChart(t)
-	must(t, c.AwaitRouting(ctx))
+	must(t, c.AwaitRouting(t.Context()))
 	r.Installed = Find(t, c)
 	return r
 }

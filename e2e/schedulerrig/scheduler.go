@@ -1,20 +1,13 @@
 package schedulerrig
 
 import (
-	"bytes"
 	"fmt"
-	"net"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
-	"github.com/prometheus/procfs"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -22,8 +15,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 )
 
 // Program is a scheduler's path in the checkout.
@@ -37,9 +30,9 @@ const (
 
 // Scheduler is a running scheduler.
 type Scheduler struct {
-	t       testing.TB
-	process *exec.Cmd
-	server  rest.Interface
+	*harness.Process
+	t      testing.TB
+	server rest.Interface
 }
 
 // Via sends the scheduler's requests through a proxy, which can make it lag.
@@ -56,33 +49,23 @@ func (i Installed) Via(t testing.TB, proxy *controllerrig.Proxy) Installed {
 // cluster. It is killed when the test ends.
 func (i Installed) Run(t testing.TB, program Program, flags ...string) *Scheduler {
 	t.Helper()
-	root, err := cluster.RepoRoot()
-	must(t, err)
-	free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
-	address := free.Addr().(*net.TCPAddr)
-	must(t, free.Close())
-
-	var log bytes.Buffer
-	process := exec.CommandContext(t.Context(), filepath.Join(root, string(program)), append(flags,
+	address := harness.FreeAddress(t)
+	flags = append(flags,
 		"--config="+i.write(t), "--leader-elect=false", "--bind-address="+address.IP.String(), fmt.Sprint("--secure-port=", address.Port),
-		"--authorization-always-allow-paths=/readyz,/metrics")...)
-	process.Stderr, process.SysProcAttr = &log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(t, process.Start())
-	t.Cleanup(func() {
-		_ = process.Wait() // It has been killed, or waited for already.
-		if strings.Contains(log.String(), "is forbidden: User") {
+		"--authorization-always-allow-paths=/readyz,/metrics")
+	process := harness.Start(t, string(program), flags, func(log string) {
+		if strings.Contains(log, "is forbidden: User") {
 			t.Error("the chart's role lacks a permission")
 		}
 		if t.Failed() {
-			t.Logf("%s logged:\n%.20000s", program, &log)
+			t.Logf("%s logged:\n%.20000s", program, log)
 		}
 	})
 	// The scheduler makes up its certificate as it starts.
 	client := kubernetes.NewForConfigOrDie(&rest.Config{Host: "https://" + address.String(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
-	s := &Scheduler{t: t, process: process, server: client.RESTClient()}
+	s := &Scheduler{Process: process, t: t, server: client.RESTClient()}
 	eventually(t, func() error {
-		if s.stat().State == "Z" {
+		if s.Exited() {
 			t.Fatalf("%s exited", program)
 		}
 		return s.server.Get().AbsPath("/readyz").Do(t.Context()).Error()
@@ -109,58 +92,12 @@ func (i Installed) write(t testing.TB) string {
 	return path
 }
 
-// Kill ends the scheduler as a crash would.
-func (s *Scheduler) Kill() {
-	s.t.Helper()
-	must(s.t, s.process.Process.Kill())
-	_ = s.process.Wait() // It reports the signal.
-}
-
-// Frozen stops the scheduler for a while, so that it then meets all news at once.
-func (s *Scheduler) Frozen(meanwhile func()) {
-	s.t.Helper()
-	must(s.t, s.process.Process.Signal(syscall.SIGSTOP))
-	meanwhile()
-	must(s.t, s.process.Process.Signal(syscall.SIGCONT))
-}
-
-func (s *Scheduler) proc() procfs.Proc {
-	proc, err := procfs.NewProc(s.process.Process.Pid)
-	must(s.t, err)
-	return proc
-}
-
-func (s *Scheduler) stat() procfs.ProcStat {
-	stat, err := s.proc().Stat()
-	must(s.t, err)
-	return stat
-}
-
-// CPU is the time that the scheduler has used so far, in user and kernel mode.
-func (s *Scheduler) CPU() time.Duration {
-	return time.Duration(s.stat().CPUTime() * float64(time.Second))
-}
-
-// PeakMiB is the most memory that the scheduler has had resident.
-func (s *Scheduler) PeakMiB() int {
-	status, err := s.proc().NewStatus()
-	must(s.t, err)
-	return int(status.VmHWM >> 20)
-}
-
 // Count adds up the series of a metric that have a label, such as `path="fast"`.
-func (s *Scheduler) Count(metric, label string) (total int) {
+func (s *Scheduler) Count(metric, label string) int {
 	s.t.Helper()
 	text, err := s.server.Get().AbsPath("/metrics").DoRaw(s.t.Context())
 	must(s.t, err)
-	for line := range strings.Lines(string(text)) {
-		if fields := strings.Fields(line); strings.HasPrefix(line, metric) && strings.Contains(line, label) {
-			value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
-			must(s.t, err)
-			total += int(value)
-		}
-	}
-	return total
+	return harness.Sum(s.t, text, metric, label)
 }
 
 // Attempts counts kerf-scheduler's attempts on a path: "fast" or "upstream".
