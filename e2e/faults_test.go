@@ -131,10 +131,6 @@ func TestAPodThatItsNodeCannotServeIsEvictedIfItWillBeRecreated(t *testing.T) {
 	onGPU := func(name string, indexes string) workload {
 		return workload{namespace: team, name: name, class: "mig.nvidia.com", selector: `a.architecture == "Hopper" && a.index in ` + indexes}
 	}
-	replicaSet := func(name, podSpec string) string {
-		return fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: %s, namespace: %s},
-  spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: %[3]s}}}`, name, team, podSpec)
-	}
 	owned, bare, once, named := onGPU("owned", "[0, 1]"), onGPU("bare", "[2]"), onGPU("once", "[3]"), onGPU("named", "[4]")
 	once.pod = "restartPolicy: Never"
 	// Without carving ahead, the error comes only once the pods are bound.
@@ -144,9 +140,9 @@ func TestAPodThatItsNodeCannotServeIsEvictedIfItWillBeRecreated(t *testing.T) {
 		})
 		t.Cleanup(func() { e.heal(node) })
 		e.apply(append(bare.manifests(),
-			owned.template(), replicaSet("owned", owned.podSpec()),
+			owned.template(), owned.replicaSet(),
 			once.template(), fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: once, namespace: %s}, spec: {backoffLimit: 0, template: {spec: %s}}}`, team, once.podSpec()),
-			named.claim(), replicaSet("named", strings.Replace(named.podSpec(), "resourceClaimTemplateName", "resourceClaimName", 1)),
+			named.claim(), strings.Replace(named.replicaSet(), "resourceClaimTemplateName", "resourceClaimName", 1),
 		)...)
 		e.awaitTaints(node, "kerf.dev/refused=enable-mig on 100 devices")
 	})

@@ -53,11 +53,6 @@ func (e *env) mpsServers(node *cluster.Node) (pids []int) {
 	return pids
 }
 
-func (e *env) replacePod(node *cluster.Node, component string) {
-	e.t.Helper()
-	e.kubectl("delete", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component="+component, "--field-selector=spec.nodeName="+node.Name)
-}
-
 func TestMPSClientsKeepTheirLimitsAndOutliveThePlugin(t *testing.T) {
 	e := use(t)
 	node, a, b := e.Nodes[0], e.namespace("mps-a"), e.namespace("mps-b")
@@ -92,7 +87,7 @@ func TestMPSClientsKeepTheirLimitsAndOutliveThePlugin(t *testing.T) {
 	}
 	servers := e.mpsServers(node)
 
-	e.replacePod(node, "plugin")
+	e.restartPlugin(node.Name)
 	e.must(e.Install(t.Context(), append(slices.Clone(quick), "podAnnotations.upgraded=yes")...))
 	_, err := e.Helm(t.Context(), "rollback", cluster.Release, "--namespace", cluster.Namespace)
 	e.must(err)
@@ -108,7 +103,7 @@ func TestMPSClientsKeepTheirLimitsAndOutliveThePlugin(t *testing.T) {
 	}
 
 	// The clients end with their daemons, but the same containers can start new ones.
-	e.replacePod(node, "mps")
+	e.replacePod(node.Name, "mps")
 	for _, u := range users {
 		e.eventually(func() error { return e.checkLimits(u) })
 	}

@@ -94,7 +94,12 @@ func (e *env) withoutController(run func()) {
 
 func (e *env) restartPlugin(node string) {
 	e.t.Helper()
-	e.kubectl("delete", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component=plugin", "--field-selector=spec.nodeName="+node)
+	e.replacePod(node, "plugin")
+}
+
+func (e *env) replacePod(node, component string) {
+	e.t.Helper()
+	e.kubectl("delete", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component="+component, "--field-selector=spec.nodeName="+node)
 }
 
 // checkUndisturbed checks that pods are the same, have not restarted, and still have their devices.

@@ -65,8 +65,7 @@ func (e *env) checkRace() {
 	const either = `a.architecture == "Hopper" && a.index in [0, 1]`
 	team := e.namespace("race")
 	loser := workload{namespace: team, name: "loser", class: "gpu.nvidia.com", selector: either}
-	e.apply(loser.template(), fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: loser, namespace: %s},
-  spec: {selector: {matchLabels: {app: loser}}, template: {metadata: {labels: {app: loser}}, spec: %s}}}`, team, loser.podSpec()))
+	e.apply(loser.template(), loser.replicaSet())
 	var doomed corev1.Pod
 	e.eventually(func() error {
 		pods := e.pods(team, "app=loser")

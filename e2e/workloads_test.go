@@ -71,6 +71,12 @@ func (w workload) podSpec() string {
 		w.name, image.WorkloadName, w.container, w.pod)
 }
 
+// replicaSet keeps one pod, labelled app=NAME.
+func (w workload) replicaSet() string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: %s, namespace: %s},
+  spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: %[3]s}}}`, w.name, w.namespace, w.podSpec())
+}
+
 // manifests names the pods NAME-0, NAME-1 and so on, and labels them app=NAME.
 func (w workload) manifests() []string {
 	manifests := []string{w.template()}
