@@ -91,7 +91,7 @@ func TestReadersGetWhatTheyMayRead(t *testing.T) {
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: claims-only},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: claims-only}, subjects: [{kind: User, name: guest}]}`)
 	kubectl(t, "auth", "can-i", "list", "resourceslices", "--as=guest")
-	kerf(t, "status", "--as=guest").expect(t, 0, "research/train", "Warning: how busy the GPUs are is unknown", "Warning: health is judged by the devices' taints alone")
+	kerf(t, "status", "--as=guest").expect(t, 0, "research/train", "Warning: how busy the GPUs are is unknown", "Warning: health may rest on the devices' taints alone")
 }
 
 func TestAsAPluginOfKubectl(t *testing.T) {

@@ -50,10 +50,11 @@ nodes and the GPUs that need attention.`, mostGPURows),
 		if err != nil {
 			return err
 		}
-		o, err := readOverview(command.Context(), client, scope)
+		sources, err := overview.Read(command.Context(), client, scope)
 		if err != nil {
 			return err
 		}
+		o := overview.Build(sources)
 		warn(command, o.Warnings...)
 		err = write(command, format, o, func(w io.Writer, o *overview.Overview) error {
 			switch {
@@ -74,16 +75,6 @@ nodes and the GPUs that need attention.`, mostGPURows),
 		return err
 	}
 	return command
-}
-
-func readOverview(ctx context.Context, client kubernetes.Interface, scope overview.Scope) (*overview.Overview, error) {
-	sources, warnings, err := overview.Read(ctx, client, scope)
-	if err != nil {
-		return nil, err
-	}
-	o := overview.Build(sources)
-	o.Warnings = append(o.Warnings, warnings...)
-	return o, nil
 }
 
 func listNodeNames(ctx context.Context, client kubernetes.Interface) (names []string, err error) {

@@ -67,8 +67,8 @@ func printGPURows(w io.Writer, gpus []located) error {
 		return err
 	}
 	var legend []string
-	for i, fill := range []overview.Fill{overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded} {
-		legend = append(legend, fills[fill](string(fill))+" "+[]string{"held", "shared", "free", "stranded"}[i])
+	for _, fill := range []overview.Fill{overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded} {
+		legend = append(legend, fills[fill](string(fill))+" "+fill.Name())
 	}
 	_, err := fmt.Fprintf(w, "%s\n%s", strings.Join(legend, "  "), strings.Join(problems, ""))
 	return err

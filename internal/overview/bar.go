@@ -20,6 +20,11 @@ const (
 	FillStranded Fill = '×'
 )
 
+// Name is the fill's word in a legend.
+func (f Fill) Name() string {
+	return map[Fill]string{FillOwn: "held", FillShared: "shared", FillFree: "free", FillStranded: "stranded"}[f]
+}
+
 // Segment is a stretch of a GPU.
 type Segment struct {
 	Fill Fill

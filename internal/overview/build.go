@@ -25,6 +25,8 @@ type Sources struct {
 	// Reported are the GPUs in each node's GPUNode.
 	Reported map[string][]v1alpha1.GPUStatus
 	Usage    live.Usage
+	// Warnings say what could not be read.
+	Warnings []string
 }
 
 type builder struct {
@@ -35,7 +37,7 @@ type builder struct {
 // Build makes the overview.
 func Build(sources Sources) *Overview {
 	b := builder{sources, map[*placement.Board]*board{}}
-	o := &Overview{Nodes: []Node{}, Warnings: []string{}}
+	o := &Overview{Nodes: []Node{}, Warnings: append([]string{}, b.Warnings...)}
 	published := b.Snapshot.Nodes()
 	names := slices.AppendSeq(slices.Clone(published), maps.Keys(b.Reported))
 	slices.Sort(names)
@@ -127,6 +129,17 @@ func unpublished(reported v1alpha1.GPUStatus) GPU {
 	}
 	if len(reported.Problems) > 0 {
 		g.Health = Faulty
+	}
+	for _, held := range reported.Holders {
+		if held.AdminAccess {
+			continue
+		}
+		holder := Holder{Namespace: held.Namespace, Claim: held.Name, Pods: []string{}, Device: held.Device}
+		// Without its device, only a whole GPU's size is known.
+		if held.Device == reported.Name {
+			holder.Allocated, g.Allocated, g.Stranded, g.Form = 1, 1, 0, gpu.Whole
+		}
+		g.Holders = append(g.Holders, holder)
 	}
 	return g
 }

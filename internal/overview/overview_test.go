@@ -166,15 +166,16 @@ func TestWhatTheSlicesDoNotShow(t *testing.T) {
 	cards := publishtest.Cards(t, "L4:2")
 	ready := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
 	lost := v1alpha1.GPUStatus{UUID: "GPU-lost", Attributes: cards[1].Whole().Attributes, Problems: []string{"XID 79"}}
+	held := v1alpha1.GPUStatus{Name: "gpu-1", UUID: "GPU-held", Attributes: lost.Attributes, Holders: []v1alpha1.Holder{{Device: "gpu-1"}}}
 	o := build(t, slices.Concat(slicesOf("a", false, cards[0]), slicesOf("gone", true, cards[0]), slicesOf("half", true, cards[0])[1:]), snapshot.Objects{},
-		overview.Sources{Nodes: map[string]*corev1.Node{"a": ready}, Reported: map[string][]v1alpha1.GPUStatus{"a": {lost}}})
+		overview.Sources{Nodes: map[string]*corev1.Node{"a": ready}, Reported: map[string][]v1alpha1.GPUStatus{"a": {lost}, "b": {held}}})
 	var got []string
 	for _, node := range o.Nodes {
 		for _, g := range node.GPUs {
 			got = append(got, fmt.Sprintln(node.Name, g.Index, g.Offered, g.Health, g.Stranded, g.Problems))
 		}
 	}
-	want := []string{"a 0 true healthy 0 []\n", "a 1 false faulty 1 [XID 79]\n", "gone 0 true unknown 0 []\n",
+	want := []string{"a 0 true healthy 0 []\n", "a 1 false faulty 1 [XID 79]\n", "b 1 false healthy 0 []\n", "gone 0 true unknown 0 []\n",
 		"the slices of 1 of 3 nodes cannot be read and are left out, such as half (its pool is being written); if that lasts, run kerf doctor"}
 	if diff := cmp.Diff(want, append(got, o.Warnings...)); diff != "" {
 		t.Error(diff)

@@ -1,6 +1,7 @@
 package overview
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -28,7 +29,7 @@ type Scope struct {
 
 // Read lists what an overview needs. Slices and claims are required.
 // What else the caller may not read becomes a warning.
-func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (sources Sources, warnings []string, err error) {
+func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (sources Sources, err error) {
 	var nodesErr, reportedErr, usageErr error
 	group, listing := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -49,30 +50,32 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 		return nil
 	})
 	if err := group.Wait(); err != nil {
-		return sources, nil, err
+		return sources, err
 	}
 	if nodesErr != nil && scope.Labels != nil {
-		return sources, nil, nodesErr
+		return sources, nodesErr
 	}
-	for _, err := range []error{nodesErr, reportedErr} {
-		if err != nil {
-			warnings = append(warnings, fmt.Sprint("health is judged by the devices' taints alone: ", err))
-		}
+	if err := cmp.Or(nodesErr, reportedErr); err != nil {
+		sources.Warnings = append(sources.Warnings, fmt.Sprint("health may rest on the devices' taints alone: ", err))
 	}
 	if err := sources.narrow(scope); err != nil {
-		return sources, nil, err
+		return sources, err
 	}
 	if silent := slices.Sorted(maps.Keys(sources.Usage.Silent)); usageErr != nil {
-		warnings = append(warnings, fmt.Sprint("how busy the GPUs are is unknown: ", usageErr))
+		sources.Warnings = append(sources.Warnings, fmt.Sprint("how busy the GPUs are is unknown: ", usageErr))
 	} else if len(silent) > 0 {
-		warnings = append(warnings, fmt.Sprintf("%d of %d nodes did not say how busy they are, such as %s: %s",
+		sources.Warnings = append(sources.Warnings, fmt.Sprintf("%d of %d nodes did not say how busy they are, such as %s: %s",
 			len(silent), len(silent)+len(sources.Usage.Nodes), silent[0], sources.Usage.Silent[silent[0]]))
 	}
 	sources.Fleet, err = sources.Snapshot.Fleet(ctx)
-	return sources, warnings, err
+	return sources, err
 }
 
 func (s *Sources) narrow(scope Scope) error {
+	// A GPUNode names no driver, so alone it would pass for any.
+	if len(s.Snapshot.Nodes()) == 0 {
+		s.Reported = nil
+	}
 	known := slices.AppendSeq(s.Snapshot.Nodes(), maps.Keys(s.Reported))
 	for _, name := range scope.Names {
 		if !slices.Contains(known, name) {
