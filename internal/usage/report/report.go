@@ -10,7 +10,8 @@ const (
 	// PodParameter narrows the answer to the pods with those UIDs. It may repeat.
 	PodParameter = "pod"
 	// ByParameter, set to ByClaim, asks for GPUs and Claims in place of Pods.
-	ByParameter, ByClaim = "by", "claim"
+	ByParameter = "by"
+	ByClaim     = "claim"
 	// TokenHeader carries the token through the API server's proxy, which drops Authorization.
 	TokenHeader = "Kerf-Usage-Token"
 	// SamplingOff is the text of the 503 from a plugin that takes no samples.
