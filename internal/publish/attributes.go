@@ -2,6 +2,7 @@ package publish
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -13,6 +14,10 @@ import (
 
 // Attributes are a device's attributes.
 type Attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
+
+// standardAddress is the form of the standard pciBusID. Upstream's check for it
+// compiles only for Linux, and the kerf command imports this package.
+var standardAddress = regexp.MustCompile(`^[0-9a-f]{4}(:[0-9a-f]{2}){2}\.[0-9a-f]$`)
 
 // attributes gives every device of a form the same keys, empty where unknown:
 // a selector that reads a missing key aborts its pod's scheduling.
@@ -36,8 +41,8 @@ func (o offer) attributes() Attributes {
 	}
 	// The standard keys are compared with other drivers' devices, where an
 	// empty value would make a false match.
-	if address, err := deviceattribute.GetPCIBusIDAttribute(g.PCIBusID); err == nil {
-		attributes[address.Name] = address.Value
+	if standardAddress.MatchString(g.PCIBusID) {
+		attributes[deviceattribute.StandardDeviceAttributePCIBusID] = text(g.PCIBusID)
 	}
 	if g.PCIeRoot != "" {
 		attributes[deviceattribute.StandardDeviceAttributePCIeRoot] = text(g.PCIeRoot)
