@@ -1,6 +1,10 @@
 package placement
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/kerf-gpu/kerf/internal/plural"
+)
 
 // Explain says why the nodes' GPUs have no room for a request, as in "11 slices
 // are free, on 5 GPUs, none in a usable place". It ignores CPU and memory.
@@ -70,15 +74,8 @@ func (s survey) shortfall(count int) string {
 	case s.shares && s.freeShared > 0:
 		return fmt.Sprintf("no GPU is empty, and the emptiest shared one has %d%% free", s.freeShared*100/Whole)
 	case s.partitions && !s.shares && s.freeSlices > 0:
-		return fmt.Sprintf("%s free, on %s, none in a usable place", counted(s.freeSlices, "slice is", "slices are"), counted(s.withRoom, "GPU", "GPUs"))
+		return fmt.Sprintf("%s free, on %s, none in a usable place", plural.Phrase(s.freeSlices, "slice is", "slices are"), plural.Count(s.withRoom, "GPU"))
 	default:
-		return counted(s.gpus, "GPU offers that, and is", "GPUs offer that, and all are") + " in use"
+		return plural.Phrase(s.gpus, "GPU offers that, and is", "GPUs offer that, and all are") + " in use"
 	}
-}
-
-func counted(n int, one, many string) string {
-	if n == 1 {
-		many = one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }

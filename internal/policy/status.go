@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // maxMessage is in characters. At four bytes each, it fits a condition's limit.
@@ -36,9 +37,9 @@ func (o *Outcome) validity() metav1.Condition {
 	case faults != nil:
 		return invalid("InvalidSpec", "selects no GPU until this is fixed: %v", faults)
 	case o.failures > 0 && withheld:
-		return invalid("SelectorFailed", "a selector fails, and so counts as true, on %s; the first is %v", gpus(o.failures), o.firstFailure)
+		return invalid("SelectorFailed", "a selector fails, and so counts as true, on %s; the first is %v", plural.Count(o.failures, "GPU"), o.firstFailure)
 	case o.failures > 0:
-		return invalid("SelectorFailed", "a selector fails, and so counts as false, on %s; the first is %v", gpus(o.failures), o.firstFailure)
+		return invalid("SelectorFailed", "a selector fails, and so counts as false, on %s; the first is %v", plural.Count(o.failures, "GPU"), o.firstFailure)
 	case len(unknown) > 0:
 		return invalid("UnknownProfile", "no governed GPU has the profile %s; they have %s",
 			strings.Join(unknown, " or "), cmp.Or(strings.Join(sets.List(o.profiles), ", "), "none"))
@@ -71,7 +72,7 @@ func (o *Outcome) conflict() metav1.Condition {
 	for _, overlap := range slices.SortedFunc(maps.Keys(o.overlaps), func(a, b overlap) int {
 		return cmp.Or(cmp.Compare(a.other, b.other), cmp.Compare(a.winner, b.winner))
 	}) {
-		clauses = append(clauses, fmt.Sprintf("overlaps %s on %s, where %s wins", overlap.other, gpus(o.overlaps[overlap]), overlap.winner))
+		clauses = append(clauses, fmt.Sprintf("overlaps %s on %s, where %s wins", overlap.other, plural.Count(o.overlaps[overlap], "GPU"), overlap.winner))
 	}
 	reason := "Prevails"
 	if o.governed < o.selected {
@@ -82,11 +83,4 @@ func (o *Outcome) conflict() metav1.Condition {
 
 func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, message)}
-}
-
-func gpus(n int) string {
-	if n == 1 {
-		return "1 GPU"
-	}
-	return fmt.Sprintf("%d GPUs", n)
 }
