@@ -80,7 +80,7 @@ is no: nothing matches, a claim does not fit, or a problem was found.`,
 
 		newDoctorCommand(cluster),
 
-		// newCostCommand(cluster),
+		newCostCommand(cluster),
 
 		// newReportCommand(cluster),
 	})

@@ -33,7 +33,7 @@ var (
 // Duration returns a cell that must hold a duration of at most some days. It
 // rounds up to a second.
 func (r *Row) Duration(column string, mostDays int) time.Duration {
-	seconds, err := parseSeconds(r.Plain(column), r.header.reader.Comma)
+	seconds, err := parseSeconds(r.Plain(column), r.header.separator)
 	switch {
 	case err != nil:
 		r.Reject(column, "%v", err)
@@ -46,9 +46,19 @@ func (r *Row) Duration(column string, mostDays int) time.Duration {
 	return time.Second
 }
 
+// ParseDuration reads a duration that stands by itself, as in a flag. It rounds to a second.
+func ParseDuration(text string) (time.Duration, error) {
+	seconds, err := parseSeconds(plain(text), ';')
+	return time.Duration(min(math.Round(seconds), math.MaxInt32)) * time.Second, err
+}
+
 // Plain returns a cell in lower case, with ordinary digits and single spaces.
 func (r *Row) Plain(column string) string {
-	return strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(r.Text(column)))), " ")
+	return plain(r.Text(column))
+}
+
+func plain(text string) string {
+	return strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(text))), " ")
 }
 
 func parseSeconds(text string, separator rune) (seconds float64, err error) {

@@ -27,13 +27,16 @@ type Moment struct {
 
 var (
 	errNotMoment = errors.New("write a time as in 2026-03-02 17:00, 2026-03-02T17:00:00+01:00 or 17:00; in a spreadsheet, format the column so")
-	errDateOrder = errors.New("its day, month and year can be read in more than one order; write it as in 2026-03-02, or give --date-order dmy or mdy")
+	// ErrDateOrder is for a date that needs a DateOrder.
+	ErrDateOrder = errors.New("its day, month and year can be read in more than one order; write it as in 2026-03-02, or give --date-order dmy or mdy")
 
 	clockAtEnd = regexp.MustCompile(`(?:^|t|,? (?:at )?)(\d{1,2}(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[ap]m)?|\d{1,2} ?[ap]m)` +
 		` ?(z|utc|gmt|(?:utc|gmt)?[+-]\d\d(?::?\d\d)?)?$`)
 	// A spreadsheet's cell without a format counts days since serialEpoch.
 	serial      = regexp.MustCompile(`^[4-6]\d{4}([.,]\d+)?$`)
 	serialEpoch = time.Date(1899, time.December, 30, 0, 0, 0, 0, time.UTC)
+	// Programs count seconds or milliseconds since 1970. These digits span 2001 to 2286.
+	unixTime = regexp.MustCompile(`^([1-9]\d{9})(?:\.(\d{1,9})|(\d{3}))?$`)
 
 	weekday  = regexp.MustCompile(`^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? `)
 	ordinal  = regexp.MustCompile(`(\d)(st|nd|rd|th)\b`)
@@ -55,7 +58,16 @@ func (r *Row) Moment(column string, order DateOrder) Moment {
 	return moment
 }
 
+// ParseMoment reads a moment that stands by itself, as in a flag.
+func ParseMoment(text string, order DateOrder) (Moment, error) {
+	return parseMoment(plain(text), order)
+}
+
 func parseMoment(text string, order DateOrder) (m Moment, err error) {
+	if parts := unixTime.FindStringSubmatch(text); parts != nil {
+		since, err := time.ParseDuration(parts[1] + "." + parts[2] + parts[3] + "s")
+		return Moment{Time: time.Unix(0, 0).Add(since).UTC(), HasDate: true, HasClock: true, HasZone: true}, err
+	}
 	if serial.MatchString(text) {
 		days, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
 		since := time.Duration(math.Round(days*24*60*60)) * time.Second
@@ -82,7 +94,7 @@ func parseMoment(text string, order DateOrder) (m Moment, err error) {
 			return m, err
 		}
 	}
-	m.Time = time.Date(day.Year(), day.Month(), day.Day(), clock.Hour(), clock.Minute(), clock.Second(), 0, zone)
+	m.Time = time.Date(day.Year(), day.Month(), day.Day(), clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), zone)
 	return m, nil
 }
 
@@ -103,7 +115,7 @@ func parseDate(text string, order DateOrder) (time.Time, error) {
 	case notDayFirst == nil && strings.Contains(text, "."):
 		return dayFirst, nil
 	case notYearFirst == nil, notDayFirst == nil && notMonthFirst == nil && !dayFirst.Equal(monthFirst):
-		return time.Time{}, errDateOrder
+		return time.Time{}, ErrDateOrder
 	case notDayFirst == nil:
 		return dayFirst, nil
 	}

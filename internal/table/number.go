@@ -17,6 +17,8 @@ var (
 	withPoint = regexp.MustCompile(`^[-+]?(\d*(\.\d*)?([eE][-+]?\d+)?|[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?)$`)
 	withComma = regexp.MustCompile(`^[-+]?(\d*(,\d*)?([eE][-+]?\d+)?|[1-9]\d{0,2}([. '’]\d{3})+(,\d*)?)$`)
 
+	priced = regexp.MustCompile(`^([A-Z]{0,2}\p{Sc}|[A-Z]{3})? *([-+]?[\d.,](?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?) *([A-Z]{0,2}\p{Sc}|[A-Z]{3})?(?: ?/ ?h(?:r|our)?)?$`)
+
 	fromPoint = strings.NewReplacer(",", "", " ", "", "'", "", "’", "")
 	fromComma = strings.NewReplacer(".", "", " ", "", "'", "", "’", "", ",", ".")
 )

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -33,12 +34,12 @@ func (r *Row) Text(column string) string {
 
 // Number returns a cell that must hold a number from least to most.
 func (r *Row) Number(column string, least, most float64) float64 {
-	return r.number(column, least, most, false)
+	return r.number(column, r.Text(column), least, most, false)
 }
 
 // Int returns a cell that must hold a whole number from least to most.
 func (r *Row) Int(column string, least, most int64) int64 {
-	return int64(r.number(column, float64(least), float64(most), true))
+	return int64(r.number(column, r.Text(column), float64(least), float64(most), true))
 }
 
 // IntOr is Int for a cell that may be empty.
@@ -49,6 +50,29 @@ func (r *Row) IntOr(column string, least, most, fallback int64) int64 {
 	return r.Int(column, least, most)
 }
 
+// Bool returns a cell that must say yes or no.
+func (r *Row) Bool(column string) bool {
+	switch r.Plain(column) {
+	case "true", "t", "yes", "y", "1", "1.0", "pass", "passed", "wahr", "vrai", "verdadero":
+		return true
+	case "false", "f", "no", "n", "0", "0.0", "fail", "failed", "falsch", "faux", "falso":
+	default:
+		r.Reject(column, "write true or false")
+	}
+	return false
+}
+
+// Price returns a cell that must hold an amount from 0 to most, and the sign or
+// code of its currency, if it has one.
+func (r *Row) Price(column string, most float64) (amount float64, currency string) {
+	parts := priced.FindStringSubmatch(norm.NFKC.String(r.Text(column)))
+	if parts == nil {
+		r.Reject(column, "write a number, with or without a currency, as in 2.50 or $2.50")
+		return 0, ""
+	}
+	return r.number(column, parts[2], 0, most, false), cmp.Or(parts[1], parts[3])
+}
+
 // Reject marks a cell as bad. The problem should end with its remedy.
 func (r *Row) Reject(column, problem string, args ...any) {
 	if r.err == nil {
@@ -56,8 +80,8 @@ func (r *Row) Reject(column, problem string, args ...any) {
 	}
 }
 
-func (r *Row) number(column string, least, most float64, whole bool) float64 {
-	value, err := parseNumber(r.Text(column), r.header.reader.Comma, whole)
+func (r *Row) number(column, text string, least, most float64, whole bool) float64 {
+	value, err := parseNumber(text, r.header.separator, whole)
 	switch {
 	case err != nil:
 		r.Reject(column, "%v", err)

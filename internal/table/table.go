@@ -31,16 +31,32 @@ const (
 // Format says what a file must hold. Columns that it does not name are ignored.
 type Format struct {
 	Required, Optional []string
-	MaxRows            int
+	// Aliases has a column's other names.
+	Aliases map[string][]string
+	// JSONLines also admits a file of JSON objects, whose keys are the columns.
+	JSONLines bool
+	MaxRows   int
+}
+
+// keys maps the Key of each name that a column may have to the Key of the column.
+func (f Format) keys() map[string]string {
+	keys := map[string]string{}
+	for _, column := range slices.Concat(f.Required, f.Optional) {
+		for _, name := range append([]string{column}, f.Aliases[column]...) {
+			keys[Key(name)] = Key(column)
+		}
+	}
+	return keys
 }
 
 // header is the row of column names, and the reader that stands below it.
 type header struct {
-	path    string
-	line    int
-	names   []string
-	reader  *csv.Reader
-	columns map[string]int
+	path      string
+	line      int
+	names     []string
+	reader    *csv.Reader
+	separator rune
+	columns   map[string]int
 }
 
 // Read calls visit for each row of the file, and stops at the first error. A
@@ -49,6 +65,9 @@ func Read(path string, format Format, visit func(*Row) error) error {
 	text, err := readText(path)
 	if err != nil {
 		return err
+	}
+	if format.JSONLines && startsJSON.Match(text) {
+		return readJSON(path, text, format, visit)
 	}
 	h, err := findHeader(path, text, format)
 	if err != nil {
@@ -65,7 +84,7 @@ func Read(path string, format Format, visit func(*Row) error) error {
 			break
 		}
 		if count > format.MaxRows {
-			return fmt.Errorf("%s has more than %d rows, which is the limit; use a part of it", path, format.MaxRows)
+			return tooManyRows(path, format)
 		}
 		if err := current.visitBy(visit); err != nil {
 			return err
@@ -75,6 +94,10 @@ func Read(path string, format Format, visit func(*Row) error) error {
 		return nil
 	}
 	return err
+}
+
+func tooManyRows(path string, format Format) error {
+	return fmt.Errorf("%s has more than %d rows, which is the limit; use a part of it", path, format.MaxRows)
 }
 
 func readText(path string) ([]byte, error) {
@@ -108,7 +131,7 @@ func readText(path string) ([]byte, error) {
 // findHeader takes the first row that, with some separator, names every
 // required column. Failing that, it reports on the row that came closest.
 func findHeader(path string, text []byte, format Format) (*header, error) {
-	fewestMissing, closestLine := format.Required, 0
+	fewestMissing, closestLine, keys := format.Required, 0, format.keys()
 	for _, separator := range ",;\t" {
 		reader := csv.NewReader(bytes.NewReader(text))
 		reader.Comma, reader.FieldsPerRecord = separator, -1
@@ -123,14 +146,14 @@ func findHeader(path string, text []byte, format Format) (*header, error) {
 				continue
 			}
 			for i := range names {
-				names[i] = Key(names[i])
+				names[i] = keys[Key(names[i])]
 			}
 			line, _ := reader.FieldPos(0)
 			missing := slices.DeleteFunc(slices.Clone(format.Required), func(column string) bool {
 				return slices.Contains(names, Key(column))
 			})
 			if len(missing) == 0 {
-				h := &header{path: path, line: line, names: names, reader: reader}
+				h := &header{path: path, line: line, names: names, reader: reader, separator: separator}
 				return h, h.locate(slices.Concat(format.Required, format.Optional))
 			}
 			if len(missing) < len(fewestMissing) {
@@ -187,7 +210,7 @@ func (h *header) next() (*Row, error) {
 		line, _ := h.reader.FieldPos(0)
 		if filled > len(h.names) {
 			return nil, fmt.Errorf("%s, line %d: the row has %d cells and the header %d; put quotes around a cell that holds %q",
-				h.path, line, filled, len(h.names), h.reader.Comma)
+				h.path, line, filled, len(h.names), h.separator)
 		}
 		return &Row{Line: line, header: h, cells: cells}, nil
 	}

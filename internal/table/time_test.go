@@ -26,7 +26,7 @@ func TestMoments(t *testing.T) {
 		}
 	}
 	for want, texts := range map[error][]string{
-		errDateOrder: {"3/2/2026 12:00", "03-02-2026", "16/03/26 12:00"},
+		ErrDateOrder: {"3/2/2026 12:00", "03-02-2026", "16/03/26 12:00"},
 		errNotMoment: {"", "5", "0.5", "25:00", "13pm", "2026-02-30 12:00", "2026-03-16 17:00 CST", "tomorrow 12:00", "3/16 12:00"},
 	} {
 		for _, text := range texts {

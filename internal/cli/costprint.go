@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kerf-gpu/kerf/internal/cost"
+)
+
+const (
+	// listedNotes bounds each list of gaps, models and names. The JSON has them all.
+	listedNotes = 10
+	unknownCost = "-"
+)
+
+func printCost(w io.Writer, r *cost.Report) error {
+	source := map[cost.PriceSource]string{cost.FromPriceList: ", at the price list's prices", cost.FromOpenCost: ", at OpenCost's prices"}[r.PriceSource]
+	if r.Currency != "" {
+		source += " in " + oneLine(r.Currency)
+	}
+	fmt.Fprintf(w, "%s from %s to %s UTC%s\n", counted(r.Fleet.GPUs, "GPU"), r.Start.Format(time.DateTime), r.End.Format(time.DateTime), source)
+	for _, rows := range [][][]string{fleetCostRows(r.Fleet), billRows(r), outcomeRows(r), gapRows(r.Gaps), unpricedRows(r.Unpriced)} {
+		if len(rows) < 2 {
+			continue
+		}
+		fmt.Fprintln(w)
+		if err := printTable(w, rows); err != nil {
+			return err
+		}
+	}
+	if notes := leftoverNotes(r.Outcomes); len(notes) > 0 {
+		_, err := fmt.Fprintf(w, "\nOutcomes left out, of %s:\n  %s\n", counted(r.Outcomes.Rows, "row"), strings.Join(notes, "\n  "))
+		return err
+	}
+	return nil
+}
+
+func fleetCostRows(f cost.Fleet) [][]string {
+	var c cost.Whole[cost.Money]
+	if f.GPUCost != nil {
+		c = *f.GPUCost
+	}
+	h, rows := f.GPUHours, [][]string{{"FLEET", "GPU-HOURS", "COST"}}
+	add := func(name string, hours cost.Hours, money cost.Money) {
+		rows = append(rows, []string{name, gpuHoursText(hours), unknownCost})
+		if f.GPUCost != nil {
+			rows[len(rows)-1][2] = money.String()
+		}
+	}
+	add("Busy", h.Busy, c.Busy)
+	add("Held but idle", h.Idle, c.Idle)
+	if h.Unmeasured > 0 || c.Unmeasured > 0 {
+		add("Held, use unmeasured", h.Unmeasured, c.Unmeasured)
+	}
+	if h.Unattributed > 0 || c.Unattributed > 0 {
+		add("Held by unseen claims", h.Unattributed, c.Unattributed)
+	}
+	add("Unallocated", h.Unallocated, c.Unallocated)
+	add(strong("Total"), h.Total, c.Total)
+	return alignFigures(rows, 1)
+}
+
+func billRows(r *cost.Report) [][]string {
+	unmeasured := slices.ContainsFunc(r.Namespaces, func(n cost.Namespace) bool {
+		return n.GPUHours.Unmeasured > 0 || n.GPUCost != nil && n.GPUCost.Unmeasured > 0
+	})
+	unpriced := slices.ContainsFunc(r.Namespaces, func(n cost.Namespace) bool { return n.UnpricedGPUHours > 0 })
+	hosted := slices.ContainsFunc(r.Namespaces, func(n cost.Namespace) bool { return n.CPUCost != nil })
+	shown := []bool{true, true, unpriced, true, true, unmeasured, true, hosted, hosted, hosted}
+	var rows [][]string
+	add := func(cells ...string) {
+		var row []string
+		for i, cell := range cells {
+			if shown[i] {
+				row = append(row, cell)
+			}
+		}
+		rows = append(rows, row)
+	}
+	addBill := func(name string, b cost.Bill) {
+		var busy, idle, blind, total *cost.Money
+		if c := b.GPUCost; c != nil {
+			busy, idle, blind, total = &c.Busy, &c.Idle, &c.Unmeasured, &c.Total
+		}
+		add(name, gpuHoursText(b.GPUHours.Total), gpuHoursText(b.UnpricedGPUHours), costText(busy), costText(idle), costText(blind),
+			costText(total), costText(b.CPUCost), costText(b.MemoryCost), costText(b.TotalCost))
+	}
+	add("NAMESPACE AND WORKLOAD", "GPU-HOURS", "OF THEM UNPRICED", "BUSY", "IDLE", "UNMEASURED", "GPU COST", "CPU", "MEMORY", "TOTAL")
+	for _, n := range r.Namespaces {
+		addBill(strong(oneLine(n.Name)), n.Bill)
+		for _, w := range n.Workloads {
+			addBill("  "+oneLine(w.Kind+"/"+w.Name), w.Bill)
+		}
+	}
+	return alignFigures(rows, 1)
+}
+
+func outcomeRows(r *cost.Report) [][]string {
+	rows := [][]string{{"OUTCOMES", "VERIFIED", "FAILED", "LATE", "DUPLICATE", "COST", "PER VERIFIED"}}
+	for _, n := range r.Namespaces {
+		for _, w := range n.Workloads {
+			o, each := w.Outcomes, "unpriced"
+			switch {
+			case o == nil:
+				continue
+			case o.Verified == 0:
+				each = "none"
+			case o.CostPerVerified != nil && *o.CostPerVerified < 1:
+				rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.4g", *o.CostPerVerified), 64)
+				each = strconv.FormatFloat(rounded, 'f', -1, 64)
+			case o.CostPerVerified != nil:
+				each = fmt.Sprintf("%.2f", *o.CostPerVerified)
+			}
+			rows = append(rows, []string{oneLine(n.Name + "/" + w.Kind + "/" + w.Name), strconv.Itoa(o.Verified), strconv.Itoa(o.Failed),
+				strconv.Itoa(o.Late), strconv.Itoa(o.Duplicates), costText(w.TotalCost), each})
+		}
+	}
+	return alignFigures(rows, 1)
+}
+
+func leftoverNotes(left *cost.Leftovers) (notes []string) {
+	if left == nil {
+		return nil
+	}
+	add := func(rows int, reason string) {
+		if rows > 0 {
+			notes = append(notes, fmt.Sprintf("%d %s", rows, reason))
+		}
+	}
+	add(left.OutsideWindow, "finished outside the window")
+	add(left.Unfinished, "did not finish")
+	add(left.OtherNamespaces, "of other namespaces")
+	for _, u := range left.Unmatched[:min(listedNotes, len(left.Unmatched))] {
+		if len(u.Candidates) == 0 {
+			add(u.Rows, fmt.Sprintf("of %.80q: no workload of that name held a GPU", u.Workload))
+		} else {
+			add(u.Rows, fmt.Sprintf("of %.80q, which fits several: write one of %s", u.Workload, firstNames(u.Candidates)))
+		}
+	}
+	add(len(left.Unmatched)-listedNotes, "more names fit no one workload; -o json lists them")
+	return notes
+}
+
+// gapRows lists the largest gaps, in the order of time.
+func gapRows(gaps []cost.Gap) [][]string {
+	largest := slices.SortedStableFunc(slices.Values(gaps), func(a, b cost.Gap) int { return int(b.GPUHours - a.GPUHours) })
+	largest = largest[:min(listedNotes, len(largest))]
+	slices.SortStableFunc(largest, func(a, b cost.Gap) int { return a.Start.Compare(b.Start) })
+	rows := [][]string{{"GAP FROM", "TO", "NODES", "GPU-HOURS"}}
+	for _, g := range largest {
+		rows = append(rows, []string{g.Start.Format(time.DateTime), g.End.Format(time.DateTime), firstNames(g.Nodes), gpuHoursText(g.GPUHours)})
+	}
+	alignFigures(rows, 3)
+	for i, g := range largest {
+		rows[i+1] = append(rows[i+1], caution(g.Kind.Meaning()))
+	}
+	if more := len(gaps) - len(largest); more > 0 {
+		rows = append(rows, []string{fmt.Sprintf("and %s; -o json lists them", counted(more, "smaller gap"))})
+	}
+	return rows
+}
+
+func unpricedRows(all []cost.Unpriced) [][]string {
+	rows := [][]string{{"WITHOUT A PRICE", "NODES", "GPU-HOURS"}}
+	for _, u := range all {
+		model := "unknown model"
+		if u.Model != "" {
+			model = oneLine(u.Model)
+		}
+		rows = append(rows, []string{caution(model), firstNames(u.Nodes), gpuHoursText(u.GPUHours)})
+	}
+	return alignFigures(rows, 2)
+}
+
+// alignFigures moves the cells from a column on to the right.
+func alignFigures(rows [][]string, from int) [][]string {
+	for column := from; column < len(rows[0]); column++ {
+		width := 0
+		for _, row := range rows {
+			width = max(width, len(row[column]))
+		}
+		for _, row := range rows {
+			row[column] = fmt.Sprintf("%*s", width, row[column])
+		}
+	}
+	return rows
+}
+
+func costText(money *cost.Money) string {
+	if money == nil {
+		return unknownCost
+	}
+	return money.String()
+}
+
+func gpuHoursText(hours cost.Hours) string { return fmt.Sprintf("%.2f", hours.Float()) }
+
+func firstNames(names []string) string {
+	const most = 3
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", oneLine(strings.Join(names[:most-1], ", ")), len(names)-most+1)
+	}
+	return oneLine(strings.Join(names, ", "))
+}
+
+func counted(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}

@@ -1,0 +1,174 @@
+package cost
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const secondsPerHour = 3600
+
+// holder is a pod, or a claim of which no pod is known.
+type holder struct {
+	namespace, claim string
+	pod
+}
+
+func compareHolders(a, b holder) int {
+	return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.claim, b.claim), cmp.Compare(a.name, b.name), cmp.Compare(a.uid, b.uid))
+}
+
+// account is what a holder or a workload used, before rounding.
+type account struct {
+	hours, cost   use
+	unpricedHours float64
+	priced        bool
+}
+
+func (a *account) add(other account, factor float64) {
+	a.hours.add(other.hours, factor)
+	a.cost.add(other.cost, factor)
+	a.unpricedHours += other.unpricedHours * factor
+	a.priced = a.priced || other.priced
+}
+
+// books is where all GPU time is entered, step by step. Entries are made in
+// a fixed order, so that sums of floats, and with them the cents, repeat.
+type books struct {
+	prices *PriceList
+	models map[gpuKey]string
+	// nodePrices and pods are the latest known.
+	nodePrices map[string]float64
+	pods       map[string]map[pod]float64
+
+	accounts            map[holder]*account
+	restHours, restCost remainder
+	gpus                sets.Set[string]
+	priced              bool
+	unpriced            map[gpuKey]float64
+	timeline            []Point
+}
+
+func newBooks(prices *PriceList) *books {
+	return &books{
+		prices: prices, models: map[gpuKey]string{}, nodePrices: map[string]float64{}, pods: map[string]map[pod]float64{},
+		accounts: map[holder]*account{}, gpus: sets.New[string](), unpriced: map[gpuKey]float64{},
+	}
+}
+
+// enter empties the meters into the books, at the end of a step.
+func (b *books) enter(step span, f facts, meters map[gpuKey]*meter) error {
+	maps.Copy(b.nodePrices, f.nodePrices)
+	maps.Copy(b.pods, f.pods)
+	var total, allocated float64
+	var held use
+	for _, gpu := range slices.SortedFunc(maps.Keys(meters), compareGPUs) {
+		risen := meters[gpu].drain()
+		if risen.age() == 0 {
+			continue
+		}
+		price, err := b.priceOf(gpu)
+		if err != nil {
+			return err
+		}
+		total, allocated = total+1, allocated+risen.allocated/risen.age()
+		held.add(b.enterGPU(gpu, risen, price, f), secondsPerHour/risen.age())
+	}
+	point := Point{Time: step.to}
+	if total > 0 {
+		point.TotalGPUs, point.AllocatedGPUs = &total, new(math.Round(allocated*1000)/1000)
+		if allocated == 0 || held.busy+held.idle > 0 {
+			point.BusyGPUs = new(math.Round(held.busy*1000) / 1000)
+		}
+	}
+	// A sliver of a step at the window's edge may fall between two scrapes.
+	if total > 0 || step.length() >= lookback || step.from.Unix()%60 == 0 && step.to.Unix()%60 == 0 {
+		b.timeline = append(b.timeline, point)
+	}
+	return nil
+}
+
+// priceOf returns nil for a GPU without a price.
+func (b *books) priceOf(gpu gpuKey) (*float64, error) {
+	if b.prices != nil {
+		return b.prices.find(gpu.node, b.models[gpu])
+	}
+	if price, ok := b.nodePrices[gpu.node]; ok {
+		return &price, nil
+	}
+	return nil, nil
+}
+
+// enterGPU returns the hours that its claims held.
+func (b *books) enterGPU(gpu gpuKey, risen reading, price *float64, f facts) (all use) {
+	keys := slices.SortedFunc(maps.Keys(risen.claims), func(a, b claimKey) int {
+		return cmp.Or(cmp.Compare(a.uid, b.uid), cmp.Compare(a.device, b.device))
+	})
+	claimed := 0.0
+	for _, key := range keys {
+		claimed += risen.claims[key].allocated
+	}
+	// The GPU's own counters are the truth, should damaged series claim more.
+	toHours := min(1, risen.allocated/claimed) / secondsPerHour
+	for _, key := range keys {
+		var a account
+		a.hours.add(risen.claims[key].split(f.blind[holding{gpu.uuid, key.uid, key.device}]), toHours)
+		if a.priced = price != nil; a.priced {
+			a.cost.add(a.hours, *price)
+		} else {
+			a.unpricedHours = a.hours.total()
+		}
+		b.charge(key, a)
+		all.add(a.hours, 1)
+	}
+
+	unattributed, unallocated := 0.0, risen.unallocated/secondsPerHour
+	if risen.allocated-claimed > epsilon {
+		unattributed = (risen.allocated - claimed) / secondsPerHour
+	}
+	b.gpus.Insert(gpu.uuid)
+	b.restHours.unattributed += unattributed
+	b.restHours.unallocated += unallocated
+	if price == nil {
+		b.unpriced[gpu] += risen.age() / secondsPerHour
+		return all
+	}
+	b.priced = true
+	b.restCost.unattributed += unattributed * *price
+	b.restCost.unallocated += unallocated * *price
+	return all
+}
+
+// split divides a claim's seconds. It pays for what it holds, so work beyond that is left out.
+func (c counters) split(blind float64) use {
+	if !c.measured {
+		return use{unmeasured: c.allocated}
+	}
+	busy := min(c.busy, c.allocated)
+	unmeasured := min(c.allocated*blind, c.allocated-busy)
+	return use{busy, c.allocated - busy - unmeasured, unmeasured}
+}
+
+// charge divides a claim's use among its pods, by how long each had it.
+func (b *books) charge(claim claimKey, a account) {
+	pods, scrapes := b.pods[claim.uid], 0.0
+	if len(pods) == 0 {
+		b.accountOf(holder{namespace: claim.namespace, claim: claim.name}).add(a, 1)
+	}
+	for _, count := range pods {
+		scrapes += count
+	}
+	for p, count := range pods {
+		b.accountOf(holder{namespace: claim.namespace, pod: p}).add(a, count/scrapes)
+	}
+}
+
+func (b *books) accountOf(h holder) *account {
+	if b.accounts[h] == nil {
+		b.accounts[h] = &account{}
+	}
+	return b.accounts[h]
+}

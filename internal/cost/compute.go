@@ -1,0 +1,133 @@
+package cost
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const (
+	// MaxDays bounds a window.
+	MaxDays = 366
+	// stepsPerWindow is also the number of points in the timeline.
+	stepsPerWindow = 100
+)
+
+// Request says what to price.
+type Request struct {
+	Prometheus Endpoint
+	// Labels narrow all series, as to one cluster of several.
+	Labels map[string]string
+	// Start and End count in whole seconds.
+	Start, End time.Time
+
+	// The rest is optional.
+	Namespace string
+	Prices    *PriceList
+	OpenCost  *Endpoint
+	Outcomes  *Outcomes
+	// Progress is told the part of the window that has been read, from 0 to 1.
+	Progress func(done float64)
+}
+
+// Compute makes the report.
+func Compute(ctx context.Context, request Request) (*Report, error) {
+	p, err := newPrometheus(request.Prometheus, request.Labels)
+	if err != nil {
+		return nil, err
+	}
+	window := span{request.Start.Truncate(time.Second).UTC(), request.End.Truncate(time.Second).UTC()}
+	w, b := &walker{source: p, window: window, meters: map[gpuKey]*meter{}}, newBooks(request.Prices)
+	if err := readWindow(ctx, p, w, b, request.Progress); err != nil {
+		return nil, err
+	}
+	if len(b.gpus) == 0 {
+		return nil, fmt.Errorf("%s has no samples of %s from %s to %s; check the window, and that it scrapes Kerf's plugin",
+			p.endpoint.Name, p.selector(gpuAllocated), window.from.Format(time.RFC3339), window.to.Format(time.RFC3339))
+	}
+	namespaces := sets.New[string]()
+	for h := range b.accounts {
+		namespaces.Insert(h.namespace)
+	}
+	o, err := p.owners(ctx, window, sets.List(namespaces))
+	if err != nil {
+		return nil, err
+	}
+	var hosts map[object]hostCost
+	if request.OpenCost != nil {
+		if hosts, err = hostCosts(ctx, *request.OpenCost, window, o); err != nil {
+			return nil, err
+		}
+	}
+
+	r := &Report{
+		Start: window.from, End: window.to, Namespace: request.Namespace,
+		Timeline: b.timeline, Gaps: mergeGaps(w.meters), Unpriced: b.unpricedModels(), Warnings: []string{},
+	}
+	for _, warning := range sets.List(p.warnings) {
+		r.warn("Prometheus warns, so figures may be incomplete: %.200q.", warning)
+	}
+	switch {
+	case request.Prices != nil:
+		r.PriceSource, r.Currency = FromPriceList, request.Prices.currency
+	case b.priced:
+		r.PriceSource = FromOpenCost
+	default:
+		r.warn("No GPU has a price. Give a price list with --prices, or have Prometheus scrape OpenCost's node_gpu_hourly_cost.")
+	}
+	r.bill(b, o, hosts)
+	if request.Outcomes != nil {
+		r.count(request.Outcomes)
+	}
+	r.narrow()
+	return r, nil
+}
+
+func readWindow(ctx context.Context, p *prometheus, w *walker, b *books, progress func(float64)) error {
+	if err := w.leadIn(ctx); err != nil {
+		return err
+	}
+	for _, steps := range runs(w.window.split(stepsPerWindow)) {
+		readings, err := p.lastValues(ctx, steps)
+		if err != nil {
+			return err
+		}
+		facts, err := p.facts(ctx, steps, b.prices == nil, b.models)
+		if err != nil {
+			return err
+		}
+		for i, step := range steps {
+			if err := w.advance(ctx, step, readings[i]); err != nil {
+				return err
+			}
+			if err := b.enter(step, facts[i], w.meters); err != nil {
+				return err
+			}
+			if progress != nil {
+				progress(step.to.Sub(w.window.from).Seconds() / w.window.length().Seconds())
+			}
+		}
+	}
+	for _, m := range w.meters {
+		m.finish()
+	}
+	return nil
+}
+
+// narrow comes last, so that a namespace has the same cents as in the whole report.
+func (r *Report) narrow() {
+	if r.Namespace == "" {
+		return
+	}
+	r.Namespaces = slices.DeleteFunc(r.Namespaces, func(n Namespace) bool { return n.Name != r.Namespace })
+	if len(r.Namespaces) == 0 {
+		r.warn("The namespace %q held no GPU in the window.", r.Namespace)
+	}
+}
+
+func (r *Report) warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,68 @@
+package cost
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/prometheus/common/model"
+)
+
+// facts is what, besides the counters, is known of one step.
+type facts struct {
+	// pods has, by a claim's UID, the number of scrapes at which each pod had it.
+	pods map[string]map[pod]float64
+	// blind is the part of a claim's scrapes that had no utilisation.
+	blind map[holding]float64
+	// nodePrices are OpenCost's, for one GPU and hour.
+	nodePrices map[string]float64
+}
+
+type pod struct{ name, uid string }
+
+type holding struct{ uuid, claimUID, device string }
+
+// facts reads those of each step, and adds the GPUs' models to models.
+func (p *prometheus) facts(ctx context.Context, steps run, withPrices bool, models map[gpuKey]string) ([]facts, error) {
+	all := make([]facts, len(steps))
+	for i := range all {
+		all[i] = facts{map[string]map[pod]float64{}, map[holding]float64{}, map[string]float64{}}
+	}
+	count := func(metric string) string {
+		return "count_over_time(" + p.selector(metric) + steps[0].selector() + ")"
+	}
+	queries := []query{{
+		"max by (claim_uid,pod,exported_pod,pod_uid) (" + count("kerf_claim_pod_info") + ")",
+		func(metric model.Metric, step int, scrapes float64) {
+			uid := string(metric["claim_uid"])
+			if all[step].pods[uid] == nil {
+				all[step].pods[uid] = map[pod]float64{}
+			}
+			all[step].pods[uid][pod{label(metric, "pod"), string(metric["pod_uid"])}] = scrapes
+		},
+	}, {
+		fmt.Sprintf("1 - (sum by (%[1]s) (%[2]s) / sum by (%[1]s) (%[3]s) or 0 * sum by (%[1]s) (%[3]s)) > 0",
+			"uuid,claim_uid,device", count("kerf_claim_utilization_ratio"), count("kerf_claim_allocated_ratio")),
+		func(metric model.Metric, step int, part float64) {
+			all[step].blind[holding{string(metric["uuid"]), string(metric["claim_uid"]), string(metric["device"])}] = part
+		},
+	}}
+	if withPrices {
+		// OpenCost gives 0 for a node on which it knows of no GPU. A short step may hold none of its samples.
+		recent := span{steps[0].to.Add(-max(lookback, steps[0].length())), steps[0].to}
+		queries = append(queries, query{
+			"avg by (node,exported_node) (avg_over_time(" + p.selector("node_gpu_hourly_cost") + recent.selector() + ") > 0)",
+			func(metric model.Metric, step int, price float64) {
+				if price <= maxPrice {
+					all[step].nodePrices[label(metric, "node")] = price
+				}
+			},
+		})
+	}
+	if err := p.evaluate(ctx, steps, queries...); err != nil {
+		return nil, err
+	}
+	return all, p.evaluate(ctx, run{steps.whole()}, query{
+		"group by (" + gpuLabels + ",model) (last_over_time(" + p.selector("kerf_gpu_info") + steps.whole().selector() + "))",
+		func(metric model.Metric, _ int, _ float64) { models[gpuOf(metric)] = string(metric["model"]) },
+	})
+}

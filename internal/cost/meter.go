@@ -1,0 +1,166 @@
+package cost
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// slack is how far, in seconds, a scrape's values may lag or lead its timestamp.
+	slack = 2
+	// epsilon, in GPU-seconds, is above the error in the plugin's sums of floats.
+	epsilon = 0.01
+)
+
+type gpuKey struct{ node, uuid string }
+
+type claimKey struct{ namespace, name, uid, device string }
+
+// counters are a claim's GPU-seconds on one device, or a rise in them.
+type counters struct {
+	allocated, busy float64
+	measured        bool
+}
+
+// reading is one GPU's counters at a scrape, or their last values in a step.
+type reading struct {
+	// time is zero if the GPU was not being scraped at the end of the step.
+	time                   time.Time
+	allocated, unallocated float64
+	claims                 map[claimKey]counters
+}
+
+// age is how long the plugin had run, since the two counters together rise by one each second.
+func (r *reading) age() float64 { return r.allocated + r.unallocated }
+
+func (r *reading) born() time.Time {
+	return r.time.Add(-time.Duration(r.age() * float64(time.Second)))
+}
+
+// meter turns one GPU's readings, in the order of time, into the time that it was used.
+type meter struct {
+	window span
+	// last is nil before the first reading.
+	last *reading
+	// risen is what has been counted since the last call of drain.
+	risen reading
+	gaps  []gap
+}
+
+type gap struct {
+	kind GapKind
+	span
+}
+
+// leap takes the last values of a step, if they tell its whole story: the
+// plugin ran throughout, and the claims account for all allocated time.
+func (m *meter) leap(step span, r *reading) bool {
+	if m.last == nil || r.time.IsZero() || step.from.Sub(m.last.time) > lookback || r.born().Sub(m.last.born()).Abs().Seconds() > slack {
+		return false
+	}
+	rise, claimed := r.since(m.last), 0.0
+	for _, c := range rise.claims {
+		claimed += c.allocated
+	}
+	if r.age() < m.last.age() || math.Abs(claimed-rise.allocated) > epsilon {
+		return false
+	}
+	m.count(rise)
+	m.last = r
+	return true
+}
+
+// scrape takes the next scrape, from whichever Prometheus or plugin pod.
+func (m *meter) scrape(r *reading) {
+	switch {
+	case m.last == nil && m.window.from.Sub(r.born()).Seconds() > slack:
+		// There is no telling how much of its counters is from before the window.
+		m.note(BeforeFirstSample, m.window.from, r.time)
+	case m.last == nil:
+		m.note(BeforeFirstSample, m.window.from, r.born())
+		m.begin(r)
+	case !r.time.After(m.last.time):
+		return
+	case r.born().Sub(m.last.born()).Seconds() > slack && m.last.time.Sub(r.born()).Seconds() < slack:
+		m.note(Restart, m.last.time, r.born())
+		m.begin(r)
+	case r.age() <= m.last.age():
+		// Two Prometheuses' scrapes crossed, or the plugin was replaced while it still ran.
+		if r.born().Sub(m.last.born()) <= time.Minute {
+			return
+		}
+	case m.last.born().Sub(r.born()) > time.Minute:
+		// The replaced plugin still answers.
+		return
+	default:
+		m.bridge(m.last.time, r.time)
+		m.count(r.since(m.last))
+	}
+	m.last = r
+}
+
+// begin counts all that a new plugin has counted.
+func (m *meter) begin(r *reading) {
+	m.bridge(r.born(), r.time)
+	m.count(r.since(&reading{}))
+}
+
+func (m *meter) bridge(from, to time.Time) {
+	if to.Sub(from) > lookback+slack*time.Second {
+		m.note(Bridged, from, to)
+	}
+}
+
+func (m *meter) note(kind GapKind, from, to time.Time) {
+	if from.Before(m.window.from) {
+		from = m.window.from
+	}
+	if to.Sub(from).Seconds() > slack {
+		m.gaps = append(m.gaps, gap{kind, span{from, to}})
+	}
+}
+
+// finish notes the end of the window. What follows a current sample belongs to the next window.
+func (m *meter) finish() {
+	if m.last != nil && m.window.to.Sub(m.last.time) > lookback {
+		m.note(AfterLastSample, m.last.time, m.window.to)
+	}
+}
+
+// since returns the rise from an earlier reading of the same plugin.
+func (r *reading) since(before *reading) reading {
+	rise := reading{
+		allocated: max(0, r.allocated-before.allocated), unallocated: max(0, r.unallocated-before.unallocated),
+		claims: make(map[claimKey]counters, len(r.claims)),
+	}
+	for key, now := range r.claims {
+		was := before.claims[key]
+		if now.allocated < was.allocated {
+			was = counters{} // It was prepared anew.
+		}
+		// More than the GPU's own rise means that the claim's earlier sample is missing.
+		if held := now.allocated - was.allocated; held > 0 && held <= rise.allocated+epsilon {
+			rise.claims[key] = counters{held, max(0, now.busy-was.busy), now.measured}
+		}
+	}
+	return rise
+}
+
+func (m *meter) count(rise reading) {
+	m.risen.allocated += rise.allocated
+	m.risen.unallocated += rise.unallocated
+	if m.risen.claims == nil {
+		m.risen.claims = rise.claims
+		return
+	}
+	for key, c := range rise.claims {
+		so := m.risen.claims[key]
+		m.risen.claims[key] = counters{so.allocated + c.allocated, so.busy + c.busy, so.measured || c.measured}
+	}
+}
+
+func (m *meter) drain() reading {
+	risen := m.risen
+	m.risen = reading{}
+	return risen
+}

@@ -1,0 +1,82 @@
+package cost
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+)
+
+const maxAnswerBytes = 1 << 30
+
+// allocations is the part of OpenCost's answer that is used. Its gpuCost and
+// totalCost are not, as they would count a GPU a second time.
+type allocations struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+	Data    []map[string]struct {
+		Properties struct {
+			Namespace string `json:"namespace"`
+			Pod       string `json:"pod"`
+		} `json:"properties"`
+		CPUCost           float64 `json:"cpuCost"`
+		CPUCostAdjustment float64 `json:"cpuCostAdjustment"`
+		RAMCost           float64 `json:"ramCost"`
+		RAMCostAdjustment float64 `json:"ramCostAdjustment"`
+	} `json:"data"`
+}
+
+type hostCost struct{ cpu, memory float64 }
+
+// hostCosts returns what the CPU and memory of each workload's pods cost.
+func hostCosts(ctx context.Context, openCost Endpoint, window span, o owners) (map[object]hostCost, error) {
+	costs := map[object]hostCost{}
+	for _, day := range window.days() {
+		answer, err := readAllocations(ctx, openCost, day)
+		if err != nil {
+			return nil, err
+		}
+		for _, set := range answer.Data {
+			for _, name := range slices.Sorted(maps.Keys(set)) {
+				a := set[name]
+				workload, _ := o.workload(holder{namespace: a.Properties.Namespace, pod: pod{name: a.Properties.Pod}})
+				so := costs[workload]
+				costs[workload] = hostCost{so.cpu + a.CPUCost + a.CPUCostAdjustment, so.memory + a.RAMCost + a.RAMCostAdjustment}
+			}
+		}
+	}
+	return costs, nil
+}
+
+func readAllocations(ctx context.Context, openCost Endpoint, s span) (answer allocations, err error) {
+	address := openCost.URL.JoinPath("allocation")
+	address.RawQuery = url.Values{
+		"window":    {s.from.UTC().Format(time.RFC3339) + "," + s.to.UTC().Format(time.RFC3339)},
+		"aggregate": {"namespace,pod"},
+	}.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return answer, err
+	}
+	response, err := openCost.Client.Do(request)
+	if err != nil {
+		return answer, openCost.unreachable(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	if err != nil {
+		return answer, openCost.unreachable(err)
+	}
+	if response.StatusCode != http.StatusOK || json.Unmarshal(body, &answer) != nil || answer.Code == 0 {
+		return answer, openCost.refused(response.StatusCode, string(body))
+	}
+	if answer.Code != http.StatusOK {
+		return answer, fmt.Errorf("%s refused the query: %.200q", openCost.Name, answer.Message)
+	}
+	return answer, nil
+}

@@ -1,0 +1,170 @@
+// Package cost prices the GPU time that Kerf's counters in a Prometheus record,
+// and divides it among namespaces and workloads without losing a cent.
+package cost
+
+import "time"
+
+// Report is what a window of time cost. It is also the JSON output.
+type Report struct {
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+	// Namespace narrows Namespaces and Outcomes. The rest is always the whole fleet's.
+	Namespace   string      `json:"namespace,omitempty"`
+	PriceSource PriceSource `json:"priceSource,omitempty"`
+	// Currency is the sign or code that the price list has, if any.
+	Currency string `json:"currency,omitempty"`
+
+	Fleet Fleet `json:"fleet"`
+	// Namespaces and their workloads are sorted, dearest first.
+	Namespaces []Namespace `json:"namespaces"`
+	Timeline   []Point     `json:"timeline"`
+	Gaps       []Gap       `json:"gaps"`
+	Unpriced   []Unpriced  `json:"unpriced"`
+	Outcomes   *Leftovers  `json:"outcomes,omitempty"`
+	// Warnings are sentences. They may quote users' text.
+	Warnings []string `json:"warnings"`
+}
+
+// PriceSource says where prices came from.
+type PriceSource string
+
+// The sources of prices.
+const (
+	FromPriceList PriceSource = "priceList"
+	FromOpenCost  PriceSource = "openCost"
+)
+
+// Fleet is all the GPUs that were seen in the window.
+type Fleet struct {
+	GPUs     int          `json:"gpus"`
+	GPUHours Whole[Hours] `json:"gpuHours"`
+	// GPUCost is nil if no GPU has a price.
+	GPUCost *Whole[Money] `json:"gpuCost,omitempty"`
+}
+
+// Whole divides all of the cards' time or cost. The parts add up to Total.
+type Whole[T Hours | Money] struct {
+	Busy T `json:"busy"`
+	// Idle is held, but idle.
+	Idle T `json:"idle"`
+	// Unmeasured is held while the hardware gave no utilisation.
+	Unmeasured T `json:"unmeasured"`
+	// Unattributed is held by claims that Prometheus never saw.
+	Unattributed T `json:"unattributed"`
+	Unallocated  T `json:"unallocated"`
+	Total        T `json:"total"`
+}
+
+// Held divides the time or cost of claims. The parts add up to Total.
+type Held[T Hours | Money] struct {
+	Busy       T `json:"busy"`
+	Idle       T `json:"idle"`
+	Unmeasured T `json:"unmeasured"`
+	Total      T `json:"total"`
+}
+
+// Bill is what a namespace or a workload used.
+type Bill struct {
+	GPUHours Held[Hours] `json:"gpuHours"`
+	// UnpricedGPUHours are in GPUHours, but not in any cost.
+	UnpricedGPUHours Hours `json:"unpricedGpuHours,omitempty"`
+	// GPUCost is nil if none of its GPUs has a price.
+	GPUCost *Held[Money] `json:"gpuCost,omitempty"`
+	// CPUCost and MemoryCost are nil unless OpenCost gave them.
+	CPUCost    *Money `json:"cpuCost,omitempty"`
+	MemoryCost *Money `json:"memoryCost,omitempty"`
+	// TotalCost is the sum of those of the three that are known, and nil if none is.
+	TotalCost *Money `json:"totalCost,omitempty"`
+}
+
+// Namespace is the sum of its workloads.
+type Namespace struct {
+	Name string `json:"name"`
+	Bill
+	Workloads []Workload `json:"workloads"`
+}
+
+// Workload is the topmost known owner of pods, or else a Pod or a ResourceClaim.
+type Workload struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	Bill
+	// Outcomes is nil unless the file of outcomes names the workload.
+	Outcomes *Results `json:"outcomes,omitempty"`
+}
+
+// Results counts a workload's rows in the window. Each row is in one count.
+type Results struct {
+	Verified   int `json:"verified"`
+	Failed     int `json:"failed"`
+	Late       int `json:"late"`
+	Duplicates int `json:"duplicates"`
+	// CostPerVerified is nil if none is verified, or some of the workload's time has no price.
+	CostPerVerified *float64 `json:"costPerVerified,omitempty"`
+}
+
+// Leftovers counts the rows of the file of outcomes that are in no workload's results.
+type Leftovers struct {
+	Rows            int         `json:"rows"`
+	OutsideWindow   int         `json:"outsideWindow"`
+	Unfinished      int         `json:"unfinished"`
+	OtherNamespaces int         `json:"otherNamespaces"`
+	Unmatched       []Unmatched `json:"unmatched"`
+}
+
+// Unmatched is a name that fits no workload, or several.
+type Unmatched struct {
+	Workload   string   `json:"workload"`
+	Rows       int      `json:"rows"`
+	Candidates []string `json:"candidates"`
+}
+
+// Point is the fleet's mean, in GPUs, over the step that ends at Time. In a gap it has only its time.
+type Point struct {
+	Time          time.Time `json:"time"`
+	TotalGPUs     *float64  `json:"totalGpus,omitempty"`
+	AllocatedGPUs *float64  `json:"allocatedGpus,omitempty"`
+	// BusyGPUs is also nil if none of what was allocated could be measured.
+	BusyGPUs *float64 `json:"busyGpus,omitempty"`
+}
+
+// Gap is a time for which some GPUs have no samples. Overlapping ones of one kind are merged.
+type Gap struct {
+	Kind     GapKind   `json:"kind"`
+	Start    time.Time `json:"start"`
+	End      time.Time `json:"end"`
+	GPUs     int       `json:"gpus"`
+	GPUHours Hours     `json:"gpuHours"`
+	Nodes    []string  `json:"nodes"`
+}
+
+// GapKind says what is known of a gap. Only a Bridged gap's time is in the report's figures.
+type GapKind string
+
+// The kinds of gaps.
+const (
+	BeforeFirstSample GapKind = "beforeFirstSample"
+	AfterLastSample   GapKind = "afterLastSample"
+	Restart           GapKind = "restart"
+	Bridged           GapKind = "bridged"
+)
+
+// Meaning explains the kind in a few words.
+func (k GapKind) Meaning() string {
+	switch k {
+	case BeforeFirstSample:
+		return "not counted: a new node, or beyond what Prometheus keeps"
+	case AfterLastSample:
+		return "not counted: the node left, or is no longer scraped"
+	case Restart:
+		return "not counted: the plugin was down, or restarted before a scrape"
+	}
+	return "counted: not scraped, but the plugin's counters ran on"
+}
+
+// Unpriced is the time of one model's GPUs that has no price.
+type Unpriced struct {
+	Model    string   `json:"model,omitempty"`
+	GPUHours Hours    `json:"gpuHours"`
+	Nodes    []string `json:"nodes"`
+}

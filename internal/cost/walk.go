@@ -1,0 +1,104 @@
+package cost
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	gpusPerQuery = 160
+	// maxRawGPUTime bounds one query for raw samples: some 8,000 scrapes of a GPU, at 30 seconds each.
+	maxRawGPUTime = 64 * time.Hour
+	finerSteps    = 8
+)
+
+// source is where readings come from.
+type source interface {
+	lastValues(ctx context.Context, steps run, matchers ...string) ([]map[gpuKey]*reading, error)
+	scrapes(ctx context.Context, s span, matcher string) (map[gpuKey][]*reading, error)
+}
+
+// walker takes every GPU's meter through time. PromQL's increase would
+// extrapolate and miss each series' first value, and all raw samples are too
+// many. So it leaps from step to step, and looks closer only where that does not add up.
+type walker struct {
+	source source
+	window span
+	meters map[gpuKey]*meter
+}
+
+// advance takes the GPUs that have a reading to the end of the step.
+func (w *walker) advance(ctx context.Context, step span, readings map[gpuKey]*reading) error {
+	var unclear []gpuKey
+	for gpu, r := range readings {
+		if w.meters[gpu] == nil {
+			w.meters[gpu] = &meter{window: w.window}
+		}
+		if !w.meters[gpu].leap(step, r) {
+			unclear = append(unclear, gpu)
+		}
+	}
+	slices.SortFunc(unclear, compareGPUs)
+	for gpus := range slices.Chunk(unclear, gpusPerQuery) {
+		if err := w.lookCloser(ctx, step, gpus); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func compareGPUs(a, b gpuKey) int {
+	return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.uuid, b.uuid))
+}
+
+func (w *walker) lookCloser(ctx context.Context, step span, gpus []gpuKey) error {
+	uuids := make([]string, len(gpus))
+	for i, gpu := range gpus {
+		uuids[i] = gpu.uuid
+	}
+	matcher := oneOf("uuid", uuids)
+	if step.length()*time.Duration(len(gpus)) <= maxRawGPUTime {
+		scrapes, err := w.source.scrapes(ctx, step, matcher)
+		for _, gpu := range gpus {
+			for _, r := range scrapes[gpu] {
+				w.meters[gpu].scrape(r)
+			}
+		}
+		return err
+	}
+	for _, steps := range runs(step.split(finerSteps)) {
+		readings, err := w.source.lastValues(ctx, steps, matcher)
+		if err != nil {
+			return err
+		}
+		for i, finer := range steps {
+			// A card that moved to another node has the same UUID there, and another meter.
+			wanted := map[gpuKey]*reading{}
+			for _, gpu := range gpus {
+				if r := readings[i][gpu]; r != nil {
+					wanted[gpu] = r
+				}
+			}
+			if err := w.advance(ctx, finer, wanted); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// leadIn reads the counters as they stood when the window began.
+func (w *walker) leadIn(ctx context.Context) error {
+	before := span{w.window.from.Add(-lookback), w.window.from}
+	readings, err := w.source.lastValues(ctx, run{before})
+	if err != nil {
+		return err
+	}
+	err = w.advance(ctx, before, readings[0])
+	for _, m := range w.meters {
+		m.drain()
+	}
+	return err
+}
