@@ -43,8 +43,8 @@ export PATH := $(PATH):/usr/sbin:/sbin
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: cluster-tools build ## Start the local cluster, run the examples and show what each pod got
-	@$(CLUSTER) demo $(NODES)
+demo: cluster-tools build ## Run the same pods under the stock scheduler and under Kerf's, on a new local cluster
+	@$(CLUSTER) demo
 
 cluster-up: cluster-tools build ## Start the local cluster and install the chart; NODES chooses the boards
 	@$(CLUSTER) up $(NODES)
@@ -163,6 +163,7 @@ cluster-tools: packages cluster-cli
 	@tools/install.sh kubernetes etcd containerd helm
 	@mkdir -p .local/bin
 	@ln -sf ../tools/kubernetes/kubectl ../tools/helm/helm .local/bin/
+	@for name in kerf $(KERF_NAMES); do ln -sf ../../bin/kerf .local/bin/$$name; done
 
 e2e-tools: cluster-tools ## Get all that `go test` in e2e/ needs, except bin/
 	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES) keda kueue

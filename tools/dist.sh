@@ -26,13 +26,13 @@ for platform; do
 		fail "The archives for Windows need zip. Install it, or leave them out of PLATFORMS."
 done
 
+umask 022
 # A run that fails leaves the last dist/ as it was.
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 trap 'exit 1' HUP INT TERM
 out=$scratch/dist
 mkdir "$out"
-umask 022
 
 make --no-print-directory build VERSION="$version"
 echo "==> Packing the image and the chart"

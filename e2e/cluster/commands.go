@@ -30,6 +30,11 @@ func (c *Cluster) HelmCommand(ctx context.Context, args ...string) *exec.Cmd {
 	return c.command(ctx, "helm", args)
 }
 
+// Kerf runs kerf in the checkout's root and returns its standard output.
+func (c *Cluster) Kerf(ctx context.Context, args ...string) (string, error) {
+	return output(c.command(ctx, "kerf", args))
+}
+
 // command keeps a client's caches out of the user's home directory.
 func (c *Cluster) command(ctx context.Context, program string, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(c.repo, ".local", "bin", program), args...)

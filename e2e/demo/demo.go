@@ -10,69 +10,79 @@ import (
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 )
 
-const examplesDir = "deployments/examples"
-
 // Up starts the cluster and installs Kerf.
 func Up(ctx context.Context, config cluster.Config, out *log.Logger) error {
-	c, err := install(ctx, config, out)
-	if err != nil {
-		return err
-	}
-	return suggest(c, out,
-		"kubectl get resourceslices",
-		"kubectl apply -f "+examplesDir,
-	)
-}
-
-// Run does what [Up] does, then runs the examples and shows what each pod got.
-func Run(ctx context.Context, config cluster.Config, out *log.Logger) error {
-	c, err := install(ctx, config, out)
-	if err != nil {
-		return err
-	}
-	out.Print("==> Starting the pods of " + examplesDir)
-	if _, err := c.Kubectl(ctx, "apply", "--filename", examplesDir); err != nil {
-		return err
-	}
-	pods, err := awaitPods(ctx, c)
-	if err != nil {
-		return err
-	}
-	text, err := report(ctx, c, pods)
-	if err != nil {
-		return err
-	}
-	out.Print("==> What each pod got, and its own `nvidia-smi -L`\n", text)
-	return suggest(c, out,
-		"kubectl get resourceslices",
-		"kubectl get resourceclaims -A",
-		"kubectl exec -n "+pods[0].Namespace+" "+pods[0].Name+" -- nvidia-smi -L",
-		"kubectl delete -f "+examplesDir,
-	)
-}
-
-func install(ctx context.Context, config cluster.Config, out *log.Logger) (*cluster.Cluster, error) {
 	out.Print("==> Starting Kubernetes")
 	c, err := cluster.Start(ctx, config)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, node := range c.Nodes {
 		out.Printf("    %s is ready, simulating %s", node.Name, node.GPUs)
 	}
 	out.Print("==> Installing the chart helm/kerf")
-	return c, c.Install(ctx, cluster.WithScheduler)
+	if err := c.Install(ctx, cluster.WithScheduler); err != nil {
+		return err
+	}
+	suggest(config, out, "kubectl apply -f deployments/examples", "kubectl kerf status")
+	return nil
 }
 
-func suggest(c *cluster.Cluster, out *log.Logger, commands ...string) error {
-	repo, err := cluster.RepoRoot()
+// Run replaces the cluster with a new one, and compares what the stock scheduler
+// and kerf-scheduler make of the same pods there.
+func Run(ctx context.Context, config cluster.Config, out *log.Logger) error {
+	// Pods of an earlier run, and what kerf-scheduler learnt from them, would change the result.
+	if err := cluster.Down(ctx, config.Dir); err != nil {
+		return err
+	}
+	out.Printf("==> Starting Kubernetes and Kerf: %d nodes, each with %d simulated H100s", nodes, gpusPerNode)
+	config.Nodes = fleet()
+	c, err := cluster.Start(ctx, config)
 	if err != nil {
 		return err
 	}
-	out.Print("\nThe cluster is up. Try, as root:\n\n")
-	out.Printf(`  export KUBECONFIG=%q PATH="%s:$PATH"`, c.Kubeconfig(), filepath.Join(repo, ".local", "bin"))
+	if err := c.Install(ctx); err != nil {
+		return err
+	}
+	if err := createTemplates(ctx, c); err != nil {
+		return err
+	}
+
+	out.Printf("==> Running %d pods under the stock scheduler. They arrive one by one, the small ones mixed, then training:\n%s", len(arrivals), describeWorkload())
+	stock, err := schedule(ctx, c)
+	if err != nil {
+		return err
+	}
+	explanation, err := explain(ctx, c, stock.pending)
+	if err != nil {
+		return err
+	}
+	if err := deletePods(ctx, c); err != nil {
+		return err
+	}
+
+	out.Printf("==> Running the same pods in the same order, after helm upgrade --set %s", cluster.WithScheduler)
+	if err := c.Install(ctx, cluster.WithScheduler); err != nil {
+		return err
+	}
+	packed, err := schedule(ctx, c)
+	if err != nil {
+		return err
+	}
+
+	out.Print("\n", sideBySide(stock, packed), explanation)
+	suggest(config, out, "kubectl kerf status", "kubectl exec "+arrivals[0].name+"-1 -- nvidia-smi -L")
+	return nil
+}
+
+func suggest(config cluster.Config, out *log.Logger, commands ...string) {
+	kubeconfig := filepath.Join(config.Dir, "kubeconfig")
+	if !filepath.IsAbs(kubeconfig) {
+		kubeconfig = "$PWD/" + kubeconfig
+	}
+	out.Print("\nThe cluster is up. Try, as root:")
+	out.Printf(`  export KUBECONFIG="%s" PATH="$PWD/.local/bin:$PATH"`, kubeconfig)
 	for _, command := range append(commands, "make cluster-down") {
 		out.Print("  " + command)
 	}
-	return nil
 }

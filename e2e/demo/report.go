@@ -1,69 +1,106 @@
 package demo
 
 import (
-	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/overview"
 )
 
-// report sets what the scheduler allocated to each pod beside what the pod sees.
-func report(ctx context.Context, c *cluster.Cluster, pods []corev1.Pod) (string, error) {
-	claims, err := c.Client.ResourceV1().ResourceClaims("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return "", fmt.Errorf("list claims: %w", err)
+const (
+	screenWidth  = 110
+	glimpseLines = 12
+	barsPerRow   = 2
+)
+
+// figures are the rows under the bars.
+var figures = []struct {
+	label string
+	of    func(outcome) string
+}{
+	{"Pods running", func(o outcome) string { return strconv.Itoa(o.running) }},
+	{"Pods pending", func(o outcome) string {
+		return strings.TrimSuffix(fmt.Sprintf("%d: %s", len(o.pending), strings.Join(o.pending, ", ")), ": ")
+	}},
+	{"GPUs allocated", func(o outcome) string {
+		return fmt.Sprintf("%.1f of %d", o.status.Totals.Allocated, o.status.Totals.GPUs)
+	}},
+	{"GPUs cut or shared", func(o outcome) string {
+		return o.countGPUs(func(g overview.GPU) bool { return g.Form == gpu.MIG || g.Form.Shareable() })
+	}},
+	{"GPUs left whole", func(o outcome) string { return o.countGPUs(isEmpty) }},
+	{"Nodes left whole", func(o outcome) string {
+		return strconv.Itoa(count(o.status.Nodes, func(n overview.Node) bool { return count(n.GPUs, isEmpty) == len(n.GPUs) }))
+	}},
+}
+
+func isEmpty(g overview.GPU) bool { return len(g.Holders) == 0 }
+
+func (o outcome) countGPUs(match func(overview.GPU) bool) string {
+	total := 0
+	for _, node := range o.status.Nodes {
+		total += count(node.GPUs, match)
 	}
+	return strconv.Itoa(total)
+}
+
+func count[T any](list []T, match func(T) bool) (n int) {
+	for _, item := range list {
+		if match(item) {
+			n++
+		}
+	}
+	return n
+}
+
+// bars returns the rows that draw the GPUs, and the name of each node beside its first.
+func (o outcome) bars() (labels, rows []string) {
+	for _, node := range o.status.Nodes {
+		label := node.Name
+		for gpus := range slices.Chunk(node.GPUs, barsPerRow) {
+			var row []string
+			for _, g := range gpus {
+				row = append(row, "["+g.Bar(nil)+"]")
+			}
+			labels, rows, label = append(labels, label), append(rows, strings.Join(row, " ")), ""
+		}
+	}
+	return labels, rows
+}
+
+func sideBySide(left, right outcome) string {
 	var text strings.Builder
-	for i, pod := range pods {
-		if i == 0 || pods[i-1].Namespace != pod.Namespace {
-			fmt.Fprintf(&text, "\n%s\n", pod.Namespace)
-		}
-		fmt.Fprintf(&text, "  %s got %s on %s\n", pod.Name, strings.Join(devicesOf(&pod, claims.Items), ", "), pod.Spec.NodeName)
-		for _, container := range pod.Spec.Containers {
-			if len(container.Resources.Claims) == 0 && !requestsGPU(&container) {
-				continue
-			}
-			seen, err := c.Kubectl(ctx, "exec", "--namespace", pod.Namespace, pod.Name, "--container", container.Name, "--", "nvidia-smi", "-L")
-			if err != nil {
-				return "", err
-			}
-			prefix := "    | "
-			if len(pod.Spec.Containers) > 1 {
-				prefix = "    " + container.Name + " | "
-			}
-			for line := range strings.Lines(seen) {
-				text.WriteString(prefix + line)
-			}
-		}
+	row := func(label, left, right string) { fmt.Fprintf(&text, "%-21s%-43s%s\n", label, left, right) }
+	row("", left.scheduler, right.scheduler)
+	labels, leftBars := left.bars()
+	_, rightBars := right.bars()
+	for i := range min(len(leftBars), len(rightBars)) {
+		row(labels[i], leftBars[i], rightBars[i])
 	}
-	return text.String(), nil
+	fmt.Fprintf(&text, "%21sA bar is a GPU: %c held, 3g%[2]c a partition, %c shared, %c free, %c stranded\n\n", "",
+		overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded)
+	for _, figure := range figures {
+		row(figure.label, figure.of(left), figure.of(right))
+	}
+	return text.String()
 }
 
-func requestsGPU(container *corev1.Container) bool {
-	_, ok := container.Resources.Limits["nvidia.com/gpu"]
-	return ok
-}
-
-func devicesOf(pod *corev1.Pod, claims []resourcev1.ResourceClaim) []string {
-	isPod := func(consumer resourcev1.ResourceClaimConsumerReference) bool { return consumer.UID == pod.UID }
-	var devices []string
-	for _, claim := range claims {
-		if claim.Status.Allocation == nil || !slices.ContainsFunc(claim.Status.ReservedFor, isPod) {
-			continue
-		}
-		for _, result := range claim.Status.Allocation.Devices.Results {
-			if result.ShareID != nil {
-				devices = append(devices, "a share of "+result.Device)
-			} else {
-				devices = append(devices, result.Device)
-			}
-		}
+// glimpse quotes as much of a text as the screen has room for.
+func glimpse(text string) string {
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
+	if len(lines) > glimpseLines {
+		lines = append(lines[:glimpseLines-1], "…")
 	}
-	return devices
+	var quote strings.Builder
+	for _, line := range lines {
+		cells := []rune("  " + line)
+		if len(cells) > screenWidth {
+			cells = append(cells[:screenWidth-1], '…')
+		}
+		fmt.Fprintln(&quote, string(cells))
+	}
+	return quote.String()
 }

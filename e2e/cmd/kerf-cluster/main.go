@@ -37,13 +37,10 @@ func newCommand() *cobra.Command {
 			return demo.Up(cmd.Context(), config, out)
 		},
 	}, &cobra.Command{
-		Use:   "demo BOARDS...",
-		Short: "As up, then run the examples and show what each pod got",
-		Args:  cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, nodes []string) error {
-			config.Nodes = nodes
-			return demo.Run(cmd.Context(), config, out)
-		},
+		Use:   "demo",
+		Short: "Replace the cluster, and run the same pods under the stock scheduler and under Kerf's",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), config, out) },
 	}, &cobra.Command{
 		Use:   "down",
 		Short: "Stop the cluster and delete its state",
