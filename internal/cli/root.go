@@ -82,7 +82,7 @@ is no: nothing matches, a claim does not fit, or a problem was found.`,
 
 		newCostCommand(cluster),
 
-		// newReportCommand(cluster),
+		newReportCommand(cluster),
 	})
 	addGroup(root, &cobra.Group{ID: offlineGroup, Title: "On files:"}, []*cobra.Command{newReplayCommand(), newPlanCommand()})
 	return root
