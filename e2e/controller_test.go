@@ -13,6 +13,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // planning is a test of the controller alone. Its nodes are made up.
@@ -54,7 +55,7 @@ func (p planning) spec(node string) v1alpha1.GPUNodeSpec {
 
 func awaitEqual[T any](p planning, want T, get func() T) {
 	p.t.Helper()
-	rig.Eventually(p.t, func() error {
+	testcheck.Eventually(p.t, func() error {
 		if diff := cmp.Diff(want, get()); diff != "" {
 			return errors.New(diff)
 		}

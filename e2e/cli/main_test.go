@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 var (
-	must       = controllerrig.Must
-	eventually = controllerrig.Eventually
+	must       = testcheck.Must
+	eventually = testcheck.Eventually
 
 	stateDir string
 	// shared runs the standing workloads under the stock scheduler. Tests take
@@ -126,10 +126,6 @@ func apply(t testing.TB, manifests ...string) {
 }
 
 func feed(ctx context.Context, c *cluster.Cluster, manifests []string, args ...string) error {
-	command := c.KubectlCommand(ctx, append(args, "--filename=-")...)
-	command.Stdin = strings.NewReader("---\n" + strings.Join(manifests, "\n---\n"))
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("kubectl %s: %w: %s", args[0], err, output)
-	}
-	return nil
+	_, err := c.Feed(ctx, "---\n"+strings.Join(manifests, "\n---\n"), args...)
+	return err
 }

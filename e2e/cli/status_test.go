@@ -24,12 +24,12 @@ node-1  0    H100 80GB HBM3  ████████████████  w
 node-1  1    H100 80GB HBM3  2g██1g··········  mig     40%    13%   ok      serving/chat, serving/embed
 node-1  2    H100 80GB HBM3  ▒▒▒▒▒···········  shared  25%    10%   ok      research/notebook
 node-1  3    H100 80GB HBM3  ················  -       0%     0%    ok
-node-2  0    A100-SXM4-40GB  1g··············  mig     13%    -     ok      serving/legacy
+node-2  0    A100-SXM4-40GB  1g··············  mig     13%    ?     ok      serving/legacy
 node-2  1    L4              ················  -       0%     0%    ok
 █ held  ▒ shared  · free  × stranded
 
 MODEL           GPUS  ALLOCATED   BUSY        FREE         STRANDED   EMPTY  UNHEALTHY
-A100-SXM4-40GB  1     0.13 (13%)  -           0.87 (87%)   0.00 (0%)  0      0
+A100-SXM4-40GB  1     0.13 (13%)  ?           0.87 (87%)   0.00 (0%)  0      0
 H100 80GB HBM3  4     1.65 (41%)  1.13 (28%)  2.35 (59%)   0.00 (0%)  1      0
 L4              1     0.00 (0%)   0.00 (0%)   1.00 (100%)  0.00 (0%)  1      0
 Total           6     1.79 (30%)  1.13 (19%)  4.21 (70%)   0.00 (0%)  2      0

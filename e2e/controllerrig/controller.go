@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kerf-gpu/kerf/e2e/harness"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 // Controller is a process of bin/kerf-controller.
@@ -24,11 +25,11 @@ func (r *Rig) StartController(t testing.TB, identity string, flags ...string) *C
 	t.Helper()
 	c := &Controller{t: t}
 	handler, err := c.Handler(r.account)
-	Must(t, err)
+	testcheck.Must(t, err)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	Must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, `{kind: Config, apiVersion: v1, current-context: rig,
+	testcheck.Must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, `{kind: Config, apiVersion: v1, current-context: rig,
   contexts: [{name: rig, context: {cluster: rig}}], clusters: [{name: rig, cluster: {server: %q}}]}`, server.URL), 0o600))
 
 	c.metrics = harness.FreeAddress(t).String()
@@ -60,7 +61,7 @@ func (c *Controller) Rounds() int {
 // has no work in hand or in its queues.
 func (c *Controller) AwaitIdle(plans int) {
 	c.t.Helper()
-	Eventually(c.t, func() error {
+	testcheck.Eventually(c.t, func() error {
 		made := c.Plans()
 		m := c.scrape()
 		if work := harness.Sum(c.t, m, "workqueue_depth{", "") + harness.Sum(c.t, m, "controller_runtime_active_workers{", ""); work > 0 || made < plans {
@@ -72,7 +73,7 @@ func (c *Controller) AwaitIdle(plans int) {
 
 func (c *Controller) scrape() (exposition []byte) {
 	c.t.Helper()
-	Eventually(c.t, func() (err error) {
+	testcheck.Eventually(c.t, func() (err error) {
 		exposition, err = harness.Get("http://" + c.metrics + "/metrics")
 		return err
 	})

@@ -22,12 +22,6 @@ import (
 // Driver is the name of the driver whose claims the controller follows.
 const Driver = "gpu.nvidia.com"
 
-// Must and Eventually are those of package testcheck.
-var (
-	Must       = testcheck.Must
-	Eventually = testcheck.Eventually
-)
-
 // Rig is an API server with the chart's objects, less the webhook.
 type Rig struct {
 	Cluster *cluster.Cluster
@@ -42,19 +36,19 @@ func Start(t testing.TB) *Rig {
 	t.Helper()
 	ctx, c := t.Context(), harness.StartCluster(t, cluster.Config{APIServerOnly: true})
 	_, err := c.Helm(ctx, "install", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--create-namespace")
-	Must(t, err)
+	testcheck.Must(t, err)
 	_, err = c.Kubectl(ctx, "delete", "validatingwebhookconfiguration", "kerf")
-	Must(t, err)
+	testcheck.Must(t, err)
 	account, err := c.Account(ctx, cluster.ControllerDeployment)
-	Must(t, err)
+	testcheck.Must(t, err)
 
 	r := &Rig{Cluster: c, account: account}
 	log.SetLogger(klog.Background())
 	types := runtime.NewScheme()
-	Must(t, errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)))
+	testcheck.Must(t, errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)))
 	r.Client, err = client.NewWithWatch(c.RESTConfig, client.Options{Scheme: types})
-	Must(t, err)
-	Eventually(t, func() error {
+	testcheck.Must(t, err)
+	testcheck.Eventually(t, func() error {
 		probe := &v1alpha1.GPUPolicy{}
 		probe.Name = "probe"
 		return errors.Join(r.Client.Create(ctx, probe, client.DryRunAll), r.Client.List(ctx, &v1alpha1.GPUNodeList{}))

@@ -22,7 +22,9 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 const (
@@ -41,7 +43,7 @@ func BenchmarkCommands(b *testing.B) {
 	populate(b, r, *nodes)
 	// Every GPU has a small partition, so none has room for this.
 	pending := schedulerrig.Partitions("pending", "7g.80gb", 1)
-	rig.Must(b, errors.Join(r.Client.Create(b.Context(), pending.Claim), r.Client.Create(b.Context(), pending.Pod)))
+	testcheck.Must(b, errors.Join(r.Client.Create(b.Context(), pending.Claim), r.Client.Create(b.Context(), pending.Pod)))
 
 	config := rest.CopyConfig(r.Cluster.RESTConfig)
 	config.ContentType, config.QPS = runtime.ContentTypeProtobuf, -1
@@ -79,7 +81,7 @@ func paged[List runtime.Object](list func(context.Context, metav1.ListOptions) (
 // race takes turns, compares the medians, and returns the command's output.
 func race(b *testing.B, r *rig.Rig, listers []lister, wantCode int, args ...string) string {
 	repo, err := cluster.RepoRoot()
-	rig.Must(b, err)
+	testcheck.Must(b, err)
 	var (
 		listing, running []time.Duration
 		output           strings.Builder
@@ -90,7 +92,7 @@ func race(b *testing.B, r *rig.Rig, listers []lister, wantCode int, args ...stri
 		for _, list := range listers {
 			group.Go(func() error { return list(b.Context()) })
 		}
-		rig.Must(b, group.Wait())
+		testcheck.Must(b, group.Wait())
 		listing = append(listing, time.Since(start))
 		goruntime.GC()
 
@@ -103,9 +105,7 @@ func race(b *testing.B, r *rig.Rig, listers []lister, wantCode int, args ...stri
 		}
 		running = append(running, time.Since(start))
 	}
-	slices.Sort(listing)
-	slices.Sort(running)
-	ratio := running[runs/2].Seconds() / listing[runs/2].Seconds()
+	ratio := harness.Median(running).Seconds() / harness.Median(listing).Seconds()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ratio, "x-listing")
 	b.Logf("%d nodes: kerf %v, listing %v\n%s", *nodes, running, listing, &output)

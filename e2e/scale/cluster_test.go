@@ -17,6 +17,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 const (
@@ -49,9 +50,9 @@ func nodeName(i int) string { return fmt.Sprintf("node-%04d", i) }
 
 func populate(t testing.TB, r *rig.Rig, nodes int) {
 	for name, spec := range policies {
-		rig.Must(t, r.Client.Create(t.Context(), &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
+		testcheck.Must(t, r.Client.Create(t.Context(), &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
 	}
-	rig.Must(t, r.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "default"}}))
+	testcheck.Must(t, r.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "default"}}))
 	boards, all := schedulerrig.Discover(t, fmt.Sprint("H100-80GB:", gpusPerNode)), schedulerrig.Nodes(nodes)
 	for i, node := range all {
 		node.Labels["pool"] = fmt.Sprint("pool-", i%4)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 const (
@@ -47,7 +48,7 @@ func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 
 	start = time.Now()
 	second := r.StartController(t, "second", often())
-	rig.Eventually(t, func() error { return expect("surveys", min(second.Surveys(), 1), 1) })
+	testcheck.Eventually(t, func() error { return expect("surveys", min(second.Surveys(), 1), 1) })
 	second.AwaitIdle(*nodes)
 	t.Logf("restart: %.1f s", time.Since(start).Seconds())
 	checkQuiet(t, second, 0)
@@ -57,9 +58,9 @@ func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 // often has the controller plan a consolidation in each spell of idleness.
 func often() string { return fmt.Sprint("--consolidation-interval=", max(time.Second, *idle/2)) }
 
-// awaitRounds is more patient than rig.Eventually, as a controller's first round reads every slice.
+// awaitRounds is more patient than testcheck.Eventually, as a controller's first round reads every slice.
 func awaitRounds(t *testing.T, c *rig.Controller, rounds int) {
-	rig.Must(t, wait.PollUntilContextTimeout(t.Context(), 250*time.Millisecond, 2*time.Minute+time.Duration(*nodes)*time.Second/2, true,
+	testcheck.Must(t, wait.PollUntilContextTimeout(t.Context(), 250*time.Millisecond, 2*time.Minute+time.Duration(*nodes)*time.Second/2, true,
 		func(context.Context) (bool, error) { return c.Rounds() >= rounds, nil }))
 }
 
@@ -67,8 +68,8 @@ func awaitRounds(t *testing.T, c *rig.Controller, rounds int) {
 func checkConsolidation(t *testing.T, r *rig.Rig, c *rig.Controller, start time.Time) {
 	awaitRounds(t, c, 1)
 	var report v1alpha1.GPUConsolidation
-	rig.Must(t, r.Client.Get(t.Context(), client.ObjectKey{Name: v1alpha1.ConsolidationName}, &report))
-	rig.Must(t, errors.Join(
+	testcheck.Must(t, r.Client.Get(t.Context(), client.ObjectKey{Name: v1alpha1.ConsolidationName}, &report))
+	testcheck.Must(t, errors.Join(
 		expect("nodes in use", int(report.Status.Summary.NodesInUse), *nodes),
 		expect("reasons not to move pods", fmt.Sprint(report.Status.Unmovable), "[]"),
 		expect("some step was rehearsed", len(report.Status.Steps)+len(report.Status.PassedOver) > 0, true),
@@ -85,9 +86,9 @@ func expect[T comparable](what string, got, want T) error {
 
 // awaitPolicies waits until the policies' statuses account for every GPU.
 func awaitPolicies(t *testing.T, r *rig.Rig) {
-	rig.Eventually(t, func() error {
+	testcheck.Eventually(t, func() error {
 		var list v1alpha1.GPUPolicyList
-		rig.Must(t, r.Client.List(t.Context(), &list))
+		testcheck.Must(t, r.Client.List(t.Context(), &list))
 		governed := 0
 		for _, p := range list.Items {
 			if len(p.Status.Conditions) == 0 || p.Status.Conditions[0].ObservedGeneration != p.Generation {
@@ -101,10 +102,10 @@ func awaitPolicies(t *testing.T, r *rig.Rig) {
 
 func checkPlans(t *testing.T, r *rig.Rig) {
 	var list v1alpha1.GPUNodeList
-	rig.Must(t, r.Client.List(t.Context(), &list))
+	testcheck.Must(t, r.Client.List(t.Context(), &list))
 	for _, node := range list.Items {
-		rig.Must(t, expect("plans of "+node.Name, len(node.Spec.GPUs), gpusPerNode))
-		rig.Must(t, expect("allocations of "+node.Name, len(node.Spec.Allocations), claimsPerNode))
+		testcheck.Must(t, expect("plans of "+node.Name, len(node.Spec.GPUs), gpusPerNode))
+		testcheck.Must(t, expect("allocations of "+node.Name, len(node.Spec.Allocations), claimsPerNode))
 	}
 }
 
@@ -112,7 +113,7 @@ func checkQuiet(t *testing.T, c *rig.Controller, writes int64) {
 	rounds := c.Rounds()
 	time.Sleep(*idle)
 	awaitRounds(t, c, rounds+1)
-	rig.Must(t, expect("writes while nothing changed", c.Writes()-writes, 0))
+	testcheck.Must(t, expect("writes while nothing changed", c.Writes()-writes, 0))
 	t.Logf("idle for %v: no write", *idle)
 }
 
@@ -128,9 +129,9 @@ func checkMemory(t *testing.T, c *rig.Controller) {
 func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller) {
 	ctx, node := t.Context(), nodeName(0)
 	claim, err := r.AddClaim(ctx, "restless")
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	events, err := r.Client.Watch(ctx, &v1alpha1.GPUNodeList{}, client.MatchingFields{metav1.ObjectNameField: node})
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	defer events.Stop()
 
 	writes, plans, surveys := c.Writes(), c.Plans(), c.Surveys()
@@ -138,7 +139,7 @@ func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller) {
 	for i := range changes {
 		results := []rig.Result{rig.Device(node, "spare")}[i%2:]
 		start := time.Now()
-		rig.Must(t, r.Allocate(ctx, claim, results...))
+		testcheck.Must(t, r.Allocate(ctx, claim, results...))
 		for seen := false; !seen; {
 			select {
 			case event := <-events.ResultChan():
@@ -149,7 +150,7 @@ func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller) {
 			}
 		}
 		latencies = append(latencies, time.Since(start))
-		rig.Must(t, r.Report(ctx, node, carved(node, claimsPerNode+len(results))))
+		testcheck.Must(t, r.Report(ctx, node, carved(node, claimsPerNode+len(results))))
 	}
 	c.AwaitIdle(plans + changes)
 	writes, plans, surveys = c.Writes()-writes, c.Plans()-plans, c.Surveys()-surveys
@@ -167,7 +168,7 @@ func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller) {
 func checkPolicyChange(t *testing.T, r *rig.Rig, c *rig.Controller) {
 	start, writes, plans := time.Now(), c.Writes(), c.Plans()
 	_, err := r.Cluster.Kubectl(t.Context(), "patch", "gpupolicy", "shares", "--type=merge", `--patch={"spec": {"shares": 16}}`)
-	rig.Must(t, err)
+	testcheck.Must(t, err)
 	awaitPolicies(t, r)
 	c.AwaitIdle(plans + *nodes)
 	t.Logf("a policy's change on every node: %.1f s, %d writes", time.Since(start).Seconds(), c.Writes()-writes)

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/snapshot"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
@@ -36,7 +37,7 @@ type cluster struct {
 func (c *cluster) addFlags(root *cobra.Command) {
 	flags, rules := root.PersistentFlags(), clientcmd.NewDefaultClientConfigLoadingRules()
 	flags.StringVar(&rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file")
-	flags.StringVar(&c.driver, "driver-name", "gpu.nvidia.com", "Name of the DRA driver, if the chart was given another")
+	flags.StringVar(&c.driver, "driver-name", gpu.DefaultDriver, "Name of the DRA driver, if the chart was given another")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(&c.overrides, flags, names)

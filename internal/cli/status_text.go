@@ -77,7 +77,7 @@ func printGPURows(w io.Writer, gpus []located) error {
 func printTotals(w io.Writer, o *overview.Overview) error {
 	row := func(name string, t overview.Totals) []string {
 		part := func(gpus float64) string { return fmt.Sprintf("%.2f (%.0f%%)", gpus, 100*gpus/float64(t.GPUs)) }
-		busy := "-"
+		busy := "?"
 		if t.Busy != nil {
 			busy = part(*t.Busy)
 		}
@@ -168,7 +168,7 @@ func formOf(g overview.GPU) string {
 
 func percentOf(ratio *float64) string {
 	if ratio == nil {
-		return "-"
+		return "?"
 	}
 	return fmt.Sprintf("%.0f%%", 100**ratio)
 }

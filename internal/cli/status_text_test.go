@@ -32,7 +32,7 @@ func TestAThousandNodesFitOnAScreenAndTheWorstComeFirst(t *testing.T) {
 		}
 	}
 	words := strings.Join(strings.Fields(out.String()), " ")
-	for _, want := range []string{"node-0000 ·▂▃▄▅▆▇██! ▂▃", "10 of 7201", "HOLDERS node-0009 5 L4 ················ - 0% - xid=79 node-0999 0 L4 ××××"} {
+	for _, want := range []string{"node-0000 ·▂▃▄▅▆▇██! ▂▃", "10 of 7201", "HOLDERS node-0009 5 L4 ················ - 0% ? xid=79 node-0999 0 L4 ××××"} {
 		if !strings.Contains(words, want) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kerf-gpu/kerf/internal/installed"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // Severity is how much a finding matters.
@@ -147,13 +147,6 @@ func (c *Check) has(reads ...error) bool {
 	return false
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // tally counts the nodes that have each value of something.
 type tally map[string]int
 
@@ -165,10 +158,10 @@ func (t tally) String() string {
 	}
 	slices.SortFunc(values, func(a, b string) int { return cmp.Or(cmp.Compare(t[b], t[a]), cmp.Compare(a, b)) })
 	for i, value := range values {
-		values[i] = value + " on " + count(t[value], "node")
+		values[i] = value + " on " + plural.Count(t[value], "node")
 	}
 	if len(values) > most {
-		values = append(values[:most], count(len(values)-most, "other"))
+		values = append(values[:most], plural.Count(len(values)-most, "other"))
 	}
 	return cmp.Or(strings.Join(values, ", "), "no GPU node")
 }

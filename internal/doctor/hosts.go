@@ -14,6 +14,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/installed"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 // gpuLabels are those by which the chart finds GPU nodes, apart from gkeLabel.
@@ -53,7 +54,7 @@ func (c *cluster) index() {
 		h, known := hosts[node.Name]
 		if known || hasGPULabel(node) || c.selects(node) && c.repellingTaint(node) == nil {
 			h.name, h.node = node.Name, node
-			if !isReady(node) {
+			if !podstate.NodeReady(node) {
 				h.report = nil
 			}
 			hosts[h.name] = h
@@ -64,12 +65,6 @@ func (c *cluster) index() {
 
 func hasGPULabel(node *corev1.Node) bool {
 	return node.Labels[gkeLabel] != "" || slices.ContainsFunc(gpuLabels, func(label string) bool { return node.Labels[label] == "true" })
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 func runs(pod *corev1.Pod) bool {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/installed"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // advice is what to make of a plugin's notice. NODE in a command is the node's name.
@@ -133,7 +134,7 @@ func checkRivals(c *cluster, check *Check) string {
 			check.add(Finding{Severity: Unchecked, Reason: "PreflightOff", Seen: "the plugins are told not to look for rivals", Remedy: "take --preflight=false out of the chart's plugin.extraArgs"})
 		}
 	}
-	return "no device plugin, DRA driver or MIG manager of NVIDIA's on " + count(len(heard), "node")
+	return "no device plugin, DRA driver or MIG manager of NVIDIA's on " + plural.Count(len(heard), "node")
 }
 
 func checkGPUs(c *cluster, check *Check) string {
@@ -141,7 +142,7 @@ func checkGPUs(c *cluster, check *Check) string {
 	for _, h := range heard {
 		gpus += len(h.report.GPUs)
 	}
-	return fmt.Sprintf("%s on %s, with no fault", count(gpus, "GPU"), count(len(heard), "node"))
+	return fmt.Sprintf("%s on %s, with no fault", plural.Count(gpus, "GPU"), plural.Count(len(heard), "node"))
 }
 
 // explained says that one of the plugin's notices gives the cause of a node's other troubles.

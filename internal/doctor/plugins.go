@@ -13,6 +13,8 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/installed"
+	"github.com/kerf-gpu/kerf/internal/plural"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 func checkPlugins(c *cluster, check *Check) string {
@@ -48,7 +50,7 @@ func checkPlugins(c *cluster, check *Check) string {
 		if !c.leftOut(h) {
 			meant++
 		}
-		if runs(h.pod) && isPodReady(h.pod) {
+		if runs(h.pod) && podstate.Ready(h.pod) {
 			ready++
 		}
 	}
@@ -58,7 +60,7 @@ func checkPlugins(c *cluster, check *Check) string {
 			Remedy: "label the GPU nodes, and check the chart's plugin.nodeSelector", Command: "kubectl label node NODE nvidia.com/gpu.present=true",
 		})
 	}
-	return fmt.Sprintf("running on %s and ready on %d, in the namespace %s", count(meant, "node"), ready, c.namespace.value)
+	return fmt.Sprintf("running on %s and ready on %d, in the namespace %s", plural.Count(meant, "node"), ready, c.namespace.value)
 }
 
 // judgePlugin returns the zero Finding if there is none.
@@ -72,7 +74,7 @@ func (c *cluster) judgePlugin(h host) (finding Finding, detail string) {
 			Severity: Note, Reason: "NodeLeftOut", Seen: "the chart keeps the plugin off a GPU node, or the GPU Operator has paused it there",
 			Remedy: "if Kerf should serve it, make its labels match the chart's plugin.nodeSelector and plugin.affinity",
 		}, ""
-	case !isReady(h.node):
+	case !podstate.NodeReady(h.node):
 		return Finding{Severity: Problem, Reason: "NodeNotReady", Seen: "a GPU node is not ready", Remedy: "repair the node, or delete it", Command: "kubectl describe node " + h.name}, ""
 	case h.pod == nil && c.repellingTaint(h.node) != nil:
 		return Finding{Severity: Problem, Reason: "TaintNotTolerated", Seen: "a taint keeps the plugin off a GPU node", Remedy: "add it to the chart's plugin.tolerations"}, c.repellingTaint(h.node).ToString()
@@ -83,7 +85,7 @@ func (c *cluster) judgePlugin(h host) (finding Finding, detail string) {
 		}, ""
 	case !runs(h.pod) || slices.ContainsFunc(h.pod.Status.ContainerStatuses, c.loops):
 		return c.judgeStopped(h)
-	case isPodReady(h.pod) || h.explained():
+	case podstate.Ready(h.pod) || h.explained():
 		return Finding{}, ""
 	}
 	if h.report != nil && meta.IsStatusConditionFalse(h.report.Conditions, v1alpha1.NodeReady) {
@@ -127,8 +129,4 @@ func (c *cluster) judgeStopped(h host) (finding Finding, detail string) {
 		Severity: Problem, Reason: "PluginNotStarted", Seen: "the plugin has not started",
 		Remedy: "see its events, and check the chart's image and kubeletDir", Command: c.onPlugin(h, "describe pod"),
 	}, detail
-}
-
-func isPodReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-gpu/kerf/internal/plural"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 func checkSlices(c *cluster, check *Check) string {
@@ -40,7 +43,7 @@ func checkSlices(c *cluster, check *Check) string {
 			check.add(Finding{Severity: Problem, Reason: "SlicesOfGoneNode", Seen: "slices offer the GPUs of a node that is gone", Remedy: "delete them", Command: remove}, Node{Name: node})
 		case knowsPods && foreign && h.pod == nil:
 			check.add(Finding{Severity: Note, Reason: "SlicesOfOtherDriver", Seen: "another program publishes under the driver's name, on a node without Kerf", Remedy: "none while you migrate; otherwise remove that program"}, Node{Name: node})
-		case knowsPods && (!runs(h.pod) || h.node != nil && !isReady(h.node)):
+		case knowsPods && (!runs(h.pod) || h.node != nil && !podstate.NodeReady(h.node)):
 			check.add(Finding{
 				Severity: Problem, Reason: "SlicesWithoutPlugin", Seen: "slices offer GPUs that no running plugin can prepare",
 				Remedy: "get the plugin running, or delete them: it publishes again when it starts", Command: remove,
@@ -49,7 +52,7 @@ func checkSlices(c *cluster, check *Check) string {
 			c.judgePools(check, h, node, own)
 		}
 	}
-	return fmt.Sprintf("%s of %s, complete and current", count(len(c.slices.value), "slice"), count(len(byNode), "node"))
+	return fmt.Sprintf("%s of %s, complete and current", plural.Count(len(c.slices.value), "slice"), plural.Count(len(byNode), "node"))
 }
 
 func (c *cluster) judgePools(check *Check, h host, node string, own []slice) {
@@ -76,6 +79,6 @@ func (c *cluster) judgePools(check *Check, h host, node string, own []slice) {
 		}
 	}
 	if old > 0 {
-		check.add(Finding{Severity: Warning, Reason: "OldGeneration", Seen: "slices of a pool's earlier generation remain", Remedy: remedy, Command: restart}, Node{node, count(old, "slice")})
+		check.add(Finding{Severity: Warning, Reason: "OldGeneration", Seen: "slices of a pool's earlier generation remain", Remedy: remedy, Command: restart}, Node{node, plural.Count(old, "slice")})
 	}
 }

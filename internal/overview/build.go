@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 	"github.com/kerf-gpu/kerf/internal/snapshot"
 	"github.com/kerf-gpu/kerf/internal/usage/live"
 )
@@ -78,7 +79,7 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 				g.Utilization = measured.UtilizationRatio
 			}
 		}
-		if b.Nodes != nil && !isReady(object) && g.Health == Healthy {
+		if b.Nodes != nil && !podstate.NodeReady(object) && g.Health == Healthy {
 			g.Health = Unknown
 		}
 	}
@@ -147,7 +148,7 @@ func unpublished(reported v1alpha1.GPUStatus) GPU {
 func podsOf(held snapshot.Holder) []string {
 	pods := []string{}
 	for _, consumer := range held.Claim.Status.ReservedFor {
-		if consumer.APIGroup == "" && consumer.Resource == "pods" {
+		if podstate.IsPod(consumer) {
 			pods = append(pods, consumer.Name)
 		}
 	}
@@ -159,10 +160,4 @@ func (h Holder) start() int {
 		return -1
 	}
 	return h.Start
-}
-
-func isReady(node *corev1.Node) bool {
-	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

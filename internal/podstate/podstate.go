@@ -1,8 +1,10 @@
-// Package podstate reads where a pod stands. Kubernetes keeps its own functions
-// for this in a module that is not meant to be imported.
+// Package podstate reads where a pod or its node stands. Kubernetes keeps its own
+// functions for this in a module that is not meant to be imported.
 package podstate
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 )
@@ -30,4 +32,11 @@ func Ended(pod *corev1.Pod) bool {
 // IsPod says whether a claim's consumer is a pod, and not a group or another kind of object.
 func IsPod(consumer resourceapi.ResourceClaimConsumerReference) bool {
 	return consumer.APIGroup == "" && consumer.Resource == "pods"
+}
+
+// NodeReady is false for nil.
+func NodeReady(node *corev1.Node) bool {
+	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }

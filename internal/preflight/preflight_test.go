@@ -10,21 +10,16 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/kerf-gpu/kerf/internal/testcheck"
+)
 
 // listen takes a path relative to the working directory, which keeps it short enough for a socket.
 func listen(t *testing.T, path string) *net.UnixListener {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testcheck.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
-	must(t, err)
+	testcheck.Must(t, err)
 	listener.SetUnlinkOnClose(false)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
@@ -53,10 +48,10 @@ func TestRivals(t *testing.T) {
 				listen(t, path)
 			}
 			for _, path := range test.dead {
-				must(t, listen(t, path).Close())
+				testcheck.Must(t, listen(t, path).Close())
 			}
-			must(t, os.MkdirAll("proc/7", 0o700))
-			must(t, os.WriteFile("proc/7/comm", []byte(test.process+"\n"), 0o600))
+			testcheck.Must(t, os.MkdirAll("proc/7", 0o700))
+			testcheck.Must(t, os.WriteFile("proc/7/comm", []byte(test.process+"\n"), 0o600))
 			var got []Kind
 			for _, obstacle := range (Node{HostRoot: ".", RegistryDir: "registry"}).Rivals() {
 				got = append(got, obstacle.Kind)
