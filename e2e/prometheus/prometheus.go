@@ -63,13 +63,19 @@ func Start(ctx context.Context, c *cluster.Cluster, dir string) (*Server, error)
 	if err := os.WriteFile(filepath.Join(dir, "prometheus.yml"), text, 0o600); err != nil {
 		return nil, err
 	}
-	s, err := launch(ctx, c, dir)
+	// Pods can be reached from the control plane's network.
+	s, err := launch(ctx, dir, c.ControlPlane().InNetwork, c.ControlPlane().DialContext)
 	if err != nil {
 		return nil, err
 	}
+	return s.await(ctx, func() error { return s.checkTargets(ctx, jobs) })
+}
+
+// await closes the server if it does not get ready.
+func (s *Server) await(ctx context.Context, ready func() error) (*Server, error) {
 	var last error
 	if wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, false, func(context.Context) (bool, error) {
-		last = s.checkTargets(ctx, jobs)
+		last = ready()
 		return last == nil, nil
 	}) != nil {
 		return nil, errors.Join(fmt.Errorf("waiting for Prometheus: %w", errors.Join(last, ctx.Err())), s.Close())
@@ -77,10 +83,10 @@ func Start(ctx context.Context, c *cluster.Cluster, dir string) (*Server, error)
 	return s, nil
 }
 
-// launch starts it in the control plane's network, from where pods can be reached.
-func launch(ctx context.Context, c *cluster.Cluster, dir string) (*Server, error) {
+// launch starts it in some network, which dial reaches.
+func launch(ctx context.Context, dir string, inNetwork func(func() error) error, dial func(context.Context, string, string) (net.Conn, error)) (*Server, error) {
 	s, address := &Server{}, &url.URL{Scheme: "http"}
-	if err := c.ControlPlane().InNetwork(func() error {
+	if err := inNetwork(func() error {
 		free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 		if err != nil {
 			return err
@@ -98,7 +104,7 @@ func launch(ctx context.Context, c *cluster.Cluster, dir string) (*Server, error
 		return nil, err
 	}
 	proxy := httputil.NewSingleHostReverseProxy(address)
-	proxy.Transport = &http.Transport{DialContext: c.ControlPlane().DialContext}
+	proxy.Transport = &http.Transport{DialContext: dial}
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 	}
