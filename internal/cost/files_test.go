@@ -52,7 +52,7 @@ func TestFilesOfOutcomes(t *testing.T) {
 		"ID;Workload;Finish time;Deadline;Passed\n7;A/B;2.3.2026 17:00:00,5+01:00;;Yes\n",
 		"namespace," + header + "a,7,b,1772467200500,,1\n",
 		`{"id": 7, "workload": "a/b", "finishedAt": 1772467200.5, "deadline": null, "passed": true, "more": {"id": 1}}`,
-		"[\n{\"id\": \"7\",\n\"workload\": \"a/b\", \"finish_time\": \"2026-03-02T16:00:00.5Z\", \"deadline\": \"\", \"passed\": \"true\"}\n]\n",
+		"// exported {today}\n[\n{\"id\": \"7\",\n\"workload\": \"a/b\", \"finish_time\": \"2026-03-02T16:00:00.5Z\", \"deadline\": \"\", \"passed\": \"true\"}\n]\n",
 	} {
 		got, err := ReadOutcomes(saved(t, text), "")
 		check(t, err)

@@ -11,8 +11,14 @@ import (
 	"strings"
 )
 
-// startsJSON tells JSON objects, by themselves or in a list, from a title in brackets.
-var startsJSON = regexp.MustCompile("^\\s*(?:```\\w*\\s*)?(?:\\[\\s*)?\\{\\s*[\"'}]")
+var (
+	// startsJSON tells JSON objects, by themselves or in a list, from a title in brackets.
+	startsJSON = regexp.MustCompile(`^` + filler + `\{\s*["'}]`)
+	between    = regexp.MustCompile(`^` + filler)
+)
+
+// filler is what may stand around objects: a list's marks, comments and a code block's fences.
+const filler = `(?:[\s,\[\]]|(?:#|//|` + "```" + `).*(?:\n|$))*`
 
 // readJSON takes each object for a row. A key that it lacks, or null, is an empty cell.
 func readJSON(path string, text []byte, format Format, visit func(*Row) error) error {
@@ -27,7 +33,7 @@ func readJSON(path string, text []byte, format Format, visit func(*Row) error) e
 	seen, places := make([]bool, len(columns)), map[string]int{}
 	line, rest := 1, text
 	advance := func(n int) { line, rest = line+bytes.Count(rest[:n], []byte("\n")), rest[n:] }
-	advance(bytes.IndexByte(text, '{'))
+	advance(len(between.Find(rest)))
 	for count := 1; len(rest) > 0; count++ {
 		if count > format.MaxRows {
 			return tooManyRows(path, format)
@@ -59,7 +65,7 @@ func readJSON(path string, text []byte, format Format, visit func(*Row) error) e
 			return err
 		}
 		advance(int(decoder.InputOffset()))
-		advance(len(rest) - len(bytes.TrimLeft(rest, " \t\n,]`")))
+		advance(len(between.Find(rest)))
 	}
 	if i := slices.Index(seen[:len(format.Required)], false); i >= 0 {
 		return fmt.Errorf("%s: no object has the key %s; they need the keys %s", path, columns[i], strings.Join(format.Required, ", "))
