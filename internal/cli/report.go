@@ -48,7 +48,7 @@ pods and claims. Cost and use over time need --prometheus, and take the flags of
 			if p.Cost, err = pricing.report(command, cluster); err != nil {
 				return err
 			}
-			p.Warnings = p.Cost.Warnings
+			warn(command, p.Cost.Warnings...)
 		}
 		if err := readCluster(command, cluster, p); err != nil {
 			return err
@@ -83,7 +83,7 @@ func readCluster(command *cobra.Command, cluster *cluster, p *page.Page) error {
 	}
 	config, _ := cluster.loader.RawConfig() // The client was made from it.
 	p.Cluster, p.Fleet, p.Usage = cmp.Or(cluster.overrides.CurrentContext, config.CurrentContext, cluster.host), overview.Build(sources), sources.Usage
-	p.Warnings = slices.Concat(p.Fleet.Warnings, p.Warnings)
+	p.Warnings = p.Fleet.Warnings
 
 	var plan v1alpha1.GPUConsolidation
 	switch err := snapshot.GetKerf(command.Context(), client, &plan, "gpuconsolidations", v1alpha1.ConsolidationName); {

@@ -40,9 +40,14 @@ func (p *Page) Chart() *Chart {
 // area has a column for each point with a value, so a gap stays empty.
 func (c *Chart) area(points []cost.Point, value func(cost.Point) *float64) string {
 	var path strings.Builder
+	x := func(t time.Time) float64 { return 100 * t.Sub(c.Start).Seconds() / c.End.Sub(c.Start).Seconds() }
 	left := 0.0
+	// The timeline leaves out a first step that is short and empty.
+	if len(points) > 2 {
+		left = max(0, 2*x(points[0].Time)-x(points[1].Time))
+	}
 	for _, point := range points {
-		right := 100 * point.Time.Sub(c.Start).Seconds() / c.End.Sub(c.Start).Seconds()
+		right := x(point.Time)
 		if gpus := value(point); gpus != nil {
 			fmt.Fprintf(&path, "M%.2f 100V%.2fH%.2fV100Z", left, 100-100**gpus/c.Top, right)
 		}

@@ -94,6 +94,10 @@ func TestFigures(t *testing.T) {
 	if c := p.Chart(); c.Allocated != "M0.00 100V50.00H25.00V100ZM75.00 100V0.00H100.00V100Z" || c.Busy != "M0.00 100V75.00H25.00V100Z" {
 		t.Errorf("the gap is not left empty: %+v", c)
 	}
+	p.Cost.Start = p.Cost.Start.Add(-4 * time.Hour)
+	if c := p.Chart(); !strings.HasPrefix(c.Busy, "M37.50 ") {
+		t.Errorf("the first column is wider than a step: %+v", c)
+	}
 }
 
 func TestNamesStayTextAndNothingIsLoaded(t *testing.T) {
