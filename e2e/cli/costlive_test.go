@@ -1,12 +1,13 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/kerf-gpu/kerf/e2e/prometheus"
 	"github.com/kerf-gpu/kerf/internal/cost"
@@ -20,19 +21,35 @@ func TestCostOfTheLiveCluster(t *testing.T) {
 	// At a cent for a millisecond, a few seconds have enough digits.
 	prices := filepath.Join(dir, "prices.csv")
 	must(t, os.WriteFile(prices, []byte("model,price\nH100,36000\nA100,36000\nL4,36000\n"), 0o600))
-	const seconds = 4
-	end := time.Now().Truncate(time.Second).Add((seconds + 1) * time.Second)
-	time.Sleep(time.Until(end))
-	r := decode[cost.Report](t, kerf(t, "cost", "--prometheus", server.URL, "--prices", prices, "-o=json",
-		fmt.Sprintf("--window=%ds", seconds), "--end", end.Format(time.RFC3339)).expect(t, 0, "kube-state-metrics"))
+	pricing := []string{"--prometheus", server.URL, "--prices", prices, fmt.Sprintf("--window=%ds", liveSeconds)}
+	eventually(t, func() error {
+		r := kerf(t, append([]string{"cost", "-o=json"}, pricing...)...)
+		if r.code != 0 {
+			return errors.New(r.stderr)
+		}
+		return checkLiveCost(decode[cost.Report](t, r.expect(t, 0, "kube-state-metrics")))
+	})
 
-	if r.Fleet.GPUs != 6 || len(r.Unpriced) > 0 || r.Fleet.GPUCost.Unattributed != 0 {
-		t.Fatalf("got %+v, %+v and unpriced %v", r.Fleet, r.Fleet.GPUCost, r.Unpriced)
+	page := kerf(t, append([]string{"report", "-o=-"}, pricing...)...).expect(t, 0)
+	for _, want := range []string{"held but idle", "train Pod", "A claim pays for"} {
+		if !strings.Contains(wordsOf(page.stdout), want) {
+			t.Errorf("the report lacks %q", want)
+		}
 	}
-	// The edges of the window move to the scrape before, which on a busy machine may be a while.
-	card := r.Fleet.GPUCost.Total.Float() / 6
-	if math.Abs(card/(seconds*10)-1) > 0.5 {
-		t.Errorf("a card cost %.2f in %d seconds, at 10 a second", card, seconds)
+
+	kerf(t, "cost", "--prometheus=service/research/absent:9090").expect(t, 1, `"absent" not found`)
+	kerf(t, "cost", "--prometheus=service/research/absent:9090", "--as=nobody").expect(t, 1, "forbidden", "services/proxy")
+}
+
+const liveSeconds = 4
+
+func checkLiveCost(r cost.Report) error {
+	if r.Fleet.GPUs != 6 || len(r.Unpriced) > 0 || r.Fleet.GPUCost.Unattributed != 0 {
+		return fmt.Errorf("got %+v, %+v and unpriced %v", r.Fleet, r.Fleet.GPUCost, r.Unpriced)
+	}
+	// Each edge of the window moves to the scrape before.
+	if card := r.Fleet.GPUCost.Total.Float() / 6; math.Abs(card/(liveSeconds*10)-1) > 0.15 {
+		return fmt.Errorf("a card cost %.2f in %d seconds, at 10 a second", card, liveSeconds)
 	}
 	all := workloadsOf(r)
 	ofH100, small := all["research/Pod/train"].GPUCost.Total.Float(), (1.0/7+1.0/8)/2
@@ -40,14 +57,12 @@ func TestCostOfTheLiveCluster(t *testing.T) {
 		"research/Pod/train": {1, 0.9}, "research/Pod/notebook": {0.25, 0.4}, "serving/Pod/chat": {2 * small, 0.5}, "serving/Pod/embed": {small, 0},
 	} {
 		got := all[name].GPUCost
-		if got == nil || math.Abs(got.Total.Float()/ofH100-want.fraction) > 0.005 || math.Abs(got.Busy.Float()/got.Total.Float()-want.busy) > want.busy/2 {
-			t.Errorf("%s cost %+v where a whole GPU cost %.2f, want %+v", name, got, ofH100, want)
+		if got == nil || math.Abs(got.Total.Float()/ofH100-want.fraction) > 0.005 || math.Abs(got.Busy.Float()/got.Total.Float()-want.busy) > want.busy/5 {
+			return fmt.Errorf("%s cost %+v where a whole GPU cost %.2f, want %+v", name, got, ofH100, want)
 		}
 	}
 	if got := all["serving/Pod/legacy"].GPUCost; got == nil || got.Total == 0 || got.Unmeasured != got.Total {
-		t.Errorf("a partition of an A100 cost %+v, want all of it unmeasured", got)
+		return fmt.Errorf("a partition of an A100 cost %+v, want all of it unmeasured", got)
 	}
-
-	kerf(t, "cost", "--prometheus=service/research/absent:9090").expect(t, 1, `"absent" not found`)
-	kerf(t, "cost", "--prometheus=service/research/absent:9090", "--as=nobody").expect(t, 1, "forbidden", "services/proxy")
+	return nil
 }

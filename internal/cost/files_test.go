@@ -91,9 +91,9 @@ func TestTheNamesInJSON(t *testing.T) {
 		`gpuHours:{busy:H,idle:H,unmeasured:H,unattributed:H,unallocated:H,total:H},` +
 		`gpuCost:{busy:0.00,idle:0.00,unmeasured:0.00,unattributed:0.00,unallocated:0.00,total:0.00}},` +
 		`namespaces:[{name:,gpuHours:{busy:H,idle:H,unmeasured:H,total:H},workloads:[{kind:,name:,gpuHours:{busy:H,idle:H,unmeasured:H,total:H},` +
-		`unpricedGpuHours:0.0001,gpuCost:{busy:12.34,idle:0.00,unmeasured:0.00,total:0.00},cpuCost:0.01,memoryCost:0.02,totalCost:0.03,` +
+		`unpricedGPUHours:0.0001,gpuCost:{busy:12.34,idle:0.00,unmeasured:0.00,total:0.00},cpuCost:0.01,memoryCost:0.02,totalCost:0.03,` +
 		`outcomes:{verified:0,failed:0,late:0,duplicates:0,costPerVerified:0.5}}]}],` +
-		`timeline:[{time:T,totalGpus:3,allocatedGpus:2,busyGpus:1},{time:T}],gaps:[{kind:restart,start:T,end:T,gpus:0,gpuHours:H,nodes:null}],` +
+		`timeline:[{time:T,totalGPUs:3,allocatedGPUs:2,busyGPUs:1},{time:T}],gaps:[{kind:restart,start:T,end:T,gpus:0,gpuHours:H,nodes:null}],` +
 		`unpriced:[{model:m,gpuHours:H,nodes:null}],outcomes:{rows:0,outsideWindow:0,unfinished:0,otherNamespaces:0,` +
 		`unmatched:[{workload:,rows:0,candidates:null}]},warnings:null}`
 	if short := strings.NewReplacer(`"`, "", "0001-01-01T00:00:00Z", "T", "0.0000", "H").Replace(string(got)); short != want {

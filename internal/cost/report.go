@@ -67,7 +67,7 @@ type Held[T Hours | Money] struct {
 type Bill struct {
 	GPUHours Held[Hours] `json:"gpuHours"`
 	// UnpricedGPUHours are in GPUHours, but not in any cost.
-	UnpricedGPUHours Hours `json:"unpricedGpuHours,omitempty"`
+	UnpricedGPUHours Hours `json:"unpricedGPUHours,omitempty"`
 	// GPUCost is nil if none of its GPUs has a price.
 	GPUCost *Held[Money] `json:"gpuCost,omitempty"`
 	// CPUCost and MemoryCost are nil unless OpenCost gave them.
@@ -122,10 +122,10 @@ type Unmatched struct {
 // Point is the fleet's mean, in GPUs, over the step that ends at Time. In a gap it has only its time.
 type Point struct {
 	Time          time.Time `json:"time"`
-	TotalGPUs     *float64  `json:"totalGpus,omitempty"`
-	AllocatedGPUs *float64  `json:"allocatedGpus,omitempty"`
+	TotalGPUs     *float64  `json:"totalGPUs,omitempty"`
+	AllocatedGPUs *float64  `json:"allocatedGPUs,omitempty"`
 	// BusyGPUs is also nil if none of what was allocated could be measured.
-	BusyGPUs *float64 `json:"busyGpus,omitempty"`
+	BusyGPUs *float64 `json:"busyGPUs,omitempty"`
 }
 
 // Gap is a time for which some GPUs have no samples. Overlapping ones of one kind are merged.
