@@ -89,7 +89,7 @@ func (v *advisor) fits(cs claims) bool {
 	return v.ctx.Err() == nil && v.judge(v.ctx, cs, v.demand.nodes, v.room).verdict == Fits
 }
 
-// offer adds a fix if the changed claims fit.
+// offer says whether the changed claims fit, and if so adds a fix.
 func (v *advisor) offer(summary string, cs claims) bool {
 	o := v.judge(v.ctx, cs, v.demand.nodes, v.room)
 	if o.verdict == Fits {
@@ -99,6 +99,10 @@ func (v *advisor) offer(summary string, cs claims) bool {
 }
 
 func (v *advisor) add(summary string, cs claims, n *node, move []Holding) {
+	// Another class may have demands of its own, such as limits for MPS.
+	if len(v.refusals(cs)) > len(v.refusals(v.claims)) {
+		return
+	}
 	if len(changes(v.claims, v.repaired)) > 0 {
 		summary = joinSummaries("Correct the request", summary)
 	}
@@ -190,6 +194,6 @@ func (v *advisor) moveHolders() {
 		move = append(move, holdingsOf(c)...)
 	}
 	if n != nil {
-		v.add(fmt.Sprintf("Move or end the %s in the way", counted(len(leaving), "claim")), v.repaired, n, move)
+		v.add(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(counted(len(leaving), "claim"), "1 ")), v.repaired, n, move)
 	}
 }

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
@@ -34,7 +35,7 @@ func (c clause) comparisons() (found []comparison) {
 		add := func(subject ast.Expr, operator string, constant ast.Expr, byMethod bool) {
 			path, rooted := pathOf(subject, c.bindings)
 			k, isKey := keyAt(path)
-			if value, written := constantOf(constant); rooted && isKey && written != "" {
+			if value, written := constantOf(constant); rooted && isKey && written != "" && !hugeExponent.MatchString(strconv.Quote(value)) {
 				found = append(found, comparison{k, e, subject, constant, operator, value, written, byMethod})
 			}
 		}

@@ -146,15 +146,13 @@ func (w *World) decide(ctx context.Context, d *demand) {
 	for _, c := range d.claims {
 		if fault := malformed(c.DeviceClaim); fault != "" {
 			d.broken = fmt.Sprintf("the API server would refuse %s: %s", c.name, fault)
-		} else {
-			d.Problems = append(d.Problems, w.refusals(c)...)
 		}
 	}
 	if d.broken != "" {
 		d.Verdict, d.Reason = DoesNotFit, d.broken
 		return
 	}
-	d.nodes = admitted(d.rules, w.nodes)
+	d.nodes, d.Problems = admitted(d.rules, w.nodes), append(d.Problems, w.refusals(d.claims)...)
 	if len(d.claims) == 0 && len(d.held) > 0 && (d.Kind == "ResourceClaim" || d.Node != "") {
 		if d.Verdict = Allocated; len(d.nodes) == 1 {
 			d.Node = d.nodes[0].Name

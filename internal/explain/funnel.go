@@ -64,6 +64,12 @@ func (f *funnel) progress() int {
 	}
 }
 
+// errorless says that the funnel is not stuck at an error.
+func (f *funnel) errorless() bool {
+	i, stuck := f.stuck()
+	return !stuck || f.stages[i].Error == ""
+}
+
 func (f *funnel) pass(s stage, left selection) {
 	s.in, s.Left = f.suited, left.count()
 	f.stages, f.suited = append(f.stages, s), left

@@ -136,12 +136,8 @@ func (w *World) shortage(cs claims, nodes []*node, r *room) string {
 			return strings.Join(reasons, ". Or it ")
 		}
 	}
-	for _, c := range cs {
-		if slices.ContainsFunc(c.Requests, func(r resourceapi.DeviceRequest) bool {
-			return r.Exactly != nil && r.Exactly.Count > resourceapi.AllocationResultsMaxSize
-		}) {
-			return fmt.Sprintf("a claim can have at most %d devices", resourceapi.AllocationResultsMaxSize)
-		}
+	if len(w.apart(cs)) > 0 && !slices.ContainsFunc(nodes, w.relaxed(cs, r)) {
+		return "no node has room for all of it on different GPUs"
 	}
 	return "Kubernetes' allocator finds no node that has all of it free"
 }

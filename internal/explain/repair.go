@@ -12,7 +12,7 @@ import (
 )
 
 // repair corrects an ask's slips, one after the other. It keeps only
-// corrections after which more of the ask's tests leave some device.
+// corrections that take the ask further, or at least end in no error.
 func (w *World) repair(a ask, nodes []*node) (repaired ask, causes []string) {
 	const mostSlips = 12
 	var pending []string
@@ -24,7 +24,7 @@ func (w *World) repair(a ask, nodes []*node) (repaired ask, causes []string) {
 			break
 		}
 		a, pending, f = next, append(pending, cause), w.sift(next, nodes)
-		if now := f.progress(); now > reached {
+		if now := f.progress(); now > reached || now == reached && f.errorless() {
 			repaired, causes, pending, reached = a, append(causes, pending...), nil, now
 		}
 	}
@@ -120,7 +120,7 @@ func preference(class string) int {
 	return slices.Index(append(general, class), class)
 }
 
-const partitionClass = "mig.nvidia.com"
+const partitionClass, monitorClass = "mig.nvidia.com", "monitor.gpu.nvidia.com"
 
 func (w *World) correctAmounts(a ask, s stage, nodes []*node) (ask, string) {
 	amounts, here := maps.Clone(amountsOf(a)), w.keysOf(s.in)

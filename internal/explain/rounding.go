@@ -40,18 +40,16 @@ func (w *World) roundedDown(a ask, nodes []*node) (concession, string) {
 // justShort returns the least memory among the devices that are sold as having the wanted amount.
 func (w *World) justShort(pool selection, wanted resource.Quantity) (has, cause string) {
 	for device := range w.samples(pool) {
-		memory, name := device.Capacity["memory"].Value, w.attribute(device, "profile")
+		memory, name := device.Capacity["memory"].Value, w.attribute(device, "productName")
 		// A 24 GB board has 22.5Gi, which is the widest gap.
 		nominal := memory.Value() + memory.Value()/14
-		if m := profileName.FindStringSubmatch(name); m != nil {
+		if m := profileName.FindStringSubmatch(w.attribute(device, "profile")); m != nil {
 			gigabytes, _ := strconv.ParseInt(m[2], 10, 32) // The pattern admits only digits.
-			nominal, name = gigabytes*gibibyte, "The profile "+m[0]
-		} else {
-			name = "The " + w.attribute(device, "productName")
+			nominal, name = gigabytes*gibibyte, m[0]+" of an "+name
 		}
 		if memory.Cmp(wanted) < 0 && wanted.CmpInt64(nominal) <= 0 && (has == "" || compareValues(readable(memory), has) < 0) {
 			has = readable(memory)
-			cause = fmt.Sprintf("%s has %s of memory, so %s excludes it.", name, has, readable(wanted))
+			cause = fmt.Sprintf("The %s has %s of memory, so %s excludes it.", name, has, readable(wanted))
 		}
 	}
 	return has, cause

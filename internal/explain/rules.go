@@ -29,8 +29,11 @@ func admitted(rules []rule, nodes []*node) []*node {
 func pinnedBy(c *resourceapi.ResourceClaim) rule {
 	return rule{text: fmt.Sprintf("where claim %s is allocated", c.Name), admits: func(n *node) bool {
 		selector := c.Status.Allocation.NodeSelector
+		if selector == nil {
+			return true
+		}
 		matches, _ := scheduling.MatchNodeSelectorTerms(n.Node, selector) // A bad term matches nothing.
-		return selector == nil || matches
+		return matches
 	}}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math/bits"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,7 +17,11 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-var celFeatures = cel.Features{EnableConsumableCapacity: true}
+var (
+	celFeatures = cel.Features{EnableConsumableCapacity: true}
+	// hugeExponent matches a quantity that would take unbounded time to parse.
+	hugeExponent = regexp.MustCompile(`["'][\d.]+[eE][-+]?\d{3,}["']`)
+)
 
 // selection has some devices of each of the world's cards.
 type selection []placement.DeviceSet
@@ -106,6 +111,10 @@ func (w *World) compile(expression string) *program {
 	w.programs[expression] = p
 	if len(expression) > resourceapi.CELSelectorExpressionMaxLength {
 		p.refused = fmt.Errorf("longer than %d bytes, which is the limit", resourceapi.CELSelectorExpressionMaxLength)
+		return p
+	}
+	if hugeExponent.MatchString(expression) {
+		p.refused = errors.New("a quantity's exponent is too large")
 		return p
 	}
 	switch p.CompilationResult = cel.GetCompiler(celFeatures).CompileCELExpression(expression, cel.Options{}); {

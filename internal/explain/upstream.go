@@ -8,6 +8,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -42,9 +43,8 @@ func (w *World) askUpstream(ctx context.Context, cs claims, nodes []*node, r *ro
 				o.results = append(o.results, fleet.Held(&resourceapi.ResourceClaim{Status: resourceapi.ResourceClaimStatus{Allocation: &allocation}})...)
 			}
 		}
-		if o.verdict == Fits && i < len(risky) && undecided > 0 {
-			o.verdict = DoesNotFit
-			break
+		if i < len(risky) && undecided > 0 {
+			return outcome{verdict: Unknown, reason: "a selector fails on some devices, and time ran out to see whether the allocator reaches one"}
 		}
 	}
 	if o.verdict != Fits && undecided > 0 {
@@ -104,10 +104,44 @@ func (w *World) relaxed(cs claims, r *room) func(*node) bool {
 	if all, err := w.fleet.Request(exact, w.Classes); err == nil && len(exact) > 1 {
 		lists = append(lists, []*placement.Request{all})
 	}
+	apart := w.apart(cs)
 	return func(n *node) bool {
+		for _, request := range apart {
+			if !n.irregular && !hasGPUForEach(r.nodes[n.index], request) {
+				return false
+			}
+		}
 		fits := func(request *placement.Request) bool { return placement.Fits(r.nodes[n.index], request, r.mix) }
 		return n.irregular || !slices.ContainsFunc(lists, func(list []*placement.Request) bool { return !slices.ContainsFunc(list, fits) })
 	}
+}
+
+// apart returns the requests of each claim that wants all its devices on different GPUs.
+func (w *World) apart(cs claims) (requests []*placement.Request) {
+	byGPU := func(c resourceapi.DeviceConstraint) bool {
+		return len(c.Requests) == 0 && string(ptr.Deref(c.DistinctAttribute, "")) == w.Driver+"/parentUUID"
+	}
+	for _, c := range cs {
+		if slices.ContainsFunc(c.Constraints, byGPU) {
+			if request, err := w.fleet.Request([]resourceapi.DeviceClaim{{Requests: c.Requests}}, w.Classes); err == nil {
+				requests = append(requests, request)
+			}
+		}
+	}
+	return requests
+}
+
+func hasGPUForEach(n *placement.Node, r *placement.Request) bool {
+	short := 0
+	for _, need := range r.Needs {
+		short += need.Count
+	}
+	for _, g := range n.GPUs {
+		if slices.ContainsFunc(r.Needs, func(need placement.Need) bool { return g.Usable(need.Selector.Offer(g.Card)) != 0 }) {
+			short--
+		}
+	}
+	return short <= 0
 }
 
 // alone is nil for an ask that placement cannot judge.

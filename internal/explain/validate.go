@@ -1,15 +1,15 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
-	"github.com/kerf-gpu/kerf/internal/admission/rules"
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 // malformed says what the API server would refuse in a claim's shape, as far as
@@ -58,6 +58,13 @@ func (w *World) unusable(cs claims) string {
 		}
 	}
 	for _, c := range cs {
+		var least int64
+		for _, request := range c.Requests {
+			least += min(slices.MinFunc(fleet.AlternativesOf(request), func(a, b ask) int { return cmp.Compare(a.Count, b.Count) }).Count, math.MaxInt32)
+		}
+		if least > resourceapi.AllocationResultsMaxSize {
+			return fmt.Sprintf("a claim can have at most %d devices", resourceapi.AllocationResultsMaxSize)
+		}
 		for _, constraint := range c.Constraints {
 			if !strings.Contains(string(*attributeOf(&constraint)), "/") {
 				return "the API server would refuse a constraint whose attribute has no domain"
@@ -72,24 +79,4 @@ func attributeOf(c *resourceapi.DeviceConstraint) *resourceapi.FullyQualifiedNam
 		return c.MatchAttribute
 	}
 	return c.DistinctAttribute
-}
-
-const monitorClass = "monitor.gpu.nvidia.com"
-
-// refusals lists what Kerf's admission or its plugin would say to a claim.
-func (w *World) refusals(c claim) (refusals []string) {
-	if err := rules.CheckClaim(w.Driver, c.DeviceClaim, field.NewPath("devices")); err != nil {
-		refusals = append(refusals, fmt.Sprintf("Kerf refuses claim %s: %v", c.name, err))
-	}
-	for _, a := range (claims{c}).asks() {
-		if class := w.Classes[a.DeviceClassName]; class != nil {
-			if err := rules.CheckClass(w.Driver, class.Spec, field.NewPath("spec")); err != nil {
-				refusals = append(refusals, fmt.Sprintf("Kerf refuses class %s: %v", class.Name, err))
-			}
-		}
-		if a.DeviceClassName == monitorClass && !ptr.Deref(a.AdminAccess, false) {
-			refusals = append(refusals, fmt.Sprintf("Kerf refuses claim %s: the class %s needs adminAccess: true", c.name, monitorClass))
-		}
-	}
-	return slices.Compact(refusals)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,9 @@ var scheme = func() *runtime.Scheme {
 	utilruntime.Must(builder.AddToScheme(s))
 	return s
 }()
+
+// hugeExponent matches a quantity that would take unbounded time to parse.
+var hugeExponent = regexp.MustCompile(`"(?:requests|limits|capacity|counters)"\s*:\s*\{[^}]*"([\d.]+[eE][-+]?\d{3,})"`)
 
 type decoder struct {
 	*Objects
@@ -78,6 +82,9 @@ func (d decoder) add(document json.RawMessage, list *metav1.TypeMeta) error {
 }
 
 func (d decoder) addObject(document json.RawMessage, kind schema.GroupVersionKind, meta metav1.ObjectMeta) error {
+	if huge := hugeExponent.FindSubmatch(document); huge != nil {
+		return fmt.Errorf("the exponent of %s is too large; write the amount with a unit", huge[1])
+	}
 	object, err := d.typed(document, kind)
 	if err != nil {
 		return err
@@ -131,11 +138,12 @@ func (d decoder) typed(document json.RawMessage, kind schema.GroupVersionKind) (
 // misnamed refuses an unknown kind that would otherwise be passed over by mistake.
 func misnamed(kind schema.GroupVersionKind) error {
 	ours := slices.Collect(maps.Keys(scheme.KnownTypes(resourceapi.SchemeGroupVersion)))
+	siblings := slices.Collect(maps.Keys(scheme.KnownTypes(kind.GroupVersion())))
 	switch {
-	case slices.Contains(ours, kind.Kind):
+	case slices.Contains(ours, kind.Kind) && (len(siblings) > 0 || strings.Contains(kind.Group, "k8s.io")):
 		return fmt.Errorf("the apiVersion %s is unknown; write %s", kind.GroupVersion(), resourceapi.SchemeGroupVersion)
-	case kind.GroupVersion() == resourceapi.SchemeGroupVersion:
-		return fmt.Errorf("%s has no such kind%s", kind.GroupVersion(), spelling.Hint(kind.Kind, ours))
+	case len(siblings) > 0:
+		return fmt.Errorf("%s has no such kind%s", kind.GroupVersion(), spelling.Hint(kind.Kind, siblings))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	nvidiaapi "github.com/kerf-gpu/kerf/api/nvidia/v1beta1"
+	"github.com/kerf-gpu/kerf/internal/admission/rules"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -81,20 +82,13 @@ func (c config) apply(g *gpu.GPU, use *gpu.Use) error {
 }
 
 func (c config) checkMPS(g *gpu.GPU, form gpu.Form) error {
-	path, config := c.path.Child("sharing"), c.mpsConfig()
-	limits := config.DefaultActiveThreadPercentage != nil || config.DefaultPinnedDeviceMemoryLimit != nil || len(config.DefaultPerDevicePinnedMemoryLimit) > 0
-	switch {
-	case form == gpu.Shared:
-		return field.Forbidden(path.Child("strategy"), "MPS would shut the other claims out of a time-sliced GPU; use the class mps.gpu.nvidia.com, or claim a whole GPU")
-	case c.interval() != "":
-		return field.Forbidden(path.Child("timeSlicingConfig", "interval"), "the clients of an MPS share run at once, not in time slices; remove the field, or use the class shared.gpu.nvidia.com")
-	case form == gpu.MPS && limits:
-		return field.Forbidden(path.Child("mpsConfig"), "an MPS share takes its limits from capacity.requests; remove them here")
-	case !g.HasMPSLimits() && (limits || config.MultiUser):
-		return field.Forbidden(path.Child("mpsConfig"), fmt.Sprintf("MPS on this %s has neither limits nor a multi-user mode; remove the field, or select a cudaComputeCapability of 7.0.0 or more", g.ProductName))
-	default:
-		return nil
+	if err := rules.CheckSharing(c.Config, form, c.path); err != nil {
+		return err
 	}
+	if config := c.mpsConfig(); !g.HasMPSLimits() && (rules.HasLimits(config) || config.MultiUser) {
+		return field.Forbidden(c.path.Child("sharing", "mpsConfig"), fmt.Sprintf("MPS on this %s has neither limits nor a multi-user mode; remove the field, or select a cudaComputeCapability of 7.0.0 or more", g.ProductName))
+	}
+	return nil
 }
 
 func (c config) unmatchedKey(key nvidiaapi.DeviceKey, devices int) error {

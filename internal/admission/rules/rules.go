@@ -1,4 +1,4 @@
-// Package rules holds what admission demands of claims and classes, apart from its server.
+// Package rules holds what Kerf demands of claims and classes, on any GPU.
 package rules
 
 import (

@@ -1,0 +1,91 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	resourceapi "k8s.io/api/resource/v1"
+)
+
+const (
+	claim = "apiVersion: resource.k8s.io/v1\nkind: ResourceClaim\nmetadata:\n  name: c\nspec:\n  devices:\n    requests:\n" +
+		"    - name: gpu\n      exactly: {deviceClassName: x, tolerations: [{key: k}]}\n"
+	claimBody   = `"metadata": {"name": "c"}, "spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "x", "tolerations": [{"key": "k"}]}}]}}`
+	claimInJSON = `{"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", ` + claimBody + "}"
+	namespace   = `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "n"}}`
+)
+
+func read(text string) (*Objects, error) {
+	o := &Objects{}
+	return o, o.Read("file", strings.NewReader(text), Written, "team")
+}
+
+func TestEveryFormGivesTheSameClaim(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(claim)
+	want := []resourceapi.DeviceRequest{{Name: "gpu", Exactly: &resourceapi.ExactDeviceRequest{
+		DeviceClassName: "x", AllocationMode: "ExactCount", Count: 1, Tolerations: []resourceapi.DeviceToleration{{Key: "k", Operator: "Equal"}},
+	}}}
+	for name, text := range map[string]string{
+		"plain":           claim,
+		"empty documents": "---\n# nothing\n---\n" + claim + "---\n\n---\n",
+		"Windows":         "\ufeff" + strings.ReplaceAll(namespace+"\n---\n"+claim, "\n", "\r\n"),
+		"old Mac":         strings.ReplaceAll("---\n"+claim, "\n", "\r"),
+		"PowerShell":      utf16,
+		"flow style":      strings.ReplaceAll(claimInJSON, `"`, ""),
+		"JSON stream":     namespace + "\n" + claimInJSON,
+		"JSON array":      "[" + namespace + "," + claimInJSON + "]",
+		"List":            `{"apiVersion": "v1", "kind": "List", "items": [` + claimInJSON + "]}",
+		"typed list":      `{"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaimList", "items": [{` + claimBody + "}]}",
+		"v1beta2":         strings.Replace(claim, "/v1", "/v1beta2", 1),
+		"v1beta1":         strings.NewReplacer("/v1", "/v1beta1", "exactly: {deviceClassName: x,", "deviceClassName: x\n     ", "]}", "]").Replace(claim),
+	} {
+		o, err := read(text)
+		if err != nil || len(o.Claims) != 1 || o.Claims[0].Namespace != "team" {
+			t.Errorf("%s: %v, %v", name, o.Claims, err)
+		} else if diff := cmp.Diff(want, o.Claims[0].Spec.Devices.Requests); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		namespace + "\n---\n" + strings.Replace(claim, "tolerations", "toleration", 1): `file, document 2: ResourceClaim c: unknown field "spec.devices.requests[0].exactly.toleration"; did you mean tolerations?`,
+		strings.Replace(claim, "- name: gpu", "- deviceClassName: x", 1):               `goes under "exactly"`,
+		strings.Replace(claim, "/v1", "/v1alpha3", 1):                                  "write resource.k8s.io/v1",
+		strings.Replace(claim, "ResourceClaim", "resourceclaim", 1):                    "did you mean ResourceClaim?",
+		"apiVersion: v1\nkind: Pod\nspec: {resourceClaim: []}":                         "did you mean resourceClaims?",
+		"apiVersion: v1\nkind: pod\nspec: {containers: []}":                            "did you mean Pod?",
+		"name,count\na,1\n":                     "no Kubernetes object",
+		"a: b\n\tc: d":                          "line 2",
+		strings.Repeat("#", Written.MaxBytes+1): "larger than 4 MiB",
+		"apiVersion: v1\nkind: Pod\nspec: {containers: [{resources: {limits: {cpu: '1e-999999999'}}}]}": "exponent",
+	} {
+		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestWorkloadsAndTheirReplicas(t *testing.T) {
+	const template = "template: {spec: {containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}"
+	for head, want := range map[string]string{
+		"apps/v1\nkind: Deployment\nspec: {%s}":                                             "w 1 2;",
+		"apps/v1\nkind: StatefulSet\nspec: {replicas: 3, %s}":                               "w 3 2;",
+		"batch/v1\nkind: Job\nspec: {parallelism: 5, completions: 4, %s}":                   "w 4 2;",
+		"batch/v1\nkind: CronJob\nspec: {jobTemplate: {spec: {parallelism: 2, %s}}}":        "w 2 2;",
+		"example.com/v1\nkind: Set\nspec: {head: {%[1]s}, workers: [{replicas: 6, %[1]s}]}": "w (template 1) 1 2;w (template 2) 6 2;",
+	} {
+		o, err := read("metadata: {name: w}\napiVersion: " + fmt.Sprintf(head, template))
+		got := ""
+		for _, w := range o.Workloads {
+			got += fmt.Sprintf("%s %d %s;", w.Name, w.Replicas, w.Spec.Containers[0].Resources.Requests.Name("nvidia.com/gpu", ""))
+		}
+		if got != want {
+			t.Errorf("%s: got %q (%v), want %q", head, got, err, want)
+		}
+	}
+}
