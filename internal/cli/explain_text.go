@@ -185,6 +185,8 @@ func podsOf(h explain.Holding) string {
 func togetherText(report *explain.Report) string {
 	t := report.Together
 	switch {
+	case t == nil && report.Verdict == explain.DoesNotFit:
+		return "Together: not tried, as something does not fit even alone.\n"
 	case t == nil:
 		return ""
 	case t.Verdict == explain.Fits:

@@ -63,7 +63,7 @@ func (w *World) fewestToMove(ctx context.Context, cs claims, nodes []*node, own 
 // standIns are requests that placement can judge, and that come close to some
 // claims: without their constraints, and with each request's first, second or later alternative.
 func (w *World) standIns(cs claims) (requests []*placement.Request) {
-	if request, err := w.fleet.Request(cs.specs(), w.Classes); err == nil {
+	if request, err := w.request(cs.specs()...); err == nil {
 		return []*placement.Request{request}
 	}
 	for choice, more := 0, true; more; choice++ {
@@ -78,7 +78,7 @@ func (w *World) standIns(cs claims) (requests []*placement.Request) {
 				}
 			}
 		}
-		if request, err := w.fleet.Request(parts, w.Classes); err == nil {
+		if request, err := w.request(parts...); err == nil {
 			requests = append(requests, request)
 		}
 	}

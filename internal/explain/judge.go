@@ -70,7 +70,7 @@ func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) ou
 		return outcome{verdict: DoesNotFit, reason: reason}
 	}
 	var regular, others, plugins []*node
-	request, unjudged := w.fleet.Request(cs.specs(), w.Classes)
+	request, unjudged := w.request(cs.specs()...)
 	for _, n := range nodes {
 		switch {
 		case slices.ContainsFunc(cs, n.hasPluginFor):
@@ -107,7 +107,7 @@ func (n *node) hasPluginFor(c claim) bool {
 func (w *World) shortage(cs claims, nodes []*node, r *room) string {
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(n.machine.GPUs()) == 0 })
 	word := func(request *placement.Request) string {
-		return fmt.Sprintf("needs %s; %s", fleet.Describe(request), placement.Explain(r.on(nodes), request))
+		return fmt.Sprintf("needs %s; %s", describeRequest(*request), placement.Explain(r.on(nodes), request))
 	}
 	for s, a := range cs.asks() {
 		f := w.sift(a, nodes)
@@ -120,7 +120,7 @@ func (w *World) shortage(cs claims, nodes []*node, r *room) string {
 			}[f.stages[i].Kind]
 		}
 	}
-	if request, err := w.fleet.Request(cs.specs(), w.Classes); err == nil {
+	if request, err := w.request(cs.specs()...); err == nil {
 		return word(request)
 	}
 	for s := range cs.asks() {

@@ -90,6 +90,10 @@ type program struct {
 	refused error
 	perCard bool
 	results map[unit]*results
+	// clauses, inputs and byInputs serve an expression that is evaluated for each card.
+	clauses  []string
+	inputs   []key
+	byInputs map[string]bool
 }
 
 // unit is the GPUs on which an expression has the same results: a board's, or one.
@@ -107,7 +111,7 @@ func (w *World) compile(expression string) *program {
 	if p := w.programs[expression]; p != nil {
 		return p
 	}
-	p := &program{results: map[unit]*results{}}
+	p := &program{results: map[unit]*results{}, byInputs: map[string]bool{}}
 	w.programs[expression] = p
 	if len(expression) > resourceapi.CELSelectorExpressionMaxLength {
 		p.refused = fmt.Errorf("longer than %d bytes, which is the limit", resourceapi.CELSelectorExpressionMaxLength)
@@ -126,6 +130,15 @@ func (w *World) compile(expression string) *program {
 		p.refused = errors.New("too complex for the API server's limit on cost")
 	default:
 		p.perCard = w.fleet.TellsGPUsApart(expression)
+	}
+	if root := parse(expression); p.perCard && root != nil {
+		clauses := clausesOf(root)
+		for _, c := range clauses {
+			p.clauses = append(p.clauses, c.standalone())
+		}
+		if len(clauses) == 1 {
+			p.inputs = inputsOf(clauses[0])
+		}
 	}
 	return p
 }
@@ -151,10 +164,7 @@ func (w *World) filter(in selection, expression string) (matched, failed selecti
 			p.results[u] = r
 		}
 		for index := range (in[i] &^ r.asked).All() {
-			d := c.device(index)
-			matches, _, err := p.DeviceMatches(context.Background(), cel.Device{
-				Driver: w.Driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity,
-			})
+			matches, err := w.evaluate(p, c.device(index))
 			if r.asked = r.asked.With(index); matches {
 				r.matched = r.matched.With(index)
 			} else if err != nil {
@@ -166,6 +176,20 @@ func (w *World) filter(in selection, expression string) (matched, failed selecti
 		}
 	}
 	return matched, failed, err
+}
+
+func (w *World) evaluate(p *program, d resourceapi.Device) (bool, error) {
+	fingerprint := w.fingerprint(&d, p.inputs)
+	if matches, known := p.byInputs[fingerprint]; known {
+		return matches, nil
+	}
+	matches, _, err := p.DeviceMatches(context.Background(), cel.Device{
+		Driver: w.Driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity,
+	})
+	if fingerprint != "" && err == nil {
+		p.byInputs[fingerprint] = matches
+	}
+	return matches, err
 }
 
 // nodesOf lists the nodes that have some of a selection.

@@ -101,7 +101,7 @@ func (w *World) relaxed(cs claims, r *room) func(*node) bool {
 			}
 		}
 	}
-	if all, err := w.fleet.Request(exact, w.Classes); err == nil && len(exact) > 1 {
+	if all, err := w.request(exact...); err == nil && len(exact) > 1 {
 		lists = append(lists, []*placement.Request{all})
 	}
 	apart := w.apart(cs)
@@ -123,7 +123,7 @@ func (w *World) apart(cs claims) (requests []*placement.Request) {
 	}
 	for _, c := range cs {
 		if slices.ContainsFunc(c.Constraints, byGPU) {
-			if request, err := w.fleet.Request([]resourceapi.DeviceClaim{{Requests: c.Requests}}, w.Classes); err == nil {
+			if request, err := w.request(resourceapi.DeviceClaim{Requests: c.Requests}); err == nil {
 				requests = append(requests, request)
 			}
 		}
@@ -146,6 +146,6 @@ func hasGPUForEach(n *placement.Node, r *placement.Request) bool {
 
 // alone is nil for an ask that placement cannot judge.
 func (w *World) alone(a ask) *placement.Request {
-	request, _ := w.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(a)}, w.Classes) // The reason makes no difference.
+	request, _ := w.request(fleet.ClaimFor(a)) // The reason makes no difference.
 	return request
 }

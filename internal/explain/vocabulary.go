@@ -57,6 +57,13 @@ func (w *World) keyOf(table string, name resourceapi.QualifiedName) key {
 	return key{table, w.Driver, string(name)}
 }
 
+func (w *World) nameOf(k key) resourceapi.QualifiedName {
+	if k.domain == w.Driver {
+		return resourceapi.QualifiedName(k.name)
+	}
+	return resourceapi.QualifiedName(k.domain + "/" + k.name)
+}
+
 func (w *World) keysOf(s selection) map[key]valueType {
 	keys := map[key]valueType{}
 	for device := range w.samples(s) {
@@ -86,7 +93,7 @@ func readAttribute(a resourceapi.DeviceAttribute) (string, valueType) {
 
 // valueOf is empty if the device lacks the key.
 func (w *World) valueOf(device *resourceapi.Device, k key) string {
-	name := resourceapi.QualifiedName(strings.TrimPrefix(k.domain+"/"+k.name, w.Driver+"/"))
+	name := w.nameOf(k)
 	if amount, has := device.Capacity[name]; has && k.table == capacity {
 		return readable(amount.Value)
 	}

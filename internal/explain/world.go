@@ -39,6 +39,7 @@ type World struct {
 	unbound []*resourceapi.ResourceSlice
 
 	programs   map[string]*program
+	narrowed   map[string]*narrowed
 	celCache   *cel.Cache
 	vocabulary map[key]valueType
 }
@@ -115,6 +116,7 @@ func FromFile(ctx context.Context, file *manifest.Objects, driver string) (*Worl
 // read decodes the slices, once.
 func (w *World) read(ctx context.Context, registered []*corev1.Node) (err error) {
 	w.fleet, w.programs, w.celCache = fleet.New(w.Driver, fleet.StoredFeatures), map[string]*program{}, cel.NewCache(256, celFeatures)
+	w.narrowed = map[string]*narrowed{}
 	w.fleet.SetAllocated(w.Allocated)
 	if w.unbound, err = w.Slices(""); err != nil {
 		return err

@@ -61,11 +61,24 @@ func (o *Objects) Read(name string, file io.Reader, format Format, namespace str
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			err = d.add(document, nil)
-		}
 		if err != nil {
+			return fmt.Errorf("%s, document %d: %w%s", name, number, err, pastingHint(text))
+		}
+		if err := d.add(document, nil); err != nil {
 			return fmt.Errorf("%s, document %d: %w", name, number, err)
 		}
 	}
+}
+
+// pastingHint names what the YAML parser calls a character that cannot start a token, or the like.
+func pastingHint(text []byte) string {
+	switch {
+	case bytes.Contains(text, []byte("```")):
+		return "; remove the lines of ```"
+	case bytes.Contains(text, []byte("\u00a0")):
+		return "; replace the file's no-break spaces with plain ones"
+	case bytes.Contains(text, []byte("\n\t")):
+		return "; indent YAML with spaces, not tabs"
+	}
+	return ""
 }

@@ -60,7 +60,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		"apiVersion: v1\nkind: Pod\nspec: {resourceClaim: []}":                         "did you mean resourceClaims?",
 		"apiVersion: v1\nkind: pod\nspec: {containers: []}":                            "did you mean Pod?",
 		"name,count\na,1\n":                     "no Kubernetes object",
-		"a: b\n\tc: d":                          "line 2",
+		"a: b\n\tc: d":                          "not tabs",
+		"a:\u00a0b\nc: d":                       "no-break spaces",
+		"```yaml\n" + claim:                     "remove the lines",
 		strings.Repeat("#", Written.MaxBytes+1): "larger than 4 MiB",
 		"apiVersion: v1\nkind: Pod\nspec: {containers: [{resources: {limits: {cpu: '1e-999999999'}}}]}": "exponent",
 	} {
