@@ -119,14 +119,14 @@ func (c *catalog) addEntry(ctx context.Context, d *demand, pod *corev1.Pod, entr
 	switch name, generated, err := resourceclaim.Name(pod, &entry); {
 	case err == nil && name == nil:
 	case err == nil:
-		object, hint := find(c.claims, pod.Namespace, *name)
-		if object == nil {
+		switch object, hint := find(c.claims, pod.Namespace, *name); {
+		case object == nil:
 			d.broken = fmt.Sprintf("there is no ResourceClaim %s in the namespace %s%s", *name, pod.Namespace, hint)
-		} else if object.DeletionTimestamp != nil && pod.Spec.NodeName == "" {
+		case object.DeletionTimestamp != nil && pod.Spec.NodeName == "":
 			d.broken = fmt.Sprintf("the ResourceClaim %s is being deleted; create it again", *name)
-		} else if generated {
+		case generated:
 			d.addClaim(*entry.ResourceClaimTemplateName, object)
-		} else {
+		default:
 			d.addClaim(*name, object)
 		}
 	case entry.ResourceClaimTemplateName == nil:

@@ -168,7 +168,7 @@ func (w *World) decide(ctx context.Context, d *demand) {
 	case d.Reason != "":
 	case len(d.nodes) == 0 && len(w.nodes) > 0 || len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Left == 0:
 		d.Reason = "no node with GPUs is open to it"
-	case len(w.Snapshot.Nodes()) == 0:
+	case len(w.Nodes()) == 0:
 		d.Reason = fmt.Sprintf("no node publishes devices of %s; kerf doctor may say why", w.Driver)
 	default:
 		d.Reason = w.shortage(d.claims, d.nodes, now)
