@@ -49,6 +49,9 @@ func awaitStandingStatus(t *testing.T) {
 
 func TestStatus(t *testing.T) {
 	awaitStandingStatus(t)
+	if readme, err := os.ReadFile("../../README.md"); err != nil || !strings.Contains(string(readme), standingStatus) {
+		t.Errorf("the README does not show that output: %v", err)
+	}
 	for _, narrow := range [][]string{{"node-2"}, {"-l", "kubernetes.io/hostname=node-2"}} {
 		var o overview.Overview
 		must(t, yaml.Unmarshal([]byte(kerf(t, append([]string{"status", "-o", "yaml"}, narrow...)...).expect(t, 0).stdout), &o))
