@@ -2,9 +2,9 @@ package fleet
 
 import (
 	"maps"
-	"reflect"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -28,18 +28,31 @@ type card struct {
 func (c *card) shedDevices() {
 	c.identities = make([]attributes, len(c.devices))
 	for i, device := range c.devices {
-		own := attributes{}
+		if i > 0 && sameIdentity(device.Attributes, c.identities[i-1]) {
+			c.identities[i] = c.identities[i-1]
+			continue
+		}
+		c.identities[i] = make(attributes, len(identity))
 		for name := range identity {
 			if value, has := device.Attributes[name]; has {
-				own[name] = value
+				c.identities[i][name] = value
 			}
 		}
-		if i > 0 && reflect.DeepEqual(own, c.identities[i-1]) {
-			own = c.identities[i-1]
-		}
-		c.identities[i] = own
 	}
 	c.devices, c.counterSet = nil, nil
+}
+
+// sameIdentity knows strings and numbers, and takes values of other types to differ.
+func sameIdentity(a, b attributes) bool {
+	for name := range identity {
+		x, has := a[name]
+		y, hasToo := b[name]
+		plain := x.StringValue != nil || x.IntValue != nil
+		if has != hasToo || has && (!plain || !ptr.Equal(x.StringValue, y.StringValue) || !ptr.Equal(x.IntValue, y.IntValue)) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *card) attributesOf(device int) attributes {

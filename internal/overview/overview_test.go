@@ -175,7 +175,7 @@ func TestWhatTheSlicesDoNotShow(t *testing.T) {
 			got = append(got, fmt.Sprintln(node.Name, g.Index, g.Offered, g.Health, g.Stranded, g.Problems))
 		}
 	}
-	want := []string{"a 0 true healthy 0 []\n", "a 1 false faulty 1 [XID 79]\n", "b 1 false healthy 0 []\n", "gone 0 true unknown 0 []\n",
+	want := []string{"a 0 true healthy 0 []\n", "a 1 false faulty 1 [XID 79]\n", "b 1 false unknown 0 []\n", "gone 0 true unknown 0 []\n",
 		"the slices of 1 of 3 nodes cannot be read and are left out, such as half (its pool is being written); if that lasts, run kerf doctor"}
 	if diff := cmp.Diff(want, append(got, o.Warnings...)); diff != "" {
 		t.Error(diff)

@@ -24,7 +24,7 @@ type Objects struct {
 	Rules   []resourceapi.DeviceTaintRuleSpec
 }
 
-// Snapshot keeps the slices encoded, in a fifteenth of the memory that a large
+// Snapshot keeps the slices encoded, in about a tenth of the memory that a large
 // cluster's would take as objects.
 type Snapshot struct {
 	Objects
