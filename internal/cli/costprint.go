@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/kerf-gpu/kerf/internal/cost"
@@ -23,7 +22,8 @@ func printCost(w io.Writer, r *cost.Report) error {
 		source += " in " + oneLine(r.Currency)
 	}
 	fmt.Fprintf(w, "%s from %s to %s UTC%s\n", counted(r.Fleet.GPUs, "GPU"), r.Start.Format(time.DateTime), r.End.Format(time.DateTime), source)
-	for _, rows := range [][][]string{fleetCostRows(r.Fleet), billRows(r), outcomeRows(r), gapRows(r.Gaps), unpricedRows(r.Unpriced)} {
+	fmt.Fprintln(w, cost.FractionRule)
+	for _, rows := range [][][]string{fleetCostRows(r.Fleet), billRows(r), outcomeRows(r), gapRows(r), unpricedRows(r.Unpriced)} {
 		if len(rows) < 2 {
 			continue
 		}
@@ -32,9 +32,16 @@ func printCost(w io.Writer, r *cost.Report) error {
 			return err
 		}
 	}
-	if notes := leftoverNotes(r.Outcomes); len(notes) > 0 {
-		_, err := fmt.Fprintf(w, "\nOutcomes left out, of %s:\n  %s\n", counted(r.Outcomes.Rows, "row"), strings.Join(notes, "\n  "))
-		return err
+	if r.Outcomes == nil {
+		return nil
+	}
+	for i, note := range r.Outcomes.Notes(listedNotes) {
+		if i == 0 {
+			fmt.Fprintf(w, "\nOutcomes left out, of %s:\n", counted(r.Outcomes.Rows, "row"))
+		}
+		if _, err := fmt.Fprintln(w, " ", oneLine(note)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -109,11 +116,8 @@ func outcomeRows(r *cost.Report) [][]string {
 				continue
 			case o.Verified == 0:
 				each = "none"
-			case o.CostPerVerified != nil && *o.CostPerVerified < 1:
-				rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.4g", *o.CostPerVerified), 64)
-				each = strconv.FormatFloat(rounded, 'f', -1, 64)
 			case o.CostPerVerified != nil:
-				each = fmt.Sprintf("%.2f", *o.CostPerVerified)
+				each = fmt.Sprintf("%.*f", cost.Decimals(*o.CostPerVerified), *o.CostPerVerified)
 			}
 			rows = append(rows, []string{oneLine(n.Name + "/" + w.Kind + "/" + w.Name), strconv.Itoa(o.Verified), strconv.Itoa(o.Failed),
 				strconv.Itoa(o.Late), strconv.Itoa(o.Duplicates), costText(w.TotalCost), each})
@@ -122,34 +126,8 @@ func outcomeRows(r *cost.Report) [][]string {
 	return alignFigures(rows, 1)
 }
 
-func leftoverNotes(left *cost.Leftovers) (notes []string) {
-	if left == nil {
-		return nil
-	}
-	add := func(rows int, reason string) {
-		if rows > 0 {
-			notes = append(notes, fmt.Sprintf("%d %s", rows, reason))
-		}
-	}
-	add(left.OutsideWindow, "finished outside the window")
-	add(left.Unfinished, "did not finish")
-	add(left.OtherNamespaces, "of other namespaces")
-	for _, u := range left.Unmatched[:min(listedNotes, len(left.Unmatched))] {
-		if len(u.Candidates) == 0 {
-			add(u.Rows, fmt.Sprintf("of %.80q: no workload of that name held a GPU", u.Workload))
-		} else {
-			add(u.Rows, fmt.Sprintf("of %.80q, which fits several: write one of %s", u.Workload, firstNames(u.Candidates)))
-		}
-	}
-	add(len(left.Unmatched)-listedNotes, "more names fit no one workload; -o json lists them")
-	return notes
-}
-
-// gapRows lists the largest gaps, in the order of time.
-func gapRows(gaps []cost.Gap) [][]string {
-	largest := slices.SortedStableFunc(slices.Values(gaps), func(a, b cost.Gap) int { return int(b.GPUHours - a.GPUHours) })
-	largest = largest[:min(listedNotes, len(largest))]
-	slices.SortStableFunc(largest, func(a, b cost.Gap) int { return a.Start.Compare(b.Start) })
+func gapRows(r *cost.Report) [][]string {
+	largest := r.LargestGaps(listedNotes)
 	rows := [][]string{{"GAP FROM", "TO", "NODES", "GPU-HOURS"}}
 	for _, g := range largest {
 		rows = append(rows, []string{g.Start.Format(time.DateTime), g.End.Format(time.DateTime), firstNames(g.Nodes), gpuHoursText(g.GPUHours)})
@@ -158,7 +136,7 @@ func gapRows(gaps []cost.Gap) [][]string {
 	for i, g := range largest {
 		rows[i+1] = append(rows[i+1], caution(g.Kind.Meaning()))
 	}
-	if more := len(gaps) - len(largest); more > 0 {
+	if more := len(r.Gaps) - len(largest); more > 0 {
 		rows = append(rows, []string{fmt.Sprintf("and %s; -o json lists them", counted(more, "smaller gap"))})
 	}
 	return rows
@@ -199,13 +177,7 @@ func costText(money *cost.Money) string {
 
 func gpuHoursText(hours cost.Hours) string { return fmt.Sprintf("%.2f", hours.Float()) }
 
-func firstNames(names []string) string {
-	const most = 3
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", oneLine(strings.Join(names[:most-1], ", ")), len(names)-most+1)
-	}
-	return oneLine(strings.Join(names, ", "))
-}
+func firstNames(names []string) string { return oneLine(cost.FirstNames(names)) }
 
 func counted(n int, thing string) string {
 	if n == 1 {

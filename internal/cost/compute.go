@@ -56,12 +56,6 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	var hosts map[object]hostCost
-	if request.OpenCost != nil {
-		if hosts, err = hostCosts(ctx, *request.OpenCost, window, o); err != nil {
-			return nil, err
-		}
-	}
 
 	r := &Report{
 		Start: window.from, End: window.to, Namespace: request.Namespace,
@@ -77,6 +71,12 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 		r.PriceSource = FromOpenCost
 	default:
 		r.warn("No GPU has a price. Give a price list with --prices, or have Prometheus scrape OpenCost's node_gpu_hourly_cost.")
+	}
+	var hosts map[object]hostCost
+	if request.OpenCost != nil {
+		if hosts, err = r.hostCosts(ctx, *request.OpenCost, o); err != nil {
+			return nil, err
+		}
 	}
 	r.bill(b, o, hosts)
 	if request.Outcomes != nil {

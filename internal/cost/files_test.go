@@ -18,18 +18,22 @@ func saved(t *testing.T, text string) string {
 
 func TestPriceLists(t *testing.T) {
 	for text, want := range map[string]string{
-		"GPU Model;Price per GPU-hour\nA100;2,50 €\n":     "2.5",
-		"model,price\nA100,1\nNVIDIA A100 40 GB,$2/h\n":   "2",
-		"model,node,price\nA100 40GB,,1\n,Node-1,USD 3\n": "3",
-		"model,price\nA10,1\n*,0\n":                       "0",
-		"model,price\nA10,1\nA100 80GB,2\n":               "no price",
-		"model,price\nA100 SXM4,1\nA100 40GB,2\n":         "lines 2 and 3 both fit",
-		"model,price\nA100,1\na100,2\n":                   "line 2 has another price",
-		"model,price\nA100,$1\nL4,€2\n":                   "one currency",
-		"model;price\nA100;1.234\n":                       "thousands or decimals",
-		"model,price\nA100,-1\n":                          "from 0 to",
-		"model,price\nA100,\n":                            "write a number",
-		"model,price\n,5\n":                               "name a model or a node",
+		"GPU Model;Price per GPU-hour\nA100;2,50 €\n":         "2.5",
+		"model,price\nA100,1\nNVIDIA A100 40 GB,$2/h\n":       "2",
+		"model,node,price\nA100 40GB,,1\n,Node-1,USD 3\n":     "3",
+		"GPU type,Price (USD/h)\nA10,1\nA100,\"$1,200.00\"\n": "1200",
+		"Model,Price (USD/month)\nA100,900\n":                 "line 1: the header lacks price",
+		"model,price,currency\nA100,1,USD\nL4,2,EUR\n":        "one currency",
+		"model,price,currency\nA100,$1,USD\nL4,2,usd\n":       "1",
+		"model,price\nA10,1\n*,0\n":                           "0",
+		"model,price\nA10,1\nA100 80GB,2\n":                   "no price",
+		"model,price\nA100 SXM4,1\nA100 40GB,2\n":             "lines 2 and 3 both fit",
+		"model,price\nA100,1\na100,2\n":                       "line 2 has another price",
+		"model,price\nA100,$1\nL4,€2\n":                       "one currency",
+		"model;price\nA100;1.234\n":                           "thousands or decimals",
+		"model,price\nA100,-1\n":                              "from 0 to",
+		"model,price\nA100,\n":                                "write a number",
+		"model,price\n,5\n":                                   "name a model or a node",
 	} {
 		list, err := ReadPrices(saved(t, text))
 		got := "no price"
@@ -50,6 +54,8 @@ func TestFilesOfOutcomes(t *testing.T) {
 	finished := time.Date(2026, time.March, 2, 16, 0, 0, 5e8, time.UTC)
 	for _, text := range []string{
 		"ID;Workload;Finish time;Deadline;Passed\n7;A/B;2.3.2026 17:00:00,5+01:00;;Yes\n",
+		"ID,Workload,Finish time (UTC),Deadline (UTC),Passed?\n7,a/b,2026-03-02 16:00:00.5,,PASS\n",
+		`{"id": 7, "workload": "a/b", "finished": 1772467200.5, "deadline": null, "passed": 1, "transcript": "` + strings.Repeat("x", 300<<10) + `"}`,
 		"namespace," + header + "a,7,b,1772467200500,,1\n",
 		`{"id": 7, "workload": "a/b", "finishedAt": 1772467200.5, "deadline": null, "passed": true, "more": {"id": 1}}`,
 		"// exported {today}\n[\n{\"id\": \"7\",\n\"workload\": \"a/b\", \"finish_time\": \"2026-03-02T16:00:00.5Z\", \"deadline\": \"\", \"passed\": \"true\"}\n]\n",
@@ -57,7 +63,7 @@ func TestFilesOfOutcomes(t *testing.T) {
 		got, err := ReadOutcomes(saved(t, text), "")
 		check(t, err)
 		if o := got.rows[0]; len(got.rows) != 1 || o.id != "7" || o.workload != "a/b" || !o.finished.Equal(finished) || !o.deadline.IsZero() || !o.passed {
-			t.Errorf("%q: got %+v", text, got.rows)
+			t.Errorf("%.200q: got %+v", text, got.rows)
 		}
 	}
 	const object = `{"id": 1, "workload": "w", "finished": "2026-03-02 17:00", "passed": true}` + "\n"
@@ -94,7 +100,7 @@ func TestTheNamesInJSON(t *testing.T) {
 		`unpricedGPUHours:0.0001,gpuCost:{busy:12.34,idle:0.00,unmeasured:0.00,total:0.00},cpuCost:0.01,memoryCost:0.02,totalCost:0.03,` +
 		`outcomes:{verified:0,failed:0,late:0,duplicates:0,costPerVerified:0.5}}]}],` +
 		`timeline:[{time:T,totalGPUs:3,allocatedGPUs:2,busyGPUs:1},{time:T}],gaps:[{kind:restart,start:T,end:T,gpus:0,gpuHours:H,nodes:null}],` +
-		`unpriced:[{model:m,gpuHours:H,nodes:null}],outcomes:{rows:0,outsideWindow:0,unfinished:0,otherNamespaces:0,` +
+		`unpriced:[{model:m,gpuHours:H,nodes:null}],outcomes:{rows:0,outsideWindow:0,inGaps:0,unfinished:0,otherNamespaces:0,` +
 		`unmatched:[{workload:,rows:0,candidates:null}]},warnings:null}`
 	if short := strings.NewReplacer(`"`, "", "0001-01-01T00:00:00Z", "T", "0.0000", "H").Replace(string(got)); short != want {
 		t.Errorf("got\n%s\nwant\n%s", short, want)

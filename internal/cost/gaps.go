@@ -57,3 +57,28 @@ func (b *books) unpricedModels() []Unpriced {
 	}
 	return all
 }
+
+// LargestGaps returns at most some, in the order of time.
+func (r *Report) LargestGaps(most int) []Gap {
+	largest := slices.SortedStableFunc(slices.Values(r.Gaps), func(a, b Gap) int { return cmp.Compare(b.GPUHours, a.GPUHours) })
+	largest = largest[:min(most, len(largest))]
+	slices.SortStableFunc(largest, func(a, b Gap) int { return a.Start.Compare(b.Start) })
+	return largest
+}
+
+// uncounted says that a moment is in a gap, and in a step in which no GPU has a sample.
+func (r *Report) uncounted(t time.Time) (lost bool) {
+	i, _ := slices.BinarySearchFunc(r.Timeline, t, func(p Point, t time.Time) int { return p.Time.Compare(t) })
+	if len(r.Timeline) == 0 || r.Timeline[min(i, len(r.Timeline)-1)].TotalGPUs != nil {
+		return false
+	}
+	for _, g := range r.Gaps {
+		if t.After(g.Start) && !t.After(g.End) {
+			if g.Kind == Bridged {
+				return false
+			}
+			lost = true
+		}
+	}
+	return lost
+}

@@ -33,15 +33,18 @@ type allocations struct {
 
 type hostCost struct{ cpu, memory float64 }
 
-// hostCosts returns what the CPU and memory of each workload's pods cost.
-func hostCosts(ctx context.Context, openCost Endpoint, window span, o owners) (map[object]hostCost, error) {
+// hostCosts returns what the CPU and memory of each workload's pods cost, and warns of days without data.
+func (r *Report) hostCosts(ctx context.Context, openCost Endpoint, o owners) (map[object]hostCost, error) {
 	costs := map[object]hostCost{}
-	for _, day := range window.days() {
+	var empty []string
+	for _, day := range (span{r.Start, r.End}).days() {
 		answer, err := readAllocations(ctx, openCost, day)
 		if err != nil {
 			return nil, err
 		}
+		found := 0
 		for _, set := range answer.Data {
+			found += len(set)
 			for _, name := range slices.Sorted(maps.Keys(set)) {
 				a := set[name]
 				workload, _ := o.workload(holder{namespace: a.Properties.Namespace, pod: pod{name: a.Properties.Pod}})
@@ -49,6 +52,12 @@ func hostCosts(ctx context.Context, openCost Endpoint, window span, o owners) (m
 				costs[workload] = hostCost{so.cpu + a.CPUCost + a.CPUCostAdjustment, so.memory + a.RAMCost + a.RAMCostAdjustment}
 			}
 		}
+		if found == 0 {
+			empty = append(empty, day.from.Format(time.RFC3339))
+		}
+	}
+	if len(empty) > 0 {
+		r.warn("OpenCost has no data for the days that begin at %s, so all totals lack CPU and memory for them.", FirstNames(empty))
 	}
 	return costs, nil
 }

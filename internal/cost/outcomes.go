@@ -28,9 +28,12 @@ type outcome struct {
 // ReadOutcomes reads CSV or JSON Lines.
 func ReadOutcomes(path string, order table.DateOrder) (*Outcomes, error) {
 	format := table.Format{
-		Required:  []string{"id", "workload", "finished", "deadline", "passed"},
-		Optional:  []string{"namespace"},
-		Aliases:   map[string][]string{"finished": {"finish time", "finished at", "finish"}},
+		Required: []string{"id", "workload", "finished", "deadline", "passed"},
+		Optional: []string{"namespace"},
+		Aliases: map[string][]string{
+			"finished": {"finish time", "finished at", "finish", "finished (UTC)", "finish time (UTC)"},
+			"deadline": {"deadline (UTC)"},
+		},
 		JSONLines: true,
 		MaxRows:   MaxOutcomes,
 	}

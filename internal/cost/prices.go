@@ -1,6 +1,7 @@
 package cost
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,22 +34,27 @@ type priceRow struct {
 func ReadPrices(path string) (*PriceList, error) {
 	format := table.Format{
 		Required: []string{"price"},
-		Optional: []string{"model", "node"},
+		Optional: []string{"model", "node", "currency"},
 		Aliases: map[string][]string{
-			"price": {"price per GPU-hour", "price per hour", "hourly price"},
-			"model": {"GPU model", "GPU"},
+			"price": priceNames(),
+			"model": {"GPU model", "GPU type", "GPU"},
 			"node":  {"node name"},
 		},
 		MaxRows: MaxPrices,
 	}
 	list, seen := &PriceList{path: path, byNode: map[string][]priceRow{}}, map[[2]string]priceRow{}
+	var firstMark, firstCode string
 	return list, table.Read(path, format, func(row *table.Row) error {
-		price, currency := row.Price("price", maxPrice)
-		if list.currency == "" {
-			list.currency = currency
-		} else if currency != "" && currency != list.currency {
-			row.Reject("price", "earlier prices are in %s; write all in one currency", list.currency)
+		price, mark := row.Price("price", maxPrice)
+		code := strings.ToUpper(row.Text("currency"))
+		firstMark, firstCode = cmp.Or(firstMark, mark), cmp.Or(firstCode, code)
+		if mark != "" && mark != firstMark {
+			row.Reject("price", "earlier prices are in %s; write all in one currency", firstMark)
 		}
+		if code != "" && code != firstCode {
+			row.Reject("currency", "earlier prices are in %.20q; write all in one currency", firstCode)
+		}
+		list.currency = cmp.Or(firstCode, firstMark)
 		node, entry := strings.TrimPrefix(row.Plain("node"), wildcard), priceRow{row.Line, wordsOf(row.Plain("model")), price}
 		switch {
 		case strings.Contains(row.Text("node"), wildcard) && node != "":
@@ -64,6 +70,17 @@ func ReadPrices(path string) (*PriceList, error) {
 		}
 		return nil
 	})
+}
+
+// priceNames admits a heading such as "Price (USD/h)", and none with another period.
+func priceNames() (names []string) {
+	for _, currency := range []string{"", "USD", "EUR", "GBP"} {
+		names = append(names, "hourly price"+currency)
+		for _, period := range []string{"", "/h", "/hr", "/hour", "per hour", "/GPU-hour", "per GPU-hour"} {
+			names = append(names, "price"+currency+period, "price"+period+currency)
+		}
+	}
+	return names
 }
 
 // wordsOf keeps A10 apart from A100, and makes one model of "A100 80 GB" and "NVIDIA-A100-80GB".

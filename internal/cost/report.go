@@ -105,8 +105,10 @@ type Results struct {
 
 // Leftovers counts the rows of the file of outcomes that are in no workload's results.
 type Leftovers struct {
-	Rows            int         `json:"rows"`
-	OutsideWindow   int         `json:"outsideWindow"`
+	Rows          int `json:"rows"`
+	OutsideWindow int `json:"outsideWindow"`
+	// InGaps finished while no GPU's time was counted, so their cost is unknown.
+	InGaps          int         `json:"inGaps"`
 	Unfinished      int         `json:"unfinished"`
 	OtherNamespaces int         `json:"otherNamespaces"`
 	Unmatched       []Unmatched `json:"unmatched"`

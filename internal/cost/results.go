@@ -38,6 +38,8 @@ func (r *Report) count(outcomes *Outcomes) {
 			left.Unfinished++
 		case !o.finished.After(r.Start) || o.finished.After(r.End):
 			left.OutsideWindow++
+		case r.uncounted(o.finished):
+			left.InGaps++
 		case len(fits) != 1:
 			unmatched[o.workload]++
 		case r.Namespace != "" && fits[0].namespace != r.Namespace:

@@ -35,8 +35,9 @@ func full(name string, gpus int) *page.Page {
 			{Namespace: "c", Name: name, Type: name, AllocatedRatio: 0.5, BusyRatio: new(0.0), MemoryUsedBytes: new(int64(1 << 29))},
 		}}}},
 		Cost: &cost.Report{
-			Start: start, End: start.Add(4 * time.Hour), Currency: "$", Outcomes: &cost.Leftovers{},
-			Fleet: cost.Fleet{GPUCost: &cost.Whole[cost.Money]{Busy: 100, Unattributed: 7, Total: 200000}},
+			Start: start, End: start.Add(4 * time.Hour), Currency: "$", Namespace: name,
+			Outcomes: &cost.Leftovers{Rows: 5, Unmatched: []cost.Unmatched{{Workload: name, Rows: 2}}},
+			Fleet:    cost.Fleet{GPUCost: &cost.Whole[cost.Money]{Busy: 100, Unattributed: 7, Total: 200000}},
 			Namespaces: []cost.Namespace{{Name: name, Bill: bill, Workloads: []cost.Workload{
 				{Kind: name, Name: name, Bill: bill, Outcomes: &cost.Results{Verified: 3, CostPerVerified: new(0.125)}}, {Name: "unpriced"},
 			}}},
@@ -45,7 +46,7 @@ func full(name string, gpus int) *page.Page {
 				{Time: start.Add(3 * time.Hour)},
 				{Time: start.Add(4 * time.Hour), TotalGPUs: new(8.0), AllocatedGPUs: new(8.0)},
 			},
-			Gaps: []cost.Gap{{Kind: cost.Restart}}, Unpriced: []cost.Unpriced{{Model: name}},
+			Gaps: []cost.Gap{{Kind: cost.Restart, Nodes: []string{name}}}, Unpriced: []cost.Unpriced{{Model: name}},
 		},
 		Plan: &v1alpha1.GPUConsolidationStatus{
 			Mode: v1alpha1.ConsolidationReport, Error: name, Steps: []v1alpha1.ConsolidationStep{step}, InProgress: &v1alpha1.StepInProgress{ConsolidationStep: step},
@@ -85,7 +86,7 @@ func TestFigures(t *testing.T) {
 	words, _ := render(t, p)
 	for _, want := range []string{
 		"Busy 0% 0.00 GPUs", "25% busy", "c/x x 0.50 0.00 0.5 of 0.0 b/busy 1.00 0.90 – of 0.0 a/unmeasured 1.00 –",
-		"$2,000.00", "unknown claims $0.07", "$1.00 $0.00 $0.00 $0.05 – $1,234.61 $0.1250 × 3", "unpriced 0.00 – – – – – –", "Empty x x → x 2.76 0.00 planned",
+		"$2,000.00", "unknown claims $0.07", "$1,234.61 0.00 $1.00 $0.00 $0.00 $0.05 –", "x/x x $0.1250 3 0 0 0", "unpriced – 0.00 – – – – –", "Empty x x → x 2.76 0.00 planned",
 	} {
 		if !strings.Contains(words, want) {
 			t.Errorf("no %q in %s", want, words[strings.LastIndex(words, "}"):])
@@ -97,6 +98,29 @@ func TestFigures(t *testing.T) {
 	p.Cost.Start = p.Cost.Start.Add(-4 * time.Hour)
 	if c := p.Chart(); !strings.HasPrefix(c.Busy, "M37.50 ") {
 		t.Errorf("the first column is wider than a step: %+v", c)
+	}
+}
+
+func TestNoCostIsHidden(t *testing.T) {
+	p := full("x", 1)
+	n := &p.Cost.Namespaces[0]
+	n.Workloads[0].Outcomes.CostPerVerified, n.Workloads[0].UnpricedGPUHours = new(0.0000123), 25000
+	n.Workloads = append(n.Workloads, make([]cost.Workload, 20)...)
+	p.Cost.Namespaces = append(p.Cost.Namespaces, cost.Namespace{Name: "second"})
+	p.Cost.Gaps = append(make([]cost.Gap, 20), cost.Gap{Kind: cost.Restart, GPUHours: 990000, Nodes: []string{"node-z"}})
+	words, _ := render(t, p)
+	for _, want := range []string{"$0.00001230", "2.50 unpriced", "second – 0.00 – – – – – By workload", "99.00 node-z", `left out, of 5: 2 of "x"`, "Only the namespace x"} {
+		if !strings.Contains(words, want) {
+			t.Errorf("no %q in %s", want, words[strings.LastIndex(words, "}"):])
+		}
+	}
+}
+
+func TestTheDenseMapTellsNodesApart(t *testing.T) {
+	for name, want := range map[string]string{"ip-10-0-3-17.eu-west-1.compute.internal": "ip-10-0-3-17", "10.0.3.17": "10.0.3.17"} {
+		if words, _ := render(t, full(name, 8000)); !strings.HasSuffix(words, " "+want) {
+			t.Errorf("the map does not call %s %s", name, want)
+		}
 	}
 }
 

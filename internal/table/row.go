@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
+	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -103,8 +105,8 @@ func (r *Row) visitBy(visit func(*Row) error) error {
 	return err
 }
 
+// isTotals goes by the row's first word, as a later cell may well say "total".
 func (r *Row) isTotals() bool {
-	return slices.ContainsFunc(r.cells, func(cell string) bool {
-		return slices.Contains([]string{"total", "totals", "grandtotal"}, Key(cell))
-	})
+	i := slices.IndexFunc(r.cells, func(cell string) bool { return strings.ContainsFunc(cell, unicode.IsLetter) })
+	return i >= 0 && slices.Contains([]string{"total", "totals", "grandtotal"}, Key(r.cells[i]))
 }

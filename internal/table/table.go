@@ -69,6 +69,9 @@ func Read(path string, format Format, visit func(*Row) error) error {
 	if format.JSONLines && startsJSON.Match(text) {
 		return readJSON(path, text, format, visit)
 	}
+	if err := checkLines(path, text); err != nil {
+		return err
+	}
 	h, err := findHeader(path, text, format)
 	if err != nil {
 		return err
@@ -118,14 +121,17 @@ func readText(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w; save it as CSV in UTF-8", path, err)
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+}
+
+func checkLines(path string, text []byte) error {
 	number := 0
 	for line := range bytes.Lines(text) {
 		if number++; len(line) > maxLineBytes {
-			return nil, fmt.Errorf("%s, line %d: longer than %d KiB, which is the limit; save it as CSV, with a line for each row", path, number, maxLineBytes>>10)
+			return fmt.Errorf("%s, line %d: longer than %d KiB, which is the limit; save it as CSV, with a line for each row", path, number, maxLineBytes>>10)
 		}
 	}
-	return text, nil
+	return nil
 }
 
 // findHeader takes the first row that, with some separator, names every
@@ -156,7 +162,7 @@ func findHeader(path string, text []byte, format Format) (*header, error) {
 				h := &header{path: path, line: line, names: names, reader: reader, separator: separator}
 				return h, h.locate(slices.Concat(format.Required, format.Optional))
 			}
-			if len(missing) < len(fewestMissing) {
+			if len(missing) < len(fewestMissing) || closestLine == 0 && strings.Join(names, "") != "" {
 				fewestMissing, closestLine = missing, line
 			}
 		}

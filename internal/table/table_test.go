@@ -53,6 +53,7 @@ func TestSavedFormsReadAlike(t *testing.T) {
 		"code fence":        "```csv\n" + clean + "```\n",
 		"empty rows":        "name,cpu_milli,price,\n,,,\né,12000,1234.5,\n  \nb,8,0.125,\n,,,\n",
 		"totals":            clean + "Total,12008,1234.625\n",
+		"note says total":   "name,cpu_milli,price,note\né,12000,1234.5,\nb,8,0.125,Total\n",
 		"other header":      "Price ,Note,CPU Milli,NAME\n1234.5,,12000, é \n0.125,x,8,b\n",
 	} {
 		t.Run(name, func(t *testing.T) {

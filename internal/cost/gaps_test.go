@@ -1,0 +1,51 @@
+package cost
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestResultsFromUncountedTimeDoNotCheapenTheRest(t *testing.T) {
+	day := func(n int) time.Time { return time.Date(2026, time.March, n, 0, 0, 0, 0, time.UTC) }
+	bill := Bill{GPUCost: &Held[Money]{Total: 600}, TotalCost: new(Money(600))}
+	// The first day is beyond retention. On the third, Prometheus was down. Another node came after it.
+	r := Report{
+		Start: day(1), End: day(5), Namespaces: []Namespace{{Workloads: []Workload{{Name: "w", Bill: bill}}}},
+		Timeline: []Point{{Time: day(2)}, {Time: day(3), TotalGPUs: new(1.0)}, {Time: day(4)}, {Time: day(5), TotalGPUs: new(2.0)}},
+		Gaps:     []Gap{{Kind: BeforeFirstSample, Start: day(1), End: day(4)}, {Kind: Bridged, Start: day(3), End: day(4)}},
+	}
+	var outcomes Outcomes
+	for n := 1; n <= 4; n++ {
+		outcomes.rows = append(outcomes.rows, outcome{id: fmt.Sprint(n), workload: "w", finished: day(n).Add(time.Hour), passed: true})
+	}
+	r.count(&outcomes)
+	if got := r.Namespaces[0].Workloads[0].Outcomes; got.Verified != 3 || *got.CostPerVerified != 2 || r.Outcomes.InGaps != 1 {
+		t.Errorf("got %+v, and left out %+v", got, r.Outcomes)
+	}
+}
+
+func TestADayThatOpenCostLacksIsReported(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.FormValue("window"), "2026-03-01") {
+			fmt.Fprint(w, `{"code": 200, "data": [{}]}`)
+			return
+		}
+		fmt.Fprint(w, `{"code": 200, "data": [{"a/b": {"properties": {"namespace": "a", "pod": "b"}, "cpuCost": 1}}]}`)
+	}))
+	defer server.Close()
+	address, err := ParseAddress(server.URL)
+	check(t, err)
+	openCost, err := address.Connect("OpenCost", "", nil)
+	check(t, err)
+	start := time.Date(2026, time.March, 1, 0, 0, 0, 0, time.UTC)
+	r := Report{Start: start, End: start.AddDate(0, 0, 3)}
+	costs, err := r.hostCosts(t.Context(), openCost, owners{})
+	check(t, err)
+	if costs[object{"a", kindPod, "b"}].cpu != 2 || !strings.Contains(fmt.Sprint(r.Warnings), "begin at 2026-03-01T00:00:00Z, so") {
+		t.Errorf("got %v, and the warnings %q", costs, r.Warnings)
+	}
+}
