@@ -9,22 +9,24 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 func checkClasses(c *cluster, check *Check) string {
 	if !check.has(c.absence(), c.classes.err) {
 		return ""
 	}
-	wanted := []string{"gpu.nvidia.com", "mig.nvidia.com", "shared.gpu.nvidia.com", "monitor.gpu.nvidia.com"}
+	wanted := []string{fleet.WholeClass, fleet.MIGClass, fleet.SharedClass, fleet.MonitorClass}
 	if check.has(c.daemonSets.err) && c.daemonSet("kerf-mps") != nil {
-		wanted = append(wanted, "mps.gpu.nvidia.com")
+		wanted = append(wanted, fleet.MPSClass)
 	}
 	for _, name := range wanted {
 		if slices.ContainsFunc(c.classes.value, func(class *resourceapi.DeviceClass) bool { return class.Name == name }) {
 			continue
 		}
 		flags := ""
-		if !strings.HasSuffix(name, ".gpu.nvidia.com") {
+		if name == fleet.WholeClass || name == fleet.MIGClass {
 			flags = "--set deviceClasses.nvidiaNames=true"
 		}
 		check.add(Finding{Severity: Problem, Reason: "ClassMissing", Seen: "the DeviceClass " + name + " is missing, so claims for it stay pending", Remedy: "restore it", Command: c.helm(flags)})

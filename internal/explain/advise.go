@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // mostConcessions keeps the advice short.
@@ -194,6 +195,6 @@ func (v *advisor) moveHolders() {
 		move = append(move, holdingsOf(c)...)
 	}
 	if n != nil {
-		v.add(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(counted(len(leaving), "claim"), "1 ")), v.repaired, n, move)
+		v.add(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(plural.Count(len(leaving), "claim"), "1 ")), v.repaired, n, move)
 	}
 }

@@ -9,6 +9,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // concession is an ask that settles for something else.
@@ -33,9 +36,9 @@ func (w *World) concessions(a ask, nodes []*node, fits func(ask) bool) (found []
 			return found
 		}
 	}
-	if ptr.Deref(a.AdminAccess, false) && a.DeviceClassName != monitorClass {
+	if ptr.Deref(a.AdminAccess, false) && a.DeviceClassName != fleet.MonitorClass {
 		monitor := a
-		monitor.DeviceClassName = monitorClass
+		monitor.DeviceClassName = fleet.MonitorClass
 		first(concession{monitor, "Use the class that gives admin access to a busy GPU"})
 	}
 	first(fewer(a)...)
@@ -68,7 +71,7 @@ func (w *World) concessions(a ask, nodes []*node, fits func(ask) bool) (found []
 
 func fewer(a ask) (options []concession) {
 	for a.Count = min(a.Count-1, resourceapi.AllocationResultsMaxSize); a.Count > 0; a.Count-- {
-		options = append(options, concession{a, "Ask for " + counted(int(a.Count), "device")})
+		options = append(options, concession{a, "Ask for " + plural.Count(int(a.Count), "device")})
 	}
 	return options
 }
@@ -174,7 +177,7 @@ func (w *World) otherValues(a ask, s stage, pool selection) (lists [][]concessio
 
 func (w *World) otherProfileClasses(a ask) (lists [][]concession) {
 	isProfileClass := func(name string) bool {
-		return profileName.MatchString(name) && strings.HasSuffix(name, partitionClass)
+		return profileName.MatchString(name) && strings.HasSuffix(name, fleet.MIGClass)
 	}
 	if !isProfileClass(a.DeviceClassName) {
 		return nil

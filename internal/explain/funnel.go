@@ -10,6 +10,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // ask is a request for devices, or one of its alternatives.
@@ -79,7 +80,7 @@ func (f *funnel) pass(s stage, left selection) {
 func (w *World) sift(a ask, nodes []*node) *funnel {
 	all := w.everythingOn(nodes)
 	f := &funnel{failed: make(selection, len(all))}
-	f.pass(stage{Step: Step{Kind: AllStep, Text: "devices on " + counted(len(w.nodesOf(all)), "node")}}, all)
+	f.pass(stage{Step: Step{Kind: AllStep, Text: "devices on " + plural.Count(len(w.nodesOf(all)), "node")}}, all)
 	if a.DeviceClassName != "" {
 		w.siftByClass(f, a.DeviceClassName)
 	}
@@ -149,7 +150,7 @@ func (w *World) siftBySelector(f *funnel, index int, expression string) {
 	f.failed = f.failed.or(failed)
 	for i, failure := range failures {
 		if n := failure.on.and(failed).count(); n > 0 {
-			f.stages[i].Error = fmt.Sprintf("%v, on %s", failure.err, counted(n, "device"))
+			f.stages[i].Error = fmt.Sprintf("%v, on %s", failure.err, plural.Count(n, "device"))
 		}
 	}
 }

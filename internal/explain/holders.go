@@ -9,12 +9,13 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/podstate"
 )
 
 func holdingOf(c *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) Holding {
 	h := Holding{Namespace: c.Namespace, Claim: c.Name, Pods: []string{}, Pool: result.Pool, Device: result.Device, Share: result.ConsumedCapacity}
 	for _, consumer := range c.Status.ReservedFor {
-		if consumer.Resource == "pods" {
+		if podstate.IsPod(consumer) {
 			h.Pods = append(h.Pods, consumer.Name)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // room is what is held, now or after some imagined change.
@@ -93,7 +94,7 @@ func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) ou
 		o = w.askUpstream(ctx, cs, others, r)
 	}
 	if o.verdict == DoesNotFit && o.reason == "" && len(plugins) > 0 {
-		return outcome{verdict: Unknown, reason: fmt.Sprintf("on %s a device plugin serves the resource, and no other has room", counted(len(plugins), "node"))}
+		return outcome{verdict: Unknown, reason: fmt.Sprintf("on %s a device plugin serves the resource, and no other has room", plural.Count(len(plugins), "node"))}
 	}
 	return o
 }

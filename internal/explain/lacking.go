@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 // lacking says what the devices have, where an ask wants what they have not.
@@ -22,7 +24,7 @@ func (w *World) lacking(a ask, nodes []*node) []string {
 	switch s := f.stages[i]; {
 	case s.Kind == ClassStep && w.Classes[a.DeviceClassName] == nil:
 		return []string{"The classes are " + listed(slices.Sorted(maps.Keys(w.Classes)), 2*mostValues) + "."}
-	case s.Kind == ClassStep && strings.HasSuffix(a.DeviceClassName, partitionClass):
+	case s.Kind == ClassStep && strings.HasSuffix(a.DeviceClassName, fleet.MIGClass):
 		return []string{"These GPUs have the profiles: " + cmp.Or(listed(w.valuesOf(s.in, profile), mostValues), "none") + "."}
 	case s.Kind == CapacityStep:
 		var most []string

@@ -10,13 +10,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/kerf-gpu/kerf/internal/podstate"
 	"github.com/kerf-gpu/kerf/internal/snapshot"
 )
 
 // Pod explains a pod of the cluster. Read the pod first, so that the world has its claims.
 func (w *World) Pod(ctx context.Context, pod *corev1.Pod) (*Report, error) {
-	if phase := pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
-		return nil, fmt.Errorf("pod %s has ended (%s), so it neither holds nor waits for a device", pod.Name, phase)
+	if podstate.Ended(pod) {
+		return nil, fmt.Errorf("pod %s has ended (%s), so it neither holds nor waits for a device", pod.Name, pod.Status.Phase)
 	}
 	d, err := (&catalog{World: w, claims: w.Claims}).demandOf(ctx, "Pod", pod)
 	if err != nil {
@@ -37,10 +38,9 @@ func (w *World) Pod(ctx context.Context, pod *corev1.Pod) (*Report, error) {
 }
 
 func quoteScheduler(pod *corev1.Pod, d *demand) {
-	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled && c.Message != "" })
-	switch {
-	case i >= 0:
-		d.Problems = append(d.Problems, "The scheduler last said: "+pod.Status.Conditions[i].Message)
+	switch said := podstate.Condition(pod, corev1.PodScheduled).Message; {
+	case said != "":
+		d.Problems = append(d.Problems, "The scheduler last said: "+said)
 	case len(d.held) > 0 && len(d.claims) == 0 && pod.Status.NominatedNodeName != "":
 		d.Notes = append(d.Notes, "The scheduler has chosen its devices, and waits for them to be made ready.")
 	default:
@@ -50,9 +50,7 @@ func quoteScheduler(pod *corev1.Pod, d *demand) {
 
 func (w *World) quotePrepareFailure(ctx context.Context, pod *corev1.Pod, s *Subject) error {
 	// A sandbox is made only after its devices have been prepared.
-	if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionTrue
-	}) {
+	if podstate.Condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue {
 		return nil
 	}
 	var last *corev1.Event

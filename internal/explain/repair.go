@@ -8,6 +8,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/spelling"
 )
 
@@ -116,11 +117,9 @@ func (w *World) classFor(a ask, nodes []*node) (best string) {
 
 // preference puts the general classes first.
 func preference(class string) int {
-	general := []string{"gpu.nvidia.com", partitionClass, "shared.gpu.nvidia.com"}
+	general := []string{fleet.WholeClass, fleet.MIGClass, fleet.SharedClass}
 	return slices.Index(append(general, class), class)
 }
-
-const partitionClass, monitorClass = "mig.nvidia.com", "monitor.gpu.nvidia.com"
 
 func (w *World) correctAmounts(a ask, s stage, nodes []*node) (ask, string) {
 	amounts, here := maps.Clone(amountsOf(a)), w.keysOf(s.in)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // nodeTimeout bounds upstream's allocator, which can take exponential time to refuse.
@@ -48,7 +49,7 @@ func (w *World) askUpstream(ctx context.Context, cs claims, nodes []*node, r *ro
 		}
 	}
 	if o.verdict != Fits && undecided > 0 {
-		return outcome{verdict: Unknown, reason: "Kubernetes' allocator ran out of time on " + counted(undecided, "node")}
+		return outcome{verdict: Unknown, reason: "Kubernetes' allocator ran out of time on " + plural.Count(undecided, "node")}
 	}
 	return o
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/manifest"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/plural"
 	"github.com/kerf-gpu/kerf/internal/snapshot"
 )
 
@@ -162,17 +163,10 @@ func (w *World) read(ctx context.Context, registered []*corev1.Node) (err error)
 	}
 	w.vocabulary = w.keysOf(w.everythingOn(w.nodes))
 	if incomplete > 0 {
-		w.Warnings = append(w.Warnings, fmt.Sprintf("some slices are missing on %s, so no device there can be allocated", counted(incomplete, "node")))
+		w.Warnings = append(w.Warnings, fmt.Sprintf("some slices are missing on %s, so no device there can be allocated", plural.Count(incomplete, "node")))
 	}
 	if irregular > 0 {
-		w.Warnings = append(w.Warnings, fmt.Sprintf("the counts miss devices on %s, whose slices are not laid out as Kerf's are", counted(irregular, "node")))
+		w.Warnings = append(w.Warnings, fmt.Sprintf("the counts miss devices on %s, whose slices are not laid out as Kerf's are", plural.Count(irregular, "node")))
 	}
 	return nil
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
