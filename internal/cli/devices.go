@@ -30,7 +30,7 @@ func newDevicesCommand(cluster *cluster) *cobra.Command {
 
 Each GPU is published in every form that it can take, so its devices overlap: taking
 one free device blocks others. More than %d are summed up by product and profile.
-The exit code is 3 if none matches, or if a selector fails on any.`, mostDevicesListed),
+The exit code is 3 if none matches, or if a selector would abort a claim.`, mostDevicesListed),
 		Example: `  kerf devices
   kerf devices --class mig.nvidia.com --node node-1 --free
   kerf devices --class gpu.nvidia.com --selector 'device.attributes["gpu.nvidia.com"].architecture == "Hopper"'

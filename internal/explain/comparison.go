@@ -22,28 +22,46 @@ type comparison struct {
 	written valueType
 	// byMethod says that compareTo or the like does the comparing.
 	byMethod bool
+	// negated says that it stands under a !, and so asks for the opposite.
+	negated bool
 }
 
 var (
 	mirrored      = map[string]string{"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 	orderMethods  = map[string]string{"isGreaterThan": ">", "isLessThan": "<"}
-	stringMethods = []string{"contains", "startsWith", "endsWith", "matches"}
+	stringMethods = []string{"contains", "startsWith", "endsWith", "matches", anyCase}
 )
 
+// anyCase is the operator of a method on a string whose letter case has been changed.
+const anyCase = "anyCase"
+
+func isMethod(e ast.Expr, name string) bool { return isCall(e, name) && len(e.AsCall().Args()) == 1 }
+
 func (c clause) comparisons() (found []comparison) {
+	negated := map[int64]bool{}
 	visit(c.Expr, func(e ast.Expr) {
+		if isCall(e, operators.LogicalNot) {
+			visit(e.AsCall().Args()[0], func(inner ast.Expr) { negated[inner.ID()] = true })
+		}
 		add := func(subject ast.Expr, operator string, constant ast.Expr, byMethod bool) {
+			if slices.Contains(stringMethods, operator) && (isCall(subject, "lowerAscii") || isCall(subject, "upperAscii")) {
+				subject, operator = subject.AsCall().Target(), anyCase
+			}
 			path, rooted := pathOf(subject, c.bindings)
 			k, isKey := keyAt(path)
 			if value, written := constantOf(constant); rooted && isKey && written != "" && !hugeExponent.MatchString(strconv.Quote(value)) {
-				found = append(found, comparison{k, e, subject, constant, operator, value, written, byMethod})
+				found = append(found, comparison{k, e, subject, constant, operator, value, written, byMethod, negated[e.ID()]})
 			}
 		}
 		call := e.AsCall()
 		function, args := call.FunctionName(), call.Args()
 		switch operator, _ := operators.FindReverse(function); {
-		case mirrored[operator] != "" && isCall(args[0], "compareTo") && len(args[0].AsCall().Args()) == 1 && args[1].AsLiteral() == types.IntZero:
+		case mirrored[operator] != "" && isMethod(args[0], "compareTo") && args[1].AsLiteral() == types.IntZero:
 			add(args[0].AsCall().Target(), operator, args[0].AsCall().Args()[0], true)
+		case operator == "==" && isMethod(args[0], "compareTo") && args[1].AsLiteral() == types.IntOne:
+			add(args[0].AsCall().Target(), ">", args[0].AsCall().Args()[0], true)
+		case function == operators.LogicalNot && isMethod(args[0], "isLessThan"):
+			add(args[0].AsCall().Target(), ">=", args[0].AsCall().Args()[0], true)
 		case mirrored[operator] != "":
 			add(args[0], operator, args[1], false)
 			add(args[1], mirrored[operator], args[0], false)

@@ -26,7 +26,8 @@ const mostTries = 8
 // concessions returns at most one of each kind that fits, the mildest first.
 func (w *World) concessions(a ask, nodes []*node, fits func(ask) bool) (found []concession) {
 	first := func(options ...concession) {
-		if i := slices.IndexFunc(options, func(c concession) bool { return fits(c.ask) }); i >= 0 {
+		i := slices.IndexFunc(options, func(c concession) bool { return fits(c.ask) })
+		if i >= 0 && !slices.ContainsFunc(found, func(c concession) bool { return c.summary == options[i].summary }) {
 			found = append(found, options[i])
 		}
 	}
@@ -54,7 +55,10 @@ func (w *World) concessions(a ask, nodes []*node, fits func(ask) bool) (found []
 			continue
 		}
 		without := withSelector(a, s.selector, s.clause.removed())
-		drops = append(drops, concession{without, "Drop " + s.Text})
+		// Without its only clause, it would be another request altogether.
+		if len(without.Selectors) > 0 {
+			drops = append(drops, concession{without, "Drop " + s.Text})
+		}
 		if !fits(without) {
 			continue
 		}
@@ -151,7 +155,7 @@ func around(value string, values []string) (larger, smaller []string) {
 func (w *World) otherValues(a ask, s stage, pool selection) (lists [][]concession) {
 	for _, x := range s.clause.comparisons() {
 		t := w.vocabulary[x.key]
-		if t != x.written || x.name == "type" || t == stringType && w.compile("has("+x.String()+")").perCard {
+		if x.negated || t != x.written || x.name == "type" || t == stringType && w.compile("has("+x.String()+")").perCard {
 			continue
 		}
 		larger, smaller := around(x.value, w.valuesOf(pool, x.key))
@@ -170,6 +174,8 @@ func (w *World) otherValues(a ask, s stage, pool selection) (lists [][]concessio
 			offer(smaller, replace)
 		case x.isEquality():
 			offer(slices.Concat(larger, smaller), replace)
+		case slices.Contains(stringMethods, x.operator):
+			offer(slices.Concat(larger, smaller), func(value string) string { return s.clause.replacing(x.at, x.rewritten(t, "==", value)) })
 		}
 	}
 	return lists

@@ -97,6 +97,9 @@ func (c *catalog) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*
 	} else {
 		c.addExtended(d, pod)
 	}
+	if fault := malformedPod(&pod.Spec); fault != "" {
+		d.broken = "the API server would refuse the pod: " + fault
+	}
 	for _, gate := range pod.Spec.SchedulingGates {
 		d.Problems = append(d.Problems, fmt.Sprintf("The scheduling gate %s holds it back, until whatever set the gate removes it.", gate.Name))
 	}
@@ -104,7 +107,7 @@ func (c *catalog) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*
 		d.Problems = append(d.Problems, fmt.Sprintf("nodeName bypasses the scheduler, which alone allocates claims. Use the nodeSelector {%s: %s}.", corev1.LabelHostname, pod.Spec.NodeName))
 	}
 	if !c.labelled && (len(pod.Spec.NodeSelector) > 0 || pod.Spec.Affinity != nil || c.client != nil) {
-		d.Notes = append(d.Notes, "The Nodes could not be read, so their labels and taints were not checked.")
+		d.Notes = append(d.Notes, "No Nodes were read, so their labels and taints were not checked.")
 	}
 	return d, nil
 }
@@ -163,6 +166,9 @@ func (w *World) addExtended(d *demand, pod *corev1.Pod) {
 				served = append(served, string(resourceOf(class)))
 			}
 			d.broken = fmt.Sprintf("no DeviceClass or node serves the resource %s%s", name, spelling.Hint(wanted.name, served))
+			if hint := w.classlessProfile(wanted.name); hint != "" {
+				d.Slips = append(d.Slips, hint)
+			}
 		}
 	}
 }

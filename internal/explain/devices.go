@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -104,7 +105,13 @@ func (w *World) Devices(q Query) (*Listing, error) {
 		chosen = f.free
 	}
 	l := &Listing{Matching: chosen.count(), Free: f.free.count(), Steps: f.steps(), Slips: []string{}, Groups: []Group{}, Devices: []Device{}}
-	w.suggest(l, a, nodes)
+	if q.Class == "" && w.failsOnlyOnOtherForms(f) {
+		for i := range l.Steps {
+			l.Steps[i].Error = ""
+		}
+	} else {
+		w.suggest(l, a, nodes)
+	}
 
 	tolerated, groups := w.offered(ask{}).devices, map[Model]*Group{}
 	models := map[*resourceapi.Device]Model{}
@@ -137,6 +144,13 @@ func (w *World) Devices(q Query) (*Listing, error) {
 		l.Groups = append(l.Groups, *groups[model])
 	}
 	return l, nil
+}
+
+// failsOnlyOnOtherForms says that a claim's class would keep a selector from the devices on which it fails.
+func (w *World) failsOnlyOnOtherForms(f *funnel) bool {
+	form := key{attributes, w.Driver, "type"}
+	matching, failing := w.valuesOf(f.selected, form), w.valuesOf(f.failed, form)
+	return len(matching) > 0 && len(failing) > 0 && !sets.New(matching...).HasAny(failing...)
 }
 
 func (w *World) suggest(l *Listing, a ask, nodes []*node) {

@@ -144,7 +144,7 @@ func (w *World) explain(ctx context.Context, demands ...*demand) (*Report, error
 // decide gives a subject its verdict, as one pod or claim on the world as it is.
 func (w *World) decide(ctx context.Context, d *demand) {
 	for _, c := range d.claims {
-		if fault := malformed(c.DeviceClaim); fault != "" {
+		if fault := malformed(c.DeviceClaim); fault != "" && !c.extended {
 			d.broken = fmt.Sprintf("the API server would refuse %s: %s", c.name, fault)
 		}
 	}
@@ -153,7 +153,12 @@ func (w *World) decide(ctx context.Context, d *demand) {
 		return
 	}
 	d.nodes, d.Problems = admitted(d.rules, w.nodes), append(d.Problems, w.refusals(d.claims)...)
-	if len(d.claims) == 0 && len(d.held) > 0 && (d.Kind == "ResourceClaim" || d.Node != "") {
+	if len(d.claims)+len(d.held) == 0 {
+		// Whether nodes with GPUs are open to it says nothing about such a pod.
+		d.Verdict = Fits
+		return
+	}
+	if len(d.claims) == 0 && (d.Kind == "ResourceClaim" || d.Node != "") {
 		if d.Verdict = Allocated; len(d.nodes) == 1 {
 			d.Node = d.nodes[0].Name
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -126,7 +127,7 @@ func (w *World) siftBySelector(f *funnel, index int, expression string) {
 	root := parse(expression)
 	if root == nil {
 		matched, _, err := w.filter(f.suited, expression)
-		f.pass(stage{Step: Step{Kind: ClauseStep, Text: expression, Error: fmt.Sprint(err)}, selector: index}, matched)
+		f.pass(stage{Step: Step{Kind: ClauseStep, Text: strings.Join(strings.Fields(expression), " "), Error: fmt.Sprint(err)}, selector: index}, matched)
 		return
 	}
 	// In CEL an error counts only if no other term of the && is false, even a later one.

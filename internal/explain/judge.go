@@ -54,6 +54,10 @@ func (r *room) on(nodes []*node) (list []*placement.Node) {
 	return list
 }
 
+func (r *room) fitsAny(nodes []*node, request *placement.Request) bool {
+	return slices.ContainsFunc(r.on(nodes), func(n *placement.Node) bool { return placement.Fits(n, request, r.mix) })
+}
+
 // outcome is a verdict on one pod's claims.
 type outcome struct {
 	verdict Verdict
@@ -110,9 +114,17 @@ func (w *World) shortage(cs claims, nodes []*node, r *room) string {
 	word := func(request *placement.Request) string {
 		return fmt.Sprintf("needs %s; %s", describeRequest(*request), placement.Explain(r.on(nodes), request))
 	}
+	unmatched := map[*resourceapi.DeviceRequest]int{}
 	for s, a := range cs.asks() {
 		f := w.sift(a, nodes)
-		if i, stuck := f.stuck(); stuck && i > 0 && cs[s.claim].Requests[s.request].Exactly != nil && !w.isForeign(a) {
+		i, stuck := f.stuck()
+		if !stuck || i == 0 || w.isForeign(a) {
+			continue
+		}
+		request := &cs[s.claim].Requests[s.request]
+		if unmatched[request]++; unmatched[request] == len(request.FirstAvailable) {
+			return "no device matches any alternative of request " + request.Name
+		} else if request.Exactly != nil {
 			return map[StepKind]string{
 				ClassStep:    "no GPU offers a device of class " + a.DeviceClassName,
 				ClauseStep:   "no device matches its selector",
@@ -129,7 +141,7 @@ func (w *World) shortage(cs claims, nodes []*node, r *room) string {
 		alternatives := fleet.AlternativesOf(cs[s.claim].Requests[s.request])
 		for _, a := range alternatives {
 			request := w.alone(a)
-			if request != nil && !slices.ContainsFunc(r.on(nodes), func(n *placement.Node) bool { return placement.Fits(n, request, r.mix) }) {
+			if request != nil && !r.fitsAny(nodes, request) {
 				reasons = append(reasons, word(request))
 			}
 		}
@@ -139,6 +151,13 @@ func (w *World) shortage(cs claims, nodes []*node, r *room) string {
 	}
 	if len(w.apart(cs)) > 0 && !slices.ContainsFunc(nodes, w.relaxed(cs, r)) {
 		return "no node has room for all of it on different GPUs"
+	}
+	var unconstrained []resourceapi.DeviceClaim
+	for _, c := range cs {
+		unconstrained = append(unconstrained, resourceapi.DeviceClaim{Requests: c.Requests})
+	}
+	if request, err := w.request(unconstrained...); err == nil && r.fitsAny(nodes, request) {
+		return "there is room, but not on devices that meet its constraints"
 	}
 	return "Kubernetes' allocator finds no node that has all of it free"
 }

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,24 +11,34 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
+const mostValues = 24
+
 // lacking says what the devices have, where an ask wants what they have not.
 func (w *World) lacking(a ask, nodes []*node) []string {
-	const mostValues = 12
 	f := w.sift(a, nodes)
 	i, stuck := f.stuck()
 	if !stuck {
 		return nil
 	}
-	profile := key{attributes, w.Driver, "profile"}
 	switch s := f.stages[i]; {
 	case s.Kind == ClassStep && w.Classes[a.DeviceClassName] == nil:
-		return []string{"The classes are " + listed(slices.Sorted(maps.Keys(w.Classes)), 2*mostValues) + "."}
+		if hint := w.classlessProfile(a.DeviceClassName); hint != "" {
+			return []string{hint}
+		}
+		return []string{"The classes are " + listed(slices.Sorted(maps.Keys(w.Classes)), mostValues) + "."}
 	case s.Kind == ClassStep && strings.HasSuffix(a.DeviceClassName, fleet.MIGClass):
-		return []string{"These GPUs have the profiles: " + cmp.Or(listed(w.valuesOf(s.in, profile), mostValues), "none") + "."}
+		if profiles := w.valuesOf(s.in, key{attributes, w.Driver, "profile"}); len(profiles) > 0 {
+			return []string{"These GPUs have the profiles: " + listed(profiles, mostValues) + "."}
+		}
+		return []string{"None of these GPUs offers MIG partitions. For a part of one, ask for the class " + fleet.SharedClass + "."}
 	case s.Kind == CapacityStep:
 		var most []string
 		for _, name := range slices.Sorted(maps.Keys(amountsOf(a))) {
-			values := append([]string{"none"}, w.valuesOf(s.in, key{capacity, w.Driver, string(name)})...)
+			k := key{capacity, w.Driver, string(name)}
+			values := w.valuesOf(s.in, k)
+			if len(values) == 0 {
+				return []string{w.noSuchKey(k, s.in)}
+			}
 			most = append(most, fmt.Sprintf("%s: %s", name, values[len(values)-1]))
 		}
 		return []string{"The most that these devices have is {" + strings.Join(most, ", ") + "}."}
@@ -38,13 +47,9 @@ func (w *World) lacking(a ask, nodes []*node) []string {
 	}
 	for _, path := range f.stages[i].clause.paths() {
 		if k, complete := keyAt(path); complete && w.vocabulary[k] == "" {
-			names := sets.New[string]()
-			for known := range w.keysOf(f.stages[i].in) {
-				if known.table == k.table {
-					names.Insert(known.name)
-				}
-			}
-			return []string{fmt.Sprintf("No device has %s. In device.%s these have: %s.", k.name, k.table, listed(sets.List(names), 2*mostValues))}
+			return []string{w.noSuchKey(k, f.stages[i].in)}
+		} else if path[0].name == "driver" {
+			return []string{fmt.Sprintf("device.driver is %q.", w.Driver)}
 		}
 	}
 	// Either of two clauses that exclude each other may be the one to blame.
@@ -61,4 +66,23 @@ func (w *World) lacking(a ask, nodes []*node) []string {
 		}
 	}
 	return slices.Compact(facts)
+}
+
+func (w *World) noSuchKey(k key, pool selection) string {
+	names := sets.New[string]()
+	for known := range w.keysOf(pool) {
+		if known.table == k.table {
+			names.Insert(known.name)
+		}
+	}
+	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.name, k.table, listed(sets.List(names), mostValues))
+}
+
+// classlessProfile says how to get the profile in the name of a missing class or resource, if some GPU has it.
+func (w *World) classlessProfile(name string) string {
+	k, profile := key{attributes, w.Driver, "profile"}, profileName.FindString(name)
+	if w.Classes[profile+"."+fleet.MIGClass] != nil || !slices.Contains(w.valuesOf(w.everythingOn(w.nodes), k), profile) {
+		return ""
+	}
+	return fmt.Sprintf("Some GPUs have the profile %s. Add it to the chart's deviceClasses.migProfiles, or claim the class %s with the selector %s == %q.", profile, fleet.MIGClass, k, profile)
 }

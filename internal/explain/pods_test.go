@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kerf-gpu/kerf/internal/explain"
 )
 
@@ -53,6 +55,9 @@ func TestWhatKeepsAPodOffTheNodes(t *testing.T) {
 		"missing claim":    {podSpec("resourceClaimName: hold", ""), explain.DoesNotFit, "no ResourceClaim hold in the namespace default; did you mean held?", "", ""},
 		"missing template": {podSpec("resourceClaimTemplateName: whol", ""), explain.DoesNotFit, "did you mean whole?", "", ""},
 		"unused claim":     {"{resourceClaims: [{name: gpu, resourceClaimName: held}], containers: [{name: main}]}", explain.Fits, "No container lists gpu", "all 3, node 2, node 1", ""},
+		"half a GPU":       {limits("nvidia.com/gpu: 0.5"), explain.DoesNotFit, "must be a whole number", "", ""},
+		"no limit":         {"{containers: [{name: main, resources: {requests: {nvidia.com/gpu: 1}}}]}", explain.DoesNotFit, "under limits", "", ""},
+		"undeclared claim": {"{containers: [{name: main, resources: {claims: [{name: gpu}]}}]}", explain.DoesNotFit, "not among the pod's resourceClaims", "", ""},
 		"unknown resource": {limits("nvidia.com/gpus: 1"), explain.DoesNotFit, "did you mean nvidia.com/gpu?", "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -66,8 +71,19 @@ func TestWhatKeepsAPodOffTheNodes(t *testing.T) {
 	}
 }
 
+func TestAPodWithoutDevicesIsNotJudgedByTheGPUNodes(t *testing.T) {
+	s := newSite(t, "L4:1")
+	s.load(node("n1", "", ""))
+	report, err := s.world().Pod(t.Context(), &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: map[string]string{"pool": "cpu"}}})
+	must(t, err)
+	subject := report.Subjects[0]
+	expect(t, "advice", subject.Reason+briefSteps(subject.Nodes)+brief(subject.Fixes), "")
+	expectIn(t, "No scheduler has judged it", subject.Problems...)
+}
+
 func TestExtendedResources(t *testing.T) {
 	s := crowded(t)
+	expectIn(t, "deviceClasses.migProfiles", newSite(t, "A100-40GB:1+mig").explain(pod(limits("nvidia.com/mig-1g.5gb: 1"))).Subjects[0].Slips...)
 	expect(t, "verdict", s.explain(pod(limits("nvidia.com/mig-1g.10gb: 7"))).Verdict, explain.Fits)
 	expect(t, "fixes", brief(s.explain(pod(limits("nvidia.com/mig-4g.40gb: 1"))).Subjects[0].Fixes), "{nvidia.com/mig-3g.40gb: 1}\nmove c from n1")
 	expect(t, "fixes", brief(s.explain(pod(limits("nvidia.com/gpu: 2"))).Subjects[0].Fixes), "move a b c d from n1")
@@ -80,16 +96,19 @@ func TestWhatKerfOrTheAPIServerWouldRefuse(t *testing.T) {
 	s := newSite(t, "L4:1")
 	const config = ", config: [{opaque: {driver: gpu.nvidia.com, parameters: {apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig, sharing: {strategy: %s}}}}]"
 	for devices, want := range map[string]string{
-		wanting("gpu@", "") + fmt.Sprintf(config, "Slicing"):                  "sharing.strategy: Unsupported value",
-		wanting("shared.gpu@", "") + fmt.Sprintf(config, "MPS"):               "would shut the other claims out",
-		wanting("mps.gpu@", ""):                                               "must state its limit",
-		wanting("monitor.gpu@", ""):                                           "needs adminAccess",
-		wanting("gpu@", "", "count: -1"):                                      "a count above 0",
-		wanting("gpu@", "", "count: 40"):                                      "at most 32 devices",
-		wanting("gpu@", "", "selectors: [{}]"):                                "needs a cel.expression",
-		wanting("gpu@", "") + ", constraints: [{}]":                           "either matchAttribute or",
-		"requests: [{name: gpu}]":                                             "either exactly, or firstAvailable",
-		wanting("gpu@", `device.attributes["gpu.nvidia.com"].index + "x" ==`): "would refuse a selector",
+		wanting("gpu@", "") + fmt.Sprintf(config, "Slicing"):                             "sharing.strategy: Unsupported value",
+		wanting("shared.gpu@", "") + fmt.Sprintf(config, "MPS"):                          "would shut the other claims out",
+		wanting("mps.gpu@", ""):                                                          "must state its limit",
+		wanting("monitor.gpu@", ""):                                                      "needs adminAccess",
+		wanting("gpu@", "", "count: -1"):                                                 "a count above 0",
+		wanting("gpu@", "", "count: 40"):                                                 "at most 32 devices",
+		wanting("gpu@", "", "selectors: [{}]"):                                           "needs a cel.expression",
+		wanting("gpu@", "") + ", constraints: [{}]":                                      "either matchAttribute or",
+		"requests: [{name: My_GPU}]":                                                     "lower-case letters",
+		wanting("gpu@", "") + ", constraints: [{requests: [gpus], matchAttribute: a/b}]": "did you mean gpu?",
+		"requests: [" + exactly("x", fields("gpu@", "")) + ", {name: x}]":                "a name of its own",
+		"requests: [{name: gpu}]":                                                        "either exactly, or firstAvailable",
+		wanting("gpu@", `device.attributes["gpu.nvidia.com"].index + "x" ==`):            "would refuse a selector",
 	} {
 		report := s.explain(claim("c", devices))
 		expect(t, "failed", report.Failed(), true)

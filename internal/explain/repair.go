@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 
@@ -45,12 +46,12 @@ func (w *World) correct(a ask, f *funnel, nodes []*node) (ask, string) {
 		return w.correctAmounts(a, s, nodes)
 	case s.Kind != ClauseStep:
 	case s.clause == nil:
-		if slip, found := syntaxSlip(s.Text); found {
+		if slip, found := syntaxSlip(expressionsOf(a.Selectors)[s.selector]); found {
 			return withSelector(a, s.selector, slip.selector), slip.cause
 		}
 	default:
 		valueSlip := func(c clause) (slip, bool) { return w.valueSlip(c, s.in) }
-		for _, find := range []func(clause) (slip, bool){w.nameSlip, w.typeSlip, valueSlip} {
+		for _, find := range []func(clause) (slip, bool){w.bareSlip, w.nameSlip, w.typeSlip, valueSlip} {
 			if slip, found := find(*s.clause); found {
 				return withSelector(a, s.selector, slip.selector), slip.cause
 			}
@@ -63,7 +64,13 @@ func (w *World) correct(a ask, f *funnel, nodes []*node) (ask, string) {
 func (w *World) correctClassName(a ask) (ask, string) {
 	classes := map[string]string{}
 	for name, class := range w.Classes {
-		classes[name], classes[string(resourceOf(class))] = name, name
+		resource := string(resourceOf(class))
+		for _, alias := range []string{name, resource, strings.TrimPrefix(resource, "nvidia.com/"), strings.TrimSuffix(name, ".nvidia.com")} {
+			// A class's own name outranks another's alias.
+			if classes[alias] = name; w.Classes[alias] != nil {
+				classes[alias] = alias
+			}
+		}
 	}
 	nearest, found := spelling.Nearest(a.DeviceClassName, slices.Collect(maps.Keys(classes)))
 	if !found {

@@ -146,6 +146,11 @@ func TestDevices(t *testing.T) {
 	expect(t, "failed", slipped.Failed(), true)
 	expect(t, "suggestion", short.Replace(fmt.Sprint(*slipped.Suggestion)), `{ [has(A.profile) && A.profile == "2g.20gb"] 6}`)
 
+	classless, _ := list(explain.Query{Selectors: []string{`A.profile == "2g.20gb"`}})
+	expect(t, "a profile without a class", fmt.Sprint(classless.Failed(), classless.Matching, classless.Slips), "false 6 []")
+	unguarded, _ := list(explain.Query{Selectors: []string{`A.index == 0 || A.profile == "2g.20gb"`}})
+	expect(t, "failed on a form that it also matches", unguarded.Failed(), true)
+
 	_, err := world.Devices(explain.Query{Node: "N1"})
 	expectIn(t, "did you mean n1?", fmt.Sprint(err))
 }

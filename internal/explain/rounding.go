@@ -24,7 +24,7 @@ func (w *World) roundedDown(a ask, nodes []*node) (concession, string) {
 		}
 		for _, x := range s.clause.comparisons() {
 			wanted, err := resource.ParseQuantity(x.value)
-			if err != nil || x.key != (key{capacity, w.Driver, "memory"}) || x.written != quantityType || !x.isMinimum() && x.operator != "==" {
+			if err != nil || x.negated || x.key != (key{capacity, w.Driver, "memory"}) || x.written != quantityType || !x.isMinimum() && x.operator != "==" {
 				continue
 			}
 			others := w.sift(withSelector(a, s.selector, s.clause.removed()), nodes).selected

@@ -123,8 +123,9 @@ func (w *World) compile(expression string) *program {
 	}
 	switch p.CompilationResult = cel.GetCompiler(celFeatures).CompileCELExpression(expression, cel.Options{}); {
 	case p.Error != nil:
-		// The later lines repeat the expression.
+		// The later lines repeat the expression, and the braces list the parser's tokens.
 		line, _, _ := strings.Cut(p.Error.Detail, "\n")
+		line, _, _ = strings.Cut(line, " expecting {")
 		p.refused = errors.New(strings.Replace(line, "ERROR: <input>:", "", 1))
 	case p.MaxCost > resourceapi.CELSelectorExpressionMaxCost:
 		p.refused = errors.New("too complex for the API server's limit on cost")

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/cel-go/common/ast"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kerf-gpu/kerf/internal/spelling"
@@ -37,6 +38,20 @@ func syntaxSlip(expression string) (slip, bool) {
 	mend("CEL joins terms with && and ||.", wordOr.ReplaceAllString(wordAnd.ReplaceAllString(expression, " && "), " || "))
 	mend("A value with a unit needs quotes.", bareAmount.ReplaceAllString(expression, `$1"$2"`))
 	return slip{strings.Join(causes, " "), expression}, len(causes) > 0 && parse(expression) != nil
+}
+
+// bareSlip finds an attribute or a capacity that is written as if it were a variable.
+func (w *World) bareSlip(c clause) (found slip, is bool) {
+	refused := fmt.Sprint(w.compile(c.standalone()).refused)
+	visit(c.Expr, func(e ast.Expr) {
+		if is || !strings.Contains(refused, "undeclared reference to '"+e.AsIdent()+"'") {
+			return
+		}
+		if meant, near := w.nearestKey(key{name: e.AsIdent()}); near {
+			found, is = slip{fmt.Sprintf("%s is read as %s.", meant.name, meant), c.replacing(e, meant.String())}, true
+		}
+	})
+	return found, is
 }
 
 // nameSlip finds a name that no device has.
@@ -115,8 +130,9 @@ var (
 func normal(t valueType, name, value string) (string, bool) {
 	switch t {
 	case quantityType:
-		if n, err := strconv.ParseFloat(value, 64); err == nil && name == "memory" && n > 0 && n < 1024 {
-			return value + "Gi", true
+		if n, err := strconv.ParseFloat(value, 64); err == nil && name == "memory" && n > 0 && n < 1<<20 {
+			// nvidia-smi and the nodes' labels count in MiB.
+			return value + map[bool]string{true: "Gi", false: "Mi"}[n < 1024], true
 		}
 		if _, err := resource.ParseQuantity(value); err == nil {
 			return value, true
@@ -158,10 +174,10 @@ func (w *World) valueSlip(c clause, pool selection) (slip, bool) {
 		case x.isEquality() && near:
 			return slip{fmt.Sprintf("No device has the %s %q: it is spelt %q.", x.name, x.value, nearest), c.replacing(x.constant, strconv.Quote(nearest))}, true
 		case len(within) == 0 || x.name == "profile":
-		case x.operator == "==" || x.operator == "startsWith" || x.operator == "endsWith" || x.operator == "contains":
+		case x.operator == "==" || x.operator == "startsWith" || x.operator == "endsWith" || x.operator == "contains" || x.operator == "matches":
 			start := strings.Index(strings.ToLower(within[0]), lower)
 			part := within[0][start:min(len(within[0]), start+len(lower))]
-			if x.operator != "contains" || part != x.value {
+			if x.operator != "contains" && x.operator != "matches" || part != x.value {
 				cause := fmt.Sprintf("The %s is %q, in full and with that letter case.", x.name, within[0])
 				return slip{cause, c.replacing(x.at, fmt.Sprintf("%s.contains(%q)", spell(x.subject), part))}, true
 			}

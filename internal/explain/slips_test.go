@@ -61,11 +61,28 @@ func TestEachSlipIsNamedAndFixed(t *testing.T) {
 		"80Gi of an 80 GB board":  {wanting("gpu@", `C.memory.compareTo(quantity("80Gi")) >= 0`), "has 81559Mi of memory", `C.memory.compareTo(quantity("81559Mi")) >= 0`},
 		"10Gi of a 10gb profile":  {wanting("1g.10gb.mig@", "", "capacity: {requests: {memory: 10Gi}}"), "1g.10gb of an NVIDIA A100-SXM4-40GB has 9.625Gi", "{memory: 9.625Gi}"},
 		"more than any board":     {wanting("gpu@", `C.memory.compareTo(quantity("200Gi")) > 0`), "memory is: 23034Mi, 81559Mi", `C.memory.compareTo(quantity("81559Mi")) >= 0`},
-		"a name like none at all": {wanting("gpu@", `A.colour == "green" && A.index == 0`), "these have: addressingMode, architecture", "A.index == 0"},
+		"a name like none at all": {wanting("gpu@", `A.colour == "green" && A.index == 0`), "they have: addressingMode, architecture", "A.index == 0"},
 		"another board's profile": {
 			wanting("mig@", `A.profile == "3g.20gb" && A.productName.contains("H100")`), "profile is: 1g.10gb, 1g.10gb+me, 1g.20gb, 2g.20gb, 3g.40gb, 4g.40gb, 7g.80gb.",
-			`A.profile == "3g.40gb" && A.productName.contains("H100")` + "\n" + `A.profile == "2g.20gb" && A.productName.contains("H100")`,
+			`A.profile == "3g.20gb" && A.productName == "NVIDIA A100-SXM4-40GB"` + "\n" +
+				`A.profile == "3g.40gb" && A.productName.contains("H100")` + "\n" + `A.profile == "2g.20gb" && A.productName.contains("H100")`,
 		},
+		"no way from device":             {wanting("gpu@", `memory >= 30Gi`), "memory is read as", large},
+		"part of an attribute":           {wanting("gpu@", `A.computeCapability >= 9.0`), "it is spelt cudaComputeCapability", hopper},
+		"form before a name":             {wanting("mig@", `A.migProfile == "1g.10gb"`), "it is spelt profile", small},
+		"short class":                    {wanting("mig", small), "it is mig.nvidia.com", "mig.nvidia.com"},
+		"short resource":                 {wanting("mig-1g.10gb", ""), "it is 1g.10gb.mig.nvidia.com", "1g.10gb.mig.nvidia.com"},
+		"profile with no class":          {wanting("1g.5gb.mig@", ""), "deviceClasses.migProfiles", "1g.10gb.mig.nvidia.com"},
+		"memory in MiB":                  {wanting("gpu@", `C.memory >= 40000`), "not a number", `C.memory.compareTo(quantity("40000Mi")) >= 0`},
+		"not less than 80Gi":             {wanting("gpu@", `!C.memory.isLessThan(quantity("80Gi"))`), "has 81559Mi", `C.memory.compareTo(quantity("81559Mi")) >= 0`},
+		"compareTo is 1":                 {wanting("gpu@", `C.memory.compareTo(quantity("80Gi")) == 1`), "has 81559Mi", `C.memory.compareTo(quantity("81559Mi")) >= 0`},
+		"pattern's letter case":          {wanting("gpu@", `A.productName.matches("h100")`), "letter case", `A.productName.contains("H100")`},
+		"absent product":                 {wanting("gpu@", `A.productName.lowerAscii().matches("^.*v100.*$")`), "productName is: NVIDIA L4", `A.productName == "NVIDIA H100 80GB HBM3"`},
+		"absent products":                {wanting("gpu@", `A.productName in ["H200", "B200"]`), "productName is: NVIDIA L4", `A.productName in ["NVIDIA H100 80GB HBM3", "B200"]`},
+		"only clause is not dropped":     {wanting("gpu@", `A.colour == "green"`), "None of these devices has colour", ""},
+		"a negation is not turned round": {wanting("gpu@", `!A.productName.contains("NVIDIA")`), "productName is: NVIDIA L4", ""},
+		"another driver's name":          {wanting("gpu@", `device.driver == "nvidia.com"`), `device.driver is "gpu.nvidia.com"`, ""},
+		"unknown amount":                 {wanting("shared.gpu@", "", "capacity: {requests: {vram: 4Gi}}"), "they have: compute, memory, shares", ""},
 		"several at once": {
 			wanting("gpu@", `A.Profile == "2G.20GB" && A.memory >= "15Gi"`), "a capacity, not an attribute",
 			`mig.nvidia.com; A.profile == "2g.20gb" && C.memory.compareTo(quantity("15Gi")) >= 0`,
@@ -83,6 +100,20 @@ func TestEachSlipIsNamedAndFixed(t *testing.T) {
 	}
 }
 
+func TestReasonsNameTheObstacle(t *testing.T) {
+	s := newSite(t, "T4:1,L4:1")
+	for devices, want := range map[string]string{
+		wanting("mig@", ""): "None of these GPUs offers MIG",
+		wanting("gpu@", "", "count: 2") + ", constraints: [{matchAttribute: gpu.nvidia.com/productName}]":                                     "not on devices that meet its constraints",
+		"requests: [{name: gpu, firstAvailable: [{name: x, " + fields("mig@", "") + "}, {name: z, " + fields("gpu@", "A.index == 5") + "}]}]": "any alternative of request gpu",
+	} {
+		subject := s.explain(claim("c", devices)).Subjects[0]
+		expectIn(t, want, append(subject.Slips, subject.Reason)...)
+	}
+	step := s.explain(claim("c", wanting("gpu@", "true &&\n  true &&\n"))).Subjects[0].Requests[0].Steps[2]
+	expect(t, "bad syntax", step.Text+" | "+step.Error, "true && true && | compilation failed: 3:1: Syntax error: mismatched input '<EOF>'")
+}
+
 func TestRoundingIsMentionedWhenALargerProfileFits(t *testing.T) {
 	s := newSite(t, "H100-80GB:1")
 	subject := s.explain(claim("c", wanting("mig@", `C.memory.compareTo(quantity("10Gi")) >= 0`))).Subjects[0]
@@ -90,7 +121,7 @@ func TestRoundingIsMentionedWhenALargerProfileFits(t *testing.T) {
 	expectIn(t, "The 1g.10gb of an NVIDIA H100 80GB HBM3 has 9.75Gi of memory, so 10Gi excludes it.", subject.Slips...)
 	expect(t, "fixes", brief(subject.Fixes), `C.memory.compareTo(quantity("9.75Gi")) >= 0`)
 
-	for _, sound := range []string{`C.memory.compareTo(quantity("11Gi")) >= 0`, `C.memory.compareTo(quantity("10Gi")) <= 0`, `A.profile == "1g.10gb"`} {
+	for _, sound := range []string{`C.memory.compareTo(quantity("11Gi")) >= 0`, `C.memory.compareTo(quantity("10Gi")) <= 0`, `!(C.memory.compareTo(quantity("10Gi")) >= 0)`, `A.profile == "1g.10gb"`} {
 		subject := s.explain(claim("c", wanting("mig@", sound))).Subjects[0]
 		expect(t, "advice on "+sound, len(subject.Slips)+len(subject.Fixes)+len(subject.Notes), 0)
 	}

@@ -123,6 +123,7 @@ func (w *World) valuesOf(s selection, k key) []string {
 }
 
 var (
+	formPrefix  = regexp.MustCompile(`(?i)^(gpu|mig)`)
 	numbers     = regexp.MustCompile(`\d+`)
 	profileName = regexp.MustCompile(`(\d+)g\.(\d+)gb`)
 )
@@ -152,7 +153,11 @@ func (w *World) nearestKey(k key) (key, bool) {
 			byName[known.name] = known
 		}
 	}
-	name, found := spelling.Nearest(k.name, slices.Collect(maps.Keys(byName)))
+	names := slices.Collect(maps.Keys(byName))
+	name, found := spelling.Nearest(k.name, names)
+	if !found {
+		name, found = spelling.Completed(formPrefix.ReplaceAllString(k.name, ""), names)
+	}
 	return byName[name], found
 }
 

@@ -15,6 +15,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -46,8 +47,12 @@ type decoder struct {
 func (d decoder) add(document json.RawMessage, list *metav1.TypeMeta) error {
 	var head struct {
 		metav1.TypeMeta
-		Metadata struct{ Name, GenerateName, Namespace string }
-		Items    []json.RawMessage
+		Metadata struct {
+			Name         string `json:"name"`
+			GenerateName string `json:"generateName"`
+			Namespace    string `json:"namespace"`
+		} `json:"metadata"`
+		Items []json.RawMessage
 	}
 	var err error
 	switch {
@@ -63,7 +68,7 @@ func (d decoder) add(document json.RawMessage, list *metav1.TypeMeta) error {
 	}
 	switch {
 	case err != nil:
-		return err
+		return reworded(err)
 	case strings.HasSuffix(head.Kind, "List"):
 		for _, item := range head.Items {
 			if err := d.add(item, &head.TypeMeta); err != nil {
@@ -76,9 +81,22 @@ func (d decoder) add(document json.RawMessage, list *metav1.TypeMeta) error {
 	}
 	meta := metav1.ObjectMeta{Name: cmp.Or(head.Metadata.Name, head.Metadata.GenerateName), Namespace: cmp.Or(head.Metadata.Namespace, d.namespace)}
 	if err := d.addObject(document, head.GroupVersionKind(), meta); err != nil {
-		return fmt.Errorf("%s %s: %w", head.Kind, meta.Name, err)
+		return fmt.Errorf("%s %s: %w", head.Kind, meta.Name, reworded(err))
 	}
 	return nil
+}
+
+// reworded replaces the errors that speak of Go's types or of regular expressions.
+func reworded(err error) error {
+	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
+		return errors.New("an amount has an unknown unit; write it like 4Gi or 500M, with no B and no space")
+	}
+	wrong, is := errors.AsType[*json.UnmarshalTypeError](err)
+	if !is {
+		return err
+	}
+	wanted := map[reflect.Kind]string{reflect.String: "text, in quotes", reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Map: "a map", reflect.Struct: "a map"}
+	return fmt.Errorf("%s must be %s", wrong.Field, cmp.Or(wanted[wrong.Type.Kind()], "a whole number"))
 }
 
 func (d decoder) addObject(document json.RawMessage, kind schema.GroupVersionKind, meta metav1.ObjectMeta) error {
@@ -107,7 +125,13 @@ func (d decoder) addObject(document json.RawMessage, kind schema.GroupVersionKin
 	case *corev1.Node:
 		d.Nodes = append(d.Nodes, o)
 	default:
-		return d.addWorkloads(document, Workload{Kind: kind.Kind, Namespace: meta.Namespace, Name: meta.Name, Replicas: 1})
+		if err := d.addWorkloads(document, Workload{Kind: kind.Kind, Namespace: meta.Namespace, Name: meta.Name, Replicas: 1}); err != nil {
+			return err
+		}
+		// A pod that a cluster has printed counts as new, and its node was the scheduler's choice.
+		if pod, is := o.(*corev1.Pod); is && pod.Status.Phase != "" && len(pod.Spec.Containers) > 0 {
+			d.Workloads[len(d.Workloads)-1].Spec.NodeName = ""
+		}
 	}
 	return nil
 }

@@ -54,6 +54,12 @@ func (o *Objects) Read(name string, file io.Reader, format Format, namespace str
 		return fmt.Errorf("%s: %w; save it in UTF-8", name, err)
 	}
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	// The parser would let the second object overwrite the first.
+	for document := range bytes.SplitSeq(append([]byte("\n"), text...), []byte("\n---")) {
+		if bytes.Count(document, []byte("\nkind:")) > 1 {
+			return fmt.Errorf("%s has two kinds in one document; put a line of --- between its objects", name)
+		}
+	}
 	documents, d := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096), decoder{o, format.Strict, namespace}
 	for number := 1; ; number++ {
 		var document json.RawMessage
@@ -75,6 +81,8 @@ func pastingHint(text []byte) string {
 	switch {
 	case bytes.Contains(text, []byte("```")):
 		return "; remove the lines of ```"
+	case bytes.Contains(text, []byte("{{")):
+		return "; if this is a chart's template, pipe in the output of helm template"
 	case bytes.Contains(text, []byte("\u00a0")):
 		return "; replace the file's no-break spaces with plain ones"
 	case bytes.Contains(text, []byte("\n\t")):

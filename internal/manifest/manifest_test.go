@@ -59,15 +59,30 @@ func TestMistakesAreNamed(t *testing.T) {
 		strings.Replace(claim, "ResourceClaim", "resourceclaim", 1):                    "did you mean ResourceClaim?",
 		"apiVersion: v1\nkind: Pod\nspec: {resourceClaim: []}":                         "did you mean resourceClaims?",
 		"apiVersion: v1\nkind: pod\nspec: {containers: []}":                            "did you mean Pod?",
-		"name,count\na,1\n":                     "no Kubernetes object",
-		"a: b\n\tc: d":                          "not tabs",
-		"a:\u00a0b\nc: d":                       "no-break spaces",
-		"```yaml\n" + claim:                     "remove the lines",
-		strings.Repeat("#", Written.MaxBytes+1): "larger than 4 MiB",
+		claim + claim:                                                              "put a line of ---",
+		"{{ .Values.claim }}":                                                      "helm template",
+		"kind: Pod\nmetadata: {name: 1}":                                           "metadata.name must be text",
+		strings.Replace(claim, "x,", "x, count: two,", 1):                          "spec.devices.requests.exactly.count must be a whole number",
+		strings.Replace(claim, "x,", "x, selectors: {cel: {}},", 1):                "selectors must be a list",
+		strings.Replace(claim, "x,", "x, capacity: {requests: {memory: 4GB}},", 1): "write it like 4Gi",
+		"name,count\na,1\n":                                                        "no Kubernetes object",
+		"a: b\n\tc: d":                                                             "not tabs",
+		"a:\u00a0b\nc: d":                                                          "no-break spaces",
+		"```yaml\n" + claim:                                                        "remove the lines",
+		strings.Repeat("#", Written.MaxBytes+1):                                    "larger than 4 MiB",
 		"apiVersion: v1\nkind: Pod\nspec: {containers: [{resources: {limits: {cpu: '1e-999999999'}}}]}": "exponent",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestOnlyAWrittenPodKeepsItsNode(t *testing.T) {
+	for status, want := range map[string]string{"{}": "n1", "{phase: Running}": ""} {
+		o, err := read("apiVersion: v1\nkind: Pod\nspec: {nodeName: n1, containers: [{name: main}]}\nstatus: " + status)
+		if err != nil || o.Workloads[0].Spec.NodeName != want {
+			t.Errorf("status %s: got %v (%v), want the node %q", status, o.Workloads, err, want)
 		}
 	}
 }

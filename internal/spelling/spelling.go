@@ -26,6 +26,16 @@ func Nearest(word string, names []string) (nearest string, found bool) {
 	return nearest, found
 }
 
+// Completed returns the one name of which a word is a part, unless the word is too short to tell.
+func Completed(word string, names []string) (string, bool) {
+	word = strings.Map(plain, word)
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(strings.Map(plain, name), word) })
+	if len(word) < 6 || len(names) != 1 {
+		return "", false
+	}
+	return names[0], true
+}
+
 // Same says whether two words differ only in letter case and punctuation.
 func Same(a, b string) bool { return strings.Map(plain, a) == strings.Map(plain, b) }
 
