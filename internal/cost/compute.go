@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 const (
@@ -67,6 +69,9 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 	switch {
 	case request.Prices != nil:
 		r.PriceSource, r.Currency = FromPriceList, request.Prices.currency
+		if unused := request.Prices.unusedNodes(w.meters); len(unused) > 0 {
+			r.warn("The price list names %s without samples in the window, such as %.80q. Check the spelling, and that it is scraped.", plural.Count(len(unused), "node"), unused[0])
+		}
 	case b.priced:
 		r.PriceSource = FromOpenCost
 	default:

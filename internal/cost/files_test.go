@@ -31,6 +31,9 @@ func TestPriceLists(t *testing.T) {
 		"model,price\nA100,1\na100,2\n":                       "line 2 has another price",
 		"model,price\nA100,$1\nL4,€2\n":                       "one currency",
 		"model;price\nA100;1.234\n":                           "thousands or decimals",
+		"model,price,note\nA100,2,50 €\n":                     "may be the rest of it",
+		"model,price,note\nA100,$1,200.00\n":                  "may be the rest of it",
+		"model,price,memory\nA100,2.00,40\n":                  "2",
 		"model,price\nA100,-1\n":                              "from 0 to",
 		"model,price\nA100,\n":                                "write a number",
 		"model,price\n,5\n":                                   "name a model or a node",
@@ -46,6 +49,14 @@ func TestPriceLists(t *testing.T) {
 		if err == nil && got != want || err != nil && (len(want) < 9 || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%q: got %s, %v; want %s", text, got, err, want)
 		}
+	}
+}
+
+func TestAPricedNodeWithoutSamplesIsNamed(t *testing.T) {
+	list, err := ReadPrices(saved(t, "model,node,price\nA100,,1\n,node-1,2\n,nod-2,3\n"))
+	check(t, err)
+	if got := list.unusedNodes(map[gpuKey]*meter{{node: "Node-1"}: nil, {node: "node-2"}: nil}); fmt.Sprint(got) != "[nod-2]" {
+		t.Errorf("got %v", got)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kerf-gpu/kerf/internal/table"
 )
 
@@ -117,4 +119,13 @@ func (l *PriceList) find(node, model string) (*float64, error) {
 		}
 	}
 	return nil, nil
+}
+
+// unusedNodes are those in the list that have no GPU, such as misspelt ones.
+func (l *PriceList) unusedNodes(gpus map[gpuKey]*meter) []string {
+	unused := sets.KeySet(l.byNode).Delete("")
+	for gpu := range gpus {
+		unused.Delete(strings.ToLower(gpu.node))
+	}
+	return sets.List(unused)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -72,8 +73,15 @@ func (r *Row) Price(column string, most float64) (amount float64, currency strin
 		r.Reject(column, "write a number, with or without a currency, as in 2.50 or $2.50")
 		return 0, ""
 	}
+	if next := r.header.columns[column] + 1; r.header.separator == ',' && next < len(r.cells) &&
+		parts[3] == "" && !strings.ContainsAny(parts[2], ".,") && restOfAmount.MatchString(r.cells[next]) {
+		r.Reject(column, "the next cell, %.20q, may be the rest of it; write the price with a decimal point, as in 2.50 or 1200.00", r.cells[next])
+	}
 	return r.number(column, parts[2], 0, most, false), cmp.Or(parts[1], parts[3])
 }
+
+// restOfAmount is what follows the comma of 2,50 € or 1,200.00, if nothing quotes it.
+var restOfAmount = regexp.MustCompile(`^\d+(\.\d+)?\s*(\p{Sc}|[A-Z]{3})?$`)
 
 // Reject marks a cell as bad. The problem should end with its remedy.
 func (r *Row) Reject(column, problem string, args ...any) {
