@@ -92,7 +92,7 @@ lint: ## Run go vet and golangci-lint
 	@tools/install.sh lint
 	@set -e; for module in $(MODULES); do \
 		echo "==> Linting $$module"; \
-		(cd $$module && go vet ./... && "$(TOOLS)/lint/golangci-lint" run --config "$(CURDIR)/.golangci.yml" ./...); \
+		(cd $$module && go vet ./... && "$(TOOLS)/lint/golangci-lint" run --allow-parallel-runners --config "$(CURDIR)/.golangci.yml" ./...); \
 	done
 
 portable: ## Check that kerf compiles for macOS and Windows
