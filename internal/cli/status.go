@@ -37,6 +37,7 @@ nodes and the GPUs that need attention.`, mostGPURows),
 	}
 	format := addOutputFlag(command)
 	command.Flags().StringVarP(&selector, "selector", "l", "", "show only the nodes with these labels")
+	completeFlag(command, "selector", cobra.NoFileCompletions)
 	command.Flags().BoolVar(&all, "all", false, "show a row for each GPU, however many there are")
 
 	command.RunE = func(command *cobra.Command, nodes []string) (err error) {

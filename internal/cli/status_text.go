@@ -13,6 +13,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/overview"
+	"github.com/kerf-gpu/kerf/internal/publish"
 )
 
 const (
@@ -176,11 +177,16 @@ func percentOf(ratio *float64) string {
 func healthOf(g located) string {
 	var notes []string
 	for _, taint := range g.Taints {
-		notes = append(notes, path.Base(taint))
+		if taint != publish.WithdrawnTaint || g.WithheldBy == "" {
+			notes = append(notes, path.Base(taint))
+		}
+	}
+	if g.Health == overview.Unknown {
+		notes = append(notes, "node or plugin down")
 	}
 	switch {
-	case g.Health == overview.Unknown:
-		notes = append(notes, "node not ready")
+	case g.WithheldBy != "":
+		notes = append(notes, "withheld by "+oneLine(g.WithheldBy))
 	case !g.Offered:
 		notes = append(notes, "not offered")
 	}

@@ -9,6 +9,22 @@ import (
 	"github.com/kerf-gpu/kerf/internal/overview"
 )
 
+func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {
+	withdrawn := []string{"kerf.dev/withdrawn"}
+	for want, g := range map[string]overview.GPU{
+		"ok":                   {Offered: true},
+		"withdrawn":            {Offered: true, Taints: withdrawn},
+		"not offered":          {},
+		"withheld by repair":   {Offered: true, Taints: withdrawn, WithheldBy: "repair"},
+		"withheld by reserved": {WithheldBy: "reserved"},
+		"node or plugin down":  {Offered: true, Health: overview.Unknown},
+	} {
+		if got := healthOf(located{g, &overview.Node{}}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestAThousandNodesFitOnAScreenAndTheWorstComeFirst(t *testing.T) {
 	o := &overview.Overview{}
 	for i := range 1000 {

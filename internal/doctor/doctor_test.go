@@ -102,7 +102,10 @@ func TestFindings(t *testing.T) {
 		}, "plugins note NodeLeftOut n0; slices note SlicesOfOtherDriver n0", ""},
 		"no labels": {func(c *cluster) { c.nodes.value, c.pods.value, c.slices.value = c.nodes.value[2:], nil, nil },
 			"driver-root unchecked NoReport; rivals unchecked NoReport; plugins problem NoGPUNodes; gpus unchecked NoReport", ""},
-		"another driver's name": {func(c *cluster) { c.driver = "x" }, "plugins problem OtherDriverName", "--driver-name=gpu.nvidia.com"},
+		"another driver's name": {func(c *cluster) { c.driver, c.slices.value = "x", nil }, "plugins problem OtherDriverName", "--driver-name=gpu.nvidia.com"},
+		"withheld GPUs": {func(c *cluster) {
+			c.gpuNodes.value[1].Spec = *parse[v1alpha1.GPUNodeSpec](`{gpus: [{uuid: a, policy: narrow}, {uuid: b, policy: repair, withheld: true}]}`)
+		}, "gpus note GPUsWithheld n1", "the GPUPolicy repair withholds"},
 
 		"a node that is gone": {func(c *cluster) { c.nodes.value = c.nodes.value[1:] }, "slices problem SlicesOfGoneNode n0", "spec.driver=gpu.nvidia.com,spec.nodeName=n0"},
 		"a half-written pool": {func(c *cluster) { c.slices.value[0].pool.Generation++ }, "slices problem PoolIncomplete n0; slices warning OldGeneration n0", "1 of 2 slices"},

@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -142,7 +143,26 @@ func checkGPUs(c *cluster, check *Check) string {
 	for _, h := range heard {
 		gpus += len(h.report.GPUs)
 	}
+	c.noteWithheld(check)
 	return fmt.Sprintf("%s on %s, with no fault", plural.Count(gpus, "GPU"), plural.Count(len(heard), "node"))
+}
+
+// noteWithheld is the only sign of why sound GPUs are on offer to nobody.
+func (c *cluster) noteWithheld(check *Check) {
+	for _, node := range c.gpuNodes.value {
+		withheld := map[string]int{}
+		for _, plan := range node.Spec.GPUs {
+			if plan.Withheld {
+				withheld[plan.Policy]++
+			}
+		}
+		for _, policy := range slices.Sorted(maps.Keys(withheld)) {
+			check.add(Finding{
+				Severity: Note, Reason: "GPUsWithheld", Seen: "the GPUPolicy " + policy + " withholds GPUs from new claims",
+				Remedy: "if that is not meant, change or delete it", Command: "kubectl describe gpupolicy " + policy,
+			}, Node{node.Name, plural.Count(withheld[policy], "GPU")})
+		}
+	}
 }
 
 // explained says that one of the plugin's notices gives the cause of a node's other troubles.

@@ -36,7 +36,7 @@ func checkPlugins(c *cluster, check *Check) string {
 		check.add(Finding{Severity: Problem, Reason: "DaemonSetMissing", Seen: "the DaemonSet kerf-plugin is missing", Remedy: "restore it", Command: c.helm("")})
 		return ""
 	}
-	if name, given := installed.Flag(c.template(), "driver-name"); given && name != c.driver {
+	if name := c.otherDriver(); name != "" {
 		check.add(Finding{
 			Severity: Problem, Reason: "OtherDriverName", Seen: fmt.Sprintf("the plugins serve the driver %s, and %s was examined", name, c.driver),
 			Remedy: "name theirs", Command: "kerf doctor --driver-name=" + name,
@@ -61,6 +61,16 @@ func checkPlugins(c *cluster, check *Check) string {
 		})
 	}
 	return fmt.Sprintf("running on %s and ready on %d, in the namespace %s", plural.Count(meant, "node"), ready, c.namespace.value)
+}
+
+// otherDriver is the name that the plugins serve, unless it is the one examined.
+func (c *cluster) otherDriver() string {
+	if template := c.template(); template != nil {
+		if name, _ := installed.Flag(template, "driver-name"); name != c.driver {
+			return name
+		}
+	}
+	return ""
 }
 
 // judgePlugin returns the zero Finding if there is none.

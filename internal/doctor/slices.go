@@ -25,7 +25,7 @@ func checkSlices(c *cluster, check *Check) string {
 	}
 	for _, h := range c.hosts {
 		hosts[h.name] = h
-		if byNode[h.name] == nil && runs(h.pod) && h.report != nil && !h.explained() {
+		if byNode[h.name] == nil && runs(h.pod) && h.report != nil && !h.explained() && c.otherDriver() == "" {
 			check.add(Finding{
 				Severity: Problem, Reason: "SlicesMissing", Seen: "a plugin runs, but its node has no slices",
 				Remedy: "if it has not just started, read its log", Command: c.onPlugin(h, "logs -c plugin"),

@@ -25,7 +25,9 @@ type Sources struct {
 	Nodes map[string]*corev1.Node
 	// Reported are the GPUs in each node's GPUNode.
 	Reported map[string][]v1alpha1.GPUStatus
-	Usage    live.Usage
+	// Plans are from the same GPUNodes.
+	Plans map[string][]v1alpha1.GPUPlan
+	Usage live.Usage
 	// Warnings say what could not be read.
 	Warnings []string
 }
@@ -72,6 +74,8 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 		}
 		node.GPUs[i].Problems = append(node.GPUs[i].Problems, reported.Problems...)
 	}
+	// A node that has no GPUNode may be served by another driver's plugin.
+	unwatched := b.Nodes != nil && !podstate.NodeReady(object) || len(b.Reported[name]) > 0 && b.Usage.Silent[name] == live.NotRunning
 	for i := range node.GPUs {
 		g := &node.GPUs[i]
 		for _, measured := range b.Usage.Nodes[name].GPUs {
@@ -79,7 +83,12 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 				g.Utilization = measured.UtilizationRatio
 			}
 		}
-		if b.Nodes != nil && !podstate.NodeReady(object) && g.Health == Healthy {
+		for _, plan := range b.Plans[name] {
+			if plan.UUID == g.UUID && plan.Withheld {
+				g.WithheldBy = plan.Policy
+			}
+		}
+		if unwatched && g.Health == Healthy {
 			g.Health = Unknown
 		}
 	}

@@ -57,7 +57,7 @@ type Health string
 const (
 	Healthy Health = "healthy"
 	Faulty  Health = "faulty"
-	// Unknown is that of a GPU whose node is gone, or not ready.
+	// Unknown is that of a GPU whose node is gone or not ready, or whose plugin is down.
 	Unknown Health = "unknown"
 )
 
@@ -68,6 +68,8 @@ type GPU struct {
 	Product string `json:"product"`
 	// Offered is false for a GPU that its node knows and does not publish.
 	Offered bool `json:"offered"`
+	// WithheldBy names the GPUPolicy that offers the GPU to no new claim.
+	WithheldBy string `json:"withheldBy,omitempty"`
 	// MemorySlices is 0 for a GPU that offers no partitions.
 	MemorySlices int `json:"memorySlices"`
 	// Form is absent while the GPU has no holder.

@@ -38,7 +38,7 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 	})
 	group.Go(func() error {
 		sources.Nodes, nodesErr = readNodes(listing, client)
-		sources.Reported, reportedErr = readReported(listing, client)
+		reportedErr = sources.readGPUNodes(listing, client)
 		return nil
 	})
 	group.Go(func() error {
@@ -61,14 +61,30 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 	if err := sources.narrow(scope); err != nil {
 		return sources, err
 	}
+	if usageErr != nil {
+		sources.Usage = live.Usage{}
+	} else {
+		sources.addMissingPlugins()
+	}
 	if silent := slices.Sorted(maps.Keys(sources.Usage.Silent)); usageErr != nil {
 		sources.Warnings = append(sources.Warnings, fmt.Sprint("how busy the GPUs are is unknown: ", usageErr))
 	} else if len(silent) > 0 {
 		sources.Warnings = append(sources.Warnings, fmt.Sprintf("%d of %d nodes did not say how busy they are, such as %s: %s",
 			len(silent), len(silent)+len(sources.Usage.Nodes), silent[0], sources.Usage.Silent[silent[0]]))
 	}
-	sources.Fleet, err = sources.Snapshot.Fleet(ctx)
-	return sources, err
+	if sources.Fleet, err = sources.Snapshot.Fleet(ctx); err != nil {
+		return sources, err
+	}
+	return sources, sources.awaitPools(ctx, client.ResourceV1().ResourceSlices().List)
+}
+
+// addMissingPlugins counts as silent the nodes whose plugin has reported, and now has no pod to ask.
+func (s *Sources) addMissingPlugins() {
+	for name, gpus := range s.Reported {
+		if _, answered := s.Usage.Nodes[name]; !answered && len(gpus) > 0 {
+			s.Usage.Silent[name] = cmp.Or(s.Usage.Silent[name], live.NotRunning)
+		}
+	}
 }
 
 func (s *Sources) narrow(scope Scope) error {
@@ -101,15 +117,15 @@ func readNodes(ctx context.Context, client kubernetes.Interface) (map[string]*co
 	return nodes, nil
 }
 
-func readReported(ctx context.Context, client kubernetes.Interface) (map[string][]v1alpha1.GPUStatus, error) {
+func (s *Sources) readGPUNodes(ctx context.Context, client kubernetes.Interface) error {
 	var list v1alpha1.GPUNodeList
 	err := snapshot.GetKerf(ctx, client, &list, "gpunodes")
 	if apierrors.IsNotFound(err) {
-		return nil, nil
+		return nil
 	}
-	reported := map[string][]v1alpha1.GPUStatus{}
+	s.Reported, s.Plans = map[string][]v1alpha1.GPUStatus{}, map[string][]v1alpha1.GPUPlan{}
 	for _, node := range list.Items {
-		reported[node.Name] = node.Status.GPUs
+		s.Reported[node.Name], s.Plans[node.Name] = node.Status.GPUs, node.Spec.GPUs
 	}
-	return reported, err
+	return err
 }

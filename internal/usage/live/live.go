@@ -31,9 +31,10 @@ const (
 	turns    = 128
 	patience = 500 * time.Millisecond
 	timeout  = 3 * time.Second
-
-	notRunning = "no kerf-plugin runs there"
 )
+
+// NotRunning is the reason for the silence of a node whose plugin is missing or stopped.
+const NotRunning = "no kerf-plugin runs there"
 
 // Usage is what the nodes said.
 type Usage struct {
@@ -69,12 +70,12 @@ func read(ctx context.Context, client kubernetes.Interface, driver string, wante
 	}
 	usage, running := Usage{Nodes: map[string]report.Node{}, Silent: map[string]string{}}, map[string]*corev1.Pod{}
 	for node := range wanted {
-		usage.Silent[node] = notRunning
+		usage.Silent[node] = NotRunning
 	}
 	for i := range pods {
 		pod := &pods[i]
 		if node := pod.Spec.NodeName; wanted == nil || wanted.Has(node) {
-			if usage.Silent[node] = notRunning; fetch.Port(pod) != "" {
+			if usage.Silent[node] = NotRunning; fetch.Port(pod) != "" {
 				running[node] = pod
 			}
 		}

@@ -97,7 +97,7 @@ func serve(t testing.TB, nodes ...string) kubernetes.Interface {
 func TestEachNodeAnswersOrSaysWhyNot(t *testing.T) {
 	nodes := []string{"ended", "lookalike", "old", "crashed", "off", "stale"}
 	want := Usage{Nodes: map[string]report.Node{}, Silent: map[string]string{
-		"ended": notRunning, "old": errRefused.Error(), "crashed": errUnreachable.Error(), "off": report.SamplingOff, "stale": "no recent sample",
+		"ended": NotRunning, "old": errRefused.Error(), "crashed": errUnreachable.Error(), "off": report.SamplingOff, "stale": "no recent sample",
 	}}
 	// More nodes are dead than there are turns.
 	for i := range turns + 1 {
@@ -113,7 +113,7 @@ func TestEachNodeAnswersOrSaysWhyNot(t *testing.T) {
 
 func TestAsksOnlyTheWantedNodes(t *testing.T) {
 	got, err := ReadNodes(t.Context(), serve(t, "a", "b", "forbidden"), driver, []string{"a", "gone"})
-	if err != nil || !slices.Equal(slices.Collect(maps.Keys(got.Nodes)), []string{"a"}) || !maps.Equal(got.Silent, map[string]string{"gone": notRunning}) {
+	if err != nil || !slices.Equal(slices.Collect(maps.Keys(got.Nodes)), []string{"a"}) || !maps.Equal(got.Silent, map[string]string{"gone": NotRunning}) {
 		t.Error(got, err)
 	}
 }

@@ -53,7 +53,7 @@ func (p proxy) ask(ctx context.Context, pod *corev1.Pod) (answer report.Node, er
 	case byPlugin:
 		return answer, errors.New(said.Message)
 	case apierrors.IsNotFound(err):
-		return answer, errors.New(notRunning)
+		return answer, errors.New(NotRunning)
 	}
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Code >= http.StatusInternalServerError {
 		return answer, errUnreachable
