@@ -36,16 +36,16 @@ func slicesOf(node string, overlap bool, cards ...publish.Card) []*resourceapi.R
 	return publish.Slices(publish.Pool(cards, overlap), driver, node)
 }
 
-func holding(node, device string) *resourceapi.ResourceClaim {
+func holding(device string) *resourceapi.ResourceClaim {
 	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "claim"}}
 	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: "pod"}}
 	claim.Status.Allocation = &resourceapi.AllocationResult{}
-	claim.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{{Driver: driver, Pool: node, Device: device}}
+	claim.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{{Driver: driver, Pool: "node", Device: device}}
 	return claim
 }
 
 func share(card publish.Card, compute int64, memory string) *resourceapi.ResourceClaim {
-	claim := holding("node", card.GPU.DeviceName(gpu.Device{Form: gpu.Shared}))
+	claim := holding(card.GPU.DeviceName(gpu.Device{Form: gpu.Shared}))
 	result := &claim.Status.Allocation.Devices.Results[0]
 	result.ShareID = new(types.UID(fmt.Sprint(compute, memory)))
 	result.ConsumedCapacity = map[resourceapi.QualifiedName]resource.Quantity{
@@ -76,7 +76,7 @@ func TestOneGPU(t *testing.T) {
 	h100, a30, l4 := cards[0], cards[1], cards[2]
 	on := func(card publish.Card, devices ...gpu.Device) (claims []*resourceapi.ResourceClaim) {
 		for _, d := range devices {
-			claims = append(claims, holding("node", card.GPU.DeviceName(d)))
+			claims = append(claims, holding(card.GPU.DeviceName(d)))
 		}
 		return claims
 	}
@@ -150,7 +150,7 @@ func TestFiguresAgreeWithTheHardware(t *testing.T) {
 			for range 2 + random.IntN(6) {
 				if p := all[random.IntN(len(all))]; hardware.Fits(p, held) {
 					held, allocated = append(held, p), allocated+fraction(p)
-					claims = append(claims, holding("node", hardware.DeviceName(gpu.Device{Form: gpu.MIG, Partition: p})))
+					claims = append(claims, holding(hardware.DeviceName(gpu.Device{Form: gpu.MIG, Partition: p})))
 				}
 			}
 			stranded := 1 - allocated - most(held, all)
@@ -192,7 +192,7 @@ func TestANodeThatStillRunsNVIDIAsDriver(t *testing.T) {
 			delete(device.Attributes, name)
 		}
 	}
-	g := build(t, all, snapshot.Objects{Claims: []*resourceapi.ResourceClaim{holding("node", card.GPU.DeviceName(held))}}, overview.Sources{}).Nodes[0].GPUs[0]
+	g := build(t, all, snapshot.Objects{Claims: []*resourceapi.ResourceClaim{holding(card.GPU.DeviceName(held))}}, overview.Sources{}).Nodes[0].GPUs[0]
 	if got, want := fmt.Sprintf("%s %.3f", g.Bar(nil), g.Allocated), "███████········· 0.429"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -202,7 +202,7 @@ func TestANodeThatStillRunsNVIDIAsDriver(t *testing.T) {
 func TestJSON(t *testing.T) {
 	card := publishtest.Cards(t, "A30:1+mig")[0]
 	device := card.GPU.DeviceName(partition(card, "2g.12gb", 2))
-	o := build(t, slicesOf("node", true, card), snapshot.Objects{Claims: []*resourceapi.ResourceClaim{holding("node", device)}},
+	o := build(t, slicesOf("node", true, card), snapshot.Objects{Claims: []*resourceapi.ResourceClaim{holding(device)}},
 		overview.Sources{Usage: live.Usage{Nodes: map[string]report.Node{"node": {GPUs: []report.GPU{{UUID: card.GPU.UUID, UtilizationRatio: new(0.2)}}}}}})
 	got, err := json.Marshal(o)
 	const totals = `"gpus":1,"allocatedGPUs":0.5,"freeGPUs":0.5,"strandedGPUs":0,"busyGPUs":0.2,"unmeasuredGPUs":0,"emptyGPUs":0,"unhealthyGPUs":0`
