@@ -9,9 +9,10 @@ const (
 	Path = "/usage"
 	// PodParameter narrows the answer to the pods with those UIDs. It may repeat.
 	PodParameter = "pod"
-	// ByParameter, set to ByClaim, asks for GPUs and Claims in place of Pods.
+	// ByParameter chooses another view than that of Pods.
 	ByParameter = "by"
-	ByClaim     = "claim"
+	// ByClaim is its value for GPUs and Claims.
+	ByClaim = "claim"
 	// TokenHeader carries the token through the API server's proxy, which drops Authorization.
 	TokenHeader = "Kerf-Usage-Token"
 	// SamplingOff is the text of the 503 from a plugin that takes no samples.
