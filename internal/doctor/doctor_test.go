@@ -42,6 +42,9 @@ func TestFindings(t *testing.T) {
 		"another minor of kerf": {func(c *cluster) { c.own = "v1.3.0" }, "version warning VersionSkew n0 n1", ""},
 		"a rollout": {func(c *cluster) { c.gpuNodes.value[1].Status.Plugin.Version = "" },
 			"version warning VersionSkew n1; version warning MixedPlugins", "an earlier version"},
+		"another image of a packaged chart": {func(c *cluster) {
+			c.deployments.value[0].Spec.Template.Spec.Containers[0].Image, c.daemonSet(installed.Plugin).Labels["app.kubernetes.io/version"] = "x", "1.2.3"
+		}, "version warning MixedImages", "helm upgrade saw kerf-1.2.3.tgz -n gpus"},
 		"another image": {func(c *cluster) { c.deployments.value[0].Spec.Template.Spec.Containers[0].Image = "x" }, "version warning MixedImages", "helm upgrade saw helm/kerf -n gpus"},
 
 		"a gate off":       {func(c *cluster) { c.gates.value["DRAConsumableCapacity"] = false }, "gates warning GateOff", "--feature-gates=DRAConsumableCapacity=true"},

@@ -118,11 +118,15 @@ func (c *cluster) kubectl(format string, args ...any) string {
 
 // helm returns the command that upgrades the release in place.
 func (c *cluster) helm(flags string) string {
-	release := "RELEASE"
+	release, chart := "RELEASE", "helm/kerf"
 	if plugin := c.daemonSet(installed.Plugin); plugin != nil {
 		release = cmp.Or(plugin.Labels["app.kubernetes.io/instance"], release)
+		// The checkout's chart would take a packaged release back to the image tagged dev.
+		if version := plugin.Labels["app.kubernetes.io/version"]; version != "" && version != "dev" {
+			chart = "kerf-" + version + ".tgz"
+		}
 	}
-	return strings.TrimSpace(fmt.Sprintf("helm upgrade %s helm/kerf -n %s --reuse-values %s", release, cmp.Or(c.namespace.value, "NAMESPACE"), flags))
+	return strings.TrimSpace(fmt.Sprintf("helm upgrade %s %s -n %s --reuse-values %s", release, chart, cmp.Or(c.namespace.value, "NAMESPACE"), flags))
 }
 
 // onPlugin returns a kubectl command for a node's plugin, if that has a pod.

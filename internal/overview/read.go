@@ -72,10 +72,8 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 		sources.Warnings = append(sources.Warnings, fmt.Sprintf("%d of %d nodes did not say how busy they are, such as %s: %s",
 			len(silent), len(silent)+len(sources.Usage.Nodes), silent[0], sources.Usage.Silent[silent[0]]))
 	}
-	if sources.Fleet, err = sources.Snapshot.Fleet(ctx); err != nil {
-		return sources, err
-	}
-	return sources, sources.awaitPools(ctx, client.ResourceV1().ResourceSlices().List)
+	sources.Fleet, err = sources.Snapshot.Fleet(ctx)
+	return sources, err
 }
 
 // addMissingPlugins counts as silent the nodes whose plugin has reported, and now has no pod to ask.

@@ -7,6 +7,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/pager"
@@ -23,22 +24,25 @@ func Read(ctx context.Context, client kubernetes.Interface, driver string) (*Sna
 		packed  []packedSlice
 		objects = Objects{Classes: fleet.Classes{}}
 	)
-	group, ctx := errgroup.WithContext(ctx)
+	listSlices := func(ctx context.Context, selector fields.Selector) ([]packedSlice, error) {
+		return listPacked(ctx, api.RESTClient(), selector)
+	}
+	group, listing := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		packed, err = listPacked(ctx, api.RESTClient())
+		packed, err = listSlices(listing, fields.Everything())
 		return err
 	})
 	group.Go(func() error {
-		return Each(ctx, api.ResourceClaims(metav1.NamespaceAll).List, metav1.ListOptions{}, func(claim *resourceapi.ResourceClaim) {
+		return Each(listing, api.ResourceClaims(metav1.NamespaceAll).List, metav1.ListOptions{}, func(claim *resourceapi.ResourceClaim) {
 			claim.ManagedFields = nil
 			objects.Claims = append(objects.Claims, claim)
 		})
 	})
 	group.Go(func() error {
-		return Each(ctx, api.DeviceClasses().List, metav1.ListOptions{}, func(class *resourceapi.DeviceClass) { objects.Classes[class.Name] = class })
+		return Each(listing, api.DeviceClasses().List, metav1.ListOptions{}, func(class *resourceapi.DeviceClass) { objects.Classes[class.Name] = class })
 	})
 	group.Go(func() error {
-		err := Each(ctx, api.DeviceTaintRules().List, metav1.ListOptions{}, func(rule *resourceapi.DeviceTaintRule) {
+		err := Each(listing, api.DeviceTaintRules().List, metav1.ListOptions{}, func(rule *resourceapi.DeviceTaintRule) {
 			objects.Rules = append(objects.Rules, rule.Spec)
 		})
 		// Kubernetes has them from 1.37.
@@ -50,7 +54,8 @@ func Read(ctx context.Context, client kubernetes.Interface, driver string) (*Sna
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return assemble(driver, packed, objects), nil
+	s := assemble(driver, packed, objects)
+	return s, s.awaitPools(ctx, listSlices)
 }
 
 // Each visits what a typed client's List returns, a page at a time.

@@ -1,0 +1,52 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/fields"
+)
+
+const (
+	poolRounds = 6
+	poolPause  = 250 * time.Millisecond
+	// More pools than this are a rollout, which is not worth the wait or the load.
+	mostAwaitedPools = 16
+)
+
+// awaitPools reads again the pools that were caught half written. A plugin rewrites
+// its slices one by one for every taint, just when an operator is likely to look.
+func (s *Snapshot) awaitPools(ctx context.Context, list func(context.Context, fields.Selector) ([]packedSlice, error)) (err error) {
+	nodes := s.Nodes()
+	for range poolRounds {
+		if nodes = slices.DeleteFunc(nodes, s.complete); len(nodes) == 0 || len(nodes) > mostAwaitedPools {
+			break
+		}
+		time.Sleep(poolPause)
+		for _, node := range nodes {
+			if s.packed[node], err = list(ctx, fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorNodeName, node)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// complete says whether the driver's pool on a node has all slices of its newest generation.
+func (s *Snapshot) complete(node string) bool {
+	var pools []resourceapi.ResourcePool
+	for _, slice := range s.packed[node] {
+		if pool := slice.pool(); slice.driver() == s.Driver && pool.Name == node {
+			pools = append(pools, pool)
+		}
+	}
+	if len(pools) == 0 {
+		return true
+	}
+	newest := slices.MaxFunc(pools, func(a, b resourceapi.ResourcePool) int { return cmp.Compare(a.Generation, b.Generation) })
+	pools = slices.DeleteFunc(pools, func(p resourceapi.ResourcePool) bool { return p.Generation != newest.Generation })
+	return int64(len(pools)) == newest.ResourceSliceCount
+}
