@@ -3,6 +3,7 @@ package scale
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	goruntime "runtime"
@@ -41,6 +42,7 @@ type lister func(context.Context) error
 func BenchmarkCommands(b *testing.B) {
 	r := rig.Start(b)
 	populate(b, r, *nodes)
+	addPlugins(b, r, *nodes)
 	// Every GPU has a small partition, so none has room for this.
 	pending := schedulerrig.Partitions("pending", "7g.80gb", 1)
 	testcheck.Must(b, errors.Join(r.Client.Create(b.Context(), pending.Claim), r.Client.Create(b.Context(), pending.Pod)))
@@ -56,7 +58,10 @@ func BenchmarkCommands(b *testing.B) {
 	gpuNodes := func(ctx context.Context) error { return r.Client.List(ctx, &v1alpha1.GPUNodeList{}) }
 
 	b.Run("status", func(b *testing.B) {
-		output := race(b, r, append(slices.Clip(common), gpuNodes), 0, "status")
+		output := race(b, r, append(slices.Clip(common), gpuNodes, paged(client.CoreV1().Pods(cluster.Namespace).List)), 0, "status")
+		if busy := fmt.Sprintf("%.2f (10%%)", float64(*nodes*gpusPerNode)/10); !strings.Contains(output, busy) {
+			b.Errorf("busy is not %s, so some nodes were not heard", busy)
+		}
 		lines := strings.Split(output, "\n")
 		if len(lines) > mostLines || slices.ContainsFunc(lines, func(l string) bool { return utf8.RuneCountInString(l) > mostColumns }) {
 			b.Errorf("the output is larger than %d lines of %d columns", mostLines, mostColumns)
