@@ -76,9 +76,8 @@ func (o *costOptions) addFlags(command *cobra.Command) {
 	flags.StringVar(&o.prices, "prices", "", "CSV `FILE` of prices for one GPU and hour (default: OpenCost's, from Prometheus)")
 	flags.StringVar(&o.openCost, "opencost", "", "`URL` of OpenCost's API, or service/NAMESPACE/NAME:PORT, to add CPU and memory")
 	flags.StringVar(&o.outcomes, "outcomes", "", "CSV or JSON Lines `FILE` of results, for the cost of each verified one")
-	flags.StringVar((*string)(&o.order), "date-order", "", "dmy or mdy, for dates such as 3/2/2026")
+	addDateOrderFlag(command, &o.order)
 	completeFlag(command, "window", choices("1h", "24h", "7d", "30d"))
-	completeFlag(command, "date-order", choices(string(table.DayFirst), string(table.MonthFirst)))
 	for _, flag := range []string{"prometheus", "prometheus-label", "end", "opencost"} {
 		completeFlag(command, flag, cobra.NoFileCompletions)
 	}
@@ -93,9 +92,6 @@ func (o *costOptions) address() string { return cmp.Or(o.prometheus, os.Getenv(p
 func (o *costOptions) report(command *cobra.Command, cluster *cluster) (*cost.Report, error) {
 	if !o.given() {
 		return nil, usagef("name a Prometheus with --prometheus or $%s", prometheusVariable)
-	}
-	if o.order != "" && o.order != table.DayFirst && o.order != table.MonthFirst {
-		return nil, usagef("--date-order is %q; choose dmy or mdy", o.order)
 	}
 	request := cost.Request{Labels: o.labels, Namespace: cluster.namespaceFlag()}
 	var err error

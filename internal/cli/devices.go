@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -48,10 +47,7 @@ The exit code is 3 if none matches, or if a selector would abort a claim.`, most
 		err = snapshot.Each(ctx, client.ResourceV1().DeviceClasses().List, metav1.ListOptions{}, func(c *resourceapi.DeviceClass) { names = append(names, c.Name) })
 		return names, err
 	}))
-	completeFlag(command, "node", cluster.complete(func(ctx context.Context, client kubernetes.Interface) (names []string, err error) {
-		err = snapshot.Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) { names = append(names, n.Name) })
-		return names, err
-	}))
+	completeFlag(command, "node", cluster.complete(listNodeNames))
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if all || *format != outputText {

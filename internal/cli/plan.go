@@ -42,16 +42,13 @@ The limits are %d jobs, %d GPUs and %d days.`, batch.MaxJobs, batch.MaxGPUs, bat
 	flags.IntVar(&gpus, "gpus", 0, "size of a pool of H100s")
 	flags.IntVar(&perNode, "gpus-per-node", 8, "GPUs on each node of that pool")
 	flags.StringVar(&nodesPath, "nodes", "", "CSV `FILE` of the pool's nodes, as for replay")
-	flags.StringVar((*string)(&order), "date-order", "", "dmy or mdy, for dates such as 3/2/2026")
+	addDateOrderFlag(command, &order)
 	cobra.CheckErr(command.MarkFlagRequired("jobs"))
 	command.MarkFlagsOneRequired("gpus", "nodes")
 	command.MarkFlagsMutuallyExclusive("nodes", "gpus")
 	command.MarkFlagsMutuallyExclusive("nodes", "gpus-per-node")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if order != "" && order != table.DayFirst && order != table.MonthFirst {
-			return usagef("--date-order is %q; choose dmy or mdy", order)
-		}
 		pool, err := batch.NewPool(gpus, perNode)
 		if flags.Changed("nodes") {
 			pool, err = batch.ReadPool(nodesPath)
