@@ -53,6 +53,8 @@ have nft || set -- "$@" nftables
 have busybox || set -- "$@" $busybox
 [ -x /usr/lib/cni/bridge ] || [ -x /usr/libexec/cni/bridge ] || [ -x /opt/cni/bin/bridge ] ||
 	set -- "$@" containernetworking-plugins
+# A test gives kerf a terminal with it. Debian always has it.
+have script || ! have dnf || set -- "$@" /usr/bin/script
 # Debian has the static libc, which nvidia-cdi-hook links, in the package that gcc needs.
 ! have dnf || [ -f "$(gcc -print-file-name=libc.a)" ] || set -- "$@" glibc-static
 [ $# = 0 ] && exit
