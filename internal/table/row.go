@@ -32,7 +32,12 @@ func (r *Row) Text(column string) string {
 	if !ok || i >= len(r.cells) {
 		return ""
 	}
-	return norm.NFC.String(r.cells[i])
+	text := norm.NFC.String(r.cells[i])
+	// Names that differ only in such characters would become one.
+	if strings.ContainsRune(text, unicode.ReplacementChar) {
+		r.reject(column, text, "the file is in another encoding; save it in UTF-8")
+	}
+	return text
 }
 
 // Number returns a cell that must hold a number from least to most.
@@ -85,8 +90,12 @@ var restOfAmount = regexp.MustCompile(`^\d+(\.\d+)?\s*(\p{Sc}|[A-Z]{3})?$`)
 
 // Reject marks a cell as bad. The problem should end with its remedy.
 func (r *Row) Reject(column, problem string, args ...any) {
+	r.reject(column, r.Text(column), fmt.Sprintf(problem, args...))
+}
+
+func (r *Row) reject(column, text, problem string) {
 	if r.err == nil {
-		r.err = fmt.Errorf("%s, line %d: %s is %.60q: %s", r.header.path, r.Line, column, r.Text(column), fmt.Sprintf(problem, args...))
+		r.err = fmt.Errorf("%s, line %d: %s is %.60q: %s", r.header.path, r.Line, column, text, problem)
 	}
 }
 
