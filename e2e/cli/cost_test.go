@@ -102,6 +102,11 @@ func TestCostOfAWorkedExample(t *testing.T) {
 			{Kind: cost.Restart, Start: at(30), End: at(30.5), GPUs: 1, GPUHours: 5000, Nodes: []string{"node-b"}},
 			{Kind: cost.Bridged, Start: at(40), End: at(44), GPUs: 3, GPUHours: 12_0000, Nodes: []string{"node-a", "node-b"}},
 		}, whole.Gaps)
+		for name, w := range workloadsOf(whole) {
+			// These held a GPU while their node's plugin was down.
+			cut := []string{"research/CronJob/nightly", "serving/Deployment/chat", "serving/StatefulSet/chat", "serving/Deployment/legacy"}
+			expectCost(t, name+" in a gap", slices.Contains(cut, name), w.HeldInGap)
+		}
 		after := func(hours float64) cost.Point {
 			p := whole.Timeline[slices.IndexFunc(whole.Timeline, func(p cost.Point) bool { return p.Time.After(at(hours)) })]
 			p.Time = time.Time{}

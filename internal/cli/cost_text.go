@@ -118,6 +118,9 @@ func outcomeRows(r *cost.Report) [][]string {
 				each = "none"
 			case o.CostPerVerified != nil:
 				each = fmt.Sprintf("%.*f", cost.Decimals(*o.CostPerVerified), *o.CostPerVerified)
+				if w.HeldInGap {
+					each = "at least " + each
+				}
 			}
 			rows = append(rows, []string{oneLine(n.Name + "/" + w.Kind + "/" + w.Name), strconv.Itoa(o.Verified), strconv.Itoa(o.Failed),
 				strconv.Itoa(o.Late), strconv.Itoa(o.Duplicates), costText(w.TotalCost), each})

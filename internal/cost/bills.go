@@ -58,7 +58,7 @@ func (r *Report) bill(b *books, o owners, hosts map[object]hostCost) {
 			}
 			namespace.Name = w.namespace
 			namespace.add(bill)
-			namespace.Workloads = append(namespace.Workloads, Workload{Kind: w.kind, Name: w.name, Bill: bill})
+			namespace.Workloads = append(namespace.Workloads, Workload{Kind: w.kind, Name: w.name, Bill: bill, HeldInGap: accounts[w].interrupted})
 		}
 		slices.SortStableFunc(namespace.Workloads, func(a, b Workload) int { return dearerFirst(a.Bill, b.Bill) })
 	}

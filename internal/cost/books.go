@@ -26,6 +26,7 @@ type account struct {
 	hours, cost   use
 	unpricedHours float64
 	priced        bool
+	interrupted   bool
 }
 
 func (a *account) add(other account, factor float64) {
@@ -33,6 +34,7 @@ func (a *account) add(other account, factor float64) {
 	a.cost.add(other.cost, factor)
 	a.unpricedHours += other.unpricedHours * factor
 	a.priced = a.priced || other.priced
+	a.interrupted = a.interrupted || other.interrupted
 }
 
 // books is where all GPU time is entered, step by step. Entries are made in
@@ -163,6 +165,19 @@ func (b *books) charge(claim claimKey, a account) {
 	}
 	for p, count := range pods {
 		b.accountOf(holder{namespace: claim.namespace, pod: p}).add(a, count/scrapes)
+	}
+}
+
+// markInterrupted opens no account, since a claim may have no counted time in the window.
+func (b *books) markInterrupted(claim claimKey) {
+	holders := []holder{{namespace: claim.namespace, claim: claim.name}}
+	for p := range b.pods[claim.uid] {
+		holders = append(holders, holder{namespace: claim.namespace, pod: p})
+	}
+	for _, h := range holders {
+		if a := b.accounts[h]; a != nil {
+			a.interrupted = true
+		}
 	}
 }
 

@@ -118,6 +118,9 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, b *books, progres
 	}
 	for _, m := range w.meters {
 		m.finish()
+		for _, claim := range m.interrupted {
+			b.markInterrupted(claim)
+		}
 	}
 	return nil
 }

@@ -34,6 +34,8 @@ func TestPriceLists(t *testing.T) {
 		"model,price,note\nA100,2,50 €\n":                     "may be the rest of it",
 		"model,price,note\nA100,$1,200.00\n":                  "may be the rest of it",
 		"model,price,memory\nA100,2.00,40\n":                  "2",
+		"model;price\nA100;2,50 \x80\n":                       "save it in UTF-8",
+		"model,price,note\nA100,2.5,caf\xe9\n":                "2.5",
 		"model,price\nA100,-1\n":                              "from 0 to",
 		"model,price\nA100,\n":                                "write a number",
 		"model,price\n,5\n":                                   "name a model or a node",
@@ -84,6 +86,7 @@ func TestFilesOfOutcomes(t *testing.T) {
 		header + "1,w,2026-03-02 17:00,2026-03-02,true\n":        "start or the end",
 		header + "1,w,2026-03-02 17:00,2026-03-02 18:00Z,true\n": "some times have a zone",
 		header + "1,w,2026-03-02 17:00,,maybe\n":                 "true or false",
+		header + "caf\xe9,w,2026-03-02 17:00,,true\n":            "save it in UTF-8",
 		header + "1,w,,,true\n":                                  "needs the time",
 		object:                                                   "no object has the key deadline",
 		object + "\nnull\n":                                      "line 3: that is not a JSON object",
@@ -99,7 +102,7 @@ func TestTheNamesInJSON(t *testing.T) {
 	bill := Bill{UnpricedGPUHours: 1, GPUCost: &Held[Money]{Busy: 1234}, CPUCost: new(Money(1)), MemoryCost: new(Money(2)), TotalCost: new(Money(3))}
 	got, err := json.Marshal(Report{
 		Namespace: "n", PriceSource: FromPriceList, Currency: "$", Fleet: Fleet{GPUCost: &Whole[Money]{}},
-		Namespaces: []Namespace{{Workloads: []Workload{{Bill: bill, Outcomes: &Results{CostPerVerified: new(0.5)}}}}},
+		Namespaces: []Namespace{{Workloads: []Workload{{Bill: bill, HeldInGap: true, Outcomes: &Results{CostPerVerified: new(0.5)}}}}},
 		Timeline:   []Point{{TotalGPUs: new(3.0), AllocatedGPUs: new(2.0), BusyGPUs: new(1.0)}, {}},
 		Gaps:       []Gap{{Kind: Restart}}, Unpriced: []Unpriced{{Model: "m"}}, Outcomes: &Leftovers{Unmatched: []Unmatched{{}}},
 	})
@@ -109,7 +112,7 @@ func TestTheNamesInJSON(t *testing.T) {
 		`gpuCost:{busy:0.00,idle:0.00,unmeasured:0.00,unattributed:0.00,unallocated:0.00,total:0.00}},` +
 		`namespaces:[{name:,gpuHours:{busy:H,idle:H,unmeasured:H,total:H},workloads:[{kind:,name:,gpuHours:{busy:H,idle:H,unmeasured:H,total:H},` +
 		`unpricedGPUHours:0.0001,gpuCost:{busy:12.34,idle:0.00,unmeasured:0.00,total:0.00},cpuCost:0.01,memoryCost:0.02,totalCost:0.03,` +
-		`outcomes:{verified:0,failed:0,late:0,duplicates:0,costPerVerified:0.5}}]}],` +
+		`heldInGap:true,outcomes:{verified:0,failed:0,late:0,duplicates:0,costPerVerified:0.5}}]}],` +
 		`timeline:[{time:T,totalGPUs:3,allocatedGPUs:2,busyGPUs:1},{time:T}],gaps:[{kind:restart,start:T,end:T,gpus:0,gpuHours:H,nodes:null}],` +
 		`unpriced:[{model:m,gpuHours:H,nodes:null}],outcomes:{rows:0,outsideWindow:0,inGaps:0,unfinished:0,otherNamespaces:0,` +
 		`unmatched:[{workload:,rows:0,candidates:null}]},warnings:null}`

@@ -28,6 +28,41 @@ func TestResultsFromUncountedTimeDoNotCheapenTheRest(t *testing.T) {
 	}
 }
 
+func TestClaimsAtTheEdgeOfALongGapAreMarked(t *testing.T) {
+	start := time.Date(2026, time.March, 2, 0, 0, 0, 0, time.UTC)
+	type scrape struct {
+		minute, pluginAge int
+		claim             string
+	}
+	for name, c := range map[string]struct {
+		scrapes []scrape
+		want    string
+	}{
+		"an outage":        {[]scrape{{0, 99, "early"}, {1, 100, "before"}, {59, 1, "after"}}, "before after"},
+		"an upgrade":       {[]scrape{{0, 99, "a"}, {57, 156, "a"}, {59, 1, "a"}}, ""},
+		"a bridged gap":    {[]scrape{{0, 99, "a"}, {59, 158, "a"}}, ""},
+		"a node that left": {[]scrape{{0, 99, "early"}, {1, 100, "last"}}, "last"},
+		"beyond retention": {[]scrape{{58, 999, "first"}, {59, 1000, "later"}}, "first"},
+		"a new node":       {[]scrape{{59, 1, "a"}}, ""},
+	} {
+		m := meter{window: span{start, start.Add(time.Hour)}}
+		for _, s := range c.scrapes {
+			m.scrape(&reading{
+				time: start.Add(time.Duration(s.minute) * time.Minute), allocated: float64(s.pluginAge * 60),
+				claims: map[claimKey]counters{{name: s.claim}: {allocated: 30}},
+			})
+		}
+		m.finish()
+		var got []string
+		for _, claim := range m.interrupted {
+			got = append(got, claim.name)
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
 func TestADayThatOpenCostLacksIsReported(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.FormValue("window"), "2026-03-01") {

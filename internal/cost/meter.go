@@ -1,7 +1,9 @@
 package cost
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -45,6 +47,8 @@ type meter struct {
 	// risen is what has been counted since the last call of drain.
 	risen reading
 	gaps  []gap
+	// interrupted are the claims at the edges of long, uncounted gaps.
+	interrupted []claimKey
 }
 
 type gap struct {
@@ -75,14 +79,14 @@ func (m *meter) scrape(r *reading) {
 	switch {
 	case m.last == nil && m.window.from.Sub(r.born()).Seconds() > slack:
 		// There is no telling how much of its counters is from before the window.
-		m.note(BeforeFirstSample, m.window.from, r.time)
+		m.note(BeforeFirstSample, m.window.from, r.time, r)
 	case m.last == nil:
 		m.note(BeforeFirstSample, m.window.from, r.born())
 		m.begin(r)
 	case !r.time.After(m.last.time):
 		return
 	case r.born().Sub(m.last.born()).Seconds() > slack && m.last.time.Sub(r.born()).Seconds() < slack:
-		m.note(Restart, m.last.time, r.born())
+		m.note(Restart, m.last.time, r.born(), m.last, r)
 		m.begin(r)
 	case r.age() <= m.last.age():
 		// Two Prometheuses' scrapes crossed, or the plugin was replaced while it still ran.
@@ -111,19 +115,26 @@ func (m *meter) bridge(from, to time.Time) {
 	}
 }
 
-func (m *meter) note(kind GapKind, from, to time.Time) {
+// note records a gap. The claims of the readings at its edges may have run on in it.
+func (m *meter) note(kind GapKind, from, to time.Time, edges ...*reading) {
 	if from.Before(m.window.from) {
 		from = m.window.from
 	}
 	if to.Sub(from).Seconds() > slack {
 		m.gaps = append(m.gaps, gap{kind, span{from, to}})
 	}
+	// Every upgrade loses some seconds, which should not cast doubt on every workload.
+	if to.Sub(from) > lookback {
+		for _, edge := range edges {
+			m.interrupted = slices.AppendSeq(m.interrupted, maps.Keys(edge.claims))
+		}
+	}
 }
 
 // finish notes the end of the window. What follows a current sample belongs to the next window.
 func (m *meter) finish() {
 	if m.last != nil && m.window.to.Sub(m.last.time) > lookback {
-		m.note(AfterLastSample, m.last.time, m.window.to)
+		m.note(AfterLastSample, m.last.time, m.window.to, m.last)
 	}
 }
 

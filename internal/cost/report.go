@@ -89,6 +89,8 @@ type Workload struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	Bill
+	// HeldInGap says that it held a GPU at the edge of a long, uncounted gap. Its hours and costs are then lower bounds.
+	HeldInGap bool `json:"heldInGap,omitempty"`
 	// Outcomes is nil unless the file of outcomes names the workload.
 	Outcomes *Results `json:"outcomes,omitempty"`
 }

@@ -105,11 +105,12 @@ func TestNoCostIsHidden(t *testing.T) {
 	p := full("x", 1)
 	n := &p.Cost.Namespaces[0]
 	n.Workloads[0].Outcomes.CostPerVerified, n.Workloads[0].UnpricedGPUHours = new(0.0000123), 25000
+	n.Workloads[0].HeldInGap = true
 	n.Workloads = append(n.Workloads, make([]cost.Workload, 20)...)
 	p.Cost.Namespaces = append(p.Cost.Namespaces, cost.Namespace{Name: "second"})
 	p.Cost.Gaps = append(make([]cost.Gap, 20), cost.Gap{Kind: cost.Restart, GPUHours: 990000, Nodes: []string{"node-z"}})
 	words, _ := render(t, p)
-	for _, want := range []string{"$0.00001230", "2.50 unpriced", "second – 0.00 – – – – – By workload", "99.00 node-z", `left out, of 5: 2 of "x"`, "Only the namespace x"} {
+	for _, want := range []string{"at least $0.00001230", "2.50 unpriced", "second – 0.00 – – – – – By workload", "99.00 node-z", `left out, of 5: 2 of "x"`, "Only the namespace x"} {
 		if !strings.Contains(words, want) {
 			t.Errorf("no %q in %s", want, words[strings.LastIndex(words, "}"):])
 		}
