@@ -119,6 +119,16 @@ func TestCostOfAWorkedExample(t *testing.T) {
 		}
 	})
 
+	t.Run("a window that begins in an outage", func(t *testing.T) {
+		marked := map[string]bool{}
+		for name, w := range workloadsOf(report(t, prices, "--window=210m", "--end=2026-03-03")) {
+			marked[name] = w.HeldInGap
+		}
+		expectCost(t, "in a gap", map[string]bool{
+			"research/CronJob/nightly": true, "serving/Deployment/chat": true, "serving/StatefulSet/chat": true, "serving/Deployment/legacy": false,
+		}, marked)
+	})
+
 	t.Run("outcomes", func(t *testing.T) {
 		got := map[string]cost.Results{}
 		for name, w := range workloadsOf(whole) {

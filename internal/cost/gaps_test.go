@@ -63,6 +63,40 @@ func TestClaimsAtTheEdgeOfALongGapAreMarked(t *testing.T) {
 	}
 }
 
+func TestAPluginThatWasDownAsTheWindowBeganIsToldFromANewNode(t *testing.T) {
+	start := time.Date(2026, time.March, 2, 0, 0, 0, 0, time.UTC)
+	for name, c := range map[string]struct {
+		// down is how long the window had no plugin, and wait how long the plugin then had no claim.
+		down, wait time.Duration
+		marked     bool
+	}{
+		"an outage":  {time.Hour, 0, true},
+		"an upgrade": {time.Minute, 0, false},
+		"a new node": {time.Hour, 5 * time.Second, false},
+	} {
+		at := func(age time.Duration) *reading {
+			held := (age - c.wait).Seconds() / 4
+			return &reading{
+				time: start.Add(c.down + age), allocated: held, unallocated: age.Seconds() - held,
+				claims: map[claimKey]counters{{name: "quarter"}: {allocated: held}},
+			}
+		}
+		for _, leaps := range []bool{false, true} {
+			m := meter{window: span{start, start.Add(2 * time.Hour)}}
+			first, second := at(20*time.Second), at(80*time.Second)
+			m.scrape(first)
+			if !leaps {
+				m.scrape(second)
+			} else if !m.leap(span{first.time, second.time}, second) {
+				t.Fatalf("%s: the readings do not add up", name)
+			}
+			if marked := len(m.interrupted) > 0; marked != c.marked {
+				t.Errorf("%s, leaping %v: marked is %v", name, leaps, marked)
+			}
+		}
+	}
+}
+
 func TestADayThatOpenCostLacksIsReported(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.FormValue("window"), "2026-03-01") {

@@ -49,6 +49,8 @@ type meter struct {
 	gaps  []gap
 	// interrupted are the claims at the edges of long, uncounted gaps.
 	interrupted []claimKey
+	// late is the first reading, if its plugin began long after the window.
+	late *reading
 }
 
 type gap struct {
@@ -69,7 +71,7 @@ func (m *meter) leap(step span, r *reading) bool {
 	if r.age() < m.last.age() || math.Abs(claimed-rise.allocated) > epsilon {
 		return false
 	}
-	m.count(rise)
+	m.carryOn(rise)
 	m.last = r
 	return true
 }
@@ -83,6 +85,9 @@ func (m *meter) scrape(r *reading) {
 	case m.last == nil:
 		m.note(BeforeFirstSample, m.window.from, r.born())
 		m.begin(r)
+		if r.born().Sub(m.window.from) > lookback {
+			m.late = r
+		}
 	case !r.time.After(m.last.time):
 		return
 	case r.born().Sub(m.last.born()).Seconds() > slack && m.last.time.Sub(r.born()).Seconds() < slack:
@@ -98,7 +103,7 @@ func (m *meter) scrape(r *reading) {
 		return
 	default:
 		m.bridge(m.last.time, r.time)
-		m.count(r.since(m.last))
+		m.carryOn(r.since(m.last))
 	}
 	m.last = r
 }
@@ -107,6 +112,20 @@ func (m *meter) scrape(r *reading) {
 func (m *meter) begin(r *reading) {
 	m.bridge(r.born(), r.time)
 	m.count(r.since(&reading{}))
+}
+
+// carryOn counts the rise since the last reading. Its pace tells an outage from
+// a new node: a claim as old as a late plugin was prepared by an earlier one.
+func (m *meter) carryOn(rise reading) {
+	if m.last == m.late {
+		for key, c := range rise.claims {
+			heldFor := m.late.claims[key].allocated / (c.allocated / rise.age())
+			if heldFor > 0 && m.late.age()-heldFor < slack {
+				m.interrupted = append(m.interrupted, key)
+			}
+		}
+	}
+	m.count(rise)
 }
 
 func (m *meter) bridge(from, to time.Time) {

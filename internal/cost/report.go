@@ -157,7 +157,7 @@ const (
 func (k GapKind) Meaning() string {
 	switch k {
 	case BeforeFirstSample:
-		return "not counted: a new node, or beyond what Prometheus keeps"
+		return "not counted: a new node, an outage, or beyond what Prometheus keeps"
 	case AfterLastSample:
 		return "not counted: the node left, or is no longer scraped"
 	case Restart:
