@@ -28,18 +28,31 @@ build() {
 	containerd) tags=no_btrfs,no_devmapper,no_zfs ;;
 	keda | kueue) duration='about 10 minutes' ;;
 	esac
-	key=$({ cat "tools/$name/go.mod" "tools/$name/go.sum"; go env GOVERSION GOARCH; echo "$tags $ldflags"; } | sha256sum | cut -c1-12)
+	key=$({ cat "tools/$name"/*; go env GOVERSION GOARCH; echo "$tags $ldflags"; } | sha256sum | cut -c1-12)
 	dir=$cache/$name-$key
 	[ -e "$dir/complete" ] && return
 
 	echo "==> Building $name from source, once: $duration on two cores"
-	go -C "tools/$name" mod download
-	for package in $(go -C "tools/$name" list tool); do
+	if [ "$name" = kueue ]; then
+		build_kueue
+		return
+	fi
+	packages=$(go -C "tools/$name" list tool)
+	for package in $packages; do
 		program=${package##*/}
 		[ "$name" = etcd ] && program=etcd
 		echo "    $program"
 		go -C "tools/$name" build -tags "$tags" -ldflags "$ldflags" -o "$dir/bin/$program" "$package"
 	done
+}
+
+# Builds Kueue's own main.go, less what tools/kueue/main.sed leaves out.
+build_kueue() {
+	go -C tools/kueue mod download sigs.k8s.io/kueue
+	module=$(go -C tools/kueue list -m -f '{{.Dir}}' sigs.k8s.io/kueue)
+	mkdir -p "$dir"
+	sed -f tools/kueue/main.sed "$module/cmd/kueue/main.go" >"$dir/main.go"
+	go -C tools/kueue build -ldflags "$ldflags" -o "$dir/bin/kueue" "$dir/main.go"
 }
 
 download() {
