@@ -68,11 +68,14 @@ func TestAPluginThatWasDownAsTheWindowBeganIsToldFromANewNode(t *testing.T) {
 	for name, c := range map[string]struct {
 		// down is how long the window had no plugin, and wait how long the plugin then had no claim.
 		down, wait time.Duration
-		marked     bool
+		// scraped is the plugin's age at its first scrape.
+		scraped time.Duration
+		marked  bool
 	}{
-		"an outage":  {time.Hour, 0, true},
-		"an upgrade": {time.Minute, 0, false},
-		"a new node": {time.Hour, 5 * time.Second, false},
+		"an outage":                              {time.Hour, 0, 20 * time.Second, true},
+		"an outage, with counters still at zero": {time.Hour, 0, 0, true},
+		"an upgrade":                             {time.Minute, 0, 20 * time.Second, false},
+		"a new node":                             {time.Hour, 5 * time.Second, 20 * time.Second, false},
 	} {
 		at := func(age time.Duration) *reading {
 			held := (age - c.wait).Seconds() / 4
@@ -83,7 +86,7 @@ func TestAPluginThatWasDownAsTheWindowBeganIsToldFromANewNode(t *testing.T) {
 		}
 		for _, leaps := range []bool{false, true} {
 			m := meter{window: span{start, start.Add(2 * time.Hour)}}
-			first, second := at(20*time.Second), at(80*time.Second)
+			first, second := at(c.scraped), at(c.scraped+time.Minute)
 			m.scrape(first)
 			if !leaps {
 				m.scrape(second)

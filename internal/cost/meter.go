@@ -119,8 +119,9 @@ func (m *meter) begin(r *reading) {
 func (m *meter) carryOn(rise reading) {
 	if m.last == m.late {
 		for key, c := range rise.claims {
-			heldFor := m.late.claims[key].allocated / (c.allocated / rise.age())
-			if heldFor > 0 && m.late.age()-heldFor < slack {
+			first, held := m.late.claims[key]
+			heldFor := first.allocated / (c.allocated / rise.age())
+			if held && m.late.age()-heldFor < slack {
 				m.interrupted = append(m.interrupted, key)
 			}
 		}
