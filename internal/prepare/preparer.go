@@ -4,18 +4,13 @@ package prepare
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	resourceapi "k8s.io/api/resource/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
-	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
-	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/claimspec"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/inventory"
@@ -118,80 +113,4 @@ func (p *Preparer) reserve(ctx context.Context, claim record.Claim) error {
 			return err
 		}
 	}
-}
-
-func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device, error) {
-	outcomes, err := p.converge(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	backup := record.Backup{Claim: r.claim, GPUs: map[string]record.GPU{}}
-	var common cdispec.ContainerEdits
-	perHold := make([]cdispec.ContainerEdits, len(r.claim.Holds))
-	for i, hold := range r.claim.Holds {
-		card, outcome := r.cards[hold.GPU], outcomes[hold.GPU]
-		backup.GPUs[hold.GPU] = outcome.Own
-		backup.Binding += binding(card.GPU(), outcome.Layout, hold)
-		if hold.Admin {
-			err = outcome.Failure(carve.Observe)
-		} else {
-			err = outcome.Serves(hold.Use())
-		}
-		if err == nil {
-			perHold[i], err = card.DeviceEdits(ctx, outcome.Layout, hold.Use().Device)
-		}
-		if err == nil && i == 0 {
-			common, err = card.CommonEdits(ctx)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("device %s: %w", hold.Device, err)
-		}
-	}
-	if err := p.startDaemons(ctx, r, outcomes, common, perHold); err != nil {
-		return nil, err
-	}
-	// The kubelet may have given up, and be about to unprepare the claim.
-	if err := context.Cause(ctx); err != nil {
-		return nil, err
-	}
-	ids, err := p.Specs.Write(backup, common, perHold)
-	if err != nil {
-		return nil, err
-	}
-	devices := make([]kubeletplugin.Device, len(r.results))
-	for i, result := range r.results {
-		devices[i] = kubeletplugin.Device{
-			Requests:     []string{result.Request},
-			PoolName:     result.Pool,
-			DeviceName:   result.Device,
-			ShareID:      result.ShareID,
-			CDIDeviceIDs: []string{ids[i]},
-		}
-	}
-	return devices, nil
-}
-
-// converge writes the claim's record while its GPUs are being carved. Each
-// GPU's own record comes before any change to it, so a crash leaves at worst
-// an idle partition, which the next start destroys.
-func (p *Preparer) converge(ctx context.Context, r request) (map[string]carve.Outcome, error) {
-	var (
-		group    errgroup.Group
-		mu       sync.Mutex
-		outcomes = map[string]carve.Outcome{}
-	)
-	for uuid, card := range r.cards {
-		group.Go(func() error {
-			outcome, err := card.Sync(ctx)
-			if err != nil {
-				return fmt.Errorf("%s: %w", card.GPU().Name(), err)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			outcomes[uuid] = outcome
-			return nil
-		})
-	}
-	err := p.Ledger.Persist(r.claim)
-	return outcomes, errors.Join(err, group.Wait())
 }
