@@ -22,6 +22,7 @@ const ConsolidationName = "cluster"
 // +kubebuilder:printcolumn:name=GPU-Hours,type=string,JSONPath=`.status.summary.gainGPUHours`
 // +kubebuilder:printcolumn:name=Idle-Claims,type=integer,JSONPath=`.status.summary.idleClaims`
 // +kubebuilder:printcolumn:name=Fenced,type=string,JSONPath=`.status.inProgress.node`
+// +kubebuilder:printcolumn:name=Planned,type=date,JSONPath=`.status.plannedAt`
 // +kubebuilder:printcolumn:name=Error,type=string,JSONPath=`.status.error`
 type GPUConsolidation struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -47,6 +48,17 @@ type GPUConsolidationStatus struct {
 	// Error is why the last round failed. The rest may then be out of date.
 	// +optional
 	Error string `json:"error,omitempty"`
+	// PlannedAt is when the plan was made. It is rewritten with any other change,
+	// and every ten minutes while the plan stays the same.
+	// +optional
+	PlannedAt metav1.Time `json:"plannedAt,omitzero"`
+	// StaleAt is when PlannedAt will have been rewritten, unless the controller is
+	// down, fails or follows a step.
+	// +optional
+	StaleAt metav1.Time `json:"staleAt,omitzero"`
+	// Interval is the time between plans, by which one may lag behind the cluster.
+	// +optional
+	Interval metav1.Duration `json:"interval,omitzero"`
 	// +optional
 	Summary ConsolidationSummary `json:"summary"`
 	// Steps are best first.

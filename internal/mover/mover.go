@@ -126,11 +126,13 @@ func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) 
 	}
 	plan := consolidate.Make(s.snapshot)
 	describe(status, s, plan)
+	r.date(s.now, m.Interval)
 	if m.Mode == v1alpha1.ConsolidationAct && len(plan.Steps) > 0 {
 		again, err = m.take(ctx, r, s, plan.Steps[0])
 	}
 	// This comes last, so that a slow plugin does not age the plan.
 	status.IdleClaims, status.Summary.IdleClaims = m.idle.claims(ctx, s.claims, status.IdleClaims)
+	r.date(s.now, m.Interval)
 	return again, err
 }
 

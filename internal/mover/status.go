@@ -4,15 +4,31 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/consolidate"
 )
 
-// describe puts a plan in the status. Nothing of it changes with time alone.
+// redateAfter keeps a still cluster from costing a write in each round.
+const redateAfter = 10 * time.Minute
+
+// date notes when the plan was made, if the status is to be written anyway or its date is old.
+func (r *record) date(planned time.Time, interval time.Duration) {
+	status := &r.Status
+	status.Interval.Duration = interval
+	if planned.Sub(status.PlannedAt.Time) >= redateAfter || !equality.Semantic.DeepEqual(r.saved, status) {
+		status.PlannedAt = metav1.NewTime(planned).Rfc3339Copy()
+		status.StaleAt = metav1.NewTime(status.PlannedAt.Add(redateAfter + 2*interval + time.Minute)).Rfc3339Copy()
+	}
+}
+
+// describe puts a plan in the status.
 func describe(status *v1alpha1.GPUConsolidationStatus, s *survey, plan consolidate.Plan) {
 	status.Steps, status.PassedOver, status.Unmovable = nil, nil, nil
 	status.Partial, status.Warnings = plan.Partial, s.warnings

@@ -41,6 +41,9 @@ spec:
     - jsonPath: .status.inProgress.node
       name: Fenced
       type: string
+    - jsonPath: .status.plannedAt
+      name: Planned
+      type: date
     - jsonPath: .status.error
       name: Error
       type: string
@@ -160,6 +163,10 @@ spec:
                 - node
                 - startedAt
                 type: object
+              interval:
+                description: Interval is the time between plans, by which one may
+                  lag behind the cluster.
+                type: string
               mode:
                 description: ConsolidationMode says how far the controller goes.
                 type: string
@@ -230,6 +237,12 @@ spec:
                   - reason
                   type: object
                 type: array
+              plannedAt:
+                description: |-
+                  PlannedAt is when the plan was made. It is rewritten with any other change,
+                  and every ten minutes while the plan stays the same.
+                format: date-time
+                type: string
               recentMoves:
                 description: RecentMoves are oldest first. The hourly limit and the
                   cooldown rest on them.
@@ -273,6 +286,12 @@ spec:
                   - podUID
                   type: object
                 type: array
+              staleAt:
+                description: |-
+                  StaleAt is when PlannedAt will have been rewritten, unless the controller is
+                  down, fails or follows a step.
+                format: date-time
+                type: string
               steps:
                 description: Steps are best first.
                 items:
