@@ -7,13 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/kerf-gpu/kerf/internal/inventory"
 )
@@ -31,9 +24,6 @@ const (
 	restartingDriver  = "pod-restart-required"
 )
 
-// firstLookTimeout bounds how long a silent API server keeps the GPUs waiting.
-const firstLookTimeout = 3 * time.Second
-
 var errUpgrading = errors.New("the driver is left free for an upgrade")
 
 // upgradeIn returns an errUpgrading if a node's labels announce one, or nil.
@@ -47,48 +37,11 @@ func upgradeIn(labels map[string]string) error {
 	return nil
 }
 
-// upgradeWatch follows the node's labels.
-type upgradeWatch struct {
-	latest  atomic.Pointer[error]
-	changes chan struct{}
-}
-
-func (w *upgradeWatch) see(object any) {
-	w.latest.Store(new(upgradeIn(object.(*corev1.Node).Labels)))
-	select {
-	case w.changes <- struct{}{}:
-	default:
-	}
-}
-
-func (w *upgradeWatch) upgrade() error {
-	return *w.latest.Load()
-}
-
-// watchUpgrades assumes that there is none while the API server does not answer.
-func (n *node) watchUpgrades(ctx context.Context) *upgradeWatch {
-	w := &upgradeWatch{changes: make(chan struct{}, 1)}
-	firstLook, cancel := context.WithTimeout(ctx, firstLookTimeout)
-	defer cancel()
-	object, err := n.client.CoreV1().Nodes().Get(firstLook, n.options.NodeName, metav1.GetOptions{})
-	if err != nil {
-		object = &corev1.Node{}
-	}
-	w.see(object)
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(n.client.CoreV1().RESTClient(), "nodes", "", fields.OneTermEqualSelector("metadata.name", n.options.NodeName)),
-		ObjectType:    &corev1.Node{},
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: w.see, UpdateFunc: func(_, object any) { w.see(object) }},
-	})
-	go informer.RunWithContext(ctx)
-	return w
-}
-
 // useDriver runs the inventory, except during an upgrade. It lets go at the
 // first sign of one, whatever pods still run: they end without NVML, and the
 // module is unloaded the moment that the last has.
 func (n *node) useDriver(ctx context.Context) error {
-	w := n.watchUpgrades(ctx)
+	w := n.watchNode(ctx)
 	for upgrade := w.upgrade(); upgrade != nil; upgrade = w.upgrade() {
 		n.inventory.StandBy(upgrade)
 		select {

@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -26,7 +27,7 @@ type PublisherConfig struct {
 	Driver, Node string
 	// Failed hears of each write that the server refused. The write is retried.
 	Failed func(error)
-	// Changed is called when Complete may answer differently.
+	// Changed is called when Complete may answer differently, or Set is due again.
 	Changed func()
 }
 
@@ -34,18 +35,24 @@ type PublisherConfig struct {
 type Publisher struct {
 	config   PublisherConfig
 	informer cache.SharedIndexInformer
-	pools    chan resourceslice.Pool
+	pools    chan ownedPool
 
 	// memory and offered belong to the caller of Set.
 	memory  Memory
 	offered string
 
 	mu      sync.Mutex
+	owner   types.UID
 	slices  int
 	failure error
 }
 
-// NewPublisher returns a publisher that writes nothing until Run and Set.
+type ownedPool struct {
+	resourceslice.Pool
+	owner types.UID
+}
+
+// NewPublisher returns a publisher that writes nothing until Run, SetOwner and Set.
 func NewPublisher(config PublisherConfig) *Publisher {
 	informer := resourceinformers.NewFilteredResourceSliceInformer(config.Client, 0, nil, func(options *metav1.ListOptions) {
 		options.FieldSelector = fields.Set{
@@ -53,14 +60,29 @@ func NewPublisher(config PublisherConfig) *Publisher {
 			resourceapi.ResourceSliceSelectorNodeName: config.Node,
 		}.String()
 	})
-	return &Publisher{config: config, informer: informer, pools: make(chan resourceslice.Pool, 1)}
+	return &Publisher{config: config, informer: informer, pools: make(chan ownedPool, 1)}
+}
+
+// SetOwner takes the UID of the Node, which is empty while there is none. A Node
+// that registers again has a new one, and slices that name the old are collected.
+func (p *Publisher) SetOwner(uid types.UID) {
+	p.mu.Lock()
+	old := p.owner
+	p.owner = uid
+	p.mu.Unlock()
+	if old != uid {
+		p.config.Changed()
+	}
 }
 
 // Set says what to publish, and does not wait. It is for one goroutine.
 func (p *Publisher) Set(cards []Card, overlap bool) {
 	p.memory.Linger(cards, time.Now())
+	p.mu.Lock()
+	owner := p.owner
+	p.mu.Unlock()
 	// Most calls change nothing, and a pool is costly to build and compare.
-	offered := fingerprint(cards, overlap)
+	offered := string(owner) + fingerprint(cards, overlap)
 	if offered == p.offered {
 		return
 	}
@@ -73,7 +95,7 @@ func (p *Publisher) Set(cards []Card, overlap bool) {
 	case <-p.pools:
 	default:
 	}
-	p.pools <- pool
+	p.pools <- ownedPool{pool, owner}
 }
 
 // Run publishes until ctx ends.
@@ -81,18 +103,26 @@ func (p *Publisher) Run(ctx context.Context) (err error) {
 	if err := p.watch(ctx); err != nil {
 		return err
 	}
-	var controller *resourceslice.Controller
+	// Upstream's controller keeps one owner for life.
+	var (
+		controller *resourceslice.Controller
+		owner      types.UID
+	)
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			controller.Stop()
 			return nil
 		case pool := <-p.pools:
-			resources := &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.config.Node: pool}}
-			if controller == nil {
-				controller, err = p.start(ctx, resources)
-			} else {
+			if pool.owner != owner {
+				controller.Stop()
+				controller, owner = nil, pool.owner
+			}
+			resources := &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.config.Node: pool.Pool}}
+			if controller != nil {
 				controller.Update(resources)
+			} else if owner != "" {
+				controller, err = p.start(ctx, owner, resources)
 			}
 		}
 	}
@@ -102,11 +132,11 @@ func (p *Publisher) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (p *Publisher) start(ctx context.Context, resources *resourceslice.DriverResources) (*resourceslice.Controller, error) {
+func (p *Publisher) start(ctx context.Context, owner types.UID, resources *resourceslice.DriverResources) (*resourceslice.Controller, error) {
 	return resourceslice.StartController(ctx, resourceslice.Options{
 		DriverName: p.config.Driver,
 		KubeClient: p.config.Client,
-		Owner:      &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: p.config.Node},
+		Owner:      &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: p.config.Node, UID: owner},
 		Resources:  resources,
 		SyncDelay:  new(restoreDelay),
 		ErrorHandler: func(_ context.Context, err error, _ string) {
@@ -147,6 +177,9 @@ func (p *Publisher) setFailure(err error) {
 func (p *Publisher) Complete() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.owner == "" {
+		return fmt.Errorf("the API server has not shown a Node named %s", p.config.Node)
+	}
 	if p.slices == 0 {
 		return errors.New("nothing has been published yet")
 	}
