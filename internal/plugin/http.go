@@ -76,5 +76,5 @@ func (n *node) ready() error {
 	if n.link.Waiting() {
 		return errors.New(awaitingPlan.message)
 	}
-	return cmp.Or(n.obstructed(), snapshot.Problem, unreadable, n.kubelet.registered(), n.publisher.Complete())
+	return cmp.Or(n.obstructed(), snapshot.Problem, unreadable, n.outages.Load().err(), n.kubelet.registered(), n.publisher.Complete())
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
+	"github.com/kerf-gpu/kerf/internal/podsync"
 	"github.com/kerf-gpu/kerf/internal/prepare"
 )
 
@@ -29,7 +30,9 @@ type kubeletService struct {
 	healthStream
 	preparer   *prepare.Preparer
 	obstructed func() error
+	prepared   func(*resourceapi.ResourceClaim, error)
 	changed    func()
+	podSync    *podsync.Requester
 	metrics    *metrics
 
 	registration atomic.Pointer[registerapi.RegistrationStatus]
@@ -73,6 +76,7 @@ func (s *kubeletService) serve(ctx context.Context, options Options, client kube
 func (s *kubeletService) noteRegistration(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 	if status, ok := request.(*registerapi.RegistrationStatus); ok {
 		s.registration.Store(status)
+		s.podSync.Recovered()
 		s.changed()
 	}
 	return next(ctx, request)
@@ -99,6 +103,7 @@ func (s *kubeletService) PrepareResourceClaims(ctx context.Context, claims []*re
 			s.metrics.prepareErrors.Inc()
 		}
 		s.failures.note(claim, err)
+		s.prepared(claim, err)
 		s.changed()
 		logResult(ctx, "Prepare", klog.KObj(claim), err)
 		return claim.UID, kubeletplugin.PrepareResult{Devices: devices, Err: err}
@@ -121,6 +126,7 @@ func (s *kubeletService) UnprepareResourceClaims(ctx context.Context, claims []k
 			s.metrics.unprepareErrors.Inc()
 		}
 		s.failures.forget(claim.UID)
+		s.podSync.Released()
 		s.changed()
 		logResult(ctx, "Unprepare", klog.KRef(claim.Namespace, claim.Name), err)
 		return claim.UID, err

@@ -20,6 +20,7 @@ type Options struct {
 	KubeletDir string
 
 	CDIDir      string
+	MPS         bool
 	MPSDir      string
 	HookBinary  string
 	HTTPAddress string
@@ -51,6 +52,7 @@ func (o *Options) addNodeFlags(flags *pflag.FlagSet) {
 
 func (o *Options) addServeFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.CDIDir, "cdi-dir", "/var/run/cdi", "where the container runtime reads CDI specs")
+	flags.BoolVar(&o.MPS, "mps", true, "expect kerf-mps on the node, and report its absence")
 	flags.StringVar(&o.MPSDir, "mps-dir", string(mps.DefaultDirectory), "the directory of kerf-mps, at the same path here as on the node")
 	flags.StringVar(&o.HookBinary, "cdi-hook", "", "nvidia-cdi-hook to install on the node (default: the one beside this program)")
 	flags.StringVar(&o.HTTPAddress, "http-address", ":8080", "address for /healthz and /readyz")

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kerf-gpu/kerf/internal/publish"
@@ -44,6 +45,7 @@ func (n *node) keepProbing(ctx context.Context) {
 // keepReporting makes the slices, the statuses and the Events follow the GPUs.
 // It hands each to a writer of its own, and never waits for the API server.
 func (n *node) keepReporting(ctx context.Context) {
+	var hindrances []notice
 	for published := false; ; {
 		select {
 		case <-ctx.Done():
@@ -65,6 +67,10 @@ func (n *node) keepReporting(ctx context.Context) {
 			n.publisher.Set(cards, v.server.Overlap())
 		}
 		n.notices.keep(v.notices())
+		before := hindrances
+		if hindrances = v.hindrances(); slices.ContainsFunc(before, func(h notice) bool { return !slices.Contains(hindrances, h) }) {
+			n.podSync.Recovered()
+		}
 		status := v.status(cards, n.ready())
 		status.Plugin.Certificate = n.certificate.PEM
 		n.link.Report(status)

@@ -27,6 +27,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/nvidia"
 	"github.com/kerf-gpu/kerf/internal/plan"
+	"github.com/kerf-gpu/kerf/internal/podsync"
 	"github.com/kerf-gpu/kerf/internal/preflight"
 	"github.com/kerf-gpu/kerf/internal/prepare"
 	"github.com/kerf-gpu/kerf/internal/publish"
@@ -53,12 +54,15 @@ type node struct {
 	server    atomic.Pointer[publish.Server]
 	obstacles atomic.Pointer[[]preflight.Obstacle]
 	runtime   atomic.Pointer[preflight.Runtime]
+	outages   atomic.Pointer[outages]
+	pauses    *pauses
 
 	// changes wakes the goroutine that reports, through the writers below.
 	changes     chan struct{}
 	publisher   *publish.Publisher
 	link        *plan.Link
 	claimStatus *claimstatus.Writer
+	podSync     *podsync.Requester
 	notices     *notices
 	metrics     *metrics
 }
@@ -94,6 +98,7 @@ func serve(ctx context.Context, options Options, config *rest.Config) error {
 		return err
 	}
 	n.findObstacles(ctx)
+	n.findOutages(ctx)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.serveProbes(ctx) })
@@ -105,7 +110,10 @@ func serve(ctx context.Context, options Options, config *rest.Config) error {
 			group.Go(func() error { return n.publisher.Run(ctx) })
 		})
 	})
-	for _, loop := range []func(context.Context){n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.keepFollowingPods, n.link.Run, n.claimStatus.Run} {
+	for _, loop := range []func(context.Context){
+		n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.keepFollowingPods, n.keepFindingOutages,
+		n.link.Run, n.claimStatus.Run, n.podSync.Run,
+	} {
 		group.Go(func() error {
 			loop(ctx)
 			return nil
@@ -180,7 +188,12 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Client: client, Driver: options.DriverName, Node: options.NodeName, Failed: n.publishFailed, Changed: n.changed,
 	})
 	n.claimStatus = claimstatus.NewWriter(client.ResourceV1(), options.DriverName, options.NodeName)
-	n.kubelet = &kubeletService{preparer: n.preparer, changed: n.changed, obstructed: n.obstructed, metrics: n.metrics, failures: newFailures(options.DriverName)}
+	n.pauses = newPauses(clock.RealClock{}, n.changed)
+	n.podSync = podsync.NewRequester(client, options.DriverName, options.NodeName)
+	n.kubelet = &kubeletService{
+		preparer: n.preparer, obstructed: n.obstructed, prepared: n.learnFrom, changed: n.changed,
+		podSync: n.podSync, metrics: n.metrics, failures: newFailures(options.DriverName),
+	}
 	n.link, err = plan.NewLink(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
 	return n, err
 }

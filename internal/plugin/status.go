@@ -28,7 +28,7 @@ func (v view) notices() []notice {
 		notices = append(notices, awaitingPlan)
 	}
 	for _, g := range v.gpus {
-		if problem := g.GPU.MPS.Problem; problem != "" {
+		if problem := g.GPU.MPS.Problem; problem != "" && (problem != v.outages.mps || v.outages.mpsExpected) {
 			notices = append(notices, notice{"MPSUnavailable", "Offering no MPS shares: " + problem})
 		}
 		if g.orders.Shortfall != "" {
@@ -55,12 +55,27 @@ func (v view) faults() []notice {
 	for _, err := range v.Unreadable {
 		faults = append(faults, notice{"GPUUnreadable", err.Error()})
 	}
+	var nodeWide []notice
+	for _, trouble := range v.outages.troubles() {
+		nodeWide = append(nodeWide, trouble.notice)
+	}
+	faults = append(faults, nodeWide...)
 	for _, g := range v.gpus {
 		for _, trouble := range g.troubles {
-			faults = append(faults, notice{trouble.reason, g.GPU.Name() + ": " + trouble.message})
+			if !slices.Contains(nodeWide, trouble.notice) {
+				faults = append(faults, notice{trouble.reason, g.GPU.Name() + ": " + trouble.message})
+			}
 		}
 	}
 	return faults
+}
+
+// hindrances are what may keep a bound pod from starting.
+func (v view) hindrances() []notice {
+	if v.outages.mps != "" {
+		return append(v.faults(), notice{"MPSUnavailable", v.outages.mps})
+	}
+	return v.faults()
 }
 
 // status takes the view's cards, and the reason why the node is not ready, if any.

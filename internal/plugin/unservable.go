@@ -14,6 +14,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/ledger"
+	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/plan"
 	"github.com/kerf-gpu/kerf/internal/prepare"
 	"github.com/kerf-gpu/kerf/internal/publish"
@@ -35,6 +36,8 @@ type failure struct {
 	at      time.Time
 	// outbid says that others share one of the devices on terms that the next pod would avoid.
 	outbid bool
+	// avoidsNoMPS says that it failed for want of kerf-mps, and that the next pod would avoid such a node.
+	avoidsNoMPS bool
 }
 
 // failures are kept in memory only: the kubelet repeats each of them.
@@ -60,11 +63,8 @@ func (f *failures) note(claim *resourceapi.ResourceClaim, err error) {
 		Message:        err.Error(),
 	}}
 	failed.outbid = f.outbid(claim, err)
-	for _, result := range claim.Status.Allocation.Devices.Results {
-		if result.Driver == f.driver {
-			failed.devices = append(failed.devices, result.Device)
-		}
-	}
+	failed.avoidsNoMPS = errors.Is(err, mps.ErrNoSupervisor) && sharing.SelectsMPSSupport(claim.Spec.Devices)
+	failed.devices = devicesOf(claim, f.driver)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.byClaim[claim.UID] = failed
@@ -108,7 +108,8 @@ func (v view) unservable(cards []publish.Card) []v1alpha1.UnservableClaim {
 	}
 	var claims []v1alpha1.UnservableClaim
 	for _, failed := range v.failures {
-		if failed.outbid || slices.ContainsFunc(failed.devices, func(name string) bool { return !v.allocatable(cards, name, failed.UID) }) {
+		if failed.outbid || failed.avoidsNoMPS && v.outages.mps != "" ||
+			slices.ContainsFunc(failed.devices, func(name string) bool { return !v.allocatable(cards, name, failed.UID) }) {
 			claims = append(claims, failed.UnservableClaim)
 		}
 	}

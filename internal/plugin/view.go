@@ -25,6 +25,7 @@ type view struct {
 	uptime    time.Duration
 	obstacles []preflight.Obstacle
 	runtime   preflight.Runtime
+	outages   outages
 	failures  []failure
 	gpus      []gpuView
 	claims    []record.Claim
@@ -43,12 +44,14 @@ func (n *node) view() view {
 	slices.SortFunc(v.claims, func(a, b record.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
+	v.outages = *n.outages.Load()
 	for _, seen := range v.GPUs {
+		seen.GPU = v.outages.limitMPS(seen.GPU)
 		v.gpus = append(v.gpus, gpuView{
 			Seen:        seen,
 			orders:      n.orders(seen.GPU, seen.Status),
 			allocations: n.plan.Allocations(seen.GPU),
-			troubles:    troublesOf(seen),
+			troubles:    slices.Concat(troublesOf(seen), v.outages.troubles(), n.pauses.troublesOf(seen.GPU.UUID)),
 		})
 	}
 	return v

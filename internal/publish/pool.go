@@ -52,7 +52,7 @@ func fingerprint(cards []Card, overlap bool) string {
 	for i := range cards {
 		card := &cards[i]
 		// All else about a GPU follows from its UUID while one driver is loaded.
-		text = fmt.Appendln(text, card.GPU.UUID, card.GPU.NVLinkGroup, len(card.GPU.Profiles), card.migSupport(), card.Policy, card.Terms, card.Foreign)
+		text = fmt.Appendln(text, card.GPU.UUID, card.GPU.NVLinkGroup, len(card.GPU.Profiles), card.migSupport(), card.GPU.MPS, card.Policy, card.Terms, card.Foreign)
 		for _, o := range card.offers(overlap) {
 			text = fmt.Appendln(text, o.Device, o.taints)
 		}

@@ -11,6 +11,8 @@ const (
 	UnusableTaint     = "kerf.dev/driver-incomplete"
 	FabricTaint       = "kerf.dev/fabric"
 	RefusedTaint      = "kerf.dev/refused"
+	// CannotPrepareTaint is about the node more than the GPU.
+	CannotPrepareTaint = "kerf.dev/cannot-prepare"
 )
 
 // WithdrawnTaint marks a device that is published only because a claim may have it.
@@ -18,5 +20,5 @@ const WithdrawnTaint = "kerf.dev/withdrawn"
 
 // IsFault says whether a taint with that key means that something is wrong with the GPU.
 func IsFault(key string) bool {
-	return slices.Contains([]string{LostTaint, XIDTaint, RecoveryTaint, UnresponsiveTaint, UnusableTaint, FabricTaint, RefusedTaint}, key)
+	return slices.Contains([]string{LostTaint, XIDTaint, RecoveryTaint, UnresponsiveTaint, UnusableTaint, FabricTaint, RefusedTaint, CannotPrepareTaint}, key)
 }

@@ -114,6 +114,10 @@ func (s *Store[T]) Save(key string, value T) error {
 	if err != nil {
 		return err
 	}
+	// Somebody who made room on a full disk may have removed it.
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
 	// The directory is not synced. Only a power cut can undo the rename, and
 	// it also ends every container and partition that the record describes.
 	return renameio.WriteFile(s.path(key), stored, 0o600, renameio.WithTempDir(s.dir))

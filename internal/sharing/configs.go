@@ -2,6 +2,7 @@ package sharing
 
 import (
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
@@ -80,6 +81,20 @@ func (c config) interval() gpu.TimeSlice {
 	return gpu.TimeSlice(ptr.Deref(ptr.Deref(c.Sharing, nvidia.Sharing{}).TimeSlicingConfig, nvidia.TimeSlicingConfig{}).Interval)
 }
 
+const runsMPS = `kerf.type != "shared" && kerf.?mpsSupport.orValue("") != "Unsupported"`
+
+// SelectsMPSSupport says that admission has told the scheduler that a claim needs a node with MPS.
+func SelectsMPSSupport(claim resourceapi.DeviceClaim) bool {
+	for a := range asksOf(claim) {
+		if slices.ContainsFunc(*a.selectors, func(s resourceapi.DeviceSelector) bool {
+			return s.CEL != nil && strings.Contains(s.CEL.Expression, runsMPS)
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
 // conditions are what a config needs of a device. They let pass the devices of
 // NVIDIA's driver, which has the same name and fewer attributes.
 func (c config) conditions() (conditions []string) {
@@ -91,7 +106,7 @@ func (c config) conditions() (conditions []string) {
 	sharing := ptr.Deref(c.Sharing, nvidia.Sharing{})
 	mps := ptr.Deref(sharing.MPSConfig, nvidia.MPSConfig{})
 	limited := mps.DefaultActiveThreadPercentage != nil || mps.DefaultPinnedDeviceMemoryLimit != nil || len(mps.DefaultPerDevicePinnedMemoryLimit) > 0
-	need(sharing.Strategy == nvidia.MPS, `kerf.type != "shared" && kerf.?mpsSupport.orValue("") != "Unsupported"`)
+	need(sharing.Strategy == nvidia.MPS, runsMPS)
 	need(mps.MultiUser, `kerf.?mpsSupport.orValue("") != "SingleUser"`)
 	need(limited, `(!has(kerf.mpsSupport) || kerf.cudaComputeCapability.compareTo(semver("7.0.0")) >= 0)`)
 	need(limited || c.interval() != "", `kerf.type != "mps"`)

@@ -52,3 +52,8 @@ spec:
 {{- include "kerf.confinement" (dict "root" . "name" "claims" "group" "resource.k8s.io" "version" "v1" "resources" "resourceclaims/status"
   "rule" `object.status.?allocation == oldObject.status.?allocation && object.status.?reservedFor == oldObject.status.?reservedFor && object.status.allocation.devices.results.exists(r, r.pool == variables.node)`
   "allowed" "status.devices, in the claims of its own node") }}
+
+{{- $others := `%s.metadata.?annotations.orValue({}).transformMap(key, value, key != "kerf.dev/sync-requested", value)` }}
+{{- include "kerf.confinement" (dict "root" . "name" "pods" "group" `""` "version" "v1" "resources" "pods/status"
+  "rule" (printf `object.spec.?nodeName.orValue("") == variables.node && object.status == oldObject.status && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers == oldObject.metadata.?finalizers && %s == %s` (printf $others "object") (printf $others "oldObject"))
+  "allowed" "the annotation kerf.dev/sync-requested, on the pods of its own node") }}

@@ -26,6 +26,13 @@ rules:
     resources: [resourceclaims/driver]
     resourceNames: [{{ .Values.driverName | quote }}]
     verbs: ["associated-node:update"]
+  # To have the kubelet start a waiting pod at once. A policy confines the patch to one annotation.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   # Its node's labels announce a driver upgrade.
   - apiGroups: [""]
     resources: [nodes]
