@@ -192,6 +192,19 @@ func TestAForceDeletedPodKeepsItsGPUUntilItHasEnded(t *testing.T) {
 	e.awaitLayout(0)
 }
 
+// restartKubelet waits until the slices that a new kubelet deletes are back.
+func (e *env) restartKubelet(node *cluster.Node) {
+	e.t.Helper()
+	published, wiped := len(e.devices(node.Name)), e.slices()
+	e.must(node.RestartKubelet(e.ctx()))
+	e.eventually(func() error {
+		if now := e.slices(); len(e.devices(node.Name)) != published || slices.EqualFunc(wiped, now, func(a, b resourceapi.ResourceSlice) bool { return a.UID == b.UID }) {
+			return errors.New("the slices have not been deleted and restored")
+		}
+		return nil
+	})
+}
+
 func TestPodsSurviveAKubeletRestartAndComeBackAfterAReboot(t *testing.T) {
 	e := use(t)
 	node, team := e.Nodes[0], e.namespace("reboot")
@@ -200,15 +213,8 @@ func TestPodsSurviveAKubeletRestartAndComeBackAfterAReboot(t *testing.T) {
 		e.run(workload{namespace: team, name: "sharer", class: "shared.gpu.nvidia.com", selector: `a.architecture == "Hopper"`,
 			devices: opaque("GpuConfig", "{strategy: TimeSlicing, timeSlicingConfig: {interval: Long}}")}),
 	)
-	carved, published := e.hardware(), len(e.devices(node.Name))
-	wiped := e.slices()
-	e.must(node.RestartKubelet(t.Context()))
-	e.eventually(func() error {
-		if now := e.slices(); len(e.devices(node.Name)) != published || slices.EqualFunc(wiped, now, func(a, b resourceapi.ResourceSlice) bool { return a.UID == b.UID }) {
-			return errors.New("the slices have not been deleted and restored")
-		}
-		return nil
-	})
+	carved := e.hardware()
+	e.restartKubelet(node)
 	e.checkUndisturbed(pods)
 
 	e.must(node.Reboot(t.Context(), func() error {

@@ -73,11 +73,27 @@ const (
 	abandoned phase = "abandoned"
 )
 
+// share is in thousandths of a GPU.
+type share struct{ compute, memory int64 }
+
+// overbooked says whether claims together take more than all of a shared device.
+func overbooked(d device, claims []*claim) bool {
+	var sum share
+	for _, c := range claims {
+		if d.form == shared && slices.Contains(c.devices, d) {
+			sum = share{sum.compute + c.share.compute, sum.memory + c.share.memory}
+		}
+	}
+	return max(sum.compute, sum.memory) > 1000
+}
+
 type claim struct {
 	object  *resourceapi.ResourceClaim
 	devices []device
 	// interval, if set, applies to the devices that span a GPU.
 	interval *hardware.TimeSlice
+	// share is what the claim takes of each of its shared devices.
+	share share
 
 	phase phase
 	// grants are a running claim's devices, with each partition's instance as it

@@ -28,7 +28,11 @@ func (m *model) drawClaim() {
 	if m.chance(0.25) {
 		interval = new(pick(m, hardware.TimeSliceDefault, hardware.TimeSliceShort, hardware.TimeSliceMedium, hardware.TimeSliceLong))
 	}
-	m.allocate(interval, devices...)
+	c := m.allocate(interval, devices...)
+	c.share = share{pick[int64](m, 100, 250, 400, 750), pick[int64](m, 100, 250, 500, 600)}
+	if c.has(func(d device) bool { return d.form == shared }) {
+		m.assign(c)
+	}
 }
 
 func (m *model) drawDevice(b *board) device {

@@ -1,7 +1,6 @@
 package proof
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/kerf-gpu/kerf/internal/sim"
 )
@@ -26,6 +24,9 @@ func (n *node) check() {
 	for i, c := range holders {
 		if j := slices.IndexFunc(holders[:i], c.excludes); j >= 0 {
 			n.t.Fatalf("%s and %s run at once", c, holders[j])
+		}
+		if c.has(func(d device) bool { return overbooked(d, holders) }) {
+			n.t.Fatalf("the shares beside %s add up to more than their GPU", c)
 		}
 		if err := n.checkGrants(c, gpus); err != nil {
 			n.t.Fatalf("%s runs, but %v", c, err)
@@ -93,11 +94,7 @@ func (n *node) checkGrants(c *claim, gpus []sim.GPU) error {
 
 // checkSpec demands that a claim's containers can open its devices and no others.
 func (n *node) checkSpec(c *claim, gpus []sim.GPU) error {
-	var spec cdispec.Spec
-	data, err := os.ReadFile(n.spec(c))
-	if err == nil {
-		err = json.Unmarshal(data, &spec)
-	}
+	spec, err := n.readSpec(c)
 	if err != nil || len(spec.Devices) != len(c.devices) {
 		return errors.Join(err, fmt.Errorf("the spec of %s has %d devices", c, len(spec.Devices)))
 	}

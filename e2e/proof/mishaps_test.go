@@ -28,6 +28,8 @@ var mishaps = []mishap{
 	{"troubles ended", 0.25, func(m *model, _ *board) bool { return m.heal() }},
 	{"NVML errors injected", 0.12, (*model).injectError},
 	{"outside processes", 0.06, (*model).occupy},
+	{"stray processes", 0.008, (*model).stray},
+	{"claims allocated anew", 0.012, (*model).reallocate},
 	{"GPUs lost", 0.02, (*model).lose},
 	{"GPUs reset", 0.02, (*model).reset},
 	{"foreign partitions made", 0.2, (*model).makeForeign},

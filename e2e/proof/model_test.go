@@ -212,7 +212,11 @@ func (m *model) challenge(c *claim, refusal *error) error {
 
 // fits says whether neither the rivals nor foreign partitions stand in a claim's way.
 func (m *model) fits(c *claim, rivals []*claim) bool {
+	together := append(slices.DeleteFunc(slices.Clone(rivals), func(rival *claim) bool { return rival == c }), c)
 	for _, d := range c.devices {
+		if overbooked(d, together) {
+			return false
+		}
 		for _, instance := range m.boards[d.gpu].foreign {
 			if foreign := deviceOf(d.gpu, instance); d.competes(foreign) && (d != foreign || len(instance.Compute) == 0) {
 				return false

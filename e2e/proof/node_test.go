@@ -14,8 +14,10 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/rig"
@@ -71,6 +73,7 @@ func newNode(t *testing.T, gpus string, operator func(*rig.Rig)) *node {
 	}
 	r.Kubectl("label", "namespace", rig.Namespace, resourceapi.DRAAdminNamespaceLabelKey+"=true")
 	n.SetSpec(n.plainSpec())
+	n.Must(os.MkdirAll(n.podsDir(), 0o750))
 	t.Cleanup(func() {
 		n.kill()
 		if t.Failed() {
@@ -125,6 +128,24 @@ func (n *node) allocate(interval *hardware.TimeSlice, devices ...device) *claim 
 	n.claims = append(n.claims, c)
 	return c
 }
+
+// assign makes a claim's allocation that of its devices and its share.
+func (n *node) assign(c *claim) {
+	names := n.names(c.devices)
+	n.Reallocate(c.object, func(i int, result *resourceapi.DeviceRequestAllocationResult) {
+		result.Device, result.ShareID, result.ConsumedCapacity = names[i], nil, nil
+		if d := c.devices[i]; d.form == shared {
+			result.ShareID = new(uuid.NewUUID())
+			result.ConsumedCapacity = map[resourceapi.QualifiedName]resource.Quantity{
+				"compute": *resource.NewQuantity(c.share.compute, resource.DecimalSI),
+				"memory":  *resource.NewQuantity(int64(n.boards[d.gpu].Board().MemoryMiB)*c.share.memory/1000<<20, resource.BinarySI),
+			}
+		}
+	})
+}
+
+// podsDir is the kubelet's, as the plugin finds it under the node's root.
+func (n *node) podsDir() string { return filepath.Join(n.Dir, n.KubeletDir(), "pods") }
 
 func (n *node) names(devices []device) (names []string) {
 	for _, d := range devices {

@@ -60,7 +60,7 @@ func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, p
 	if err != nil {
 		return nil, err
 	}
-	common.Mounts = append(slices.Clip(common.Mounts), marker(uid))
+	common.Mounts = append(slices.Clip(common.Mounts), markers(backup.Claim)...)
 	spec := &cdispec.Spec{
 		Kind:           d.driver + "/" + class,
 		Annotations:    map[string]string{backupAnnotation: string(annotation)},
@@ -70,7 +70,7 @@ func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, p
 	for i, edits := range perHold {
 		name := fmt.Sprintf("%s-%d", uid, i)
 		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits})
-		ids[i] = parser.QualifiedName(d.driver, class, name)
+		ids[i] = d.DeviceID(uid, i)
 	}
 	// A runtime rejects a version that is newer than itself.
 	if spec.Version, err = cdispec.MinimumRequiredVersion(spec); err != nil {

@@ -2,12 +2,8 @@ package claimspec
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 )
@@ -31,25 +27,4 @@ func Marked(process string) (uids []string) {
 		uids = append(uids, string(uid))
 	}
 	return uids
-}
-
-// InUse says whether a container with a claim's spec still runs on the node
-// whose proc tree is given.
-func InUse(proc, uid string) (bool, error) {
-	tables, err := filepath.Glob(filepath.Join(proc, "[0-9]*", "mountinfo"))
-	if err != nil || len(tables) == 0 {
-		return false, fmt.Errorf("no processes are visible in %s; mount the node's root there", proc)
-	}
-	needle := []byte(" " + markerPath(uid) + " ")
-	for _, table := range tables {
-		mounts, err := os.ReadFile(table)
-		exited := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) || errors.Is(err, syscall.EINVAL)
-		if err != nil && !exited {
-			return false, err
-		}
-		if bytes.Contains(mounts, needle) {
-			return true, nil
-		}
-	}
-	return false, nil
 }

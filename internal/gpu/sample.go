@@ -76,3 +76,15 @@ type Process struct {
 // SampleHistory is how far back the driver is sure to remember what processes
 // did: it keeps 72 samples, and takes up to six a second.
 const SampleHistory = 12 * time.Second
+
+// Context is a process's presence on a GPU, or on one of its instances.
+type Context struct {
+	PID int
+	// InstanceID is NoInstance with MIG off.
+	InstanceID   int
+	GraphicsOnly bool
+	MemoryBytes  Figure
+}
+
+// NoInstance is the ID of no partition.
+const NoInstance = -1

@@ -23,6 +23,8 @@ type Ledger struct {
 // ConflictError names the claim that stands in another's way.
 type ConflictError struct {
 	Holder record.Claim
+	// Others stand in the way together with the holder.
+	Others []record.Claim
 	// Disagrees says that the two share one device, on different terms.
 	Disagrees bool
 	reason    string
@@ -33,17 +35,19 @@ func (e *ConflictError) Error() string {
 }
 
 // Reserve enters a claim in memory, or returns a *ConflictError. It replaces
-// an earlier entry of the same claim.
+// an earlier entry of the same claim, so the caller must carry over, as
+// leftovers, the holds that containers may still have.
 func (l *Ledger) Reserve(claim record.Claim) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// Shares that have run together may go on, whatever their tenants.
-	_, admitted := l.claims[claim.UID]
+	// Shares that have run together may go on, whatever their tenants and their sum.
+	earlier, known := l.claims[claim.UID]
+	admitted := known && earlier.Generation >= claim.Generation
 	for _, holder := range l.claims {
 		if holder.UID == claim.UID {
 			continue
 		}
-		for _, held := range holder.Holds {
+		for _, held := range holder.AllHolds() {
 			for _, wanted := range claim.Holds {
 				reason := Conflict(wanted, held)
 				if reason == "" && !admitted {
@@ -58,6 +62,22 @@ func (l *Ledger) Reserve(claim record.Claim) error {
 			}
 		}
 	}
+	if !admitted {
+		if err := l.checkShares(claim); err != nil {
+			return err
+		}
+	}
+	l.claims[claim.UID] = claim
+	return nil
+}
+
+// Reduce replaces a claim's entry and its record with one that holds no more.
+func (l *Ledger) Reduce(claim record.Claim) error {
+	if err := l.Persist(claim); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.claims[claim.UID] = claim
 	return nil
 }
@@ -83,7 +103,7 @@ func (l *Ledger) DaemonOf(uid, uuid string, tenant gpu.Tenant) (name string) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	for _, claim := range l.claims {
-		for _, hold := range claim.Holds {
+		for _, hold := range claim.AllHolds() {
 			switch {
 			case hold.GPU != uuid || !hold.IsMPSShare():
 			case claim.UID == uid:
@@ -153,7 +173,7 @@ func (l *Ledger) Held(uuid string) []gpu.Use {
 	defer l.mu.RUnlock()
 	var uses []gpu.Use
 	for _, claim := range l.claims {
-		for _, hold := range claim.Holds {
+		for _, hold := range claim.AllHolds() {
 			if hold.GPU == uuid && !hold.Admin {
 				uses = append(uses, hold.Use())
 			}

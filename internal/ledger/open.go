@@ -62,7 +62,8 @@ func Open(dir string, backups []record.Backup) (*State, error) {
 func (s *State) rebuildClaims(backups []record.Backup) error {
 	for _, backup := range backups {
 		claim := backup.Claim
-		if _, ok := s.Ledger.claims[claim.UID]; ok {
+		// A record is ahead of its spec after a crash in a move, and containers get what the spec names.
+		if stored, ok := s.Ledger.claims[claim.UID]; ok && stored.Generation <= claim.Generation {
 			continue
 		}
 		s.Ledger.claims[claim.UID] = claim
@@ -79,7 +80,7 @@ func (s *State) rebuildClaims(backups []record.Backup) error {
 func (s *State) rebuildGPUs(backups []record.Backup) error {
 	rebuilt := map[string]record.GPU{}
 	for _, backup := range backups {
-		for _, hold := range backup.Claim.Holds {
+		for _, hold := range backup.Claim.AllHolds() {
 			copied := backup.GPUs[hold.GPU]
 			if _, ok := s.Journal.atStart[hold.GPU]; ok || hold.Admin || copied.Empty() {
 				continue
@@ -93,7 +94,7 @@ func (s *State) rebuildGPUs(backups []record.Backup) error {
 			if hold.ComputeMode != "" {
 				own.Before.ComputeMode = cmp.Or(own.Before.ComputeMode, copied.Before.ComputeMode)
 			}
-			if copied.Owns(gpu.Partition(hold.Partition)) {
+			if copied.Owns(gpu.Partition(hold.Partition)) && !own.Owns(gpu.Partition(hold.Partition)) {
 				own.Partitions = append(own.Partitions, hold.Partition)
 			}
 			if !own.Empty() {

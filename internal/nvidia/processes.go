@@ -12,7 +12,7 @@ import (
 
 // readProcesses lists each process once, though NVML may have it in several lists.
 func (m *Meter) readProcesses(s *gpu.Sample) {
-	running, listed := m.running()
+	running, _, listed := m.running()
 	if listed {
 		s.Idle.MemoryBytes = gpu.Measured(0)
 	}
@@ -68,8 +68,8 @@ func addSamples(s *gpu.Sample, busy []nvml.ProcessUtilizationSample) {
 	}
 }
 
-// running says too whether the lists are complete.
-func (m *Meter) running() (all []nvml.ProcessInfo, listed bool) {
+// running says too how many at the front compute, and whether the lists are complete.
+func (m *Meter) running() (all []nvml.ProcessInfo, computing int, listed bool) {
 	for i, list := range []struct {
 		symbol string
 		read   func() ([]nvml.ProcessInfo, nvml.Return)
@@ -84,11 +84,12 @@ func (m *Meter) running() (all []nvml.ProcessInfo, listed bool) {
 		}
 		// A GPU may lack MPS or graphics, and then has no such process.
 		if ret != nvml.SUCCESS && (i == 0 || !absent(ret)) {
-			return nil, false
+			return nil, 0, false
 		}
-		all = append(all, processes...)
+		// The last list is that of graphics.
+		computing, all = len(all), append(all, processes...)
 	}
-	return all, true
+	return all, computing, true
 }
 
 // busySince survives go-nvml, which counts the samples first, and slices out of

@@ -61,8 +61,9 @@ func (n *node) keepReporting(ctx context.Context) {
 		cards := v.cards()
 		// A GPU whose plan is still being fetched must not be published as
 		// withheld: on a restart, its devices would vanish for that moment.
-		// Nor may a new node offer whole GPUs a moment before their partitions.
-		if v.server != nil && (v.waiting || v.planned()) && (published || !v.learning()) {
+		// Nor may a new node offer whole GPUs a moment before their partitions,
+		// or any node a GPU before it knows who is on it.
+		if v.server != nil && v.surveyed && (v.waiting || v.planned()) && (published || !v.learning()) {
 			published = true
 			n.publisher.Set(cards, v.server.Overlap())
 		}

@@ -45,6 +45,7 @@ type node struct {
 	preparer  *prepare.Preparer
 	kubelet   *kubeletService
 	usage     *usage.Tracker
+	strays    *usage.Strays
 
 	certificate access.Certificate
 
@@ -56,6 +57,10 @@ type node struct {
 	runtime   atomic.Pointer[preflight.Runtime]
 	outages   atomic.Pointer[outages]
 	pauses    *pauses
+
+	// replanned wakes the goroutine that reviews claims, which sets reviewed after its first round.
+	replanned chan struct{}
+	reviewed  atomic.Bool
 
 	// changes wakes the goroutine that reports, through the writers below.
 	changes     chan struct{}
@@ -112,7 +117,7 @@ func serve(ctx context.Context, options Options, config *rest.Config) error {
 	})
 	for _, loop := range []func(context.Context){
 		n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.keepFollowingPods, n.keepFindingOutages,
-		n.link.Run, n.claimStatus.Run, n.podSync.Run,
+		n.keepReviewing, n.link.Run, n.claimStatus.Run, n.podSync.Run,
 	} {
 		group.Go(func() error {
 			loop(ctx)
@@ -147,6 +152,8 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		plan:    plan.New(),
 		notices: newNotices(ctx, client, options.NodeName),
 		changes: make(chan struct{}, 1),
+
+		replanned: make(chan struct{}, 1),
 	}
 	if n.certificate, err = access.OpenCertificate(ctx, options.keyPath(), options.NodeName); err != nil {
 		return nil, fmt.Errorf("make a TLS certificate: %w", err)
@@ -154,6 +161,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	n.usage = usage.NewTracker(usage.Config{
 		Interval: options.SampleInterval, HostRoot: options.HostRoot, DCGM: options.DCGMNames, Clock: clock.RealClock{},
 	}, state.Ledger.Claims())
+	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), Claims: state.Ledger.Claims, Changed: n.changed}
 	n.metrics = n.newMetrics()
 	for _, repair := range append(state.Repairs, setAside...) {
 		n.notices.raise(notice{"RecordRepaired", repair})
@@ -181,7 +189,9 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Core:      client.CoreV1(),
 		Proc:      filepath.Join(options.HostRoot, "proc"),
 		Patience:  options.RetryFor,
+		Grace:     options.ScanInterval,
 		Policy:    n.policy,
+		Occupied:  n.occupied,
 		Observer:  n,
 	}
 	n.publisher = publish.NewPublisher(publish.PublisherConfig{
@@ -207,10 +217,14 @@ func (n *node) keepRefreshing(ctx context.Context) {
 }
 
 func (n *node) keepFollowingPods(ctx context.Context) {
-	n.usage.FollowPods(ctx, n.client.ResourceV1(), filepath.Join(n.options.HostRoot, n.options.KubeletDir, "pods"))
+	n.usage.FollowPods(ctx, n.client.ResourceV1(), n.podsDir())
 }
 
 func (n *node) sample(ctx context.Context, describe func() *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout) {
+	var search sync.WaitGroup
+	defer search.Wait()
+	contexts := meter.Twin().Contexts
+	search.Go(func() { n.strays.Watch(ctx, describe().UUID, contexts, layout) })
 	n.usage.Watch(ctx, describe, meter, layout)
 }
 

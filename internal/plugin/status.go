@@ -20,7 +20,7 @@ var awaitingPlan = notice{"AwaitingPlan", "The cluster has GPUPolicies, so new G
 
 // notices lists what an operator should know about the node as it stands.
 func (v view) notices() []notice {
-	notices := v.faults()
+	notices := append(v.faults(), v.harmlessTroubles()...)
 	if v.server != nil && !v.server.Overlap() {
 		notices = append(notices, notice{"LimitedForms", "Publishing only forms that cannot overlap (whole GPUs, or fixed partitions where MIG is on): " + v.server.Shortcoming})
 	}
@@ -62,7 +62,7 @@ func (v view) faults() []notice {
 	faults = append(faults, nodeWide...)
 	for _, g := range v.gpus {
 		for _, trouble := range g.troubles {
-			if !slices.Contains(nodeWide, trouble.notice) {
+			if !trouble.harmless && !slices.Contains(nodeWide, trouble.notice) {
 				faults = append(faults, notice{trouble.reason, g.GPU.Name() + ": " + trouble.message})
 			}
 		}
@@ -72,10 +72,22 @@ func (v view) faults() []notice {
 
 // hindrances are what may keep a bound pod from starting.
 func (v view) hindrances() []notice {
+	hindrances := append(v.faults(), v.harmlessTroubles()...)
 	if v.outages.mps != "" {
-		return append(v.faults(), notice{"MPSUnavailable", v.outages.mps})
+		return append(hindrances, notice{"MPSUnavailable", v.outages.mps})
 	}
-	return v.faults()
+	return hindrances
+}
+
+func (v view) harmlessTroubles() (notices []notice) {
+	for _, g := range v.gpus {
+		for _, trouble := range g.troubles {
+			if trouble.harmless {
+				notices = append(notices, notice{trouble.reason, g.GPU.Name() + ": " + trouble.message})
+			}
+		}
+	}
+	return notices
 }
 
 // status takes the view's cards, and the reason why the node is not ready, if any.

@@ -34,6 +34,8 @@ type trouble struct {
 	// health is what pods on the tainted devices are told. It is empty if the
 	// trouble only stands in the way of new claims.
 	health kubeletplugin.HealthStatus
+	// harmless says that the node stays healthy.
+	harmless bool
 }
 
 func everyDevice(gpu.Device) bool { return true }
@@ -44,9 +46,9 @@ func troublesOf(seen inventory.Seen) []trouble {
 	for _, failure := range seen.Refused {
 		if errors.Is(failure, gpu.ErrLost) {
 			lost = []trouble{{
-				publish.Trouble{Key: publish.LostTaint, Blocks: everyDevice},
-				notice{"GPULost", "the driver has lost the GPU; reboot the node"},
-				kubeletplugin.HealthStatusUnhealthy,
+				Trouble: publish.Trouble{Key: publish.LostTaint, Blocks: everyDevice},
+				notice:  notice{"GPULost", "the driver has lost the GPU; reboot the node"},
+				health:  kubeletplugin.HealthStatusUnhealthy,
 			}}
 			continue
 		}
@@ -59,16 +61,16 @@ func troublesOf(seen inventory.Seen) []trouble {
 	troubles := slices.Concat(lost, faultsOf(seen.Health))
 	if seen.Hung {
 		troubles = append(troubles, trouble{
-			publish.Trouble{Key: publish.UnresponsiveTaint, Blocks: everyDevice},
-			notice{"GPUUnresponsive", carve.ErrHung.Error()},
-			kubeletplugin.HealthStatusUnknown,
+			Trouble: publish.Trouble{Key: publish.UnresponsiveTaint, Blocks: everyDevice},
+			notice:  notice{"GPUUnresponsive", carve.ErrHung.Error()},
+			health:  kubeletplugin.HealthStatusUnknown,
 		})
 	}
 	if seen.FabricInTrouble {
 		troubles = append(troubles, trouble{
-			publish.Trouble{Key: publish.FabricTaint, Value: string(seen.Fabric), Blocks: gpu.Device.Spans},
-			notice{"FabricNotReady", seen.Fabric.Problem().Error()},
-			kubeletplugin.HealthStatusUnhealthy,
+			Trouble: publish.Trouble{Key: publish.FabricTaint, Value: string(seen.Fabric), Blocks: gpu.Device.Spans},
+			notice:  notice{"FabricNotReady", seen.Fabric.Problem().Error()},
+			health:  kubeletplugin.HealthStatusUnhealthy,
 		})
 	}
 	if seen.Unusable != nil {
@@ -105,9 +107,9 @@ func faultsOf(state health.State) []trouble {
 			message += "; " + remedy
 		}
 		troubles = append(troubles, trouble{
-			publish.Trouble{Key: publish.XIDTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
-			notice{"GPUFault", message},
-			kubeletplugin.HealthStatusUnhealthy,
+			Trouble: publish.Trouble{Key: publish.XIDTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
+			notice:  notice{"GPUFault", message},
+			health:  kubeletplugin.HealthStatusUnhealthy,
 		})
 	}
 	// The XID may have come while the plugin was down, or concern one partition
@@ -128,7 +130,11 @@ var recoveries = map[gpu.Recovery]trouble{
 }
 
 func recoveryTrouble(value, action string, blocks func(gpu.Device) bool, status kubeletplugin.HealthStatus) trouble {
-	return trouble{publish.Trouble{Key: publish.RecoveryTaint, Value: value, Blocks: blocks}, notice{"GPUFault", "the driver asks for " + action}, status}
+	return trouble{
+		Trouble: publish.Trouble{Key: publish.RecoveryTaint, Value: value, Blocks: blocks},
+		notice:  notice{"GPUFault", "the driver asks for " + action},
+		health:  status,
+	}
 }
 
 func runsWork(d gpu.Device) bool { return d.Form != gpu.Monitor }

@@ -21,7 +21,9 @@ type view struct {
 	// server is nil until the API server has been probed.
 	server *publish.Server
 	// waiting says that some GPU waits for the controller's first plan.
-	waiting   bool
+	waiting bool
+	// surveyed says that the node has looked for what is in use without the scheduler's knowledge.
+	surveyed  bool
 	uptime    time.Duration
 	obstacles []preflight.Obstacle
 	runtime   preflight.Runtime
@@ -45,13 +47,19 @@ func (n *node) view() view {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
 	v.outages = *n.outages.Load()
+	v.surveyed = n.reviewed.Load()
 	for _, seen := range v.GPUs {
+		strays, looked := n.strays.On(seen.GPU.UUID)
+		v.surveyed = v.surveyed && looked
 		seen.GPU = v.outages.limitMPS(seen.GPU)
 		v.gpus = append(v.gpus, gpuView{
 			Seen:        seen,
 			orders:      n.orders(seen.GPU, seen.Status),
 			allocations: n.plan.Allocations(seen.GPU),
-			troubles:    slices.Concat(troublesOf(seen), v.outages.troubles(), n.pauses.troublesOf(seen.GPU.UUID)),
+			troubles: slices.Concat(
+				troublesOf(seen), v.outages.troubles(), n.pauses.troublesOf(seen.GPU.UUID),
+				strayTroubles(strays, seen.Layout), n.heldTroubles(seen.GPU.UUID, v.claims),
+			),
 		})
 	}
 	return v
@@ -114,7 +122,7 @@ func cardOf(seen inventory.Seen) publish.Card {
 func (v view) holdsOn(uuid string) iter.Seq2[record.Claim, record.Hold] {
 	return func(yield func(record.Claim, record.Hold) bool) {
 		for _, claim := range v.claims {
-			for _, hold := range claim.Holds {
+			for _, hold := range claim.AllHolds() {
 				if hold.GPU == uuid && !yield(claim, hold) {
 					return
 				}

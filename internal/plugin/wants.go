@@ -64,6 +64,10 @@ func (n *node) followHints() {
 func (n *node) planChanged() {
 	n.followHints()
 	n.changed()
+	select {
+	case n.replanned <- struct{}{}:
+	default:
+	}
 }
 
 // Prepared starts a claim's accounts. If it has failed, it ends the claim's

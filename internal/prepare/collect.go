@@ -2,11 +2,9 @@ package prepare
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/claimspec"
@@ -34,35 +32,38 @@ func (p *Preparer) collect(ctx context.Context, claim record.Claim) bool {
 	defer done()
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
-	logger := klog.FromContext(ctx).WithValues("holder", claim.String(), "holderUID", claim.UID)
-
-	abandoned, err := p.abandoned(ctx, claim)
-	if abandoned {
-		logger.Info("Releasing an abandoned claim")
-		err = p.release(ctx, claim.UID)
+	// It may have changed before its turn came.
+	claim, known := p.Ledger.Claim(claim.UID)
+	if !known {
+		return true
+	}
+	released := false
+	live, err := p.fetch(ctx, claim)
+	if err == nil {
+		p.compare(live, claim)
+		released, err = p.releaseIfAbandoned(ctx, live, claim)
 	}
 	if err != nil {
-		logger.Error(err, "Keeping a claim that may be abandoned")
+		klog.FromContext(ctx).Error(err, "Keeping a claim that may be abandoned", "holder", claim.String(), "holderUID", claim.UID)
 	}
-	return abandoned && err == nil
+	return released
 }
 
 func (p *Preparer) stillAllocated(ctx context.Context, claim record.Claim) bool {
-	live, err := p.Claims.ResourceClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
-	return err == nil && live.DeletionTimestamp == nil && sameAllocation(live, claim)
+	live, err := p.fetch(ctx, claim)
+	return err == nil && live.DeletionTimestamp == nil && p.sameAllocation(live, claim)
 }
 
-// abandoned takes two proofs: the API server no longer gives the claim these
-// devices, and no container has them. An error proves nothing.
-func (p *Preparer) abandoned(ctx context.Context, claim record.Claim) (bool, error) {
-	live, err := p.Claims.ResourceClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-	case err != nil:
-		return false, err
-	case string(live.UID) == claim.UID && live.Status.Allocation != nil && slices.ContainsFunc(live.Status.Allocation.Devices.Results, p.serves):
+// releaseIfAbandoned takes two proofs: the API server gives the claim no device
+// of this node, and no container has it. An error proves nothing.
+func (p *Preparer) releaseIfAbandoned(ctx context.Context, live *resourceapi.ResourceClaim, claim record.Claim) (bool, error) {
+	if len(p.resultsOf(live)) > 0 {
 		return false, nil
 	}
-	inUse, err := claimspec.InUse(p.Proc, claim.UID)
-	return err == nil && !inUse, err
+	if running, err := claimspec.Running(p.Proc, claim.UID); err != nil || len(running) > 0 {
+		return false, err
+	}
+	klog.FromContext(ctx).Info("Releasing an abandoned claim", "holder", claim.String(), "holderUID", claim.UID)
+	err := p.release(ctx, claim.UID)
+	return err == nil, err
 }

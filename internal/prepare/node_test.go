@@ -97,6 +97,7 @@ func (n *node) start() {
 	n.Preparer = &Preparer{
 		Driver: driver, Pool: pool, Inventory: gpus, Ledger: state.Ledger, Specs: specs, MPS: n.mpsDir,
 		Claims: n.api.ResourceV1(), Core: n.api.CoreV1(), Proc: "/proc", Patience: time.Second, Observer: nobody{},
+		Occupied: func(*inventory.Card, gpu.Device) string { return "" },
 	}
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	ended := make(chan error, 1)

@@ -4,12 +4,15 @@ package prepare
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/claimspec"
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -36,12 +39,19 @@ type Preparer struct {
 	// Patience is how long a call keeps trying. The kubelet itself tries again
 	// only after a minute or more.
 	Patience time.Duration
+	// Grace is how long a container may take from reading a claim's spec to
+	// showing in Proc. Holds that none has are kept for that long.
+	Grace time.Duration
 
 	// Policy returns what a GPU may offer, if the node knows that yet.
-	Policy   func(*inventory.Card) (policy gpu.Policy, known bool)
+	Policy func(*inventory.Card) (policy gpu.Policy, known bool)
+	// Occupied names a process without a claim that is in a device's way, or returns "".
+	Occupied func(*inventory.Card, gpu.Device) string
 	Observer Observer
 
 	turns turns
+	// disowned holds, by UID, the time since which a claim is known not to be allocated what it holds.
+	disowned sync.Map
 }
 
 // Observer hears what becomes of claims. Its methods must not block.
@@ -56,16 +66,32 @@ type Observer interface {
 // each time, so that repeating it after a reboot or a reset rebuilds what is
 // missing. If it fails, a claim that no container can have is rolled back.
 func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
-	uid := string(claim.UID)
-	done, err := p.turns.take(ctx, uid)
+	done, err := p.turns.take(ctx, string(claim.UID))
 	if err != nil {
 		return nil, err
 	}
 	defer done()
 
+	patience := p.Patience
+	if _, spare := p.heldInstead(claim); spare {
+		patience = 0
+	}
+	devices, err := p.serve(ctx, claim, patience)
+	if held, spare := p.heldInstead(claim); err != nil && spare {
+		klog.FromContext(ctx).Info("A claim keeps the devices of its earlier allocation", "claim", klog.KObj(claim), "cause", err)
+		devices, err = held, nil
+	}
+	p.Observer.Prepared(identify(claim), err)
+	return devices, err
+}
+
+// serve needs the claim's turn.
+func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, patience time.Duration) ([]kubeletplugin.Device, error) {
+	uid := string(claim.UID)
+	earlier, known := p.Ledger.Claim(uid)
 	var devices []kubeletplugin.Device
 	reserved := false
-	err = retry(ctx, p.Patience, func() error {
+	err := retry(ctx, patience, func() error {
 		r, err := p.read(claim)
 		if err != nil || len(r.results) == 0 {
 			return err
@@ -73,7 +99,13 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 		if err := p.admit(claim, r); err != nil {
 			return err
 		}
-		if r.claim.UsesMPS() {
+		if err := p.checkVacant(r, earlier); err != nil {
+			return err
+		}
+		if err := p.succeed(&r.claim, earlier); err != nil {
+			return err
+		}
+		if len(r.daemons) > 0 {
 			if err := p.MPS.Available(ctx); err != nil {
 				return err
 			}
@@ -88,12 +120,21 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 		devices, err = p.build(ctx, r)
 		return err
 	})
-	p.Observer.Prepared(identify(claim), err)
-	if err != nil && reserved && !p.Specs.Has(uid) {
-		// The claim may have failed because ctx ended.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
-		defer cancel()
-		err = errors.Join(err, p.release(ctx, uid))
+	// The claim may have failed because ctx ended.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
+	defer cancel()
+	switch now, _ := p.Ledger.Claim(uid); {
+	case !reserved:
+	case err == nil && now.Generation != earlier.Generation:
+		err = p.giveBack(ctx, earlier, now)
+	case err == nil:
+	case !p.Specs.Has(uid):
+		err = errors.Join(err, p.letGo(ctx, uid))
+	case known:
+		err = errors.Join(err, p.moveBack(ctx, earlier))
+	}
+	if held, ok := p.Ledger.Claim(uid); ok {
+		p.compare(claim, held)
 	}
 	return devices, err
 }
@@ -105,7 +146,7 @@ func (p *Preparer) reserve(ctx context.Context, claim record.Claim) error {
 		switch {
 		case !ok:
 			return err
-		case p.collect(ctx, conflict.Holder):
+		case p.collect(ctx, conflict.Holder), slices.ContainsFunc(conflict.Others, func(other record.Claim) bool { return p.collect(ctx, other) }):
 		case conflict.Disagrees && p.stillAllocated(ctx, conflict.Holder):
 			// The holder is not on its way out, so waiting only delays the pod's replacement.
 			return finalError{err}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
@@ -64,7 +63,7 @@ func (p *Preparer) refresh(ctx context.Context, claim record.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	live, err := p.Claims.ResourceClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
-	if err != nil || !sameAllocation(live, claim) {
+	if err != nil || !p.sameAllocation(live, claim) {
 		return err
 	}
 	done, ok := p.turns.tryTake(claim.UID)
@@ -81,8 +80,4 @@ func (p *Preparer) refresh(ctx context.Context, claim record.Claim) error {
 	}
 	_, err = p.build(ctx, r)
 	return err
-}
-
-func sameAllocation(live *resourceapi.ResourceClaim, claim record.Claim) bool {
-	return string(live.UID) == claim.UID && live.Status.Allocation != nil && identify(live).AllocatedAt == claim.AllocatedAt
 }

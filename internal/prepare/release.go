@@ -3,13 +3,16 @@ package prepare
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/carve"
+	"github.com/kerf-gpu/kerf/internal/claimspec"
 	"github.com/kerf-gpu/kerf/internal/inventory"
+	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 // cleanupPatience bounds the wait for a released device to be undone.
@@ -24,7 +27,31 @@ func (p *Preparer) Unprepare(ctx context.Context, uid string) error {
 		return err
 	}
 	defer done()
-	return p.release(ctx, uid)
+	return p.letGo(ctx, uid)
+}
+
+// letGo releases a claim, but for the holds that a container still has: the
+// kubelet unprepares a force-deleted pod's claims without waiting for its end.
+func (p *Preparer) letGo(ctx context.Context, uid string) error {
+	held, known := p.Ledger.Claim(uid)
+	if !known {
+		return p.release(ctx, uid)
+	}
+	// If the node's processes cannot be seen, the kubelet's word stands.
+	running, _ := claimspec.Running(p.Proc, uid)
+	rest := held.Retired(time.Now())
+	rest.Leftovers = slices.DeleteFunc(rest.Leftovers, func(l record.Leftover) bool { return !running.Has(l.Generation) })
+	if len(rest.Leftovers) == 0 {
+		return p.release(ctx, uid)
+	}
+	if err := p.Specs.Remove(uid); err != nil {
+		return fmt.Errorf("remove the CDI spec: %w", err)
+	}
+	p.Observer.Releasing(held)
+	if err := p.Ledger.Reduce(rest); err != nil {
+		return err
+	}
+	return p.giveBack(ctx, held, rest)
 }
 
 func (p *Preparer) release(ctx context.Context, uid string) error {
@@ -43,6 +70,7 @@ func (p *Preparer) release(ctx context.Context, uid string) error {
 	if err := p.Ledger.Release(uid); err != nil {
 		return err
 	}
+	p.disowned.Delete(uid)
 	var cleanups sync.WaitGroup
 	for _, uuid := range claim.GPUs() {
 		if card, ok := p.Inventory.ByUUID(uuid); ok {

@@ -69,6 +69,7 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 		return request{}, err
 	}
 	earlier, _ := p.Ledger.Claim(r.claim.UID)
+	r.claim.Generation, r.claim.Leftovers = earlier.Generation, earlier.Leftovers
 	return r, r.checkSameCards(earlier)
 }
 

@@ -11,6 +11,7 @@ const (
 	UnusableTaint     = "kerf.dev/driver-incomplete"
 	FabricTaint       = "kerf.dev/fabric"
 	RefusedTaint      = "kerf.dev/refused"
+	StrayTaint        = "kerf.dev/stray-process"
 	// CannotPrepareTaint is about the node more than the GPU.
 	CannotPrepareTaint = "kerf.dev/cannot-prepare"
 )
@@ -18,7 +19,10 @@ const (
 // WithdrawnTaint marks a device that is published only because a claim may have it.
 const WithdrawnTaint = "kerf.dev/withdrawn"
 
+// HeldTaint marks a device that the scheduler has taken back while a container may still have it.
+const HeldTaint = "kerf.dev/held"
+
 // IsFault says whether a taint with that key means that something is wrong with the GPU.
 func IsFault(key string) bool {
-	return slices.Contains([]string{LostTaint, XIDTaint, RecoveryTaint, UnresponsiveTaint, UnusableTaint, FabricTaint, RefusedTaint, CannotPrepareTaint}, key)
+	return slices.Contains([]string{LostTaint, XIDTaint, RecoveryTaint, UnresponsiveTaint, UnusableTaint, FabricTaint, RefusedTaint, StrayTaint, CannotPrepareTaint}, key)
 }

@@ -19,6 +19,9 @@ type Claim struct {
 	// them later, unless the claim was made for one pod.
 	Pods       []Pod `json:"pods,omitempty"`
 	OwnedByPod bool  `json:"ownedByPod,omitzero"`
+	// Generation counts the times that the claim's devices have changed while it was held.
+	Generation int        `json:"generation,omitzero"`
+	Leftovers  []Leftover `json:"leftovers,omitempty"`
 }
 
 // Pod is a consumer of a claim, in the claim's namespace.
@@ -33,9 +36,9 @@ func (c Claim) String() string {
 
 // GPUs returns the UUIDs of the GPUs that the claim is on, each once.
 func (c Claim) GPUs() []string {
-	uuids := make([]string, len(c.Holds))
-	for i, hold := range c.Holds {
-		uuids[i] = hold.GPU
+	var uuids []string
+	for _, hold := range c.AllHolds() {
+		uuids = append(uuids, hold.GPU)
 	}
 	slices.Sort(uuids)
 	return slices.Compact(uuids)
@@ -43,7 +46,7 @@ func (c Claim) GPUs() []string {
 
 // UsesMPS says whether an MPS daemon serves any of the claim's devices.
 func (c Claim) UsesMPS() bool {
-	return slices.ContainsFunc(c.Holds, func(h Hold) bool { return h.MPSDaemon != "" })
+	return slices.ContainsFunc(c.AllHolds(), func(h Hold) bool { return h.MPSDaemon != "" })
 }
 
 // Terms returns those on which the claim shares a device.

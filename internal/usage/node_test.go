@@ -84,6 +84,7 @@ func (n *node) start() {
 	n.tracker, n.preparer = tracker, &prepare.Preparer{
 		Driver: driver, Pool: "node", Inventory: gpus, Ledger: state.Ledger, Specs: specs, MPS: mps.Directory(n.dir),
 		Claims: n.api.ResourceV1(), Proc: "/proc", Patience: time.Second, Observer: n,
+		Occupied: func(*inventory.Card, gpu.Device) string { return "" },
 	}
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	ended := make(chan error, 1)
