@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,7 +72,7 @@ func TestStatusShowsAFault(t *testing.T) {
 	must(t, machine.RaiseXID(3, sim.WholeGPU, 119))
 	eventually(t, func() error {
 		output := kerf(t, "status").expect(t, 0).stdout
-		for _, want := range []string{"××××××××××××××××", "xid=119", "node-1 GPU 3: XID 119; the GPU needs a reset", "1.00 (17%)"} {
+		for _, want := range []string{"////////////////", "UNAVAILABLE", "xid=119", "node-1 GPU 3: XID 119; the GPU needs a reset", "1.00 (17%)"} {
 			if !strings.Contains(output, want) {
 				return fmt.Errorf("no %q in:\n%s", want, output)
 			}
@@ -80,6 +81,15 @@ func TestStatusShowsAFault(t *testing.T) {
 	})
 	must(t, machine.ResetGPU(3))
 	awaitStandingStatus(t)
+}
+
+func TestStatusCountsNothingFreeOnACordonedNode(t *testing.T) {
+	t.Cleanup(func() { kubectl(t, "uncordon", "node-2") })
+	kubectl(t, "cordon", "node-2")
+	got := decode[overview.Overview](t, kerf(t, "status", "node-2", "-o", "json").expect(t, 0)).Totals
+	if got.Free != 0 || got.Empty != 0 || math.Abs(got.Allocated+got.Unavailable-2) > 1e-5 {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestReadersGetWhatTheyMayRead(t *testing.T) {

@@ -26,9 +26,10 @@ func newStatusCommand(cluster *cluster) *cobra.Command {
 		Short: "Show how each GPU is cut, who holds it, and what is free",
 		Long: fmt.Sprintf(`Show how each GPU is cut, who holds it, and what is free.
 
-Stranded is the part of free that no claim can get, such as a slice that no profile
-fits, or a tainted GPU. Above %d GPUs the default is a summary, with a map of the
-nodes and the GPUs that need attention.`, mostGPURows),
+Free is what a claim could get now. Stranded is lost to the way a GPU is cut, such as
+a slice that no profile fits. Unavailable is tainted, withheld, or on a node that is
+cordoned, down or without a working plugin. Above %d GPUs the default is a summary,
+with a map of the nodes and the GPUs that need attention.`, mostGPURows),
 		Example: `  kerf status
   kerf status node-1 node-2
   kerf status -l topology.kubernetes.io/zone=west --all

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/overview"
+	"github.com/kerf-gpu/kerf/internal/plural"
 	"github.com/kerf-gpu/kerf/internal/publish"
 )
 
@@ -25,6 +26,7 @@ var (
 	gpuHeader = []string{"NODE", "GPU", "MODEL", "SLICES", "FORM", "ALLOC", "BUSY", "HEALTH", "HOLDERS"}
 	fills     = map[overview.Fill]func(...any) string{
 		overview.FillOwn: good, overview.FillShared: color.New(color.FgCyan).SprintFunc(), overview.FillFree: faint, overview.FillStranded: bad,
+		overview.FillUnavailable: caution,
 	}
 	partitionLabel = color.New(color.FgGreen, color.ReverseVideo).SprintFunc()
 )
@@ -55,36 +57,52 @@ func printGPUs(w io.Writer, o *overview.Overview) error {
 func printGPURows(w io.Writer, gpus []located) error {
 	rows := [][]string{gpuHeader}
 	var problems []string
+	legend := []overview.Fill{overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded}
+	if slices.ContainsFunc(gpus, func(g located) bool { return g.Unavailable > 0 }) {
+		legend = append(legend, overview.FillUnavailable)
+	}
 	for _, g := range gpus {
+		for _, notice := range g.node.Notices {
+			if line := fmt.Sprintf("%s: %s\n", g.node.Name, oneLine(notice)); !slices.Contains(problems, line) {
+				problems = append(problems, line)
+			}
+		}
 		rows = append(rows, []string{
-			g.node.Name, strconv.Itoa(g.Index), oneLine(overview.Model(g.Product)), g.Bar(paint), formOf(g.GPU),
+			g.node.Name, g.Number(), oneLine(overview.Model(g.Product)), g.Bar(paint), formOf(g.GPU),
 			percentOf(&g.Allocated), percentOf(g.Utilization), healthOf(g), holdersOf(g.GPU),
 		})
 		for _, problem := range g.Problems {
-			problems = append(problems, fmt.Sprintf("%s GPU %d: %s\n", g.node.Name, g.Index, oneLine(problem)))
+			problems = append(problems, fmt.Sprintf("%s GPU %s: %s\n", g.node.Name, g.Number(), oneLine(problem)))
 		}
 	}
 	if err := printTable(w, rows); err != nil {
 		return err
 	}
-	var legend []string
-	for _, fill := range []overview.Fill{overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded} {
-		legend = append(legend, fills[fill](string(fill))+" "+fill.Name())
+	var keys []string
+	for _, fill := range legend {
+		keys = append(keys, fills[fill](string(fill))+" "+fill.Name())
 	}
-	_, err := fmt.Fprintf(w, "%s\n%s", strings.Join(legend, "  "), strings.Join(problems, ""))
+	_, err := fmt.Fprintf(w, "%s\n%s", strings.Join(keys, "  "), strings.Join(problems, ""))
 	return err
 }
 
 func printTotals(w io.Writer, o *overview.Overview) error {
+	columns := func(before []string, unavailable string, after ...string) []string {
+		if o.Totals.Unavailable > 0 {
+			before = append(before, unavailable)
+		}
+		return append(before, after...)
+	}
 	row := func(name string, t overview.Totals) []string {
 		part := func(gpus float64) string { return fmt.Sprintf("%.2f (%.0f%%)", gpus, 100*gpus/float64(t.GPUs)) }
 		busy := "?"
 		if t.Busy != nil {
 			busy = part(*t.Busy)
 		}
-		return []string{name, strconv.Itoa(t.GPUs), part(t.Allocated), busy, part(t.Free), part(t.Stranded), strconv.Itoa(t.Empty), strconv.Itoa(t.Unhealthy)}
+		return columns([]string{name, strconv.Itoa(t.GPUs), part(t.Allocated), busy, part(t.Free), part(t.Stranded)},
+			part(t.Unavailable), strconv.Itoa(t.Empty), strconv.Itoa(t.Unhealthy))
 	}
-	rows := [][]string{{"MODEL", "GPUS", "ALLOCATED", "BUSY", "FREE", "STRANDED", "EMPTY", "UNHEALTHY"}}
+	rows := [][]string{columns([]string{"MODEL", "GPUS", "ALLOCATED", "BUSY", "FREE", "STRANDED"}, "UNAVAILABLE", "EMPTY", "UNHEALTHY")}
 	for _, product := range o.Products {
 		rows = append(rows, row(oneLine(overview.Model(product.Name)), product.Totals))
 	}
@@ -92,7 +110,8 @@ func printTotals(w io.Writer, o *overview.Overview) error {
 		rows = append(rows, row(strong("Total"), o.Totals))
 	}
 	if t := o.Totals; t.Busy != nil && t.Unmeasured > 0 {
-		rows = append(rows, []string{fmt.Sprintf("Busy leaves out the GPUs in use that gave no figure: %d of %d.", t.Unmeasured, t.GPUs-t.Empty)})
+		inUse := slices.DeleteFunc(gpusOf(o), func(g located) bool { return len(g.Holders) == 0 })
+		rows = append(rows, []string{fmt.Sprintf("Busy leaves out the GPUs in use that gave no figure: %d of %d.", t.Unmeasured, len(inUse))})
 	}
 	return printTable(w, rows)
 }
@@ -107,13 +126,13 @@ func printSummary(w io.Writer, o *overview.Overview) error {
 	}
 	// A full MIG layout often strands a sliver, which nobody can act on.
 	const sliver = 0.1
-	attention := slices.DeleteFunc(gpusOf(o), func(g located) bool { return g.Health == overview.Healthy && g.Stranded < sliver })
+	attention := slices.DeleteFunc(gpusOf(o), func(g located) bool { return g.Health == overview.Healthy && g.Stranded+g.Unavailable < sliver })
 	urgency := map[overview.Health]int{overview.Faulty: 2, overview.Unknown: 1}
 	slices.SortStableFunc(attention, func(a, b located) int {
-		return cmp.Or(cmp.Compare(urgency[b.Health], urgency[a.Health]), cmp.Compare(b.Stranded, a.Stranded))
+		return cmp.Or(cmp.Compare(urgency[b.Health], urgency[a.Health]), cmp.Compare(b.Stranded+b.Unavailable, a.Stranded+a.Unavailable))
 	})
 	if shown := min(len(attention), mostAttentionRows); shown > 0 {
-		fmt.Fprintf(w, "\nUnhealthy or most stranded, %d of %d:\n", shown, len(attention))
+		fmt.Fprintf(w, "\nUnhealthy, unavailable or most stranded, %d of %d:\n", shown, len(attention))
 		if err := printGPURows(w, attention[:shown]); err != nil {
 			return err
 		}
@@ -140,6 +159,8 @@ func printNodeMap(w io.Writer, nodes []overview.Node) error {
 			switch t := node.Totals; {
 			case t.Unhealthy > 0:
 				cells.WriteString(bad("!"))
+			case t.Unavailable > 0:
+				cells.WriteString(caution(string(overview.FillUnavailable)))
 			case t.Empty == t.GPUs:
 				cells.WriteString(faint("·"))
 			default:
@@ -148,13 +169,14 @@ func printNodeMap(w io.Writer, nodes []overview.Node) error {
 		}
 		rows = append(rows, []string{line[0].Name, cells.String()})
 	}
-	fmt.Fprintf(w, "%d nodes by name: %s empty, %s to %s allocated, %s unhealthy\n", len(nodes), faint("·"), good("▁"), good("█"), bad("!"))
+	fmt.Fprintf(w, "%d nodes by name: %s empty, %s to %s allocated, %s wholly or partly unavailable, %s unhealthy\n",
+		len(nodes), faint("·"), good("▁"), good("█"), caution(string(overview.FillUnavailable)), bad("!"))
 	return printTable(w, rows)
 }
 
 func paint(segment overview.Segment, cells string) string {
 	rest, labelled := strings.CutPrefix(cells, segment.Label())
-	if !labelled || segment.Label() == "" {
+	if !labelled || segment.Label() == "" || segment.Holder == nil {
 		return fills[segment.Fill](cells)
 	}
 	return partitionLabel(segment.Label()) + fills[segment.Fill](rest)
@@ -163,6 +185,9 @@ func paint(segment overview.Segment, cells string) string {
 func formOf(g overview.GPU) string {
 	if g.Form == gpu.Whole {
 		return "whole"
+	}
+	if len(g.Foreign) > 0 {
+		return string(gpu.MIG)
 	}
 	return cmp.Or(oneLine(string(g.Form)), "-")
 }
@@ -181,17 +206,14 @@ func healthOf(g located) string {
 			notes = append(notes, path.Base(taint))
 		}
 	}
-	if g.Health == overview.Unknown {
-		notes = append(notes, "node or plugin down")
-	}
+	notes = append(notes, g.node.Obstacles...)
 	switch {
 	case g.WithheldBy != "":
 		notes = append(notes, "withheld by "+oneLine(g.WithheldBy))
+	case g.Unreadable:
+		notes = append(notes, "unreadable")
 	case !g.Offered:
 		notes = append(notes, "not offered")
-	}
-	if g.node.Cordoned {
-		notes = append(notes, "cordoned")
 	}
 	switch text := strings.Join(notes, ", "); {
 	case g.Health == overview.Faulty:
@@ -211,6 +233,9 @@ func holdersOf(g overview.GPU) string {
 	}
 	if more := len(names) - mostHolders; more > 0 {
 		names = append(names[:mostHolders], fmt.Sprintf("+%d", more))
+	}
+	if len(g.Foreign) > 0 {
+		names = append(names, "("+plural.Count(len(g.Foreign), "foreign partition")+")")
 	}
 	return strings.Join(names, ", ")
 }

@@ -17,11 +17,32 @@ func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {
 		"not offered":          {},
 		"withheld by repair":   {Offered: true, Taints: withdrawn, WithheldBy: "repair"},
 		"withheld by reserved": {WithheldBy: "reserved"},
-		"node or plugin down":  {Offered: true, Health: overview.Unknown},
+		"unreadable":           {Unreadable: true},
+		"novel=x":              {Offered: true, Taints: []string{"kerf.dev/novel=x"}},
 	} {
 		if got := healthOf(located{g, &overview.Node{}}); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestWhatNoClaimCanGetHasItsOwnColumn(t *testing.T) {
+	totals := overview.Totals{GPUs: 2, Unavailable: 2}
+	o := &overview.Overview{Totals: totals, Products: []overview.Product{{Name: "L4", Totals: totals}}, Nodes: []overview.Node{{
+		Name: "a", Obstacles: []string{"plugin not ready", "cordoned"}, Notices: []string{"the disk is full"}, GPUs: []overview.GPU{
+			{Product: "L4", Offered: true, Unavailable: 1, Foreign: make([]overview.Partition, 2)},
+			{Index: overview.NoIndex, Product: "L4", Unreadable: true, Unavailable: 1, Problems: []string{"hung"}},
+		},
+	}}}
+	var out strings.Builder
+	if err := printGPUs(&out, o); err != nil {
+		t.Fatal(err)
+	}
+	const want = "HOLDERS a 0 L4 //////////////// mig 0% ? plugin not ready, cordoned (2 foreign partitions) " +
+		"a ? L4 //////////////// - 0% ? plugin not ready, cordoned, unreadable █ held ▒ shared · free × stranded / unavailable a: the disk is full a GPU ?: hung " +
+		"MODEL GPUS ALLOCATED BUSY FREE STRANDED UNAVAILABLE EMPTY UNHEALTHY L4 2 0.00 (0%) ? 0.00 (0%) 0.00 (0%) 2.00 (100%) 0 0"
+	if !strings.HasSuffix(strings.Join(strings.Fields(out.String()), " "), want) {
+		t.Errorf("got:\n%s", &out)
 	}
 }
 

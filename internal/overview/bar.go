@@ -14,15 +14,16 @@ type Fill rune
 // The fills.
 const (
 	// FillOwn is the whole GPU or a partition.
-	FillOwn      Fill = '█'
-	FillShared   Fill = '▒'
-	FillFree     Fill = '·'
-	FillStranded Fill = '×'
+	FillOwn         Fill = '█'
+	FillShared      Fill = '▒'
+	FillFree        Fill = '·'
+	FillStranded    Fill = '×'
+	FillUnavailable Fill = '/'
 )
 
 // Name is the fill's word in a legend.
 func (f Fill) Name() string {
-	return map[Fill]string{FillOwn: "held", FillShared: "shared", FillFree: "free", FillStranded: "stranded"}[f]
+	return map[Fill]string{FillOwn: "held", FillShared: "shared", FillFree: "free", FillStranded: "stranded", FillUnavailable: "unavailable"}[f]
 }
 
 // Segment is a stretch of a GPU.
@@ -30,8 +31,10 @@ type Segment struct {
 	Fill Fill
 	// Width is a part of the GPU, from 0 to 1.
 	Width float64
-	// Holder is nil for what is free or stranded.
+	// Holder is nil for what no claim holds.
 	Holder *Holder
+	// Foreign is the partition of somebody else's that lies there, if no claim holds it.
+	Foreign *Partition
 }
 
 // Segments covers a GPU from end to end. Partitions are where their memory slices are.
@@ -46,11 +49,13 @@ func (g GPU) Segments() []Segment {
 	}
 	for i := range g.Holders {
 		width := min(left, g.Holders[i].Allocated)
-		segments, left = append(segments, Segment{fill, width, &g.Holders[i]}), round(left-width)
+		segments, left = append(segments, Segment{Fill: fill, Width: width, Holder: &g.Holders[i]}), round(left-width)
 	}
 	rest := Segment{Fill: FillFree, Width: left}
 	if g.Stranded > left/2 {
 		rest.Fill = FillStranded
+	} else if g.Unavailable > left/2 {
+		rest.Fill = FillUnavailable
 	}
 	return slices.DeleteFunc(append(segments, rest), func(s Segment) bool { return s.Width == 0 })
 }
@@ -58,13 +63,17 @@ func (g GPU) Segments() []Segment {
 func (g GPU) bySlice() (segments []Segment) {
 	for slice := range g.MemorySlices {
 		next := Segment{Fill: FillFree, Width: 1 / float64(g.MemorySlices)}
-		covers := func(h Holder) bool { return h.Partition == nil || h.Start <= slice && slice < h.Start+h.Size }
-		if i := slices.IndexFunc(g.Holders, covers); i >= 0 {
+		if i := slices.IndexFunc(g.Holders, func(h Holder) bool { return h.covers(slice) }); i >= 0 {
 			next.Fill, next.Holder = FillOwn, &g.Holders[i]
 		} else if slices.Contains(g.StrandedSlices, slice) {
 			next.Fill = FillStranded
+		} else if slices.Contains(g.UnavailableSlices, slice) {
+			next.Fill = FillUnavailable
 		}
-		if last := len(segments) - 1; last >= 0 && segments[last].Fill == next.Fill && segments[last].Holder == next.Holder {
+		if i := slices.IndexFunc(g.Foreign, func(p Partition) bool { return p.covers(slice) }); i >= 0 && next.Holder == nil {
+			next.Foreign = &g.Foreign[i]
+		}
+		if last := len(segments) - 1; last >= 0 && segments[last].Fill == next.Fill && segments[last].Holder == next.Holder && segments[last].Foreign == next.Foreign {
 			segments[last].Width += next.Width
 		} else {
 			segments = append(segments, next)
@@ -75,10 +84,14 @@ func (g GPU) bySlice() (segments []Segment) {
 
 // Label is the "3g" of a 3g.40gb partition, and empty for any other segment.
 func (s Segment) Label() string {
-	if s.Holder == nil || s.Holder.Partition == nil {
+	partition := s.Foreign
+	if s.Holder != nil {
+		partition = s.Holder.Partition
+	}
+	if partition == nil {
 		return ""
 	}
-	label, _, _ := strings.Cut(s.Holder.Profile, ".")
+	label, _, _ := strings.Cut(partition.Profile, ".")
 	return label
 }
 

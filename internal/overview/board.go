@@ -18,10 +18,16 @@ import (
 type board struct {
 	devices      []device
 	memorySlices int
-	// offer is the least that a claim can take of each device without a taint.
-	offer  placement.Offer
-	taints []string
-	faulty bool
+	// open is of the devices without a taint, and all of every device.
+	open, all reach
+	taints    []string
+	faulty    bool
+}
+
+// reach is what claims can get through some of a board's devices.
+type reach struct {
+	// offer is the least that a claim can take of each.
+	offer placement.Offer
 	// packings remembers bestPacking.
 	packings map[placement.DeviceSet]float64
 }
@@ -36,7 +42,8 @@ type device struct {
 
 func boardOf(machine *fleet.Machine, index int) *board {
 	g := machine.GPUs()[index]
-	b := &board{memorySlices: g.Board.Slices, taints: []string{}, packings: map[placement.DeviceSet]float64{}}
+	b := &board{memorySlices: g.Board.Slices, taints: []string{}}
+	b.open.packings, b.all.packings = map[placement.DeviceSet]float64{}, map[placement.DeviceSet]float64{}
 	for i := range machine.DeviceNames(index) {
 		published := machine.Device(index, i)
 		b.devices = append(b.devices, deviceOf(&published, b.memorySlices))
@@ -44,10 +51,17 @@ func boardOf(machine *fleet.Machine, index int) *board {
 		for capacity, total := range g.Board.Device(i).Capacity {
 			least[capacity] = min(1, total)
 		}
-		b.offer.Amounts = append(b.offer.Amounts, least)
-		if open := b.addTaints(published.Taints); open && b.devices[i].form != gpu.Monitor {
-			b.offer.Devices = b.offer.Devices.With(i)
+		b.all.offer.Amounts = append(b.all.offer.Amounts, least)
+		open := b.addTaints(published.Taints)
+		if b.devices[i].form == gpu.Monitor {
+			continue
 		}
+		if b.all.offer.Devices = b.all.offer.Devices.With(i); open {
+			b.open.offer.Devices = b.open.offer.Devices.With(i)
+		}
+	}
+	if b.open.offer.Amounts = b.all.offer.Amounts; len(b.taints) == 0 {
+		b.open = b.all
 	}
 	slices.Sort(b.taints)
 	b.taints = slices.Compact(b.taints)
@@ -101,44 +115,59 @@ func (d device) fractionOf(result *resourceapi.DeviceRequestAllocationResult) fl
 	return (&gpu.GPU{MemoryBytes: d.memoryBytes}).Share(compute.Value(), memory.Value()).Fraction()
 }
 
+// divide says what becomes of the part of a GPU that is not allocated.
+func (b *board) divide(g *GPU, state placement.GPU) {
+	if b.open.offer.Devices == 0 {
+		g.withhold()
+		return
+	}
+	g.Free, g.StrandedSlices = round(b.takeable(b.open, state, g.Allocated)), b.slicesBeyond(b.all, state)
+	if len(b.taints) > 0 {
+		g.Unavailable = round(b.takeable(b.all, state, g.Allocated) - b.takeable(b.open, state, g.Allocated))
+		g.UnavailableSlices = slices.DeleteFunc(b.slicesBeyond(b.open, state), func(slice int) bool { return slices.Contains(g.StrandedSlices, slice) })
+	}
+	// Three roundings may leave a millionth.
+	if rest := round(1 - g.Allocated - g.Free - g.Unavailable); rest > 2e-6 {
+		g.Stranded = rest
+	}
+}
+
 // takeable is the largest fraction of a GPU that further claims could get.
-func (b *board) takeable(g placement.GPU, allocated float64) float64 {
-	for i := range g.Usable(b.offer).All() {
+func (b *board) takeable(r reach, g placement.GPU, allocated float64) float64 {
+	for i := range g.Usable(r.offer).All() {
 		if b.devices[i].form != gpu.MIG {
 			return 1 - allocated
 		}
 	}
-	return b.bestPacking(g)
+	return min(1-allocated, b.bestPacking(r, g))
 }
 
-func (b *board) bestPacking(g placement.GPU) float64 {
-	best, known := b.packings[g.Held()]
+func (b *board) bestPacking(r reach, g placement.GPU) float64 {
+	best, known := r.packings[g.Held()]
 	if known {
 		return best
 	}
-	for i := range g.Usable(b.offer).All() {
+	for i := range g.Usable(r.offer).All() {
 		if b.devices[i].form == gpu.MIG {
-			best = max(best, b.devices[i].fraction+b.bestPacking(g.With(i, placement.Amounts{})))
+			best = max(best, b.devices[i].fraction+b.bestPacking(r, g.With(i, placement.Amounts{})))
 		}
 	}
-	b.packings[g.Held()] = best
+	r.packings[g.Held()] = best
 	return best
 }
 
-// strandedSlices lists the memory slices in no device that is held or can be had.
-func (b *board) strandedSlices(g placement.GPU) []int {
-	stranded := make([]int, b.memorySlices)
-	for i := range stranded {
-		stranded[i] = i
+// slicesBeyond lists the memory slices in no device that is held or can be had.
+func (b *board) slicesBeyond(r reach, g placement.GPU) []int {
+	beyond := make([]int, b.memorySlices)
+	for i := range beyond {
+		beyond[i] = i
 	}
-	for i := range (g.Usable(b.offer) | g.Held()).All() {
-		d := b.devices[i]
-		stranded = slices.DeleteFunc(stranded, func(slice int) bool {
-			p := d.partition
-			return d.form != gpu.Monitor && (p == nil || p.Start <= slice && slice < p.Start+p.Size)
-		})
+	for i := range (g.Usable(r.offer) | g.Held()).All() {
+		if d := b.devices[i]; d.form != gpu.Monitor {
+			beyond = slices.DeleteFunc(beyond, d.partition.covers)
+		}
 	}
-	return stranded
+	return beyond
 }
 
 func text(a resourceapi.DeviceAttribute) string { return ptr.Deref(a.StringValue, "") }

@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/plural"
 	"github.com/kerf-gpu/kerf/internal/podstate"
 	"github.com/kerf-gpu/kerf/internal/snapshot"
 	"github.com/kerf-gpu/kerf/internal/usage/live"
@@ -23,8 +24,8 @@ type Sources struct {
 	Fleet    *fleet.Fleet
 	// Nodes is nil if they could not be read.
 	Nodes map[string]*corev1.Node
-	// Reported are the GPUs in each node's GPUNode.
-	Reported map[string][]v1alpha1.GPUStatus
+	// Reported is the status of each node's GPUNode.
+	Reported map[string]v1alpha1.GPUNodeStatus
 	// Plans are from the same GPUNodes.
 	Plans map[string][]v1alpha1.GPUPlan
 	Usage live.Usage
@@ -44,14 +45,19 @@ func Build(sources Sources) *Overview {
 	published := b.Snapshot.Nodes()
 	names := slices.AppendSeq(slices.Clone(published), maps.Keys(b.Reported))
 	slices.Sort(names)
-	var unreadable []string
+	var unreadable, bare []string
 	for _, name := range slices.Compact(names) {
 		machine := b.Fleet.Machine(name)
 		if machine.Unreadable != "" || machine.Incomplete {
 			unreadable = append(unreadable, fmt.Sprintf("%s (%s)", name, cmp.Or(machine.Unreadable, "its pool is being written")))
 		} else if node := b.node(name, machine); len(node.GPUs) > 0 {
 			o.Nodes = append(o.Nodes, node)
+		} else if len(node.Notices) > 0 {
+			bare = append(bare, name+": "+node.Notices[0])
 		}
+	}
+	if len(bare) > 0 {
+		o.Warnings = append(o.Warnings, fmt.Sprintf("the plugin finds no GPU on %s, such as %s", plural.Count(len(bare), "node"), bare[0]))
 	}
 	if len(unreadable) > 0 {
 		o.Warnings = append(o.Warnings, fmt.Sprintf("the slices of %d of %d nodes cannot be read and are left out, such as %s; if that lasts, run kerf doctor",
@@ -67,19 +73,24 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 	for index := range machine.GPUs() {
 		node.GPUs = append(node.GPUs, b.published(name, machine, index))
 	}
-	for _, reported := range b.Reported[name] {
+	for _, reported := range b.Reported[name].GPUs {
 		i := slices.IndexFunc(node.GPUs, func(g GPU) bool { return g.UUID == reported.UUID })
 		if i < 0 {
 			i, node.GPUs = len(node.GPUs), append(node.GPUs, unpublished(reported))
 		}
 		node.GPUs[i].Problems = append(node.GPUs[i].Problems, reported.Problems...)
+		node.GPUs[i].Foreign = foreignPartitions(reported)
 	}
-	// A node that has no GPUNode may be served by another driver's plugin.
-	unwatched := b.Nodes != nil && !podstate.NodeReady(object) || len(b.Reported[name]) > 0 && b.Usage.Silent[name] == live.NotRunning
+	node.GPUs = append(node.GPUs, b.unreadable(name, node.GPUs)...)
+	node.Notices = noticesOf(b.Reported[name], node.GPUs)
+	outage := b.outage(name)
+	if node.Obstacles = barriers(object); outage != "" {
+		node.Obstacles = slices.Insert(node.Obstacles, 0, outage)
+	}
 	for i := range node.GPUs {
 		g := &node.GPUs[i]
 		for _, measured := range b.Usage.Nodes[name].GPUs {
-			if measured.UUID == g.UUID {
+			if measured.UUID == g.UUID && g.UUID != "" {
 				g.Utilization = measured.UtilizationRatio
 			}
 		}
@@ -88,8 +99,11 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 				g.WithheldBy = plan.Policy
 			}
 		}
-		if unwatched && g.Health == Healthy {
+		if outage != "" && g.Health == Healthy {
 			g.Health = Unknown
+		}
+		if len(node.Obstacles) > 0 || g.WithheldBy != "" || !g.Offered {
+			g.withhold()
 		}
 	}
 	slices.SortStableFunc(node.GPUs, func(a, b GPU) int { return cmp.Compare(a.Index, b.Index) })
@@ -105,7 +119,7 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPU {
 	}
 	g := GPU{
 		Index: number(attributes["index"]), UUID: cmp.Or(text(attributes["parentUUID"]), text(attributes["uuid"])), Product: text(attributes["productName"]),
-		Offered: true, MemorySlices: board.memorySlices, StrandedSlices: board.strandedSlices(state),
+		Offered: true, MemorySlices: board.memorySlices,
 		Holders: []Holder{}, Health: Healthy, Taints: board.taints, Problems: []string{},
 	}
 	if _, published := attributes["index"]; !published {
@@ -127,15 +141,36 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPU {
 		})
 	}
 	slices.SortStableFunc(g.Holders, func(a, b Holder) int { return cmp.Compare(a.start(), b.start()) })
-	g.Allocated, g.Stranded = round(g.Allocated), round(max(0, 1-g.Allocated-board.takeable(state, g.Allocated)))
+	board.divide(&g, state)
+	g.Allocated = round(g.Allocated)
 	return g
+}
+
+// withhold makes all that is not allocated unavailable.
+func (g *GPU) withhold() {
+	g.Free, g.Stranded, g.Unavailable = 0, 0, round(1-g.Allocated)
+	g.StrandedSlices, g.UnavailableSlices = []int{}, nil
+	for slice := range g.MemorySlices {
+		if !slices.ContainsFunc(g.Holders, func(h Holder) bool { return h.covers(slice) }) {
+			g.UnavailableSlices = append(g.UnavailableSlices, slice)
+		}
+	}
+}
+
+func foreignPartitions(reported v1alpha1.GPUStatus) (foreign []Partition) {
+	for _, p := range reported.Partitions {
+		if p.Foreign {
+			foreign = append(foreign, Partition{p.Profile, int(p.PlacementStart), int(p.PlacementSize)})
+		}
+	}
+	return foreign
 }
 
 // unpublished is a GPU that a policy withholds or, on a cluster with limited forms, one in trouble.
 func unpublished(reported v1alpha1.GPUStatus) GPU {
 	g := GPU{
-		Index: number(reported.Attributes["index"]), UUID: reported.UUID, Product: text(reported.Attributes["productName"]), Stranded: 1,
-		Holders: []Holder{}, StrandedSlices: []int{}, Health: Healthy, Taints: []string{}, Problems: []string{},
+		Index: number(reported.Attributes["index"]), UUID: reported.UUID, Product: text(reported.Attributes["productName"]),
+		Holders: []Holder{}, Health: Healthy, Taints: []string{}, Problems: []string{},
 	}
 	if len(reported.Problems) > 0 {
 		g.Health = Faulty
@@ -147,7 +182,7 @@ func unpublished(reported v1alpha1.GPUStatus) GPU {
 		holder := Holder{Namespace: held.Namespace, Claim: held.Name, Pods: []string{}, Device: held.Device}
 		// Without its device, only a whole GPU's size is known.
 		if held.Device == reported.Name {
-			holder.Allocated, g.Allocated, g.Stranded, g.Form = 1, 1, 0, gpu.Whole
+			holder.Allocated, g.Allocated, g.Form = 1, 1, gpu.Whole
 		}
 		g.Holders = append(g.Holders, holder)
 	}

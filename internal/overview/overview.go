@@ -1,11 +1,12 @@
 // Package overview says how each GPU of a cluster is cut, who holds it, and how
-// much is busy, free and stranded, in the terms of the plugin's metrics.
+// much is busy, free, stranded and unavailable.
 package overview
 
 import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -21,17 +22,21 @@ type Overview struct {
 	Warnings []string `json:"warnings"`
 }
 
-// Totals are in GPUs. Allocated and free add up to all of them, and stranded is part of free.
+// Totals are in GPUs. Allocated, free, stranded and unavailable add up to all of them.
 type Totals struct {
 	GPUs      int     `json:"gpus"`
 	Allocated float64 `json:"allocatedGPUs"`
-	Free      float64 `json:"freeGPUs"`
-	Stranded  float64 `json:"strandedGPUs"`
+	// Free is what new claims could get now.
+	Free float64 `json:"freeGPUs"`
+	// Stranded is lost to the way in which the GPUs are cut.
+	Stranded float64 `json:"strandedGPUs"`
+	// Unavailable is kept from new claims by a node's state, a taint or a policy.
+	Unavailable float64 `json:"unavailableGPUs"`
 	// Busy is absent if no GPU was measured.
 	Busy *float64 `json:"busyGPUs,omitempty"`
 	// Unmeasured counts the GPUs that have holders, and are missing from Busy.
 	Unmeasured int `json:"unmeasuredGPUs"`
-	// Empty counts those without holders.
+	// Empty counts those that are on offer, with no holder and no foreign partition.
 	Empty     int `json:"emptyGPUs"`
 	Unhealthy int `json:"unhealthyGPUs"`
 }
@@ -46,8 +51,12 @@ type Product struct {
 type Node struct {
 	Name     string `json:"name"`
 	Cordoned bool   `json:"cordoned"`
-	Totals   Totals `json:"totals"`
-	GPUs     []GPU  `json:"gpus"`
+	// Obstacles say why it takes no new GPU pod.
+	Obstacles []string `json:"obstacles,omitempty"`
+	// Notices are what its plugin says of a trouble that is no GPU's problem.
+	Notices []string `json:"notices,omitempty"`
+	Totals  Totals   `json:"totals"`
+	GPUs    []GPU    `json:"gpus"`
 }
 
 // Health is a GPU's state.
@@ -57,7 +66,7 @@ type Health string
 const (
 	Healthy Health = "healthy"
 	Faulty  Health = "faulty"
-	// Unknown is that of a GPU whose node is gone or not ready, or whose plugin is down.
+	// Unknown is that of a GPU whose node is gone or not ready, or whose plugin is down or not ready.
 	Unknown Health = "unknown"
 )
 
@@ -68,6 +77,8 @@ type GPU struct {
 	Product string `json:"product"`
 	// Offered is false for a GPU that its node knows and does not publish.
 	Offered bool `json:"offered"`
+	// Unreadable marks one that its plugin cannot describe. It has no UUID, and may have NoIndex.
+	Unreadable bool `json:"unreadable,omitempty"`
 	// WithheldBy names the GPUPolicy that offers the GPU to no new claim.
 	WithheldBy string `json:"withheldBy,omitempty"`
 	// MemorySlices is 0 for a GPU that offers no partitions.
@@ -76,15 +87,29 @@ type GPU struct {
 	Form        gpu.Form `json:"form,omitempty"`
 	Holders     []Holder `json:"holders"`
 	Allocated   float64  `json:"allocatedRatio"`
+	Free        float64  `json:"freeRatio"`
 	Stranded    float64  `json:"strandedRatio"`
+	Unavailable float64  `json:"unavailableRatio"`
 	Utilization *float64 `json:"utilizationRatio,omitempty"`
-	// StrandedSlices are the free memory slices that no device can reach.
-	StrandedSlices []int  `json:"strandedSlices"`
-	Health         Health `json:"health"`
+	// StrandedSlices are the unheld memory slices that no device can reach.
+	StrandedSlices []int `json:"strandedSlices"`
+	// UnavailableSlices are the other unheld ones that no claim can get.
+	UnavailableSlices []int `json:"unavailableSlices,omitempty"`
+	// Foreign are the partitions that Kerf did not make. Claims get them only as they are.
+	Foreign []Partition `json:"foreignPartitions,omitempty"`
+	Health  Health      `json:"health"`
 	// Taints are KEY or KEY=VALUE, of any of its devices.
 	Taints []string `json:"taints"`
 	// Problems are in the plugin's words.
 	Problems []string `json:"problems"`
+}
+
+// Number is the GPU's index for display.
+func (g GPU) Number() string {
+	if g.Index == NoIndex {
+		return "?"
+	}
+	return strconv.Itoa(g.Index)
 }
 
 // Holder is a claim with one of its devices.
@@ -102,6 +127,10 @@ type Partition struct {
 	Profile string `json:"profile"`
 	Start   int    `json:"placementStart"`
 	Size    int    `json:"placementSize"`
+}
+
+func (p *Partition) covers(slice int) bool {
+	return p == nil || p.Start <= slice && slice < p.Start+p.Size
 }
 
 // Name is that of the holder's only pod, or else of its claim.
@@ -137,12 +166,14 @@ func totalsOf(gpus []GPU) Totals {
 	for _, g := range gpus {
 		t.Allocated += g.Allocated
 		t.Stranded += g.Stranded
+		t.Unavailable += g.Unavailable
+		t.Free += g.Free
 		if g.Utilization != nil {
 			busy, t.Busy = busy+*g.Utilization, &busy
 		} else if len(g.Holders) > 0 {
 			t.Unmeasured++
 		}
-		if len(g.Holders) == 0 {
+		if len(g.Holders) == 0 && len(g.Foreign) == 0 && g.Free > 0 && g.Unavailable == 0 {
 			t.Empty++
 		}
 		if g.Health != Healthy {
@@ -150,7 +181,7 @@ func totalsOf(gpus []GPU) Totals {
 		}
 	}
 	busy, t.Allocated, t.Stranded = round(busy), round(t.Allocated), round(t.Stranded)
-	t.Free = round(float64(t.GPUs) - t.Allocated)
+	t.Free, t.Unavailable = round(t.Free), round(t.Unavailable)
 	return t
 }
 

@@ -113,8 +113,8 @@ func TestOneGPU(t *testing.T) {
 		"a share":          {card: l4, claims: []*resourceapi.ResourceClaim{share(l4, 20, "1Mi")}, want: "▒··············· shared 0.0100 0.0000 healthy []"},
 		"out of compute":   {card: l4, claims: []*resourceapi.ResourceClaim{share(l4, 400, "1Mi"), share(l4, 600, "0")}, want: "▒▒▒▒▒▒▒▒×××××××× shared 0.5000 0.5000 healthy []"},
 		"policy":           {card: only4g, want: "········××××××××  0.0000 0.4643 healthy []"},
-		"fault":            {card: faulty, want: "××··············  0.0000 0.1339 faulty [gpu.nvidia.com/xid=48]"},
-		"taint rule":       {card: l4, rules: rule(resourceapi.DeviceTaintEffectNoSchedule), want: "××××××××××××××××  0.0000 1.0000 healthy [repair]"},
+		"fault":            {card: faulty, want: "//··············  0.0000 0.0000 faulty [gpu.nvidia.com/xid=48]"},
+		"taint rule":       {card: l4, rules: rule(resourceapi.DeviceTaintEffectNoSchedule), want: "////////////////  0.0000 0.0000 healthy [repair]"},
 		"rule that is off": {card: l4, rules: rule(resourceapi.DeviceTaintEffectNone), want: "················  0.0000 0.0000 healthy []"},
 		"limited forms":    {card: limited, limited: true, claims: on(h100, seven[0]), want: "1g············×× mig 0.1339 0.0625 healthy []"},
 		"split partition":  {card: split, claims: on(h100, third), want: "········1c██████ mig 0.1548 0.0000 healthy []"},
@@ -122,6 +122,9 @@ func TestOneGPU(t *testing.T) {
 		g := build(t, slicesOf("node", !c.limited, c.card), snapshot.Objects{Claims: c.claims, Rules: c.rules}, overview.Sources{}).Nodes[0].GPUs[0]
 		if got := fmt.Sprintf("%s %s %.4f %.4f %s %v", g.Bar(nil), g.Form, g.Allocated, g.Stranded, g.Health, g.Taints); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
+		}
+		if sum := g.Allocated + g.Free + g.Stranded + g.Unavailable; math.Abs(sum-1) > 1e-5 || (g.Unavailable > 0) != strings.Contains(c.want, "//") {
+			t.Errorf("%s: the parts of %+v add up to %v", name, g, sum)
 		}
 	}
 }
@@ -168,14 +171,14 @@ func TestWhatTheSlicesDoNotShow(t *testing.T) {
 	lost := v1alpha1.GPUStatus{UUID: "GPU-lost", Attributes: cards[1].Whole().Attributes, Problems: []string{"XID 79"}}
 	held := v1alpha1.GPUStatus{Name: "gpu-1", UUID: "GPU-held", Attributes: lost.Attributes, Holders: []v1alpha1.Holder{{Device: "gpu-1"}}}
 	o := build(t, slices.Concat(slicesOf("a", false, cards[0]), slicesOf("gone", true, cards[0]), slicesOf("half", true, cards[0])[1:]), snapshot.Objects{},
-		overview.Sources{Nodes: map[string]*corev1.Node{"a": ready}, Reported: map[string][]v1alpha1.GPUStatus{"a": {lost}, "b": {held}}})
+		overview.Sources{Nodes: map[string]*corev1.Node{"a": ready}, Reported: map[string]v1alpha1.GPUNodeStatus{"a": {GPUs: []v1alpha1.GPUStatus{lost}}, "b": {GPUs: []v1alpha1.GPUStatus{held}}}})
 	var got []string
 	for _, node := range o.Nodes {
 		for _, g := range node.GPUs {
-			got = append(got, fmt.Sprintln(node.Name, g.Index, g.Offered, g.Health, g.Stranded, g.Problems))
+			got = append(got, fmt.Sprintln(node.Name, g.Index, g.Offered, g.Health, g.Unavailable, g.Problems))
 		}
 	}
-	want := []string{"a 0 true healthy 0 []\n", "a 1 false faulty 1 [XID 79]\n", "b 1 false unknown 0 []\n", "gone 0 true unknown 0 []\n",
+	want := []string{"a 0 true healthy 0 []\n", "a 1 false faulty 1 [XID 79]\n", "b 1 false unknown 0 []\n", "gone 0 true unknown 1 []\n",
 		"the slices of 1 of 3 nodes cannot be read and are left out, such as half (its pool is being written); if that lasts, run kerf doctor"}
 	if diff := cmp.Diff(want, append(got, o.Warnings...)); diff != "" {
 		t.Error(diff)
@@ -205,11 +208,11 @@ func TestJSON(t *testing.T) {
 	o := build(t, slicesOf("node", true, card), snapshot.Objects{Claims: []*resourceapi.ResourceClaim{holding(device)}},
 		overview.Sources{Usage: live.Usage{Nodes: map[string]report.Node{"node": {GPUs: []report.GPU{{UUID: card.GPU.UUID, UtilizationRatio: new(0.2)}}}}}})
 	got, err := json.Marshal(o)
-	const totals = `"gpus":1,"allocatedGPUs":0.5,"freeGPUs":0.5,"strandedGPUs":0,"busyGPUs":0.2,"unmeasuredGPUs":0,"emptyGPUs":0,"unhealthyGPUs":0`
+	const totals = `"gpus":1,"allocatedGPUs":0.5,"freeGPUs":0.5,"strandedGPUs":0,"unavailableGPUs":0,"busyGPUs":0.2,"unmeasuredGPUs":0,"emptyGPUs":0,"unhealthyGPUs":0`
 	want := strings.NewReplacer("UUID", card.GPU.UUID, "DEVICE", device).Replace(`{"totals":{` + totals + `},"products":[{"name":"NVIDIA A30",` + totals + `}],` +
 		`"nodes":[{"name":"node","cordoned":false,"totals":{` + totals + `},"gpus":[{"index":0,"uuid":"UUID","product":"NVIDIA A30","offered":true,"memorySlices":4,` +
 		`"form":"mig","holders":[{"namespace":"team","claim":"claim","pods":["pod"],"device":"DEVICE","allocatedRatio":0.5,"profile":"2g.12gb","placementStart":2,"placementSize":2}],` +
-		`"allocatedRatio":0.5,"strandedRatio":0,"utilizationRatio":0.2,"strandedSlices":[],"health":"healthy","taints":[],"problems":[]}]}],"warnings":[]}`)
+		`"allocatedRatio":0.5,"freeRatio":0.5,"strandedRatio":0,"unavailableRatio":0,"utilizationRatio":0.2,"strandedSlices":[],"health":"healthy","taints":[],"problems":[]}]}],"warnings":[]}`)
 	if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
 		t.Error(err, diff)
 	}

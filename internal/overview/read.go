@@ -56,15 +56,18 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 		return sources, nodesErr
 	}
 	if err := cmp.Or(nodesErr, reportedErr); err != nil {
-		sources.Warnings = append(sources.Warnings, fmt.Sprint("health may rest on the devices' taints alone: ", err))
+		sources.Warnings = append(sources.Warnings, fmt.Sprint("health may rest on the devices' taints alone, and free may be too high: ", err))
 	}
 	if err := sources.narrow(scope); err != nil {
 		return sources, err
 	}
 	if usageErr != nil {
-		sources.Usage = live.Usage{}
+		sources.Usage = live.Usage{Running: sources.Usage.Running}
 	} else {
 		sources.addMissingPlugins()
+	}
+	if sources.Usage.Running == nil && len(sources.Reported) > 0 {
+		sources.Warnings = append(sources.Warnings, "the plugins' pods cannot be seen, so free may include the GPUs of a node whose plugin is down")
 	}
 	if silent := slices.Sorted(maps.Keys(sources.Usage.Silent)); usageErr != nil {
 		sources.Warnings = append(sources.Warnings, fmt.Sprint("how busy the GPUs are is unknown: ", usageErr))
@@ -78,8 +81,8 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 
 // addMissingPlugins counts as silent the nodes whose plugin has reported, and now has no pod to ask.
 func (s *Sources) addMissingPlugins() {
-	for name, gpus := range s.Reported {
-		if _, answered := s.Usage.Nodes[name]; !answered && len(gpus) > 0 {
+	for name, reported := range s.Reported {
+		if _, answered := s.Usage.Nodes[name]; !answered && len(reported.GPUs) > 0 {
 			s.Usage.Silent[name] = cmp.Or(s.Usage.Silent[name], live.NotRunning)
 		}
 	}
@@ -101,7 +104,7 @@ func (s *Sources) narrow(scope Scope) error {
 			(scope.Labels == nil || s.Nodes[name] != nil && scope.Labels.Matches(labels.Set(s.Nodes[name].Labels)))
 	}
 	s.Snapshot.KeepNodes(keep)
-	maps.DeleteFunc(s.Reported, func(name string, _ []v1alpha1.GPUStatus) bool { return !keep(name) })
+	maps.DeleteFunc(s.Reported, func(name string, _ v1alpha1.GPUNodeStatus) bool { return !keep(name) })
 	maps.DeleteFunc(s.Usage.Nodes, func(name string, _ report.Node) bool { return !keep(name) })
 	maps.DeleteFunc(s.Usage.Silent, func(name, _ string) bool { return !keep(name) })
 	return nil
@@ -121,9 +124,9 @@ func (s *Sources) readGPUNodes(ctx context.Context, client kubernetes.Interface)
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	s.Reported, s.Plans = map[string][]v1alpha1.GPUStatus{}, map[string][]v1alpha1.GPUPlan{}
+	s.Reported, s.Plans = map[string]v1alpha1.GPUNodeStatus{}, map[string][]v1alpha1.GPUPlan{}
 	for _, node := range list.Items {
-		s.Reported[node.Name], s.Plans[node.Name] = node.Status.GPUs, node.Spec.GPUs
+		s.Reported[node.Name], s.Plans[node.Name] = node.Status, node.Spec.GPUs
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -35,12 +36,12 @@ func TestAMissingPluginAndAWithholdingPolicyShow(t *testing.T) {
 	}
 	s, uuid := sourcesOf(t, all), cards[0].GPU.UUID
 	// The kubelet soon deletes the slices of a plugin that is gone, as on "wiped".
-	reported := []v1alpha1.GPUStatus{{UUID: uuid}}
-	s.Reported = map[string][]v1alpha1.GPUStatus{"answers": reported, "missing": reported, "slow": reported, "stopped": reported, "wiped": reported}
+	reported := v1alpha1.GPUNodeStatus{GPUs: []v1alpha1.GPUStatus{{UUID: uuid}}}
+	s.Reported = map[string]v1alpha1.GPUNodeStatus{"answers": reported, "missing": reported, "slow": reported, "stopped": reported, "wiped": reported}
 	s.Plans = map[string][]v1alpha1.GPUPlan{
 		"answers": {{UUID: uuid, Policy: "repair", GPUSettings: v1alpha1.GPUSettings{Withheld: true}}}, "slow": {{UUID: uuid, Policy: "narrow"}},
 	}
-	s.Usage = live.Usage{Nodes: map[string]report.Node{"answers": {}}, Silent: map[string]string{"slow": "timed out", "stopped": live.NotRunning}}
+	s.Usage = live.Usage{Running: sets.New("answers", "slow"), Nodes: map[string]report.Node{"answers": {}}, Silent: map[string]string{"slow": "timed out", "stopped": live.NotRunning}}
 	s.addMissingPlugins()
 	var got []string
 	for _, node := range Build(s).Nodes {

@@ -3,6 +3,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,8 @@ type Usage struct {
 	Nodes map[string]report.Node
 	// Silent says why each of the others did not.
 	Silent map[string]string
+	// Running names the nodes whose plugin runs. It comes even with an error, and is nil if that is unknown.
+	Running sets.Set[string]
 }
 
 // Read asks every node that has a plugin's pod. It fails only for a cause that
@@ -60,18 +63,25 @@ func ReadNodes(ctx context.Context, client kubernetes.Interface, driver string, 
 
 func read(ctx context.Context, client kubernetes.Interface, driver string, wanted sets.Set[string]) (Usage, error) {
 	namespace, err := installed.Namespace(ctx, client.RbacV1())
-	if err != nil {
+	if errors.Is(err, installed.ErrAbsent) {
+		return Usage{Running: sets.New[string]()}, err
+	} else if err != nil {
 		return Usage{}, err
 	}
-	token, err := requestToken(ctx, client, namespace)
-	if err != nil {
-		return Usage{}, err
-	}
+	token, tokenErr := requestToken(ctx, client, namespace)
 	pods, err := listPlugins(ctx, client, namespace, driver)
-	if err != nil {
-		return Usage{}, err
+	var usage Usage
+	if err == nil {
+		usage.Running = runningOn(pods)
+		if len(pods) == 0 {
+			err = fmt.Errorf("no node has a kerf-plugin pod in the namespace %s; run kerf doctor", namespace)
+		}
 	}
-	usage, running := Usage{Nodes: map[string]report.Node{}, Silent: map[string]string{}}, map[string]*corev1.Pod{}
+	if err := cmp.Or(tokenErr, err); err != nil {
+		return usage, err
+	}
+	usage.Nodes, usage.Silent = map[string]report.Node{}, map[string]string{}
+	running := map[string]*corev1.Pod{}
 	for node := range wanted {
 		usage.Silent[node] = NotRunning
 	}
@@ -120,13 +130,22 @@ func listPlugins(ctx context.Context, client kubernetes.Interface, namespace, dr
 		}
 		return given && name != driver
 	})
-	switch {
-	case len(pods) > 0:
-		return pods, nil
-	case other != "":
+	if len(pods) == 0 && other != "" {
 		return nil, fmt.Errorf("kerf-plugin serves the driver %s, not %s; give --driver-name=%[1]s", other, driver)
 	}
-	return nil, fmt.Errorf("no node has a kerf-plugin pod in the namespace %s; run kerf doctor", namespace)
+	return pods, nil
+}
+
+// runningOn looks at the containers too: a pod in a crash loop is in the phase Running.
+func runningOn(pods []corev1.Pod) sets.Set[string] {
+	nodes := sets.New[string]()
+	for i := range pods {
+		stopped := slices.ContainsFunc(pods[i].Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running == nil })
+		if pods[i].Status.Phase == corev1.PodRunning && !stopped {
+			nodes.Insert(pods[i].Spec.NodeName)
+		}
+	}
+	return nodes
 }
 
 func (u Usage) gather(ctx context.Context, p proxy, pods map[string]*corev1.Pod) error {

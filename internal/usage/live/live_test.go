@@ -16,6 +16,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -114,9 +115,20 @@ func TestEachNodeAnswersOrSaysWhyNot(t *testing.T) {
 		nodes = append(nodes, dead, sound)
 		want.Silent[dead], want.Nodes[sound] = errLate.Error(), report.Node{GPUs: []report.GPU{{UUID: sound}}}
 	}
+	want.Running = sets.New(nodes...).Delete("ended", "lookalike")
 	got, err := Read(t.Context(), serve(t, nodes...), driver)
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
+	}
+}
+
+func TestAPluginInACrashLoopDoesNotRun(t *testing.T) {
+	pod := func(node string, state corev1.ContainerState) corev1.Pod {
+		return corev1.Pod{Spec: corev1.PodSpec{NodeName: node}, Status: corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{{State: state}}}}
+	}
+	got := runningOn([]corev1.Pod{pod("up", corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}), pod("looping", corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}})})
+	if !got.Equal(sets.New("up")) {
+		t.Error(got)
 	}
 }
 
