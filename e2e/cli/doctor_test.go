@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/internal/doctor"
 )
 
@@ -34,7 +35,7 @@ func awaitDiagnosis(t *testing.T, code int, want string, args ...string) (report
 }
 
 func TestDoctorPassesAHealthyClusterWithItsDocumentedRights(t *testing.T) {
-	grant(t, "doctor", findKerf+`, {nonResourceURLs: [/metrics], verbs: [get]}, {apiGroups: [""], resources: [nodes], verbs: [list]},
+	grant(t, "doctor", findKerf+`, {nonResourceURLs: [/metrics], verbs: [get]}, {apiGroups: [""], resources: [nodes, pods], verbs: [list]},
 		{apiGroups: [resource.k8s.io], resources: [resourceslices, deviceclasses], verbs: [list]}, {apiGroups: [kerf.dev], resources: [gpunodes], verbs: [list]},
 		{apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [kerf], verbs: [get]}`,
 		`{apiGroups: [""], resources: [pods], verbs: [list]}, {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]},
@@ -52,6 +53,18 @@ func TestDoctorPassesAHealthyClusterWithItsDocumentedRights(t *testing.T) {
 	if down := kerf(t, "doctor", "--server=https://"+closedPort(t)).expect(t, 1, "cannot reach the API server"); down.stdout != "" || strings.Count(down.stderr, "\n") != 1 {
 		t.Errorf("%+v", down)
 	}
+}
+
+func TestDoctorSeesANewControllerCrashBehindTheOld(t *testing.T) {
+	inKerf := func(args ...string) {
+		kubectl(t, append(args, "--namespace", cluster.Namespace, "deployment/kerf-controller")...)
+	}
+	t.Cleanup(func() {
+		inKerf("rollout", "undo")
+		inKerf("rollout", "status")
+	})
+	inKerf("patch", "--type=json", `--patch=[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--no-such-flag"}]`)
+	awaitDiagnosis(t, 3, "rollouts:ComponentCrashing rollouts:RolloutUnfinished")
 }
 
 func closedPort(t *testing.T) string {

@@ -93,6 +93,8 @@ var checks = []struct {
 	{"slices", checkSlices},
 	{"classes", checkClasses},
 	{"components", checkComponents},
+	{"rollouts", checkRollouts},
+	{"schedulers", checkSchedulers},
 }
 
 // Examine fails only if the API server does not answer at all. own is kerf's version.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -131,8 +132,44 @@ func TestFindings(t *testing.T) {
 		"kerf-mps down":    {func(c *cluster) { c.daemonSets.value[1].Status.NumberReady = 1 }, "components problem ComponentDegraded", ""},
 		"the plugin alone": {func(c *cluster) { c.deployments.value, c.endpoints.value, c.webhook.value = nil, nil, false }, "", ""},
 
+		"a new controller that starts": {func(c *cluster) { c.upgrade(`state: {waiting: {reason: ContainerCreating}}`) }, "rollouts warning RolloutUnfinished", "1 of 3 pods"},
+		"a new controller that crashes": {func(c *cluster) {
+			c.upgrade(`state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1, message: "Error: bad flag"}}`)
+		}, "rollouts problem ComponentCrashing cpu; rollouts warning RolloutUnfinished", "Error: bad flag"},
+		"one that has just crashed again": {func(c *cluster) { c.upgrade(`restartCount: 1, state: {terminated: {exitCode: 2}}`) },
+			"rollouts problem ComponentCrashing cpu; rollouts warning RolloutUnfinished", "logs -c controller new"},
+		"a new controller with no image": {func(c *cluster) { c.upgrade(`state: {waiting: {reason: ErrImagePull}}`) },
+			"rollouts problem ComponentNotStarted cpu; rollouts warning RolloutUnfinished", "ErrImagePull"},
+		"a rollout past its deadline": {func(c *cluster) {
+			c.deployments.value[1].Status.Conditions = []appsv1.DeploymentCondition{{Type: "Progressing", Status: "False", Message: "timed out"}}
+		}, "rollouts problem RolloutStalled", "kerf-scheduler has stalled: timed out"},
+		"a paused rollout": {func(c *cluster) {
+			c.deployments.value[1].Spec.Paused, c.deployments.value[1].Status.UpdatedReplicas = true, 0
+		}, "rollouts warning RolloutUnfinished", "rollout resume"},
+		"old plugins": {func(c *cluster) { c.daemonSets.value[0].Status.UpdatedNumberScheduled = 1 }, "rollouts warning RolloutUnfinished", "daemonset/kerf-plugin"},
+		"old MPS pods": {func(c *cluster) {
+			c.daemonSets.value[1].Spec.UpdateStrategy.Type, c.daemonSets.value[1].Status.UpdatedNumberScheduled = "OnDelete", 1
+		}, "rollouts note PodsOutdated", ""},
+
+		"a scheduler without DRA": {func(c *cluster) {
+			c.refuse("hub", "3 Insufficient nvidia.com/gpu. no new claims to deallocate")
+			c.refuse("hub", "1 node(s) had untolerated taint(s), 2 Insufficient nvidia.com/gpu.")
+		}, "schedulers problem SchedulerBlind", "(2 pending pods)"},
+		"a device plugin's node that is full": {func(c *cluster) {
+			c.refuse("hub", "1 Insufficient nvidia.com/gpu, 2 cannot allocate all claims.")
+			c.nodes.value[2].Status.Allocatable = *parse[corev1.ResourceList](`{nvidia.com/gpu: 8}`)
+		}, "", ""},
+		"a resource of no class": {func(c *cluster) { c.refuse("hub", "3 Insufficient nvidia.com/gpu.shared.") }, "", ""},
+		"a claim refused beside a free GPU": {func(c *cluster) {
+			c.refuse("hub", "3 cannot allocate all claims.")
+			c.refuse("default-scheduler", "3 cannot allocate all claims.")
+			c.gpuNodes.value[0].Status.Summary.FreeGPUs = 1
+		}, "schedulers warning SchedulerMayBeBlind", "kerf explain -n hub notebook"},
+		"a scheduler that does not run": {func(c *cluster) { c.refuse("hub", "") }, "schedulers warning SchedulerSilent", ""},
+		"hidden pending pods":           {func(c *cluster) { c.unbound.err = forbidden }, "schedulers unchecked Forbidden", ""},
+
 		"hidden nodes": {func(c *cluster) { c.nodes.value, c.nodes.err = nil, forbidden },
-			"version unchecked Forbidden; cdi unchecked Forbidden; plugins unchecked Forbidden; slices unchecked Forbidden", ""},
+			"version unchecked Forbidden; cdi unchecked Forbidden; plugins unchecked Forbidden; slices unchecked Forbidden; schedulers unchecked Forbidden", ""},
 		"hidden pods": {func(c *cluster) { c.obstruct(0, "DevicePluginFound"); c.pods.value, c.pods.err = nil, forbidden },
 			"rivals problem DevicePluginFound n0; plugins unchecked Forbidden; slices unchecked Forbidden", ""},
 		"not installed": {func(c *cluster) {
@@ -140,7 +177,7 @@ func TestFindings(t *testing.T) {
 			absent := installed.ErrAbsent
 			c.namespace.err, c.pods.err, c.daemonSets.err, c.deployments.err = absent, absent, absent, absent
 		}, "version unchecked NotInstalled; driver-root unchecked NotInstalled; rivals unchecked NotInstalled; plugins problem NotInstalled; " +
-			"gpus unchecked NotInstalled; classes unchecked NotInstalled; components unchecked NotInstalled", "containerd://2.1.4 on 2 nodes"},
+			"gpus unchecked NotInstalled; classes unchecked NotInstalled; components unchecked NotInstalled; rollouts unchecked NotInstalled", "containerd://2.1.4 on 2 nodes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := healthy(2)

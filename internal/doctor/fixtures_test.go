@@ -49,14 +49,30 @@ func healthy(gpuNodes int) *cluster {
 		c.daemonSets.value = append(c.daemonSets.value, parse[appsv1.DaemonSet](`{metadata: {name: %s, labels: {app.kubernetes.io/instance: saw}},
 			spec: {template: {spec: {nodeSelector: {nvidia.com/gpu.present: "true"}, tolerations: [{key: nvidia.com/gpu, operator: Exists}],
 			containers: [{image: "kerf:1.2.3", args: [--driver-name=gpu.nvidia.com]}], volumes: [{name: cdi, hostPath: {path: /var/run/cdi}}]}}},
-			status: {numberReady: %d, desiredNumberScheduled: %[2]d}}`, name, gpuNodes))
+			status: {numberReady: %d, desiredNumberScheduled: %[2]d, updatedNumberScheduled: %[2]d}}`, name, gpuNodes))
 	}
 	for _, name := range []string{"kerf-controller", "kerf-scheduler"} {
 		c.deployments.value = append(c.deployments.value, parse[appsv1.Deployment](`{metadata: {name: %s},
-			spec: {replicas: 2, template: {spec: {containers: [{image: "kerf:1.2.3"}]}}}, status: {readyReplicas: 2}}`, name))
+			spec: {replicas: 2, template: {spec: {containers: [{image: "kerf:1.2.3"}]}}}, status: {replicas: 2, updatedReplicas: 2, readyReplicas: 2}}`, name))
 	}
 	c.endpoints.value = append(c.endpoints.value, parse[discoveryv1.EndpointSlice](`{endpoints: [{conditions: {ready: true}}]}`))
 	return c
+}
+
+// upgrade gives the controller a third pod, whose container has that status.
+func (c *cluster) upgrade(container string) {
+	c.deployments.value[0].Status.Replicas, c.deployments.value[0].Status.UpdatedReplicas = 3, 1
+	c.componentPods.value = append(c.componentPods.value, parse[corev1.Pod](`{metadata: {name: new, labels: {app.kubernetes.io/component: controller}},
+		spec: {nodeName: cpu}, status: {containerStatuses: [{name: controller, %s}]}}`, container))
+}
+
+// refuse adds a GPU pod of an hour's age, of which its scheduler has said that, if anything.
+func (c *cluster) refuse(scheduler, message string) {
+	pod := parse[corev1.Pod](`{metadata: {namespace: hub, name: notebook}, spec: {schedulerName: %s}}`, scheduler)
+	if c.now = pod.CreationTimestamp.Add(time.Hour); message != "" {
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/3 nodes are available: " + message}}
+	}
+	c.unbound.value, c.classes.value[0].Spec.ExtendedResourceName = append(c.unbound.value, pod), new("nvidia.com/gpu")
 }
 
 // obstruct makes a node's plugin say something, and stop being ready.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -118,17 +117,15 @@ func (c *cluster) judgeStopped(h host) (finding Finding, detail string) {
 		if (status.Ready || status.State.Running != nil) && !c.loops(status) {
 			continue
 		}
-		// The chart makes the end of its log a container's last message.
 		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
 			logs := "logs"
 			if status.State.Running != nil {
 				logs += " --previous"
 			}
-			lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
 			return Finding{
 				Severity: Problem, Reason: "PluginCrashing", Seen: "the plugin keeps exiting", Remedy: "read its last log",
 				Command: c.onPlugin(h, logs+" -c "+status.Name),
-			}, cmp.Or(lines[len(lines)-1], fmt.Sprintf("%s, exit code %d", ended.Reason, ended.ExitCode))
+			}, lastWords(ended)
 		}
 		if status.State.Waiting != nil {
 			detail = status.State.Waiting.Reason

@@ -53,12 +53,16 @@ type cluster struct {
 	// webhook says that the API server is set to call Kerf's.
 	webhook source[bool]
 
+	// unbound are the pods of all namespaces that may want a GPU, and have no node.
+	unbound source[[]*corev1.Pod]
+
 	// The others are those in Kerf's namespace.
-	namespace   source[string]
-	pods        source[[]*corev1.Pod]
-	daemonSets  source[[]*appsv1.DaemonSet]
-	deployments source[[]*appsv1.Deployment]
-	endpoints   source[[]*discoveryv1.EndpointSlice]
+	namespace source[string]
+	// pods are the plugin's, and componentPods those of the other programs.
+	pods, componentPods source[[]*corev1.Pod]
+	daemonSets          source[[]*appsv1.DaemonSet]
+	deployments         source[[]*appsv1.Deployment]
+	endpoints           source[[]*discoveryv1.EndpointSlice]
 
 	hosts []host
 }
@@ -95,6 +99,7 @@ func read(ctx context.Context, client kubernetes.Interface, driver string) (*clu
 			c.webhook.err = err
 		}
 	})
+	reads.Go(func() { c.unbound = readUnbound(reading, client) })
 	c.readRelease(reading, client)
 	reads.Wait()
 	return c, ctx.Err()
@@ -104,10 +109,11 @@ func (c *cluster) readRelease(ctx context.Context, client kubernetes.Interface) 
 	const chartLabel = "app.kubernetes.io/part-of=kerf"
 	namespace, err := installed.Namespace(ctx, client.RbacV1())
 	if c.namespace = (source[string]{namespace, err}); err != nil {
-		c.pods.err, c.daemonSets.err, c.deployments.err, c.endpoints.err = err, err, err, err
+		c.pods.err, c.componentPods.err, c.daemonSets.err, c.deployments.err, c.endpoints.err = err, err, err, err, err
 		return
 	}
 	c.pods = list[*corev1.Pod](ctx, client.CoreV1().Pods(namespace).List, installed.PluginLabels)
+	c.componentPods = list[*corev1.Pod](ctx, client.CoreV1().Pods(namespace).List, "app.kubernetes.io/name=kerf,"+componentLabel+" in (controller,scheduler,mps)")
 	c.daemonSets = list[*appsv1.DaemonSet](ctx, client.AppsV1().DaemonSets(namespace).List, chartLabel)
 	c.deployments = list[*appsv1.Deployment](ctx, client.AppsV1().Deployments(namespace).List, chartLabel)
 	c.endpoints = list[*discoveryv1.EndpointSlice](ctx, client.DiscoveryV1().EndpointSlices(namespace).List, discoveryv1.LabelServiceName+"=kerf-webhook")
