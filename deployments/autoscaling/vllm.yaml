@@ -76,7 +76,8 @@ spec:
       authenticationRef: {kind: ClusterTriggerAuthentication, name: kerf}
       metadata:
         scalerAddress: kerf-scaler.kerf-system.svc:6000
-        profile: vllm-inference
+        metricType: memory_used_percent
+        activationThreshold: "5"
         targetValue: "1000"
         idleAfterSeconds: "60"
     # With no replica there is no GPU to watch, so something else must wake the server:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -40,6 +41,8 @@ type world struct {
 
 	replicas int
 	selector string
+	// advanced is the inside of the ScaledObject's spec.advanced.
+	advanced string
 	pods     []*corev1.Pod
 
 	mutex sync.Mutex
@@ -57,12 +60,13 @@ func newWorld(t *testing.T, replicas int) *world {
 		})
 	}
 	serve("/apis/keda.sh/v1alpha1/namespaces/team/scaledobjects/scaled", func(*http.Request) string {
-		return `{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "spec": {"scaleTargetRef": {"name": "server"}},
+		return `{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"namespace": "team"},
+			"spec": {"scaleTargetRef": {"name": "server"}, "advanced": {` + w.advanced + `}},
 			"status": {"scaleTargetGVKR": {"group": "apps", "version": "v1", "resource": "deployments"}}}`
 	})
 	serve("/apis/apps/v1/namespaces/team/deployments/server/scale", func(*http.Request) string {
 		return fmt.Sprintf(`{"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {"name": "server", "uid": "server"},
-			"spec": {"replicas": %d}, "status": {"selector": %q}}`, w.replicas, w.selector)
+			"spec": {"replicas": %d}, "status": {"replicas": %d, "selector": %q}}`, w.replicas, min(len(w.pods), w.replicas+1), w.selector)
 	})
 	for name, owner := range map[string]string{"new": "Deployment server", "old": "Deployment server", "canary": "Deployment other", "loop": "ReplicaSet loop"} {
 		var kind, parent string
@@ -141,5 +145,9 @@ func (w *world) ask(t *testing.T, metadata string) string {
 		return err.Error()
 	}
 	must(t, activeErr)
-	return fmt.Sprint(values.GetMetricValues()[0].GetMetricValueFloat(), map[bool]string{true: " active", false: " inactive"}[active.GetResult()])
+	value := "no value"
+	for _, metric := range values.GetMetricValues() {
+		value = fmt.Sprint(math.Round(100*metric.GetMetricValueFloat()) / 100)
+	}
+	return value + map[bool]string{true: " active", false: " inactive"}[active.GetResult()]
 }

@@ -11,6 +11,7 @@ type metricType string
 
 const (
 	gpuUtilization    metricType = "gpu_utilization"
+	gpuActive         metricType = "gpu_active"
 	memoryUtilization metricType = "memory_utilization"
 	memoryUsedPercent metricType = "memory_used_percent"
 	memoryUsedMiB     metricType = "memory_used_mib"
@@ -23,7 +24,7 @@ const (
 // metric says where a figure comes from: the plugin's report, or a series of vLLM.
 type metric struct {
 	ofDevice func(report.Device) *float64
-	// lingers is set if the figure stays up while the pod does no work.
+	// lingers is set if the figure stays up while the pod does no work. It does not fall when others take some over either.
 	lingers bool
 	// ofGPU is set if all devices of one GPU have the same figure.
 	ofGPU bool
@@ -34,14 +35,23 @@ type metric struct {
 
 var metrics = map[metricType]metric{
 	gpuUtilization:    {ofDevice: func(d report.Device) *float64 { return d.UtilizationPercent }},
+	gpuActive:         {ofDevice: fullIfWatched, lingers: true},
 	memoryUtilization: {ofDevice: func(d report.Device) *float64 { return d.MemoryUtilizationPercent }},
 	memoryUsedPercent: {ofDevice: func(d report.Device) *float64 { return memoryIn(d, float64(d.MemoryAllocatedBytes)/100) }, lingers: true},
 	memoryUsedMiB:     {ofDevice: func(d report.Device) *float64 { return memoryIn(d, 1<<20) }, lingers: true},
 	temperature:       {ofDevice: func(d report.Device) *float64 { return d.TemperatureCelsius }, lingers: true, ofGPU: true},
 	powerDraw:         {ofDevice: func(d report.Device) *float64 { return d.PowerWatts }, lingers: true, ofGPU: true},
-	vllmQueueDepth:    {series: "vllm:num_requests_waiting", factor: 1},
+	vllmQueueDepth:    {series: waitingSeries, factor: 1},
 	// Despite its name, the series goes from 0 to 1.
-	vllmKVCacheUsage: {series: "vllm:kv_cache_usage_perc", factor: 100},
+	vllmKVCacheUsage: {series: cacheSeries, factor: 100},
+}
+
+// fullIfWatched is 100 for a device of which it can be told when it falls idle.
+func fullIfWatched(d report.Device) *float64 {
+	if d.UtilizationPercent == nil {
+		return nil
+	}
+	return new(100.0)
 }
 
 func memoryIn(d report.Device, unit float64) *float64 {

@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,8 @@ type pod struct {
 	starting bool
 	// readySince is zero unless the pod is ready.
 	readySince time.Time
+	// waitingSince is when a starting pod was created, or was last ready.
+	waitingSince time.Time
 }
 
 func newPod(p *corev1.Pod) pod {
@@ -28,6 +31,7 @@ func newPod(p *corev1.Pod) pod {
 		replica.readySince = ready.LastTransitionTime.Time
 		return replica
 	}
+	replica.waitingSince = cmp.Or(ready.LastTransitionTime, p.CreationTimestamp).Time
 	// A server that fails its probe under load turned unready well after it started.
 	replica.starting = p.Status.Phase != corev1.PodRunning
 	for _, container := range p.Status.ContainerStatuses {

@@ -4,7 +4,6 @@ package scaler
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -77,9 +76,13 @@ func (s *Scaler) GetMetrics(ctx context.Context, request *pb.GetMetricsRequest) 
 	if err != nil {
 		return nil, err
 	}
-	value, err := s.read(ctx, q).value(q.target)
+	value, given, err := s.read(ctx, q).answer(q.target)
 	if err != nil {
 		return nil, q.fail(codes.Unavailable, err)
+	}
+	if !given {
+		// Unlike an error, this does not count towards the ScaledObject's fallback.
+		return &pb.GetMetricsResponse{}, nil
 	}
 	metric := &pb.MetricValue{MetricName: q.name, MetricValue: int64(math.Round(value)), MetricValueFloat: value}
 	return &pb.GetMetricsResponse{MetricValues: []*pb.MetricValue{metric}}, nil
@@ -147,14 +150,14 @@ func (s *Scaler) read(ctx context.Context, q question) reading {
 	if err != nil {
 		return reading{gap: err}
 	}
-	started := slices.DeleteFunc(w.pods, func(p pod) bool { return p.starting })
+	started := w.started()
 	var samples []sample
 	if metrics[q.metric].series != "" {
 		samples = sampleVLLM(ctx, q.trigger, started)
 	} else {
 		samples = sampleDevices(ctx, s.usage, q.trigger, started)
 	}
-	r := newReading(w.replicas, started, samples, s.clock.Now())
+	r := newReading(w, metrics[q.metric], samples, s.clock.Now())
 	if ctx.Err() == nil {
 		s.recent.Add(q, r, reuseFor)
 	}

@@ -2,6 +2,7 @@ package scaler
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -55,14 +56,14 @@ func TestEachMetric(t *testing.T) {
 	idle.add("a", device)
 	blind.add("a", report.Device{Name: "gpu-0-mig"})
 	for metric, want := range map[metricType]string{
-		gpuUtilization: "90", memoryUtilization: "60", memoryUsedPercent: "270", memoryUsedMiB: "27648", temperature: "100", powerDraw: "300",
+		gpuUtilization: "90", gpuActive: "300", memoryUtilization: "60", memoryUsedPercent: "270", memoryUsedMiB: "27648", temperature: "100", powerDraw: "300",
 	} {
 		metadata := "aggregation=sum metricType=" + string(metric)
 		checkAnswer(t, metadata, working.ask(t, metadata), want+" active")
 		checkAnswer(t, metadata, idle.ask(t, metadata), "0 inactive")
 		checkAnswer(t, metadata, blind.ask(t, metadata), "gpu-0-mig reports no "+string(metric))
 	}
-	checkAnswer(t, "never idle", idle.ask(t, "profile=vllm-inference idleAfterSeconds=0"), "90 active")
+	checkAnswer(t, "never idle", idle.ask(t, "metricType=memory_used_percent idleAfterSeconds=0"), "90 active")
 }
 
 func TestWhichPodsCount(t *testing.T) {
@@ -102,10 +103,40 @@ func TestWhichPodsCount(t *testing.T) {
 	}
 }
 
+func loading(p *corev1.Pod, since time.Duration) {
+	setReady(p, corev1.ConditionFalse, now.Add(-since))
+	p.Status.ContainerStatuses[0].State.Running.StartedAt.Time = now.Add(-since)
+}
+
+func TestAServerThatNeverBecomesReadyMayGoToZero(t *testing.T) {
+	w := newWorld(t, 1)
+	loading(w.add("a", busy(100)), startLimit)
+	checkAnswer(t, "stuck", w.ask(t, ""), "80 inactive")
+}
+
+func TestASurgeIsNotPassedOffAsLoad(t *testing.T) {
+	const strict = `"horizontalPodAutoscalerConfig": {"behavior": {"scaleDown": {"tolerance": "10m"}}}`
+	for _, c := range []struct {
+		replicas       int
+		advanced, want string
+	}{
+		{8, "", "640 active"}, {9, "", "719.99 active"}, {20, "", "no value active"},
+		{20, strict, "1600 active"}, {20, `"scalingModifiers": {"formula": "a + b"}`, "1600 active"},
+	} {
+		w := newWorld(t, c.replicas)
+		w.advanced = c.advanced
+		for range c.replicas {
+			w.add("a", busy(80))
+		}
+		w.add("").Status = corev1.PodStatus{Phase: corev1.PodPending}
+		checkAnswer(t, fmt.Sprint(c.replicas, c.advanced), w.ask(t, ""), c.want)
+	}
+}
+
 func TestMissingDataIsAnError(t *testing.T) {
 	for want, arrange := range map[string]func(*world){
 		"no pod of its own":  func(*world) {},
-		"has become ready":   func(w *world) { setReady(w.add("a", busy(0)), corev1.ConditionFalse, longAgo.Time) },
+		"has become ready":   func(w *world) { loading(w.add("a", busy(0)), startLimit-time.Second) },
 		"knows of no GPU":    func(w *world) { setReady(w.add("a"), corev1.ConditionTrue, now) },
 		"the plugin is down": func(w *world) { w.add("a", busy(0)); w.add("down") },
 		"has no selector":    func(w *world) { w.selector = ""; w.add("a", busy(0)) },
@@ -142,7 +173,7 @@ func TestUnknownPodsNeitherAddNorRemoveReplicas(t *testing.T) {
 			}
 			pods, samples = append(pods, p), append(samples, s)
 		}
-		value, err := newReading(replicas, pods, samples, now).value(target)
+		value, err := newReading(workload{replicas: replicas, pods: pods}, metric{}, samples, now).value(target)
 		needed, asked := int(math.Ceil(load/target)), int(math.Ceil(value/target))
 		wantErr := needed <= replicas && (overdue || unknown == replicas)
 		if (err != nil) != wantErr || err == nil && (asked > max(needed, replicas) || asked < max(needed, min(needed+unknown, replicas))) {

@@ -34,14 +34,16 @@ type profile struct {
 	target, activation float64
 }
 
+// No profile goes by memory: a server takes it at start, so each further replica would ask for the next.
 var profiles = map[string]profile{
-	"vllm-inference":   {memoryUsedPercent, 80, 5},
-	"triton-inference": {gpuUtilization, 75, 10},
-	"training":         {gpuUtilization, 90, 0},
-	"batch":            {memoryUsedPercent, 70, 1},
-	"ollama":           {memoryUsedPercent, 70, 3},
-	"tgi-inference":    {memoryUsedPercent, 75, 5},
+	"vllm-inference":   {vllmKVCacheUsage, 80, 0},
 	"vllm-queue-depth": {vllmQueueDepth, 5, 1},
+	"triton-inference": {gpuUtilization, 75, 10},
+	"tgi-inference":    {gpuUtilization, 75, 5},
+	"ollama":           {gpuUtilization, 70, 3},
+	"batch":            {gpuUtilization, 70, 1},
+	// A trainer is as busy however many others there are.
+	"training": {gpuActive, 100, 0},
 }
 
 // kedaKeys are KEDA's own, which it passes on with the rest.

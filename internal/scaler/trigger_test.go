@@ -21,12 +21,12 @@ func TestProfilesAndTheKeysThatOverrideThem(t *testing.T) {
 		"": {gpuUtilization, 80, 0},
 		"scalerAddress=a:6000 enableTLS=true unsafeSsl=false": {gpuUtilization, 80, 0},
 
-		"profile=vllm-inference":   {memoryUsedPercent, 80, 5},
+		"profile=vllm-inference":   {vllmKVCacheUsage, 80, 0},
 		"profile=triton-inference": {gpuUtilization, 75, 10},
-		"profile=training":         {gpuUtilization, 90, 0},
-		"profile=batch":            {memoryUsedPercent, 70, 1},
-		"profile=Ollama":           {memoryUsedPercent, 70, 3},
-		"profile=tgi-inference":    {memoryUsedPercent, 75, 5},
+		"profile=training":         {gpuActive, 100, 0},
+		"profile=batch":            {gpuUtilization, 70, 1},
+		"profile=Ollama":           {gpuUtilization, 70, 3},
+		"profile=tgi-inference":    {gpuUtilization, 75, 5},
 		"profile=vllm-queue-depth": {vllmQueueDepth, 5, 1},
 
 		"profile=batch metricType=POWER_DRAW targetValue=2.5 activationThreshold=0": {powerDraw, 2.5, 0},

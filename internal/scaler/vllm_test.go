@@ -40,6 +40,17 @@ func TestReadsVLLMFromEachPod(t *testing.T) {
 	}
 }
 
+func TestTheWorkInHandBoundsAQueue(t *testing.T) {
+	for load, want := range map[[3]float64]string{
+		{0, 0, 0}: "0 inactive", {0, 16, 0.4}: "2.5 active", {0, 32, 1}: "5 active", {7, 32, 1}: "7 active", {20, 32, 1}: "10 active", {96, 32, 1}: "20 active",
+	} {
+		w := newWorld(t, 1)
+		w.add("a")
+		text := fmt.Sprintf("vllm:num_requests_waiting %v\nvllm:num_requests_running %v\nvllm:kv_cache_usage_perc %v\n", load[0], load[1], load[2])
+		checkAnswer(t, text, w.ask(t, "profile=vllm-queue-depth"+portOf(t, page(text))), want)
+	}
+}
+
 func TestRefusesWhatIsNotAPodsOwnMetrics(t *testing.T) {
 	unwanted := func(http.ResponseWriter, *http.Request) { t.Error("a request went where it must not") }
 	elsewhere := httptest.NewServer(http.HandlerFunc(unwanted))

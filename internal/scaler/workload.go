@@ -32,6 +32,7 @@ var (
 // workload is what a ScaledObject scales.
 type workload struct {
 	replicas int
+	hpa      hpa
 	// pods leaves out those that are terminating or have finished.
 	pods []pod
 }
@@ -50,11 +51,7 @@ func (f finder) scaledObject(ctx context.Context, name types.NamespacedName) (*u
 	return object, err
 }
 
-func (f finder) scale(ctx context.Context, name types.NamespacedName) (*autoscalingv1.Scale, error) {
-	object, err := f.scaledObject(ctx, name)
-	if err != nil {
-		return nil, err
-	}
+func (f finder) scale(ctx context.Context, object *unstructured.Unstructured) (*autoscalingv1.Scale, error) {
 	field := func(path ...string) string {
 		value, _, _ := unstructured.NestedString(object.Object, path...) // The CRD's schema makes it a string, if it is there.
 		return value
@@ -64,7 +61,7 @@ func (f finder) scale(ctx context.Context, name types.NamespacedName) (*autoscal
 	if resource.Resource == "" {
 		return nil, errors.New("KEDA has not yet resolved its scaleTargetRef")
 	}
-	found, err := f.objects.Resource(resource).Namespace(name.Namespace).Get(ctx, field("spec", "scaleTargetRef", "name"), metav1.GetOptions{}, "scale")
+	found, err := f.objects.Resource(resource).Namespace(object.GetNamespace()).Get(ctx, field("spec", "scaleTargetRef", "name"), metav1.GetOptions{}, "scale")
 	if err != nil {
 		return nil, fmt.Errorf("read the scale of its target: %w", err)
 	}
@@ -73,14 +70,18 @@ func (f finder) scale(ctx context.Context, name types.NamespacedName) (*autoscal
 }
 
 func (f finder) find(ctx context.Context, name types.NamespacedName) (workload, error) {
-	scale, err := f.scale(ctx, name)
+	scaled, err := f.scaledObject(ctx, name)
+	if err != nil {
+		return workload{}, err
+	}
+	scale, err := f.scale(ctx, scaled)
 	if err != nil || scale.Spec.Replicas == 0 {
 		return workload{}, err
 	}
 	if scale.Status.Selector == "" {
 		return workload{}, fmt.Errorf("the scale of %s has no selector; its CRD must set labelSelectorPath", scale.Name)
 	}
-	w := workload{replicas: int(scale.Spec.Replicas)}
+	w := workload{replicas: int(scale.Spec.Replicas), hpa: hpaOf(scaled, scale)}
 	owners := lineage{objects: f.objects, namespace: name.Namespace, known: map[types.UID]bool{scale.UID: true}}
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return f.pods.Pods(name.Namespace).List(ctx, options)
