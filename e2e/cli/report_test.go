@@ -26,10 +26,10 @@ func TestReport(t *testing.T) {
 		words := wordsOf(string(html))
 		for _, want := range []string{
 			"GPUs 6 2 empty, 0 unhealthy Allocated 30% 1.79 GPUs Busy 19% 1.13 GPUs; 1 unmeasured",
-			"1 H100 80GB HBM3 2g serving/chat 1g serving/embed 13% busy",
+			"1 H100 80GB HBM3 2g chat 1g embed 13% busy serving/chat, serving/embed",
 			"research/notebook shared 0.25 0.10 2.0 of 20.0",
 			"Give --prometheus",
-			"Nodes in use: 2. No move is planned.",
+			"UTC. Nodes in use: 2. No move is planned.",
 		} {
 			if !strings.Contains(words, want) {
 				return fmt.Errorf("no %q in %s", want, words[strings.LastIndex(words, "}"):])

@@ -225,12 +225,7 @@ func healthOf(g located) string {
 }
 
 func holdersOf(g overview.GPU) string {
-	var names []string
-	for _, holder := range g.Holders {
-		if !slices.Contains(names, holder.Name()) {
-			names = append(names, holder.Name())
-		}
-	}
+	names := g.HolderNames()
 	if more := len(names) - mostHolders; more > 0 {
 		names = append(names[:mostHolders], fmt.Sprintf("+%d", more))
 	}

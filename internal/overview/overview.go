@@ -133,12 +133,25 @@ func (p *Partition) covers(slice int) bool {
 	return p == nil || p.Start <= slice && slice < p.Start+p.Size
 }
 
-// Name is that of the holder's only pod, or else of its claim.
-func (h Holder) Name() string {
+// ShortName is that of the holder's only pod, or else of its claim.
+func (h Holder) ShortName() string {
 	if len(h.Pods) == 1 {
-		return h.Namespace + "/" + h.Pods[0]
+		return h.Pods[0]
 	}
-	return h.Namespace + "/" + h.Claim
+	return h.Claim
+}
+
+// Name is ShortName with the namespace.
+func (h Holder) Name() string { return h.Namespace + "/" + h.ShortName() }
+
+// HolderNames names each holder once, however many of the GPU's devices it has.
+func (g GPU) HolderNames() (names []string) {
+	for _, holder := range g.Holders {
+		if !slices.Contains(names, holder.Name()) {
+			names = append(names, holder.Name())
+		}
+	}
+	return names
 }
 
 // Model shortens a product's name for a table.

@@ -21,7 +21,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cost"
 	"github.com/kerf-gpu/kerf/internal/overview"
 	"github.com/kerf-gpu/kerf/internal/usage/live"
-	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 const (
@@ -95,24 +94,6 @@ type Top[Row any] struct {
 }
 
 func top[Row any](rows []Row) Top[Row] { return Top[Row]{rows[:min(len(rows), mostRows)], len(rows)} }
-
-// Claims lists those that waste most first, and then those that were not measured.
-func (p *Page) Claims() Top[report.Claim] {
-	var claims []report.Claim
-	for _, node := range p.Usage.Nodes {
-		claims = append(claims, node.Claims...)
-	}
-	waste := func(c report.Claim) float64 {
-		if c.BusyRatio == nil {
-			return -1
-		}
-		return c.AllocatedRatio - *c.BusyRatio
-	}
-	slices.SortFunc(claims, func(a, b report.Claim) int {
-		return cmp.Or(cmp.Compare(waste(b), waste(a)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Device, b.Device))
-	})
-	return top(claims)
-}
 
 // Gaps lists the largest of the gaps in the cost's data.
 func (p *Page) Gaps() Top[cost.Gap] {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/net/html"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cost"
@@ -98,6 +99,47 @@ func TestFigures(t *testing.T) {
 	p.Cost.Start = p.Cost.Start.Add(-4 * time.Hour)
 	if c := p.Chart(); !strings.HasPrefix(c.Busy, "M37.50 ") {
 		t.Errorf("the first column is wider than a step: %+v", c)
+	}
+}
+
+func TestAClaimIsListedOnce(t *testing.T) {
+	p := full("x", 1)
+	device := report.Claim{Namespace: "ml", Name: "train", Type: "gpu", AllocatedRatio: 1, BusyRatio: new(0.25), MemoryUsedBytes: new(int64(1 << 30)), MemoryAllocatedBytes: 2 << 30}
+	blind := report.Claim{Namespace: "ml", Name: "mixed", Type: "mig", AllocatedRatio: 0.5}
+	seen := device
+	seen.Name = "mixed"
+	p.Usage.Nodes = map[string]report.Node{"a": {Claims: []report.Claim{device, blind, device, seen, device}}}
+	if words, _ := render(t, p); !strings.Contains(words, "GiB ml/train 3 × whole 3.00 0.75 3.0 of 6.0 ml/mixed 2 × mig, whole 1.50 – – of 2.0 Cost") {
+		t.Error(words[strings.LastIndex(words, "}"):])
+	}
+}
+
+func TestANarrowLabelBeginsWithThePodsName(t *testing.T) {
+	p := full("x", 1)
+	p.Fleet.Nodes[0].GPUs[0].Holders[0] = overview.Holder{Namespace: "long-namespace", Pods: []string{"chat"}, Partition: &overview.Partition{Profile: "1g.10gb", Size: 1}}
+	if words, _ := render(t, p); !strings.Contains(words, "1g chat 25% busy long-namespace/chat") {
+		t.Error(words[strings.LastIndex(words, "}"):])
+	}
+}
+
+func TestAStalePlanIsNotShownAsCurrent(t *testing.T) {
+	for want, change := range map[string]func(*page.Page){
+		"Planned 90s before this page, at 2026-03-01 00:00 UTC. Nodes in use: 1.":                                            func(*page.Page) {},
+		"it counts 0 nodes in use, and this page 1. A running controller plans every 60s. The outdated plan Nodes in use: 0": func(p *page.Page) { p.Plan.Summary.NodesInUse = 0 },
+		"Planned 5h1m before this page, at 2026-03-01 00:00 UTC. The plan is out of date: kerf-controller should":            func(p *page.Page) { p.Time = p.Time.Add(5 * time.Hour) },
+		"Consolidation The plan is out of date: it has no date":                                                              func(p *page.Page) { p.Plan.PlannedAt = metav1.Time{} },
+		"out of date: the last round failed: forbidden":                                                                      func(p *page.Page) { p.Plan.Error = "forbidden" },
+	} {
+		p := full("x", 1)
+		planned := p.Cost.Start
+		p.Time, p.Plan = planned.Add(90*time.Second), &v1alpha1.GPUConsolidationStatus{
+			Mode: v1alpha1.ConsolidationReport, Summary: v1alpha1.ConsolidationSummary{NodesInUse: 1},
+			PlannedAt: metav1.NewTime(planned), StaleAt: metav1.NewTime(planned.Add(13 * time.Minute)), Interval: metav1.Duration{Duration: time.Minute},
+		}
+		change(p)
+		if words, _ := render(t, p); !strings.Contains(words, want) {
+			t.Errorf("no %q in %s", want, words[strings.LastIndex(words, "Consolidation"):])
+		}
 	}
 }
 
