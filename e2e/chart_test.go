@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -27,7 +28,8 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 		{cluster.WithScheduler, "scheduler.featureGates.GenericWorkload=true", "scheduler.extraArgs={--v=2}", "deviceClasses.extendedResourceName="},
 		{cluster.WithScheduler, "scheduler.featureGates=null", "scheduler.nodeSelector=null", "scheduler.tolerations=null", "scheduler.resources=null"},
 		{"consolidation.mode=act", cluster.WithScheduler},
-		{"consolidation.mode=off"},
+		{"consolidation.mode=off", "plugin.nodeSelector.pool=gpu", "plugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0].matchExpressions[0].key=gpu",
+			"plugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0].matchExpressions[0].operator=Exists"},
 		{"simulator.enabled=true", "simulator.driver=535"},
 	} {
 		args := []string{"template", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--kube-version=1.37.2"}
@@ -41,7 +43,7 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 		}
 	}
 	for value, mention := range map[string]string{"simulater.enabled=true": "simulater", "driverRoot=run/nvidia": "driverRoot", "plugin.maxUnavailable=0": "maxUnavailable",
-		"scheduler.replicas=0": "replicas", "simulator.driver=newest": "driver", "deviceClasses.migProfiles={mig-1g.10gb}": "migProfiles", "scaler.enabled=true,controller.enabled=false": "needs controller.enabled",
+		"plugin.extraArgs={--cdi-dir=/etc/cdi}": "cdiDir instead", "scheduler.replicas=0": "replicas", "simulator.driver=newest": "driver", "deviceClasses.migProfiles={mig-1g.10gb}": "migProfiles", "scaler.enabled=true,controller.enabled=false": "needs controller.enabled",
 		"consolidation.mode=on": "mode", "consolidation.mode=act": "needs scheduler.enabled", "consolidation.mode=act,controller.enabled=false": "needs controller.enabled"} {
 		if _, err := e.Helm(t.Context(), "template", "helm/kerf", "--set", value); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%s: got %v", value, err)
@@ -78,6 +80,27 @@ func TestAPluginIsConfinedToItsOwnSlices(t *testing.T) {
 	labels, err := client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=node-1"})
 	e.must(err)
 	labels.Stop()
+	const inUse = `{"metadata": {"labels": {"kerf.dev/in-use": "true"}}}`
+	for _, tc := range []struct {
+		node, patch string
+		allowed     bool
+	}{
+		{"node-1", inUse, true},
+		{"node-2", inUse, false},
+		{"node-1", `{"metadata": {"labels": {"pool": "gpu"}}}`, false},
+		{"node-1", `{"metadata": {"labels": {"kubernetes.io/os": null}}}`, false},
+		{"node-1", `{"metadata": {"annotations": {"note": "mine"}}}`, false},
+		{"node-1", `{"spec": {"unschedulable": true}}`, false},
+	} {
+		_, err := client.CoreV1().Nodes().Patch(t.Context(), tc.node, types.MergePatchType, []byte(tc.patch), metav1.PatchOptions{DryRun: dryRun})
+		if tc.allowed && err != nil || !tc.allowed && !apierrors.IsForbidden(err) {
+			t.Errorf("%s on %s: got %v", tc.patch, tc.node, err)
+		}
+	}
+	err = client.Discovery().RESTClient().Delete().AbsPath("/apis/kerf.dev/v1alpha1/gpunodes/node-2").Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()
+	if !apierrors.IsForbidden(err) {
+		t.Errorf("deleting another node's GPUNode: got %v", err)
+	}
 	if _, err := client.CoreV1().Secrets(corev1.NamespaceAll).List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
 		t.Errorf("listing secrets: got %v", err)
 	}
@@ -90,10 +113,11 @@ func TestThePluginRunsOnGPUNodesAlsoDuringADriverUpgrade(t *testing.T) {
 		"operator": `nvidia.com/gpu.present: "true"`,
 		"nfd":      `feature.node.kubernetes.io/pci-0302_10de.present: "true"`,
 		"gke":      `cloud.google.com/gke-accelerator: nvidia-l4`,
+		"in-use":   `kerf.dev/in-use: "true"`,
 		"paused":   `nvidia.com/gpu.present: "true", nvidia.com/gpu.deploy.dra-driver: paused-for-driver-upgrade`,
 	} {
 		e.apply(fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubernetes.io/os: linux, %s}},
-  spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}, status: {allocatable: {cpu: "8", memory: 8Gi, pods: "10"}}}`, name, labels))
+  spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}, {key: maintenance, effect: NoExecute}]}, status: {allocatable: {cpu: "8", memory: 8Gi, pods: "10"}}}`, name, labels))
 	}
 	_, err := e.Helm(t.Context(), "install", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--create-namespace")
 	e.must(err)
@@ -101,7 +125,7 @@ func TestThePluginRunsOnGPUNodesAlsoDuringADriverUpgrade(t *testing.T) {
 		for _, component := range []string{"plugin", "mps"} {
 			nodes := strings.Fields(e.kubectl("get", "pods", "--namespace", cluster.Namespace,
 				"--selector=app.kubernetes.io/component="+component, "--output=jsonpath={.items[*].spec.nodeName}"))
-			if slices.Sort(nodes); !slices.Equal(nodes, []string{"gke", "nfd", "operator", "paused"}) {
+			if slices.Sort(nodes); !slices.Equal(nodes, []string{"gke", "in-use", "nfd", "operator", "paused"}) {
 				return fmt.Errorf("kerf-%s runs on %v", component, nodes)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -89,11 +90,16 @@ func TestAFaultTaintsWhatItReachesAndHealsByItself(t *testing.T) {
 // withoutPlugin runs part of a test while a node has no plugin.
 func (e *env) withoutPlugin(node *cluster.Node, run func()) {
 	e.t.Helper()
-	e.kubectl("taint", "node", node.Name, "away:NoSchedule")
+	// No taint keeps the plugin away, but a quota on its priority class does.
+	e.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: away, namespace: ` + cluster.Namespace + `},
+  spec: {hard: {pods: "0"}, scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [system-node-critical]}]}}}`)
+	e.kubectl("wait", "resourcequota/away", "--namespace", cluster.Namespace, "--for=jsonpath={.status.used.pods}")
 	e.restartPlugin(node.Name)
 	defer func() {
-		e.kubectl("taint", "node", node.Name, "away-")
+		e.kubectl("delete", "resourcequota/away", "--namespace", cluster.Namespace)
 		e.eventually(func() error {
+			// A change ends the DaemonSet controller's back-off.
+			e.kubectl("annotate", "daemonset/"+cluster.PluginDaemonSet, "--namespace", cluster.Namespace, "--overwrite", "retry="+time.Now().Format(time.RFC3339Nano))
 			if !strings.Contains(e.kubectl("get", "pods", "--namespace", cluster.Namespace, "--field-selector=spec.nodeName="+node.Name), "kerf-plugin") {
 				return errors.New("the plugin has not come back")
 			}

@@ -77,11 +77,16 @@ type Allocation struct {
 	AllocatedAt *metav1.Time `json:"allocatedAt,omitempty"`
 }
 
+// InUseLabel is "true" on a Node whose pods need the plugin. The chart keeps the
+// plugin and kerf-mps on such a node, whatever its other labels.
+const InUseLabel = "kerf.dev/in-use"
+
 // The conditions of a GPUNode.
 const (
 	// NodeReady is true once pods can get the node's GPUs.
 	NodeReady = "Ready"
-	// NodePlanned is false while a GPU waits for its first plan.
+	// NodePlanned is false while a GPU waits for its first plan, or is offered
+	// without one although the cluster has policies.
 	NodePlanned = "Planned"
 	// NodeHealthy is false while a GPU has a fault or refuses a change.
 	NodeHealthy = "Healthy"

@@ -53,6 +53,7 @@ plugin:
   nodeSelector: {}
   # Empty means the nodes that carry one of the usual GPU labels.
   affinity: {}
+  # For the chart's Jobs. The plugin and kerf-mps tolerate every taint.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
   priorityClassName: system-node-critical

@@ -2,9 +2,11 @@ package controller
 
 import (
 	"context"
+	"maps"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -22,6 +24,12 @@ var (
 	planChanged     = changed(func(n *v1alpha1.GPUNode) v1alpha1.GPUNodeSpec { return n.Spec })
 	holdingsChanged = changed(func(c *resourceapi.ResourceClaim) resourceapi.ResourceClaimStatus { return c.Status })
 	policyChanged   = changed(func(p *v1alpha1.GPUPolicy) int64 { return p.Generation })
+	// labelsChanged leaves out the label that comes and goes with claims.
+	labelsChanged = changed(func(n *metav1.PartialObjectMetadata) map[string]string {
+		labels := maps.Clone(n.Labels)
+		delete(labels, v1alpha1.InUseLabel)
+		return labels
+	})
 )
 
 // changed passes creations, deletions, and updates that change a part of an object.

@@ -50,7 +50,7 @@ func addPlanner(ctx context.Context, mgr manager.Manager, compiler *compiler) er
 		Named("planner").
 		WithOptions(controller.Options{MaxConcurrentReconciles: plannerWorkers}).
 		For(&v1alpha1.GPUNode{}, builder.WithPredicates(predicate.Or(hardwareChanged, planChanged))).
-		Watches(nodeMetadata(), &handler.EnqueueRequestForObject{}, builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(nodeMetadata(), &handler.EnqueueRequestForObject{}, builder.WithPredicates(labelsChanged)).
 		Watches(&resourceapi.ResourceClaim{}, handler.EnqueueRequestsFromMapFunc(requestsForClaim), builder.WithPredicates(holdingsChanged)).
 		Watches(&v1alpha1.GPUPolicy{}, onEvent(p.replanAll), builder.WithPredicates(policyChanged)).
 		Complete(p)

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -35,7 +34,7 @@ func addReporter(mgr manager.Manager, compiler *compiler) error {
 		Named("reporter").
 		Watches(&v1alpha1.GPUPolicy{}, onEvent(surveySoon)).
 		Watches(&v1alpha1.GPUNode{}, onEvent(surveySoon), builder.WithPredicates(hardwareChanged)).
-		Watches(nodeMetadata(), onEvent(r.surveyIfGPUNode), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(nodeMetadata(), onEvent(r.surveyIfGPUNode), builder.WithPredicates(labelsChanged)).
 		Complete(r)
 }
 

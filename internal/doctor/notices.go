@@ -43,6 +43,8 @@ var advices = map[string]advice{
 
 	"AwaitingPlan": {"plugins", Problem, "GPUs are not offered until kerf-controller has planned them", "get kerf-controller running, or delete all GPUPolicies", "kubectl get gpupolicies"},
 
+	"PolicyNotApplied": {"plugins", Warning, "the cluster has GPUPolicies and no controller, so GPUs are offered without them", "set the chart's controller.enabled=true, or delete all GPUPolicies", "kubectl get gpupolicies"},
+
 	"GPUUnreadable":   {"gpus", Problem, "a GPU cannot be read", "check nvidia-smi and dmesg on the node", ""},
 	"GPULost":         {"gpus", Problem, "the driver has lost a GPU", "drain and reboot the node", drain},
 	"GPUUnresponsive": {"gpus", Problem, "a GPU does not answer", "if it lasts, drain and reboot the node", drain},

@@ -2,8 +2,8 @@ package plan
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +30,8 @@ const (
 	requestTimeout = 15 * time.Second
 	// recheck is how soon a waiting node notices that the last policy is gone.
 	recheck = 10 * time.Second
-	// recheckAPI is how soon a node notices that Kerf's CRDs have been installed.
+	// recheckAPI is how soon a node notices that Kerf's CRDs have been installed,
+	// or that it is serving in spite of a policy.
 	recheckAPI = time.Minute
 )
 
@@ -40,6 +41,7 @@ type Link struct {
 	node    string
 	api     rest.Interface
 	nodes   corev1client.NodeInterface
+	install installation
 	changed func()
 
 	status  atomic.Pointer[v1alpha1.GPUNodeStatus]
@@ -49,6 +51,9 @@ type Link struct {
 	// watched is the object as the informer last saw it, or nil.
 	watched  atomic.Pointer[v1alpha1.GPUNode]
 	watching bool
+
+	inUse    *inUseLabel
+	policies policyStanding
 }
 
 // NewLink takes a function to call when the plan has changed.
@@ -57,11 +62,17 @@ func NewLink(plan *Plan, config *rest.Config, nodes corev1client.NodeInterface, 
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
+	install, err := findInstallation(config)
+	if err != nil {
+		return nil, err
+	}
 	config = rest.CopyConfig(config)
 	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
 	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeJSON, serializer.NewCodecFactory(scheme).WithoutConversion()
 	api, err := rest.RESTClientFor(config)
-	return &Link{plan: plan, node: node, api: api, nodes: nodes, changed: changed, wake: make(chan struct{}, 1)}, err
+	l := &Link{plan: plan, node: node, api: api, nodes: nodes, install: install, changed: changed, wake: make(chan struct{}, 1)}
+	l.inUse = &inUseLabel{nodes: nodes, node: node, install: install, need: l.need, wake: make(chan struct{}, 1)}
+	return l, err
 }
 
 // Report sets the status to write, and does not wait. The GPUs that it lists
@@ -72,20 +83,35 @@ func (l *Link) Report(status v1alpha1.GPUNodeStatus) {
 	}
 }
 
-// Waiting says that the cluster has policies, and some GPU has no plan yet.
+// Waiting says that the cluster has policies and a controller, and some GPU has no plan yet.
 func (l *Link) Waiting() bool {
 	return l.waiting.Load()
 }
 
 func (l *Link) kick() {
+	nudge(l.wake)
+	nudge(l.inUse.wake)
+}
+
+func nudge(wake chan<- struct{}) {
 	select {
-	case l.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }
 
 // Run works until ctx ends.
 func (l *Link) Run(ctx context.Context) {
+	var labelling sync.WaitGroup
+	labelling.Go(func() { l.inUse.run(ctx) })
+	l.keepInStep(ctx)
+	labelling.Wait()
+	if err := l.leave(ctx); err != nil {
+		klog.FromContext(ctx).Error(err, "The GPUNode stays; delete it if the plugin does not come back")
+	}
+}
+
+func (l *Link) keepInStep(ctx context.Context) {
 	fresh := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10, Cap: recheck}
 	backoff := fresh
 	for {
@@ -100,6 +126,8 @@ func (l *Link) Run(ctx context.Context) {
 			again = time.After(recheckAPI)
 		case l.Waiting():
 			again, backoff = time.After(recheck), fresh
+		case l.policies.unplanned:
+			again, backoff = time.After(recheckAPI), fresh
 		default:
 			backoff = fresh
 		}
@@ -118,7 +146,7 @@ func (l *Link) sync(runCtx context.Context) (installed bool, err error) {
 	defer cancel()
 	if !l.watching {
 		if _, err := l.hasPolicies(ctx); apierrors.IsNotFound(err) {
-			return false, l.admitUnplanned(ctx)
+			return false, l.admitUnplanned(ctx, nil)
 		} else if err != nil {
 			return false, err
 		}
@@ -131,7 +159,7 @@ func (l *Link) sync(runCtx context.Context) (installed bool, err error) {
 			return true, err
 		}
 	}
-	if err := l.admitUnplanned(ctx); err != nil {
+	if err := l.admitUnplanned(ctx, object.Spec.GPUs); err != nil {
 		return true, err
 	}
 	return true, l.writeStatus(ctx, object)
@@ -178,48 +206,16 @@ func (l *Link) getOrCreate(ctx context.Context) (*v1alpha1.GPUNode, error) {
 	return object, l.api.Post().Resource(gpuNodes).Body(object).Do(ctx).Into(object)
 }
 
-// admitUnplanned lets GPUs go without a plan if no policy exists that could
-// withhold them, so that a cluster without policies needs no controller.
-func (l *Link) admitUnplanned(ctx context.Context) error {
-	var uuids []string
-	if status := l.status.Load(); status != nil {
-		for _, g := range status.GPUs {
-			uuids = append(uuids, g.UUID)
-		}
-	}
-	waiting := false
-	if uuids = l.plan.unplanned(uuids); len(uuids) > 0 {
-		var err error
-		if waiting, err = l.hasPolicies(ctx); err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-		if !waiting {
-			l.plan.setUngoverned(uuids)
-		}
-	}
-	if l.waiting.Swap(waiting) != waiting || len(uuids) > 0 && !waiting {
-		l.changed()
-	}
-	return nil
-}
-
-func (l *Link) hasPolicies(ctx context.Context) (bool, error) {
-	var policies v1alpha1.GPUPolicyList
-	if err := l.api.Get().Resource(gpuPolicies).Param("limit", "1").Do(ctx).Into(&policies); err != nil {
-		return false, fmt.Errorf("look for GPUPolicies: %w", err)
-	}
-	return len(policies.Items) > 0, nil
-}
-
 // writeStatus writes only if the object differs, so a restart writes nothing.
 func (l *Link) writeStatus(ctx context.Context, object *v1alpha1.GPUNode) error {
 	reported := l.status.Load()
 	if reported == nil {
 		return nil
 	}
-	status := *reported
+	status := l.policies.shownIn(*reported)
+	conditions := status.Conditions
 	status.Conditions = slices.Clone(object.Status.Conditions)
-	for _, condition := range reported.Conditions {
+	for _, condition := range conditions {
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	if equality.Semantic.DeepEqual(status, object.Status) {

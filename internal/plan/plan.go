@@ -1,5 +1,5 @@
 // Package plan is the plugin's end of a GPUNode: it follows the controller's
-// spec and writes the status.
+// spec and writes the status. It also keeps the plugin on a node that needs it.
 package plan
 
 import (

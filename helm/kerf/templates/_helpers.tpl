@@ -31,34 +31,3 @@ annotations:
 {{- define "kerf.driverRoot" -}}
 {{ .Values.simulator.enabled | default false | ternary (include "kerf.simulatorRoot" .) (.Values.driverRoot | default "") }}
 {{- end }}
-
-{{/* The part of a pod spec that puts it on the GPU nodes. */}}
-{{- define "kerf.gpuNodes" -}}
-nodeSelector:
-  {{- toYaml (merge (dict) (.Values.plugin.nodeSelector | default dict) (dict "kubernetes.io/os" "linux")) | nindent 2 }}
-{{- if .Values.plugin.affinity }}
-affinity:
-  {{- toYaml .Values.plugin.affinity | nindent 2 }}
-{{- else if not .Values.simulator.enabled }}
-affinity:
-  nodeAffinity:
-    requiredDuringSchedulingIgnoredDuringExecution:
-      nodeSelectorTerms:
-        {{- /* The pods stay during a driver upgrade: GPU pods need the plugin to end, and kerf-mps to run. */}}
-        {{- range list "nvidia.com/gpu.present" "feature.node.kubernetes.io/pci-10de.present" "feature.node.kubernetes.io/pci-0300_10de.present" "feature.node.kubernetes.io/pci-0302_10de.present" }}
-        - matchExpressions: [{key: {{ . }}, operator: In, values: ["true"]}]
-        {{- end }}
-        - matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]
-{{- end }}
-{{- with .Values.plugin.tolerations }}
-tolerations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- with .Values.plugin.priorityClassName }}
-priorityClassName: {{ . | quote }}
-{{- end }}
-{{- with .Values.imagePullSecrets }}
-imagePullSecrets:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- end }}

@@ -45,8 +45,16 @@ spec:
   "allowed" "the slices of its own node, pool and driver") }}
 
 {{- include "kerf.confinement" (dict "root" . "name" "gpunode" "group" "kerf.dev" "version" "v1alpha1" "resources" "gpunodes, gpunodes/status"
-  "rule" `object.metadata.name == variables.node && (request.operation == "UPDATE" || !has(object.spec))`
+  "rule" `variables.target.metadata.name == variables.node && (request.operation != "CREATE" || !has(object.spec))`
   "allowed" "the status of its own GPUNode") }}
+
+{{- $kept := `%s.metadata.?labels.orValue({}).all(key, key == "kerf.dev/in-use" || %s.metadata.?labels[?key] == %[1]s.metadata.?labels[?key])` }}
+{{- $same := list `object.metadata.name == variables.node` (printf $kept "object" "oldObject") (printf $kept "oldObject" "object") }}
+{{- range list "?spec" "metadata.?annotations" "metadata.?finalizers" "metadata.?ownerReferences" }}
+{{- $same = append $same (printf "object.%s == oldObject.%[1]s" .) }}
+{{- end }}
+{{- include "kerf.confinement" (dict "root" . "name" "node" "group" `""` "version" "v1" "resources" "nodes"
+  "rule" (join " && " $same) "allowed" "the label kerf.dev/in-use of its own Node") }}
 
 {{- /* Kubernetes checks this itself from 1.36 on. */}}
 {{- include "kerf.confinement" (dict "root" . "name" "claims" "group" "resource.k8s.io" "version" "v1" "resources" "resourceclaims/status"

@@ -1,0 +1,30 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kerf-plugin-lifecycle
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+rules:
+  # For the label kerf.dev/in-use. An admission policy refuses any other change.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  # Its own, when it leaves a node for good.
+  - apiGroups: [kerf.dev]
+    resources: [gpunodes]
+    verbs: [delete]
+  # To tell that from a restart, and a controller that is gone from one that is down.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    resourceNames: [kerf-plugin, kerf-controller]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kerf-plugin-lifecycle
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-plugin-lifecycle}
+subjects:
+  - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}

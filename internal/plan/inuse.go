@@ -1,0 +1,156 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+)
+
+const (
+	// linger keeps pods that follow each other from each writing the Node twice.
+	linger     = 10 * time.Second
+	labelRetry = 2 * time.Second
+)
+
+// need is whether a node's pods need the plugin.
+type need int
+
+const (
+	needUnknown need = iota
+	needed
+	// needHinted rests on the controller's list of allocations alone. The kubelet
+	// needs the plugin to end a pod even if its claim was never prepared.
+	needHinted
+	unneeded
+)
+
+func (l *Link) need() need {
+	status, object := l.status.Load(), l.watched.Load()
+	switch {
+	case status == nil:
+		return needUnknown
+	case status.Summary.Claims > 0 || len(status.Unservable) > 0:
+		return needed
+	case object != nil && len(object.Spec.Allocations) > 0:
+		return needHinted
+	default:
+		return unneeded
+	}
+}
+
+// inUseLabel keeps v1alpha1.InUseLabel on the Node while its pods need the plugin.
+type inUseLabel struct {
+	nodes   corev1client.NodeInterface
+	node    string
+	install installation
+	need    func() need
+	wake    chan struct{}
+
+	// idleSince is zero while the plugin is needed.
+	idleSince time.Time
+	// hintsStale says that the cluster had no controller at the time hintsChecked.
+	hintsStale   bool
+	hintsChecked time.Time
+}
+
+func (u *inUseLabel) run(ctx context.Context) {
+	store := u.watch(ctx)
+	var again <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-u.wake:
+		case <-again:
+		}
+		again = nil
+		for _, node := range store.List() {
+			pause, err := u.sync(ctx, metav1.HasLabel(node.(*corev1.Node).ObjectMeta, v1alpha1.InUseLabel))
+			if err != nil && ctx.Err() == nil {
+				klog.FromContext(ctx).Error(err, "Cannot keep the Node's label up to date", "label", v1alpha1.InUseLabel)
+				pause = labelRetry
+			}
+			if pause > 0 {
+				again = time.After(pause)
+			}
+		}
+	}
+}
+
+// watch lets the label come back when somebody removes it, or the Node registers anew.
+func (u *inUseLabel) watch(ctx context.Context) cache.Store {
+	own := fields.OneTermEqualSelector("metadata.name", u.node).String()
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				options.FieldSelector = own
+				return u.nodes.List(ctx, options)
+			},
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				options.FieldSelector = own
+				return u.nodes.Watch(ctx, options)
+			},
+		},
+		ObjectType: &corev1.Node{},
+		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { nudge(u.wake) }, UpdateFunc: func(_, _ any) { nudge(u.wake) }},
+	})
+	go informer.RunWithContext(ctx)
+	return store
+}
+
+// sync returns the time after which to look again, or zero.
+func (u *inUseLabel) sync(ctx context.Context, labelled bool) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	need := u.need()
+	// Without a controller, its list would never get shorter.
+	if need == needHinted && u.lacksController(ctx) {
+		need = unneeded
+	}
+	switch {
+	case need == needUnknown:
+		return 0, nil
+	case need != unneeded:
+		u.idleSince = time.Time{}
+		if !labelled {
+			return 0, u.write(ctx, `"true"`)
+		}
+		return recheckAPI, nil
+	case !labelled:
+		return 0, nil
+	case u.idleSince.IsZero():
+		u.idleSince = time.Now()
+	}
+	if left := linger - time.Since(u.idleSince); left > 0 {
+		return left, nil
+	}
+	return 0, u.write(ctx, "null")
+}
+
+// lacksController asks the API server seldom, since most claims pass through needHinted.
+func (u *inUseLabel) lacksController(ctx context.Context) bool {
+	if time.Since(u.hintsChecked) >= recheckAPI {
+		lacks, err := u.install.lacksController(ctx)
+		u.hintsStale, u.hintsChecked = lacks && err == nil, time.Now()
+	}
+	return u.hintsStale
+}
+
+// write takes the label's value in JSON.
+func (u *inUseLabel) write(ctx context.Context, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, v1alpha1.InUseLabel, value)
+	_, err := u.nodes.Patch(ctx, u.node, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
