@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 )
 
@@ -55,9 +58,51 @@ func TestUpgradeAndRollbackDisturbNoPodAndUninstallIsGuarded(t *testing.T) {
 	if !e.routes() {
 		t.Error("an uninstall that was refused removed the routing")
 	}
+	// Helm upgrades no release that it has marked as uninstalling.
+	e.must(helm("upgrade", cluster.Release, "helm/kerf", "--reuse-values"))
 	e.clear()
 	e.apply(workload{namespace: e.namespace("late"), name: "waiting", class: "mig.nvidia.com", selector: "false"}.manifests()...)
+	e.apply(`{apiVersion: kerf.dev/v1alpha1, kind: GPUPolicy, metadata: {name: kept}, spec: {shares: 2}}`)
+	e.kubectl("wait", "gpupolicy/kept", "--for=condition=Valid")
 	e.checkUnroutes("late/waiting-0", "uninstall", cluster.Release)
+	left := e.kubectl("get", "gpunodes,gpuconsolidations,resourceslices,leases,jobs,secrets", "--namespace", cluster.Namespace, "--output=name") +
+		e.kubectl("get", "clusterroles,clusterrolebindings,validatingadmissionpolicies", "--selector=app.kubernetes.io/part-of=kerf", "--output=name") +
+		e.kubectl("get", "nodes", "--selector="+v1alpha1.InUseLabel, "--output=name") +
+		e.kubectl("get", "gpupolicy/kept", "--output=jsonpath={.status}")
+	if left != "" {
+		t.Errorf("the uninstall left\n%s", left)
+	}
+}
+
+// checkStrandingIsRefused takes a release with the default paths and driver.
+func (e *env) checkStrandingIsRefused() {
+	e.t.Helper()
+	allocate := func(name, driver, device, config string) {
+		e.apply(workload{namespace: "default", name: name, class: "gpu.nvidia.com"}.claim())
+		e.kubectl("patch", "resourceclaim", name, "--namespace=default", "--subresource=status", "--type=merge", "--patch",
+			fmt.Sprintf(`status: {allocation: {devices: {results: [{request: gpu, driver: %s, pool: node-1, device: %s}], %s}}}`, driver, device, config))
+	}
+	// An empty refusal means that the change is accepted.
+	check := func(value, refusal string) {
+		e.t.Helper()
+		_, err := e.Helm(e.ctx(), "upgrade", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--reuse-values", "--set", value)
+		if (err == nil) != (refusal == "") || !strings.Contains(fmt.Sprint(err), refusal) {
+			e.t.Errorf("%s: got %v, want %q", value, err, refusal)
+		}
+	}
+	e.apply(workload{namespace: "default", name: "pending", class: "gpu.nvidia.com"}.claim())
+	allocate("foreign", "fpga.example.com", "fpga-mps", "")
+	allocate("whole", driver, "gpu-0", "")
+	allocate("share", driver, "gpu-1-mps", "")
+	allocate("configured", driver, "gpu-2", strings.Replace(opaque("GpuConfig", "{strategy: MPS}"), "{opaque", "{source: FromClaim, opaque", 1))
+	check("driverName=gpu.example.com", "driverName from gpu.nvidia.com to gpu.example.com while claims hold GPUs (3, among them default/configured, default/share, default/whole)")
+	check("kubeletDir=/data/kubelet", "kubeletDir from /var/lib/kubelet to /data/kubelet")
+	check("cdiDir=/etc/cdi", "cdiDir from /var/run/cdi to /etc/cdi")
+	check("mps.enabled=false", "claims use MPS (2, among them default/configured, default/share)")
+	e.kubectl("delete", "resourceclaims", "--namespace=default", "share", "configured")
+	check("mps.enabled=false,kubeletDir=/var/lib/kubelet/", "")
+	e.kubectl("delete", "resourceclaims", "--namespace=default", "whole")
+	check("driverName=gpu.example.com,kubeletDir=/data/kubelet,cdiDir=/etc/cdi", "")
 }
 
 func TestAReleaseFromBeforeTheSchedulerIsUpgradedWithItsValues(t *testing.T) {
@@ -83,5 +128,10 @@ func TestAReleaseFromBeforeTheSchedulerIsUpgradedWithItsValues(t *testing.T) {
 	}
 	if classes := e.kubectl("get", "deviceclasses", "--output=name"); strings.Contains(classes, ".mig.nvidia.com") {
 		t.Errorf("a release without profiles got the classes\n%s", classes)
+	}
+	e.checkStrandingIsRefused()
+	output, err := exec.CommandContext(t.Context(), "../bin/kerf-controller", "clean-up", "--kubeconfig", e.Kubeconfig()).CombinedOutput()
+	if err == nil || !strings.Contains(string(output), "still installed") {
+		t.Errorf("cleaning up under a release: %v\n%s", err, output)
 	}
 }

@@ -59,7 +59,7 @@ func NewCommand() *cobra.Command {
 			}
 			return checkUnused(command.Context(), config, options.DriverName)
 		},
-	}, newUnrouteCommand(connect, &options))
+	}, newUnrouteCommand(connect, &options), newCleanUpCommand(connect, &options))
 	flags := command.Flags()
 	command.PersistentFlags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig to use outside a pod")
 	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", gpu.DefaultDriver, "name of the DRA driver")
@@ -95,5 +95,23 @@ func newUnrouteCommand(connect func() (*rest.Config, error), options *Options) *
 		},
 	}
 	command.Flags().BoolVar(&ifUnused, "if-unused", false, "fail, and change nothing, where check-unused would fail")
+	return command
+}
+
+func newCleanUpCommand(connect func() (*rest.Config, error), options *Options) *cobra.Command {
+	var namespace string
+	command := &cobra.Command{
+		Use:   "clean-up",
+		Short: "Delete what Kerf's programs have left in the cluster, once they are uninstalled",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			config, err := connect()
+			if err != nil {
+				return err
+			}
+			return cleanUp(command.Context(), config, options.DriverName, namespace)
+		},
+	}
+	command.Flags().StringVar(&namespace, "namespace", "kerf-system", "namespace in which Kerf was installed")
 	return command
 }

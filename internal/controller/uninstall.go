@@ -38,6 +38,7 @@ func checkUnused(ctx context.Context, config *rest.Config, driver string) error 
 	if err != nil || len(names) == 0 {
 		return err
 	}
-	return fmt.Errorf("claims still hold GPUs (%d, among them %s), and their pods could not end without Kerf; delete those pods first, or uninstall with --no-hooks",
+	return fmt.Errorf("claims still hold GPUs (%d, among them %s), and their pods could not end without Kerf; delete those pods first, or uninstall with --no-hooks. "+
+		"Nothing was removed; should helm status say uninstalling, helm rollback to the current revision undoes that",
 		len(names), strings.Join(names[:min(len(names), claimsToName)], ", "))
 }

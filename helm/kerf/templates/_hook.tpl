@@ -1,4 +1,4 @@
-{{/* A Job that runs kerf-controller before Helm removes something. Takes the root, a name, an event and args. */}}
+{{/* A Job that runs kerf-controller when Helm removes something. Takes the root, a name, an event, args and perhaps an account. */}}
 {{- define "kerf.hook" }}
 {{- $hook := . }}
 {{- with .root }}
@@ -20,7 +20,7 @@ spec:
     metadata:
       {{- include "kerf.podMetadata" (dict "root" . "component" "uninstall-guard") | nindent 6 }}
     spec:
-      serviceAccountName: kerf-uninstall-guard
+      serviceAccountName: {{ $hook.account | default "kerf-uninstall-guard" }}
       restartPolicy: Never
       nodeSelector: {kubernetes.io/os: linux}
       # A cluster may have no other nodes than GPU nodes.

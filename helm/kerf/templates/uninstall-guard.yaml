@@ -44,3 +44,33 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-uninstall-guard}
 subjects:
   - {kind: ServiceAccount, name: kerf-uninstall-guard, namespace: {{ .Release.Namespace }}}
+---
+# Helm marks a release as uninstalling before the guard has run, leaves it so when the guard refuses, and
+# upgrades no such release. It goes on without the mark if it cannot write it (pkg/action/uninstall.go).
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "kerf.guardMetadata" . | nindent 2 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+    objectSelector:
+      matchLabels: {owner: helm, name: {{ .Release.Name | quote }}, status: uninstalling}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets, configmaps]
+        operations: [UPDATE]
+  validations:
+    - expression: object.metadata.?labels.?status.orValue("") != "uninstalling"
+      message: this is expected, and stops nothing. Kerf keeps its release upgradable in case the uninstall is refused
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "kerf.guardMetadata" . | nindent 2 }}
+spec:
+  policyName: kerf-uninstall-guard
+  validationActions: [Deny]
