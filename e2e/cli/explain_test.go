@@ -46,7 +46,7 @@ func TestExplainPendingPods(t *testing.T) {
 	for name, texts := range map[string][]string{
 		"pod/crowded-out":           {"does not fit: needs 4g.40gb", "Ask for the profile 3g.40gb", "Ask for the index 3", "claim serving/chat ", "pod embed"},
 		"resourceclaim/crowded-out": {"does not fit: needs 4g.40gb"},
-		"greedy":                    {"the GPUs fit on node-1", "The scheduler last said: 0/", "Insufficient cpu"},
+		"greedy":                    {"there is none with 5k of cpu left", "Ask for less cpu", "The scheduler last said: 0/", "Insufficient cpu"},
 		"two-gpus":                  {"no node has room for more than 1", "resources.limits: {nvidia.com/gpu: 1}", "Move or end the claim in the way"},
 		"orphan":                    {"there is no ResourceClaimTemplate absent in the namespace research"},
 		"unserved":                  {"check that stopped is running"},

@@ -22,16 +22,21 @@ import (
 func newExplainCommand(cluster *cluster) *cobra.Command {
 	var paths []string
 	command := &cobra.Command{
-		Use:   "explain (POD | resourceclaim/NAME | -f FILE)",
-		Short: "Say why a pod or claim gets no GPU, and what would make it fit",
-		Long: fmt.Sprintf(`Say why a pod or claim gets no GPU, and what would make it fit. Nothing is changed.
+		Use:   "explain (POD | KIND/NAME | -f FILE)",
+		Short: "Say why a pod, workload or claim gets no GPU, and what would make it fit",
+		Long: fmt.Sprintf(`Say why a pod, workload or claim gets no GPU, and what would make it fit. Nothing is changed.
+
+KIND is pod, resourceclaim, deployment, statefulset, replicaset, daemonset, job or
+cronjob, in any of kubectl's spellings.
 
 With -f it judges claims, templates and workloads before they are applied: each
-alone, and then all replicas together. The exit code is 3 if something does not fit.
+alone, and then all replicas together. It tries them on the API server as a dry run.
+The exit code is 3 if something does not fit, or cannot use its devices.
 
 The limits are %d MiB a file (%d for --slices), %d workloads, claims and templates,
 and %d pods.`, manifest.Written.MaxBytes>>20, manifest.Printed.MaxBytes>>20, explain.MaxSubjects, explain.MaxPods),
 		Example: `  kerf explain trainer-0 -n research
+  kerf explain deploy/chat
   kerf explain resourceclaim/shared-gpu
   kerf explain -f deployments/examples/partition.yaml
   helm template my-chart | kerf explain -f - --slices slices.yaml -o json`,
@@ -84,6 +89,7 @@ func explainFiles(command *cobra.Command, source *deviceSource, paths []string, 
 			return nil, err
 		}
 	}
+	warn(command, files.Warnings...)
 	if err := explain.CheckLimits(files); err != nil {
 		return nil, err
 	}
@@ -94,38 +100,77 @@ func explainFiles(command *cobra.Command, source *deviceSource, paths []string, 
 	return world.Files(command.Context(), files)
 }
 
-func explainObject(command *cobra.Command, source *deviceSource, object, namespace string) (*explain.Report, error) {
-	kind, name, typed := strings.Cut(object, "/")
-	if !typed {
-		kind, name = "pod", object
+// kinds are what explain finds in a cluster, with their API groups and short names.
+var kinds = []struct{ name, group, short string }{
+	{"Pod", "", "po"},
+	{"ResourceClaim", "resource.k8s.io", "claim"},
+	{"Deployment", "apps", "deploy"},
+	{"StatefulSet", "apps", "sts"},
+	{"ReplicaSet", "apps", "rs"},
+	{"DaemonSet", "apps", "ds"},
+	{"Job", "batch", "job"},
+	{"CronJob", "batch", "cj"},
+}
+
+// kindOf reads kubectl's RESOURCE[.VERSION][.GROUP].
+func kindOf(spelt string) (string, error) {
+	resource, group, _ := strings.Cut(strings.ToLower(spelt), ".")
+	group = strings.TrimPrefix(strings.TrimPrefix(group, "v1"), ".")
+	var names []string
+	for _, kind := range kinds {
+		name := strings.ToLower(kind.name)
+		if slices.Contains([]string{name, name + "s", kind.short, kind.short + "s"}, resource) && strings.HasPrefix(kind.group, group) {
+			return kind.name, nil
+		}
+		names = append(names, name)
 	}
-	switch strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(kind), ".resource.k8s.io"), "s") {
-	case "resourceclaim", "claim":
+	return "", usagef("%s is none of %s; name one of its pods, or pipe kubectl get -o yaml into -f -", spelt, strings.Join(names, ", "))
+}
+
+func explainObject(command *cobra.Command, source *deviceSource, object, namespace string) (*explain.Report, error) {
+	spelt, name, typed := strings.Cut(object, "/")
+	if !typed {
+		spelt, name = "pod", object
+	}
+	kind, err := kindOf(spelt)
+	switch {
+	case err != nil:
+		return nil, err
+	case name == "" || strings.Contains(name, "/"):
+		return nil, usagef("give one object, as NAME, KIND/NAME or KIND NAME")
+	case kind == "ResourceClaim":
 		world, err := source.read(command)
 		if err != nil {
 			return nil, err
 		}
 		return world.Claim(command.Context(), namespace, name)
-	case "pod", "po":
-	default:
-		return nil, usagef("%s is neither a pod nor a resourceclaim; give a file with -f, or pipe in kubectl get -o yaml", object)
-	}
-	if source.path != "" {
-		return nil, usagef("with --slices there is no cluster to find a pod in; give its manifest with -f")
+	case source.path != "":
+		return nil, usagef("with --slices there is no cluster to find a %s in; give its manifest with -f", strings.ToLower(kind))
 	}
 	client, err := source.cluster.client()
 	if err != nil {
 		return nil, err
 	}
-	pod, err := client.CoreV1().Pods(namespace).Get(command.Context(), name, metav1.GetOptions{})
+	var (
+		pod      *corev1.Pod
+		workload *explain.Workload
+	)
+	if kind == "Pod" {
+		pod, err = client.CoreV1().Pods(namespace).Get(command.Context(), name, metav1.GetOptions{})
+	} else {
+		workload, err = explain.ReadWorkload(command.Context(), client, kind, namespace, name)
+	}
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("there is no pod %s in the namespace %s; choose another with -n, or give a file with -f", name, namespace)
+		return nil, fmt.Errorf("there is no %s %s in the namespace %s; choose another with -n, or give a file with -f", strings.ToLower(kind), name, namespace)
 	} else if err != nil {
 		return nil, err
 	}
 	world, err := source.read(command)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case workload != nil:
+		return world.Workload(command.Context(), workload)
 	}
 	return world.Pod(command.Context(), pod)
 }

@@ -90,16 +90,26 @@ func TestExplainAndDevicesAsText(t *testing.T) {
   - Correct the request, and move or end the claim in the way (on node-1)
       selectors[0].cel.expression: device.attributes["gpu.nvidia.com"].profile == "4g.24gb"
       claim serving/chat  pod chat-0  low
+
+  Not checked:
+  - admission and the cluster's quotas, as there is no cluster to ask
 `, 3},
 		{replicasOf(3, "2g.12gb"), "explain -n team", `Each alone, as one pod or claim:
 
 Deployment team/web fits, on node-1.
+
+  Not checked:
+  - admission and the cluster's quotas, as there is no cluster to ask
 
 Together, placed in the order given: 1 of 3 fit.
   Deployment team/web, 2 of 3 left out: needs 2g.12gb; 1 GPU offers that, and is in use.
 `, 3},
 		{"", "explain resourceclaim/chat -n serving", "ResourceClaim serving/chat has its devices on node-1.\n\n  It holds:\n    claim serving/chat  pod chat-0  low\n", 0},
 		{"", "explain resourceclaim chat -n team", "Error: there is no ResourceClaim chat in the namespace team; there is one in serving\n", 1},
+		{"", "explain Deployments.v1.apps web", "Error: with --slices there is no cluster to find a deployment in; give its manifest with -f (see kerf explain --help)\n", 2},
+		{"", "explain cj/web", "Error: with --slices there is no cluster to find a cronjob in; give its manifest with -f (see kerf explain --help)\n", 2},
+		{"", "explain job.batch.volcano.sh/web", "Error: job.batch.volcano.sh is none of pod, resourceclaim, deployment, statefulset, replicaset, daemonset, job, cronjob; " +
+			"name one of its pods, or pipe kubectl get -o yaml into -f - (see kerf explain --help)\n", 2},
 		{"", "explain", "Error: give either a pod's name or -f FILE (see kerf explain --help)\n", 2},
 		{"", "devices", `NODE    DEVICE  PRODUCT  FORM     MEMORY   STATE
 node-1  low     A30      2g.12gb  11.75Gi  held by serving/chat (pod chat-0)
@@ -132,6 +142,7 @@ func TestExplainAndDevicesAsJSON(t *testing.T) {
 		steps  = `{"kind": "all", "text": "devices on 1 node", "left": 3}, {"kind": "class", "text": "of class mig.nvidia.com", "left": 3},
 			{"kind": "clause", "text": "device.attributes[\"gpu.nvidia.com\"].profile == \"%s\"", "left": %d}, {"kind": "free", "text": "free", "left": %d}`
 		subject = `{"kind": "Deployment", "namespace": "team", "name": "web", "problems": [], "nodes": [], "slips": [], "holds": [], "notes": [],
+			"unchecked": ["admission and the cluster's quotas, as there is no cluster to ask"],
 			"requests": [{"claim": "part", "name": "gpu", "count": 1, "steps": [` + steps + `]}], `
 		model = `"product": "A30", "type": "mig", "profile": "4g.24gb", "memoryBytes": 25232932864`
 	)

@@ -11,7 +11,7 @@ import (
 func printExplanation(w io.Writer, report *explain.Report) error {
 	var text strings.Builder
 	several := len(report.Subjects) > 1 || report.Together != nil
-	if several {
+	if several && report.Subjects[0].Pods == nil {
 		text.WriteString("Each alone, as one pod or claim:\n\n")
 	}
 	for _, s := range report.Subjects {
@@ -21,7 +21,7 @@ func printExplanation(w io.Writer, report *explain.Report) error {
 		}
 	}
 	output := strings.TrimRight(text.String(), "\n") + "\n"
-	if several {
+	if several && report.Subjects[0].Pods == nil {
 		output += "\n" + togetherText(report)
 	}
 	_, err := io.WriteString(w, strings.TrimRight(output, "\n")+"\n")
@@ -35,6 +35,12 @@ func subjectName(s *explain.Subject) string {
 func headline(s *explain.Subject) string {
 	name := strong(subjectName(s))
 	switch {
+	case s.Pods != nil:
+		return name + ": " + podCountText(s)
+	case s.Verdict == explain.Failing && s.Node != "":
+		return fmt.Sprintf("%s %s on %s.", name, bad("is in trouble"), oneLine(s.Node))
+	case s.Verdict == explain.Failing:
+		return fmt.Sprintf("%s %s.", name, bad("is in trouble"))
 	case s.Verdict == explain.Allocated && s.Node != "":
 		return fmt.Sprintf("%s %s on %s.", name, good("has its devices"), oneLine(s.Node))
 	case s.Verdict == explain.Allocated:
@@ -49,6 +55,15 @@ func headline(s *explain.Subject) string {
 		return fmt.Sprintf("%s %s: %s", name, caution("may or may not fit"), sentence(s.Reason))
 	}
 	return fmt.Sprintf("%s %s: %s", name, bad("does not fit"), sentence(s.Reason))
+}
+
+func podCountText(s *explain.Subject) string {
+	count := s.Pods
+	text := fmt.Sprintf("%d wanted, %d created, %d working", count.Wanted, count.Created, count.Working)
+	if s.Verdict == explain.Allocated {
+		return "of its pods, " + good(text) + "."
+	}
+	return "of its pods, " + bad(text) + "."
 }
 
 func sentence(text string) string {
@@ -82,6 +97,9 @@ func detailsOf(s *explain.Subject, funnels bool) (paragraphs []string) {
 		add(fixesText(s))
 	}
 	add(indented("  ", s.Notes))
+	if len(s.Unchecked) > 0 {
+		add("  " + caution("Not checked:") + "\n" + indented("  - ", s.Unchecked))
+	}
 	return paragraphs
 }
 
@@ -148,7 +166,7 @@ func fixesText(s *explain.Subject) string {
 			if change.Value == "" {
 				line = "remove " + change.Field
 			}
-			if len(s.Requests) > 1 {
+			if len(s.Requests) > 1 && change.Claim != "" {
 				line = requestName(change.Claim, change.Request) + ": " + line
 			}
 			text.WriteString("      " + oneLine(line) + "\n")

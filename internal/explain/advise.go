@@ -59,8 +59,9 @@ func (w *World) advise(ctx context.Context, d *demand) {
 	} else {
 		v.concede(v.repaired, nil)
 		v.dropConstraint()
-		v.liftRule()
+		v.liftRule(v.replaceDiscoveryLabels())
 		v.moveHolders()
+		v.freeCompanion()
 	}
 	if d.Verdict != Fits && ctx.Err() != nil {
 		d.Notes = append(d.Notes, "The search for a fix ran out of time.")
@@ -179,8 +180,12 @@ func (v *advisor) dropConstraint() {
 }
 
 // liftRule looks for room on the nodes that just one of the pod's rules excludes.
-func (v *advisor) liftRule() {
+// With keepLabels it spares those that say which GPU the pod is meant for.
+func (v *advisor) liftRule(keepLabels bool) {
 	for i, rule := range v.rules {
+		if keepLabels && (rule.remedy == dropSelector || rule.remedy == dropAffinity) {
+			continue
+		}
 		nodes := admitted(slices.Delete(slices.Clone(v.rules), i, i+1), v.World.nodes)
 		if nodes = slices.DeleteFunc(nodes, rule.admits); rule.remedy == "" || len(nodes) == 0 {
 			continue
@@ -192,7 +197,12 @@ func (v *advisor) liftRule() {
 }
 
 func (v *advisor) moveHolders() {
-	n, leaving := v.fewestToMove(v.ctx, v.repaired, v.demand.nodes, v.held)
+	// The holders' pods take their CPU and memory with them.
+	lasting := slices.DeleteFunc(slices.Clone(v.rules), func(r rule) bool { return r.resource != "" })
+	n, leaving := v.fewestToMove(v.ctx, v.repaired, admitted(lasting, v.World.nodes), v.held)
+	if n != nil && v.shortOf(n, v.resourcesOf(v.pod), leaving) != "" {
+		n, leaving = v.fewestToMove(v.ctx, v.repaired, v.demand.nodes, v.held)
+	}
 	var move []Holding
 	for _, c := range leaving {
 		move = append(move, holdingsOf(c)...)

@@ -21,6 +21,8 @@ import (
 // demand is what a subject asks for.
 type demand struct {
 	*Subject
+	// pod is nil for a claim or a template. It has a UID if it is in the cluster.
+	pod    *corev1.Pod
 	claims claims
 	// held are its claims that are already allocated.
 	held  []*resourceapi.ResourceClaim
@@ -31,6 +33,8 @@ type demand struct {
 	replicas int
 	// broken says why it cannot be judged, such as a claim that does not exist.
 	broken string
+	// refused says why it, or a claim of its, cannot be created.
+	refused []string
 }
 
 // catalog finds claims and templates: first in the files, and then in the world.
@@ -84,7 +88,7 @@ func (d *demand) addClaim(name string, object *resourceapi.ResourceClaim) {
 }
 
 func (c *catalog) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*demand, error) {
-	d := &demand{Subject: newSubject(kind, pod.Namespace, pod.Name), rules: c.rulesOf(&pod.Spec), replicas: 1}
+	d := &demand{Subject: newSubject(kind, pod.Namespace, pod.Name), pod: pod, rules: c.rulesOf(&pod.Spec), replicas: 1}
 	for _, entry := range pod.Spec.ResourceClaims {
 		if err := c.addEntry(ctx, d, pod, entry); err != nil {
 			return nil, err
@@ -109,7 +113,7 @@ func (c *catalog) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*
 		}
 	}
 	if !c.labelled && (len(pod.Spec.NodeSelector) > 0 || pod.Spec.Affinity != nil || c.client != nil) {
-		d.Notes = append(d.Notes, "No Nodes were read, so their labels and taints were not checked.")
+		d.skip("the nodes' labels, taints and state, as no Nodes were read")
 	}
 	return d, nil
 }
@@ -168,9 +172,7 @@ func (w *World) addExtended(d *demand, pod *corev1.Pod) {
 				served = append(served, string(resourceOf(class)))
 			}
 			d.broken = fmt.Sprintf("no DeviceClass or node serves the resource %s%s", name, spelling.Hint(wanted.name, served))
-			if hint := w.classlessProfile(wanted.name); hint != "" {
-				d.Slips = append(d.Slips, hint)
-			}
+			d.Slips = append(d.Slips, w.lackingProfile(wanted.name)...)
 		}
 	}
 }

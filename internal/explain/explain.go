@@ -1,16 +1,17 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -34,7 +35,7 @@ func (w *World) Claim(ctx context.Context, namespace, name string) (*Report, err
 		return nil, fmt.Errorf("there is no ResourceClaim %s in the namespace %s%s", name, namespace, hint)
 	}
 	d := claimDemand(object)
-	report, err := w.explain(ctx, d)
+	report, err := w.explain(ctx, nil, d)
 	if d.Verdict == Fits {
 		d.Notes = append(d.Notes, "A claim is allocated when a pod that uses it is scheduled. If such a pod is pending, explain that.")
 	}
@@ -53,6 +54,7 @@ func (w *World) Files(ctx context.Context, files *manifest.Objects) (*Report, er
 	for _, class := range files.Classes {
 		w.Classes[class.Name] = class
 	}
+	w.extended = w.Classes.Extended()
 	c := &catalog{World: w, templates: slices.Clone(files.Templates)}
 	for _, object := range files.Claims {
 		if applied, _ := find(w.Claims, object.Namespace, object.Name); applied != nil && equality.Semantic.DeepEqual(sharing.AsWritten(w.Driver, applied.Spec.Devices), sharing.AsWritten(w.Driver, object.Spec.Devices)) {
@@ -68,12 +70,13 @@ func (w *World) Files(ctx context.Context, files *manifest.Objects) (*Report, er
 	var demands []*demand
 	type use struct{ namespace, claim, template string }
 	used := map[use]bool{}
+	trial := &dryRun{World: w, files: files}
 	for _, workload := range files.Workloads {
-		d, err := c.demandOf(ctx, workload.Kind, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: workload.Namespace, Name: workload.Name}, Spec: workload.Spec})
+		d, err := trial.demandOf(ctx, c, workload)
 		if err != nil {
 			return nil, err
 		}
-		if d.replicas = workload.Replicas; len(d.claims)+len(d.held) > 0 || d.broken != "" {
+		if d.asksForDevices() {
 			demands = append(demands, d)
 		}
 		for _, entry := range workload.Spec.ResourceClaims {
@@ -93,8 +96,15 @@ func (w *World) Files(ctx context.Context, files *manifest.Objects) (*Report, er
 	if len(demands) == 0 {
 		return nil, errors.New("nothing in the files asks for a device; give ResourceClaims, their templates, or workloads that use them")
 	}
-	return w.explain(ctx, demands...)
+	for _, d := range demands {
+		if err := trial.tryClaims(ctx, d); err != nil {
+			return nil, err
+		}
+	}
+	return w.explain(ctx, files.Quotas, demands...)
 }
+
+func (d *demand) asksForDevices() bool { return len(d.claims)+len(d.held) > 0 || d.broken != "" }
 
 // CheckLimits refuses files that ask too much, before any cluster is read.
 func CheckLimits(files *manifest.Objects) error {
@@ -108,30 +118,25 @@ func CheckLimits(files *manifest.Objects) error {
 	return nil
 }
 
-func (w *World) explain(ctx context.Context, demands ...*demand) (*Report, error) {
-	report := &Report{Verdict: Allocated}
-	worsen := func(v Verdict) {
-		order := []Verdict{Allocated, Fits, Unknown, DoesNotFit}
-		report.Verdict = order[max(slices.Index(order, v), slices.Index(order, report.Verdict))]
-	}
+// explain judges demands, under the cluster's quotas and some that are yet to be applied.
+func (w *World) explain(ctx context.Context, quotas []*corev1.ResourceQuota, demands ...*demand) (*Report, error) {
 	limited := func(work func(context.Context)) {
 		ctx, cancel := context.WithTimeout(ctx, timeLimit)
 		defer cancel()
 		work(ctx)
 	}
+	for _, d := range demands {
+		if err := w.addResourceRules(ctx, d); err != nil {
+			return nil, err
+		}
+	}
 	limited(func(ctx context.Context) {
 		for _, d := range demands {
 			w.decide(ctx, d)
-			report.Subjects = append(report.Subjects, d.Subject)
-			worsen(d.Verdict)
 		}
 	})
-	if report.Verdict == Fits {
-		limited(func(ctx context.Context) {
-			if report.Together = w.together(ctx, demands); report.Together != nil {
-				worsen(report.Together.Verdict)
-			}
-		})
+	if err := w.chargeQuotas(ctx, quotas, demands); err != nil {
+		return nil, err
 	}
 	limited(func(ctx context.Context) {
 		for _, d := range demands {
@@ -140,7 +145,33 @@ func (w *World) explain(ctx context.Context, demands ...*demand) (*Report, error
 			}
 		}
 	})
+	for _, d := range demands {
+		d.applyRefusals()
+		w.listUnchecked(d)
+		if err := w.checkHeld(d); err != nil {
+			return nil, err
+		}
+	}
+	report := reportOf(demands...)
+	if report.Verdict == Fits {
+		limited(func(ctx context.Context) {
+			if report.Together = w.together(ctx, demands); report.Together != nil {
+				report.Verdict = worse(report.Verdict, report.Together.Verdict)
+			}
+		})
+	}
 	return report, ctx.Err()
+}
+
+// applyRefusals overrules the verdict on room, since what is refused never gets that far.
+func (d *demand) applyRefusals() {
+	refused := d.refused
+	if len(refused) > 0 && d.Verdict != DoesNotFit {
+		d.Verdict, d.Reason, d.Node, d.Fixes, refused = DoesNotFit, refused[0], "", []Fix{}, refused[1:]
+	}
+	for _, reason := range refused {
+		d.Problems = append(d.Problems, strings.ToUpper(reason[:1])+reason[1:]+".")
+	}
 }
 
 // decide gives a subject its verdict, as one pod or claim on the world as it is.
@@ -158,7 +189,13 @@ func (w *World) decide(ctx context.Context, d *demand) {
 		return
 	}
 	w.confine(ctx, d)
-	d.nodes, d.Problems = admitted(d.rules, w.nodes), append(d.Problems, w.refusals(d.claims)...)
+	if d.nodes = admitted(d.rules, w.nodes); d.Kind == "DaemonSet" {
+		d.replicas = len(d.nodes)
+	}
+	if own := w.refusals(d.claims); len(own) > 0 {
+		// The API server would only repeat them.
+		d.refused = own
+	}
 	if len(d.claims)+len(d.held) == 0 {
 		// Whether nodes with GPUs are open to it says nothing about such a pod.
 		d.Verdict = Fits
@@ -178,10 +215,10 @@ func (w *World) decide(ctx context.Context, d *demand) {
 		d.Node = o.node.Name
 	case d.Reason != "":
 	case len(d.nodes) == 0 && len(w.nodes) > 0 || len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Left == 0:
-		d.Reason = "no node with GPUs is open to it"
+		d.Reason = w.closure(d)
 	case len(w.Nodes()) == 0:
 		d.Reason = fmt.Sprintf("no node publishes devices of %s; kerf doctor may say why", w.Driver)
 	default:
-		d.Reason = w.shortage(d.claims, d.nodes, now)
+		d.Reason = cmp.Or(w.companionShortage(ctx, d.claims, d.nodes, now), w.shortage(d.claims, d.nodes, now))
 	}
 }

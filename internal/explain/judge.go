@@ -75,7 +75,7 @@ func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) ou
 		return outcome{verdict: DoesNotFit, reason: reason}
 	}
 	var regular, others, plugins []*node
-	request, unjudged := w.request(cs.specs()...)
+	requests, unjudged := w.options(cs)
 	for _, n := range nodes {
 		switch {
 		case slices.ContainsFunc(cs, n.hasPluginFor):
@@ -86,12 +86,18 @@ func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) ou
 			regular = append(regular, n)
 		}
 	}
+	mix := r.mix
 	if r.history != nil && len(regular) > 0 {
-		if placed, fits := placement.Place(r.on(regular), request, r.history.Observe(request, r.nodes)); fits {
-			return outcome{verdict: Fits, node: regular[placed.Node], picks: placed.Picks}
+		mix = r.history.Observe(requests[0], r.nodes)
+	}
+	for _, request := range requests {
+		if r.history != nil && len(regular) > 0 {
+			if placed, fits := placement.Place(r.on(regular), request, mix); fits {
+				return outcome{verdict: Fits, node: regular[placed.Node], picks: placed.Picks}
+			}
+		} else if i := slices.IndexFunc(regular, func(n *node) bool { return placement.Fits(r.nodes[n.index], request, mix) }); i >= 0 {
+			return outcome{verdict: Fits, node: regular[i]}
 		}
-	} else if i := slices.IndexFunc(regular, func(n *node) bool { return placement.Fits(r.nodes[n.index], request, r.mix) }); i >= 0 {
-		return outcome{verdict: Fits, node: regular[i]}
 	}
 	o := outcome{verdict: DoesNotFit}
 	if len(others) > 0 {
@@ -101,6 +107,25 @@ func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) ou
 		return outcome{verdict: Unknown, reason: fmt.Sprintf("on %s a device plugin serves the resource, and no other has room", plural.Count(len(plugins), "node"))}
 	}
 	return o
+}
+
+// options are the requests that would serve some claims, the preferred one first.
+// The world keeps no slices to steer upstream's allocator by, so it gets all that is provisional.
+func (w *World) options(cs claims) ([]*placement.Request, error) {
+	request, unjudged := w.request(cs.specs()...)
+	if unjudged == nil {
+		return []*placement.Request{request}, nil
+	}
+	for _, a := range cs.asks() {
+		if w.tellsGPUsApart(a) {
+			return nil, unjudged
+		}
+	}
+	options, err := w.fleet.Options(cs.specs(), w.Classes)
+	if err != nil || options.Provisional() {
+		return nil, unjudged
+	}
+	return options.Requests, nil
 }
 
 func (n *node) hasPluginFor(c claim) bool {

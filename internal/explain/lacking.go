@@ -84,6 +84,20 @@ func (w *World) noSuchKey(k key, pool selection) string {
 	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.name, k.table, listed(sets.List(names), mostValues))
 }
 
+// lackingProfile says what to ask for in place of a resource that is named like a partition's.
+func (w *World) lackingProfile(resource string) []string {
+	if hint := w.classlessProfile(resource); hint != "" {
+		return []string{hint}
+	}
+	if !strings.HasPrefix(resource, "nvidia.com/mig") {
+		return nil
+	}
+	if profiles := w.valuesOf(w.everythingOn(w.nodes), key{attributes, w.Driver, "profile"}); len(profiles) > 0 {
+		return []string{"These GPUs have the profiles: " + listed(profiles, mostValues) + "."}
+	}
+	return []string{"None of these GPUs offers MIG partitions. For a part of one, ask for the class " + fleet.SharedClass + "."}
+}
+
 // classlessProfile says how to get the profile in the name of a missing class or resource, if some GPU has it.
 func (w *World) classlessProfile(name string) string {
 	k, profile := key{attributes, w.Driver, "profile"}, profileName.FindString(name)

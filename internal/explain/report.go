@@ -13,9 +13,17 @@ const (
 	DoesNotFit Verdict = "doesNotFit"
 	// Allocated is a pod or claim that has its devices.
 	Allocated Verdict = "allocated"
+	// Failing is a pod or claim that was given devices and cannot use them, or a
+	// workload that has such a pod or lacks some.
+	Failing Verdict = "failing"
 	// Unknown is given when time runs out, or a device plugin decides.
 	Unknown Verdict = "unknown"
 )
+
+func worse(a, b Verdict) Verdict {
+	order := []Verdict{Allocated, Fits, Unknown, Failing, DoesNotFit}
+	return order[max(slices.Index(order, a), slices.Index(order, b))]
+}
 
 // Report is the answer about a pod, a claim or some files.
 type Report struct {
@@ -27,9 +35,17 @@ type Report struct {
 	Together *Together `json:"together,omitempty"`
 }
 
+func reportOf(demands ...*demand) *Report {
+	report := &Report{Verdict: Allocated}
+	for _, d := range demands {
+		report.Subjects, report.Verdict = append(report.Subjects, d.Subject), worse(report.Verdict, d.Verdict)
+	}
+	return report
+}
+
 // Failed says whether something does not fit, or is kept from running.
 func (r *Report) Failed() bool {
-	return r.Verdict == DoesNotFit || slices.ContainsFunc(r.Subjects, func(s *Subject) bool { return len(s.Problems) > 0 })
+	return r.Verdict == DoesNotFit || r.Verdict == Failing || slices.ContainsFunc(r.Subjects, func(s *Subject) bool { return len(s.Problems) > 0 })
 }
 
 // Subject is a pod, a workload, a claim or a template.
@@ -52,6 +68,34 @@ type Subject struct {
 	Fixes []Fix     `json:"fixes"`
 	Holds []Holding `json:"holds"`
 	Notes []string  `json:"notes"`
+	// Unchecked is what could still keep it from running, and was not looked at.
+	Unchecked []string `json:"unchecked,omitempty"`
+	// Pods is set for a workload of the cluster.
+	Pods *PodCount `json:"pods,omitempty"`
+}
+
+// PodCount says how far a workload's pods have come.
+type PodCount struct {
+	Wanted  int `json:"wanted"`
+	Created int `json:"created"`
+	// Working have their devices, and nothing was found wrong with them.
+	Working int `json:"working"`
+}
+
+func (s *Subject) skip(what string) {
+	if !slices.Contains(s.Unchecked, what) {
+		s.Unchecked = append(s.Unchecked, what)
+	}
+}
+
+// fail takes back that a subject has its devices.
+func (s *Subject) fail(problem string) {
+	if !slices.Contains(s.Problems, problem) {
+		s.Problems = append(s.Problems, problem)
+	}
+	if s.Verdict != DoesNotFit {
+		s.Verdict = Failing
+	}
 }
 
 func newSubject(kind, namespace, name string) *Subject {
@@ -107,6 +151,7 @@ type Fix struct {
 
 // Change gives a field a new value.
 type Change struct {
+	// Claim is empty for a field of the pod's spec.
 	Claim   string `json:"claim"`
 	Request string `json:"request,omitempty"`
 	Field   string `json:"field"`

@@ -12,11 +12,18 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
+const (
+	dropSelector = "Drop the pod's nodeSelector"
+	dropAffinity = "Drop the pod's required node affinity"
+)
+
 // rule keeps a pod off some nodes.
 type rule struct {
 	// text describes the nodes that pass, and remedy how to lift the rule, if that can be done.
 	text, remedy string
 	admits       func(*node) bool
+	// resource is set if the rule is that a node has enough of it left.
+	resource corev1.ResourceName
 }
 
 func admitted(rules []rule, nodes []*node) []*node {
@@ -57,10 +64,10 @@ func (w *World) rulesOf(pod *corev1.PodSpec) (rules []rule) {
 	}
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	rules = []rule{
-		{"with a Node object", "", func(n *node) bool { return n.registered }},
-		{"with the labels " + labels.Set(pod.NodeSelector).String(), "Drop the pod's nodeSelector", matching(pod.NodeSelector, nil)},
-		{"that match the required node affinity", "Drop the pod's required node affinity", matching(nil, pod.Affinity)},
-		{"not cordoned", "Uncordon the node", func(n *node) bool { return !n.Spec.Unschedulable || tolerates(cordon) }},
+		{text: "with a Node object", admits: func(n *node) bool { return n.registered }},
+		{text: "with the labels " + labels.Set(pod.NodeSelector).String(), remedy: dropSelector, admits: matching(pod.NodeSelector, nil)},
+		{text: "that match the required node affinity", remedy: dropAffinity, admits: matching(nil, pod.Affinity)},
+		{text: "not cordoned", remedy: "Uncordon the node", admits: func(n *node) bool { return !n.Spec.Unschedulable || tolerates(cordon) }},
 	}
 	var keys []string
 	bars := func(t corev1.Taint) bool {
@@ -73,8 +80,9 @@ func (w *World) rulesOf(pod *corev1.PodSpec) (rules []rule) {
 			}
 			keys = append(keys, taint.Key)
 			rules = append(rules, rule{
-				"without the taint " + taint.Key, fmt.Sprintf("Give the pod the toleration {key: %s, operator: Exists}", taint.Key),
-				func(n *node) bool {
+				text:   "without the taint " + taint.Key,
+				remedy: fmt.Sprintf("Give the pod the toleration {key: %s, operator: Exists}", taint.Key),
+				admits: func(n *node) bool {
 					return !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == taint.Key && bars(t) })
 				},
 			})

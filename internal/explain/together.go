@@ -1,9 +1,12 @@
 package explain
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -15,9 +18,6 @@ import (
 func (w *World) together(ctx context.Context, demands []*demand) *Together {
 	t := &Together{Verdict: Fits, Short: []Shortfall{}}
 	for _, d := range demands {
-		if d.Kind == "DaemonSet" {
-			d.replicas = len(d.nodes)
-		}
 		t.Wanted += d.replicas
 	}
 	if t.Wanted < 2 {
@@ -26,15 +26,25 @@ func (w *World) together(ctx context.Context, demands []*demand) *Together {
 	r := w.without(nil, nil)
 	r.history = &placement.History{}
 	pins := map[*resourceapi.ResourceClaim]*node{}
+	taken := map[*node]corev1.ResourceList{}
 	for i, d := range demands {
-		short := Shortfall{Subject: i, Wanted: d.replicas}
+		short, wanted := Shortfall{Subject: i, Wanted: d.replicas}, w.resourcesOf(d.pod)
 		for replica := range d.replicas {
 			nodes := d.nodes
 			if d.Kind == "DaemonSet" {
 				nodes = nodes[replica : replica+1]
 			}
-			o := w.place(ctx, d.claims, nodes, r, pins)
+			roomy := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return w.shortOf(n, plus(taken[n], wanted), nil) != "" })
+			o := w.place(ctx, d.claims, roomy, r, pins)
+			if o.verdict == DoesNotFit && len(roomy) < len(nodes) {
+				if ample := w.judge(ctx, d.claims, slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return slices.Contains(roomy, n) }), r); ample.verdict == Fits {
+					o.reason = fmt.Sprintf("%s has the GPUs, but too little %s left", ample.node.Name, w.shortOf(ample.node, plus(taken[ample.node], wanted), nil))
+				} else if len(roomy) == 0 {
+					o.reason = w.shortage(d.claims, nodes, r)
+				}
+			}
 			if o.verdict == Fits {
+				taken[o.node] = plus(taken[o.node], wanted)
 				short.Placed++
 				continue
 			}
@@ -71,7 +81,7 @@ func (w *World) place(ctx context.Context, cs claims, nodes []*node, r *room, pi
 	o := w.judge(ctx, cs, nodes, r)
 	if o.verdict != Fits {
 		if o.reason == "" {
-			o.reason = w.shortage(cs, nodes, r)
+			o.reason = cmp.Or(w.companionShortage(ctx, cs, nodes, r), w.shortage(cs, nodes, r))
 		}
 		return o
 	}

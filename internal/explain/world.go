@@ -39,6 +39,12 @@ type World struct {
 	// unbound are the slices that belong to no one node.
 	unbound []*resourceapi.ResourceSlice
 
+	// extended has the class that serves each resource.
+	extended map[corev1.ResourceName]*resourceapi.DeviceClass
+	// pods are read when first needed, as are a namespace's events.
+	pods   *tenancy
+	events map[string]*eventLog
+
 	programs   map[string]*program
 	narrowed   map[string]*narrowed
 	celCache   *cel.Cache
@@ -117,7 +123,8 @@ func FromFile(ctx context.Context, file *manifest.Objects, driver string) (*Worl
 // read decodes the slices, once.
 func (w *World) read(ctx context.Context, registered []*corev1.Node) (err error) {
 	w.fleet, w.programs, w.celCache = fleet.New(w.Driver, fleet.StoredFeatures), map[string]*program{}, cel.NewCache(256, celFeatures)
-	w.narrowed = map[string]*narrowed{}
+	w.narrowed, w.events = map[string]*narrowed{}, map[string]*eventLog{}
+	w.extended = w.Classes.Extended()
 	w.fleet.SetAllocated(w.Allocated)
 	if w.unbound, err = w.Slices(""); err != nil {
 		return err

@@ -107,7 +107,14 @@ func (d decoder) addObject(document json.RawMessage, kind schema.GroupVersionKin
 	if err != nil {
 		return err
 	}
+	source := &Document{GroupVersionKind: kind, Namespace: meta.Namespace, Name: meta.Name, JSON: document}
+	if d.strict {
+		d.Documents = append(d.Documents, source)
+	}
 	switch o := object.(type) {
+	case *corev1.ResourceQuota:
+		o.Namespace = meta.Namespace
+		d.Quotas = append(d.Quotas, o)
 	case *resourceapi.ResourceSlice:
 		d.Slices = append(d.Slices, o)
 	case *resourceapi.DeviceClass:
@@ -125,7 +132,7 @@ func (d decoder) addObject(document json.RawMessage, kind schema.GroupVersionKin
 	case *corev1.Node:
 		d.Nodes = append(d.Nodes, o)
 	default:
-		if err := d.addWorkloads(document, Workload{Kind: kind.Kind, Namespace: meta.Namespace, Name: meta.Name, Replicas: 1}); err != nil {
+		if err := d.addWorkloads(document, Workload{Kind: kind.Kind, Namespace: meta.Namespace, Name: meta.Name, Replicas: 1, Source: source}); err != nil {
 			return err
 		}
 		// A pod that a cluster has printed counts as new, and its node was the scheduler's choice.

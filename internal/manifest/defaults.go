@@ -31,7 +31,8 @@ func defaultRequest(mode *resourceapi.DeviceAllocationMode, count *int64, tolera
 	}
 }
 
-func defaultPod(pod *corev1.PodSpec) {
+// DefaultPod gives each missing request the value of its limit.
+func DefaultPod(pod *corev1.PodSpec) {
 	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
 		for i := range containers {
 			resources, requests := &containers[i].Resources, corev1.ResourceList{}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
@@ -24,7 +25,19 @@ type Objects struct {
 	Templates []*resourceapi.ResourceClaimTemplate
 	Rules     []resourceapi.DeviceTaintRuleSpec
 	Nodes     []*corev1.Node
+	Quotas    []*corev1.ResourceQuota
 	Workloads []Workload
+	// Documents are all objects of a written file, of whatever kind.
+	Documents []*Document
+	// Warnings name what was read as kubectl reads it, and is likely a mistake.
+	Warnings []string
+}
+
+// Document is an object as kubectl apply would send it.
+type Document struct {
+	schema.GroupVersionKind
+	Namespace, Name string
+	JSON            json.RawMessage
 }
 
 // Format says how a file is read.
@@ -54,18 +67,24 @@ func (o *Objects) Read(name string, file io.Reader, format Format, namespace str
 		return fmt.Errorf("%s: %w; save it in UTF-8", name, err)
 	}
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	// The parser would let the second object overwrite the first.
+	// Of two lists that were printed into one file, the parser would keep the second.
 	for document := range bytes.SplitSeq(append([]byte("\n"), text...), []byte("\n---")) {
-		if bytes.Count(document, []byte("\nkind:")) > 1 {
+		if !format.Strict && bytes.Count(document, []byte("\nkind:")) > 1 {
 			return fmt.Errorf("%s has two kinds in one document; put a line of --- between its objects", name)
 		}
 	}
 	documents, d := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096), decoder{o, format.Strict, namespace}
+	var repeated []string
 	for number := 1; ; number++ {
 		var document json.RawMessage
 		err := documents.Decode(&document)
 		if errors.Is(err, io.EOF) {
-			return nil
+			break
+		}
+		if err == nil && format.Strict {
+			var keys []string
+			document, keys, err = withoutRepeats(document)
+			repeated = append(repeated, keys...)
 		}
 		if err != nil {
 			return fmt.Errorf("%s, document %d: %w%s", name, number, err, pastingHint(text))
@@ -74,6 +93,11 @@ func (o *Objects) Read(name string, file io.Reader, format Format, namespace str
 			return fmt.Errorf("%s, document %d: %w", name, number, err)
 		}
 	}
+	if format.Strict && len(repeated) == 0 {
+		repeated = repeatsInYAML(text)
+	}
+	o.warnOfRepeats(name, repeated)
+	return nil
 }
 
 // pastingHint names what the YAML parser calls a character that cannot start a token, or the like.

@@ -59,7 +59,6 @@ func TestMistakesAreNamed(t *testing.T) {
 		strings.Replace(claim, "ResourceClaim", "resourceclaim", 1):                    "did you mean ResourceClaim?",
 		"apiVersion: v1\nkind: Pod\nspec: {resourceClaim: []}":                         "did you mean resourceClaims?",
 		"apiVersion: v1\nkind: pod\nspec: {containers: []}":                            "did you mean Pod?",
-		claim + claim:                                                              "put a line of ---",
 		"{{ .Values.claim }}":                                                      "helm template",
 		"kind: Pod\nmetadata: {name: 1}":                                           "metadata.name must be text",
 		strings.Replace(claim, "x,", "x, count: two,", 1):                          "spec.devices.requests.exactly.count must be a whole number",
@@ -104,5 +103,25 @@ func TestWorkloadsAndTheirReplicas(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %q (%v), want %q", head, got, err, want)
 		}
+	}
+}
+
+func TestTheLastValueOfARepeatedKeyCounts(t *testing.T) {
+	for name, c := range map[string]struct{ text, warning string }{
+		"YAML":        {strings.Replace(claim, "spec:", "metadata: {name: last}\nspec:", 1), "the key metadata of line 3 is repeated in line 5"},
+		"JSON":        {strings.Replace(claimInJSON, `{"name": "c"}`, `{"name": "c", "namespace": "lost"}, "metadata": {"name": "last"}`, 1), "the key metadata is repeated"},
+		"two objects": {claim + strings.Replace(claim, "name: c", "name: last", 1), "put a line of --- between them"},
+		"a merge":     {strings.Replace(claim, "  name: c", "  <<: {name: c}\n  name: last", 1), ""},
+	} {
+		o, err := read(c.text)
+		if err != nil || len(o.Claims) != 1 || o.Claims[0].Name != "last" || o.Claims[0].Namespace != "team" {
+			t.Errorf("%s: %v, %v", name, o.Claims, err)
+		}
+		if got := strings.Join(o.Warnings, "\n"); !strings.Contains(got, c.warning) || c.warning == "" && got != "" {
+			t.Errorf("%s: got the warnings %q, want %q", name, got, c.warning)
+		}
+	}
+	if err := new(Objects).Read("dump", strings.NewReader(claim+claim), Printed, ""); err == nil {
+		t.Error("a dump lost its first half without a word")
 	}
 }

@@ -14,15 +14,19 @@ import (
 type Workload struct {
 	Kind, Namespace, Name string
 	Replicas              int
+	Labels, Annotations   map[string]string
 	Spec                  corev1.PodSpec
+	// Source is the object that it is a part of.
+	Source *Document
 }
 
 // addWorkloads finds pod templates by their shape, so also in custom resources.
 func (d decoder) addWorkloads(document json.RawMessage, w Workload) error {
-	var object struct{ Spec json.RawMessage }
+	var object struct{ Metadata, Spec json.RawMessage }
 	if err := json.Unmarshal(document, &object); err != nil {
 		return err
 	}
+	w.takeMetadata(object.Metadata)
 	found, err := templatesIn(object.Spec, w)
 	for i, template := range found {
 		if len(found) > 1 {
@@ -44,9 +48,10 @@ func templatesIn(value json.RawMessage, w Workload) (found []Workload, err error
 	w.Replicas = min(w.Replicas*replicasIn(fields), math.MaxInt32)
 	if isList(fields["containers"]) || isList(fields["resourceClaims"]) {
 		err := json.Unmarshal(value, &w.Spec)
-		defaultPod(&w.Spec)
+		DefaultPod(&w.Spec)
 		return []Workload{w}, err
 	}
+	w.takeMetadata(fields["metadata"])
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		children = append(children, fields[name])
 	}
@@ -58,6 +63,13 @@ func templatesIn(value json.RawMessage, w Workload) (found []Workload, err error
 		found = append(found, more...)
 	}
 	return found, nil
+}
+
+// takeMetadata keeps what is nearest to the pod's spec.
+func (w *Workload) takeMetadata(value json.RawMessage) {
+	var meta struct{ Labels, Annotations map[string]string }
+	_ = json.Unmarshal(value, &meta) // In a custom resource it may be anything.
+	w.Labels, w.Annotations = meta.Labels, meta.Annotations
 }
 
 func isList(value json.RawMessage) bool { return len(value) > 0 && value[0] == '[' }

@@ -1,0 +1,71 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-gpu/kerf/internal/publish"
+)
+
+// faults are the taints that mean harm to a device's present users too.
+var faults = map[string]string{
+	publish.LostTaint:         "is lost: the driver cannot reach its GPU",
+	publish.XIDTaint:          "has had a fault",
+	publish.RecoveryTaint:     "needs recovery",
+	publish.UnresponsiveTaint: "does not answer",
+	publish.UnusableTaint:     "lacks a part of its driver",
+	publish.FabricTaint:       "has not joined the NVSwitch fabric",
+}
+
+// checkHeld looks at the state of the devices that a subject has.
+func (w *World) checkHeld(d *demand) error {
+	decoded := map[string][]*resourceapi.ResourceSlice{}
+	for _, c := range d.held {
+		for _, result := range c.Status.Allocation.Devices.Results {
+			if result.Driver != w.Driver {
+				d.skip("the state of its devices of " + result.Driver)
+				continue
+			}
+			if decoded[result.Pool] == nil {
+				onNode, err := w.Slices(result.Pool)
+				if err != nil {
+					return err
+				}
+				decoded[result.Pool] = append(onNode, w.unbound...)
+			}
+			checkDevice(d.Subject, result, deviceIn(decoded[result.Pool], result))
+		}
+	}
+	return nil
+}
+
+func deviceIn(all []*resourceapi.ResourceSlice, result resourceapi.DeviceRequestAllocationResult) *resourceapi.Device {
+	for _, slice := range all {
+		i := slices.IndexFunc(slice.Spec.Devices, func(d resourceapi.Device) bool { return d.Name == result.Device })
+		if i >= 0 && slice.Spec.Driver == result.Driver && slice.Spec.Pool.Name == result.Pool {
+			return &slice.Spec.Devices[i]
+		}
+	}
+	return nil
+}
+
+func checkDevice(s *Subject, result resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) {
+	if device == nil {
+		s.fail(fmt.Sprintf("%s no longer publishes its device %s: the GPU is gone, or the plugin is not running. kerf doctor may say which.", result.Pool, result.Device))
+		return
+	}
+	for _, taint := range device.Taints {
+		spelt := taint.Key
+		if taint.Value != "" {
+			spelt += "=" + taint.Value
+		}
+		switch fault := faults[taint.Key]; {
+		case fault != "":
+			s.fail(fmt.Sprintf("Its device %s %s (taint %s). A new pod with a new claim would get another.", device.Name, fault, spelt))
+		case taint.Effect != resourceapi.DeviceTaintEffectNone:
+			s.Notes = append(s.Notes, fmt.Sprintf("Its device %s has the taint %s:%s.", device.Name, spelt, taint.Effect))
+		}
+	}
+}
