@@ -59,7 +59,11 @@ func headline(s *explain.Subject) string {
 
 func podCountText(s *explain.Subject) string {
 	count := s.Pods
-	text := fmt.Sprintf("%d wanted, %d created, %d working", count.Wanted, count.Created, count.Working)
+	text := fmt.Sprintf("%d wanted, %d created, ", count.Wanted, count.Created)
+	if count.Starting > 0 {
+		text += fmt.Sprintf("%d starting, ", count.Starting)
+	}
+	text += fmt.Sprintf("%d working", count.Working)
 	if s.Verdict == explain.Allocated {
 		return "of its pods, " + good(text) + "."
 	}

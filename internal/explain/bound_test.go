@@ -34,10 +34,12 @@ func TestAPodThatCannotUseItsDevices(t *testing.T) {
 		change                 func(*site)
 		metadata, status, want string
 	}{
-		"healthy":     {status: running},
-		"withdrawn":   {change: taint(publish.WithdrawnTaint), status: running},
-		"lost":        {change: taint(publish.LostTaint), status: running, want: "is lost"},
-		"unpublished": {change: func(s *site) { s.Claims[0].Status.Allocation.Devices.Results[0].Device = "gone" }, status: running, want: "no longer publishes"},
+		"healthy":                 {status: running},
+		"withdrawn":               {change: taint(publish.WithdrawnTaint), status: running},
+		"cannot prepare, and has": {change: taint(publish.CannotPrepareTaint), status: running},
+		"cannot prepare":          {change: taint(publish.CannotPrepareTaint), status: "phase: Pending", want: "may not be prepared"},
+		"lost":                    {change: taint(publish.LostTaint), status: running, want: "is lost"},
+		"unpublished":             {change: func(s *site) { s.Claims[0].Status.Allocation.Devices.Results[0].Device = "gone" }, status: running, want: "no longer publishes"},
 		"node down": {
 			change: func(s *site) { s.load(node("n1", "", "") + "\nstatus: {conditions: [{type: Ready, status: Unknown}]}") },
 			status: running, want: "n1 is not Ready",

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/publish"
@@ -35,7 +36,7 @@ func (w *World) checkHeld(d *demand) error {
 				}
 				decoded[result.Pool] = append(onNode, w.unbound...)
 			}
-			checkDevice(d.Subject, result, deviceIn(decoded[result.Pool], result))
+			checkDevice(d, result, deviceIn(decoded[result.Pool], result))
 		}
 	}
 	return nil
@@ -51,9 +52,9 @@ func deviceIn(all []*resourceapi.ResourceSlice, result resourceapi.DeviceRequest
 	return nil
 }
 
-func checkDevice(s *Subject, result resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) {
+func checkDevice(d *demand, result resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) {
 	if device == nil {
-		s.fail(fmt.Sprintf("%s no longer publishes its device %s: the GPU is gone, or the plugin is not running. kerf doctor may say which.", result.Pool, result.Device))
+		d.fail(fmt.Sprintf("%s no longer publishes its device %s: the GPU is gone, or the plugin is not running. kerf doctor may say which.", result.Pool, result.Device))
 		return
 	}
 	for _, taint := range device.Taints {
@@ -63,9 +64,11 @@ func checkDevice(s *Subject, result resourceapi.DeviceRequestAllocationResult, d
 		}
 		switch fault := faults[taint.Key]; {
 		case fault != "":
-			s.fail(fmt.Sprintf("Its device %s %s (taint %s). A new pod with a new claim would get another.", device.Name, fault, spelt))
+			d.fail(fmt.Sprintf("Its device %s %s (taint %s). A new pod with a new claim would get another.", device.Name, fault, spelt))
+		case publish.IsFault(taint.Key) && d.pod != nil && d.pod.Status.Phase == corev1.PodPending:
+			d.fail(fmt.Sprintf("Its device %s may not be prepared while it has the taint %s. The Events of the node %s give the cause.", device.Name, spelt, result.Pool))
 		case taint.Effect != resourceapi.DeviceTaintEffectNone:
-			s.Notes = append(s.Notes, fmt.Sprintf("Its device %s has the taint %s:%s.", device.Name, spelt, taint.Effect))
+			d.Notes = append(d.Notes, fmt.Sprintf("Its device %s has the taint %s:%s.", device.Name, spelt, taint.Effect))
 		}
 	}
 }

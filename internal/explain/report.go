@@ -78,8 +78,9 @@ type Subject struct {
 type PodCount struct {
 	Wanted  int `json:"wanted"`
 	Created int `json:"created"`
-	// Working have their devices, and nothing was found wrong with them.
-	Working int `json:"working"`
+	// Starting and Working have their devices, and nothing was found wrong with them.
+	Starting int `json:"starting"`
+	Working  int `json:"working"`
 }
 
 func (s *Subject) skip(what string) {

@@ -41,11 +41,13 @@ func (w *World) Workload(ctx context.Context, workload *Workload) (*Report, erro
 			return nil, err
 		case event != nil:
 			head.fail(joined(controllerSaid, event.Message))
+		case len(shown) == 0 && workload.kind == "StatefulSet" && head.Pods.Created > 0:
+			head.fail(fmt.Sprintf("Its controller has yet to create %s. By default it waits for each pod to be Ready.", plural.Count(missing, "pod")))
 		case len(shown) == 0:
 			head.fail(fmt.Sprintf("Its controller has yet to create %s. If that lasts, check that kube-controller-manager is running.", plural.Count(missing, "pod")))
 		}
 	}
-	if missing > 0 || head.Pods.Created == 0 {
+	if missing > 0 || head.Pods.Created == 0 && !workload.finished {
 		next, err := w.judgeTemplate(ctx, c, workload, missing)
 		if err != nil {
 			return nil, err
@@ -84,7 +86,11 @@ func (w *World) judgePods(ctx context.Context, c *catalog, workload *Workload, h
 			return nil, err
 		}
 		if live && pod.Spec.NodeName != "" && len(d.Problems) == 0 && (d.Verdict == Allocated || !d.asksForDevices()) {
-			head.Pods.Working++
+			if pod.Status.Phase == corev1.PodPending {
+				head.Pods.Starting++
+			} else {
+				head.Pods.Working++
+			}
 			head.Holds = append(head.Holds, slices.DeleteFunc(d.Holds, func(h Holding) bool {
 				return slices.ContainsFunc(head.Holds, func(listed Holding) bool { return listed.Claim == h.Claim })
 			})...)

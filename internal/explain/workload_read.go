@@ -22,6 +22,8 @@ type Workload struct {
 	template              corev1.PodTemplateSpec
 	// wanted is how many pods it should have now.
 	wanted int
+	// finished is a Job that will make no more pods.
+	finished bool
 	// owners are itself, and the ReplicaSets or Jobs through which it makes pods.
 	owners []types.UID
 	pods   []*corev1.Pod
@@ -107,7 +109,7 @@ func (w *Workload) read(ctx context.Context, client kubernetes.Interface) (*meta
 			return nil, err
 		}
 		w.set(o.UID, o.Spec.Template, 0)
-		w.addJob(o)
+		w.finished = !w.addJob(o)
 		return o.Spec.Selector, nil
 	case "CronJob":
 		o, err := batch.CronJobs(w.namespace).Get(ctx, w.name, get)
@@ -155,16 +157,16 @@ func (w *Workload) readCronJob(ctx context.Context, client kubernetes.Interface,
 	return err
 }
 
-func (w *Workload) addJob(job *batchv1.Job) {
+func (w *Workload) addJob(job *batchv1.Job) (unfinished bool) {
 	for _, c := range job.Status.Conditions {
 		switch {
 		case c.Status != corev1.ConditionTrue:
 		case c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet:
 			w.notes = append(w.notes, fmt.Sprintf("The Job %s has completed.", job.Name))
-			return
+			return false
 		case c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget:
 			w.problems = append(w.problems, joined(fmt.Sprintf("The Job %s has failed", job.Name), c.Message))
-			return
+			return false
 		}
 	}
 	wanted := ptr.Deref(job.Spec.Parallelism, 1)
@@ -179,4 +181,5 @@ func (w *Workload) addJob(job *batchv1.Job) {
 		wanted = job.Status.Active
 	}
 	w.wanted += int(wanted)
+	return true
 }
