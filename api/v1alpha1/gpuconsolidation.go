@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,7 +22,8 @@ const ConsolidationName = "cluster"
 // +kubebuilder:printcolumn:name=Moves,type=integer,JSONPath=`.status.summary.moves`
 // +kubebuilder:printcolumn:name=GPU-Hours,type=string,JSONPath=`.status.summary.gainGPUHours`
 // +kubebuilder:printcolumn:name=Idle-Claims,type=integer,JSONPath=`.status.summary.idleClaims`
-// +kubebuilder:printcolumn:name=Fenced,type=string,JSONPath=`.status.inProgress.node`
+// +kubebuilder:printcolumn:name=Fenced,type=string,JSONPath=`.status.inProgress.fenced`
+// +kubebuilder:printcolumn:name=Halted-By,type=string,JSONPath=`.status.halted.pod`
 // +kubebuilder:printcolumn:name=Planned,type=date,JSONPath=`.status.plannedAt`
 // +kubebuilder:printcolumn:name=Error,type=string,JSONPath=`.status.error`
 type GPUConsolidation struct {
@@ -48,6 +50,10 @@ type GPUConsolidationStatus struct {
 	// Error is why the last round failed. The rest may then be out of date.
 	// +optional
 	Error string `json:"error,omitempty"`
+	// Halted is the move after which a workload was not ready. No step is taken
+	// until it is ready again, or this field is removed.
+	// +optional
+	Halted *RecentMove `json:"halted,omitempty"`
 	// PlannedAt is when the plan was made. It is rewritten with any other change,
 	// and every ten minutes while the plan stays the same.
 	// +optional
@@ -73,16 +79,18 @@ type GPUConsolidationStatus struct {
 	// Unmovable counts the GPU pods that must stay, by reason.
 	// +optional
 	Unmovable []UnmovablePods `json:"unmovable,omitempty"`
-	// Warnings name the first ten prices and cold starts that cannot be read.
+	// Warnings are the first ten of: a halt, prices and cold starts that cannot be
+	// read, and why replacements would not start.
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
 	// IdleClaims are the 100 held claims that have done no work for longest.
 	// +optional
 	IdleClaims []IdleClaim `json:"idleClaims,omitempty"`
-	// InProgress is the step whose source is fenced.
+	// InProgress is the step whose replacements are not ready yet.
 	// +optional
 	InProgress *StepInProgress `json:"inProgress,omitempty"`
-	// RecentMoves are oldest first. The hourly limit and the cooldown rest on them.
+	// RecentMoves are oldest first. The hourly limit, the cooldown and the ban on
+	// repeating a failed move rest on them.
 	// +optional
 	RecentMoves []RecentMove `json:"recentMoves,omitempty"`
 }
@@ -119,7 +127,7 @@ type ConsolidationStep struct {
 type PlannedMove struct {
 	// Pod is a namespace/name.
 	Pod string `json:"pod"`
-	// To is the node that has room for the replacement. The scheduler may choose another.
+	// To is the node that the replacement is to get.
 	To string `json:"to"`
 }
 
@@ -152,6 +160,15 @@ type IdleClaim struct {
 type StepInProgress struct {
 	ConsolidationStep `json:",inline"`
 	StartedAt         metav1.Time `json:"startedAt"`
+	// Fenced is the node, for as long as its fence stands.
+	// +optional
+	Fenced string `json:"fenced,omitempty"`
+	// BoundBy is when the fence and the bookings end at the latest.
+	// +optional
+	BoundBy metav1.Time `json:"boundBy,omitzero"`
+	// ReadyBy is when a replacement that is not ready has failed.
+	// +optional
+	ReadyBy metav1.Time `json:"readyBy,omitzero"`
 }
 
 // MoveOutcome is what came of an eviction.
@@ -160,10 +177,37 @@ type MoveOutcome string
 // The outcomes.
 const (
 	MoveInProgress MoveOutcome = "InProgress"
-	MoveReplaced   MoveOutcome = "Replaced"
-	MoveTimedOut   MoveOutcome = "TimedOut"
-	MoveAbandoned  MoveOutcome = "Abandoned"
+	// MoveReplaced has a replacement that is ready where the plan said.
+	MoveReplaced MoveOutcome = "Replaced"
+	// MoveMissed has one that is ready elsewhere.
+	MoveMissed MoveOutcome = "Missed"
+	// MoveNotReady has one that was bound, and failed or was not ready in time.
+	MoveNotReady MoveOutcome = "NotReady"
+	// MoveTimedOut has none that was bound in time.
+	MoveTimedOut MoveOutcome = "TimedOut"
+	// MoveAbandoned was not followed to its end: the mode changed, or the workload wanted no replacement.
+	MoveAbandoned MoveOutcome = "Abandoned"
 )
+
+// Failed says that the workload is not to be moved again.
+func (o MoveOutcome) Failed() bool { return o == MoveMissed || o == MoveNotReady || o == MoveTimedOut }
+
+// Booking is the place that kerf-scheduler keeps for a replacement, and gives it.
+type Booking struct {
+	Devices []BookedDevice `json:"devices"`
+	// Vacated are the evicted pod's devices. If the place has gone, the replacement gets none less capable.
+	Vacated []string `json:"vacated"`
+	// Priority is the pod's. One with a higher may take the place.
+	Priority int32 `json:"priority"`
+}
+
+// BookedDevice is a device of the planned node.
+type BookedDevice struct {
+	Name string `json:"name"`
+	// Share is what is booked of a device that claims share.
+	// +optional
+	Share map[resourceapi.QualifiedName]resource.Quantity `json:"share,omitempty"`
+}
 
 // RecentMove is an eviction. It is recorded before it is made.
 type RecentMove struct {
@@ -172,7 +216,16 @@ type RecentMove struct {
 	PodUID types.UID `json:"podUID"`
 	// OwnerUID is that of the pod's controller.
 	OwnerUID types.UID `json:"ownerUID"`
-	From     string    `json:"from"`
+	// Owner is that controller's kind/name.
+	// +optional
+	Owner string `json:"owner,omitempty"`
+	From  string `json:"from"`
+	// PlannedTo is the node that the plan gave the replacement.
+	// +optional
+	PlannedTo string `json:"plannedTo,omitempty"`
+	// Booking is dropped when the move ends.
+	// +optional
+	Booking *Booking `json:"booking,omitempty"`
 	// To is where the replacement was bound.
 	// +optional
 	To string `json:"to,omitempty"`
@@ -180,8 +233,11 @@ type RecentMove struct {
 	// +optional
 	For string      `json:"for,omitempty"`
 	At  metav1.Time `json:"at"`
-	// Outcome is InProgress, Replaced, TimedOut, or Abandoned if the mode changed meanwhile.
+	// Outcome is InProgress, Replaced or Abandoned; or Missed, NotReady or TimedOut, which are failures.
 	Outcome MoveOutcome `json:"outcome"`
+	// Message says what went wrong.
+	// +optional
+	Message string `json:"message,omitempty"`
 }
 
 // GPUConsolidationList is a list of GPUConsolidations.

@@ -19,7 +19,11 @@ const gcPercent = 50
 
 func main() {
 	incluster.SetGCPercent(gcPercent)
-	command := app.NewSchedulerCommand(app.WithPlugin(packing.Name, packing.New), app.WithPlugin(packing.PreemptionName, packing.NewPreemption))
+	command := app.NewSchedulerCommand(
+		app.WithPlugin(packing.Name, packing.New),
+		app.WithPlugin(packing.PreemptionName, packing.NewPreemption),
+		app.WithPlugin(packing.MovesName, packing.NewMoves),
+	)
 	command.Use = "kerf-scheduler"
 	os.Exit(cli.Run(command))
 }

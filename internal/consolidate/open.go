@@ -24,7 +24,7 @@ func (p *planner) openPlacements(work int) {
 			break
 		}
 		pending := &p.Pending[i]
-		if node, picks, fits := p.place(pending.Request, pending.RunsOn); fits {
+		if node, picks, fits := p.place(pending.Request, func(node int) bool { return p.allows(pending.RunsOn, node) }); fits {
 			p.seen[node], p.roles[node] = p.seen[node].With(pending.Request, picks), destination
 		} else if !pending.NoOpening && pending.Request.Tractable() && len(pending.Request.Needs) > 0 {
 			waiting = append(waiting, pending)

@@ -45,7 +45,7 @@ type Fence struct {
 // Move is one eviction.
 type Move struct {
 	Pod string
-	// To and Picks are what placement gives the replacement behind the fence.
+	// To and Picks are the replacement's place, which binds the scheduler.
 	// To equals From only if the fence is around other GPUs of the node.
 	From, To string
 	Picks    []placement.Pick

@@ -13,7 +13,7 @@ type change struct {
 	state *placement.Node
 }
 
-// rehearse places a candidate's replacements as the scheduler would, and returns
+// rehearse places a candidate's replacements on nodes that stay in use, and returns
 // what that would change, in order. Evicted pods keep their room meanwhile, as
 // they do while they shut down.
 func (p *planner) rehearse(c candidate) (Step, []change, bool) {
@@ -42,8 +42,10 @@ func (p *planner) rehearse(c candidate) (Step, []change, bool) {
 	}
 	slices.SortStableFunc(c.pods, func(a, b *Pod) int { return cmp.Compare(size(from.State, b.Picks), size(from.State, a.Picks)) })
 	for _, pod := range c.pods {
-		to, picks, fits := p.place(pod.Request, pod.RunsOn)
-		if !fits || !p.inUse[to] || p.roles[to] == source || slices.Contains(pod.MovedFrom, p.Nodes[to].Name) {
+		to, picks, fits := p.place(pod.Request, func(to int) bool {
+			return p.inUse[to] && p.roles[to] != source && !slices.Contains(pod.MovedFrom, p.Nodes[to].Name) && p.allows(pod.RunsOn, to)
+		})
+		if !fits {
 			return Step{}, nil, false
 		}
 		set(to, p.seen[to].With(pod.Request, picks))
@@ -64,15 +66,15 @@ func (p *planner) rehearse(c candidate) (Step, []change, bool) {
 	return step, changed, true
 }
 
-// place is placement.Place among the nodes that a pod may run on.
-func (p *planner) place(r *placement.Request, runsOn func(string) bool) (node int, picks []placement.Pick, fits bool) {
+// place is placement.Place among the eligible nodes.
+func (p *planner) place(r *placement.Request, eligible func(node int) bool) (node int, picks []placement.Pick, fits bool) {
 	rated := p.Mix.Rated()
 	costs := placement.Costs(p.seen, r, p.Mix)
 	// Comparing a cost that is known is some hundred times quicker than rating a node.
 	p.work += r.Effort()*(1+p.Mix.Rated()-rated) + len(costs)/256
 	lowest := placement.NoRoom
 	for i, cost := range costs {
-		if cost.Compare(lowest) < 0 && p.allows(runsOn, i) {
+		if cost.Compare(lowest) < 0 && eligible(i) {
 			node, lowest = i, cost
 		}
 	}

@@ -19,7 +19,7 @@ const (
 // Snapshot is a cluster at one moment. Planning changes nothing of it but what
 // the mix and the boards remember, so those must not be in use elsewhere.
 type Snapshot struct {
-	// Nodes include the empty ones, since the scheduler may prefer those.
+	// Nodes include the empty ones, which pending pods may take.
 	Nodes []Node
 	// Pending are served in this order, and before any node is emptied.
 	Pending []Pending
@@ -58,7 +58,7 @@ type Pod struct {
 	Request *placement.Request
 	Picks   []placement.Pick
 	Movable bool
-	// ColdStart is how long its replacement takes to be of use.
+	// ColdStart is how long its replacement takes to get as far as it has.
 	ColdStart time.Duration
 	// RunsOn says whether its replacement may run on a node. Nil allows all.
 	RunsOn func(node string) bool

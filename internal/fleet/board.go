@@ -19,8 +19,9 @@ type board struct {
 	*placement.Board
 	signature signature
 	// devices are those of the first such GPU.
-	devices []*resourceapi.Device
-	matches map[*selector]match
+	devices      []*resourceapi.Device
+	capabilities []Capability
+	matches      map[*selector]match
 }
 
 func (f *Fleet) boardOf(c *card) (*board, error) {
@@ -64,6 +65,9 @@ func (f *Fleet) boardOf(c *card) (*board, error) {
 		}
 	}
 	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, devices: c.devices}
+	for i := range b.devices {
+		b.capabilities = append(b.capabilities, b.capability(i))
+	}
 	f.boards[signature] = b
 	return b, nil
 }

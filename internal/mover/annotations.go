@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/podstate"
 )
@@ -20,6 +23,7 @@ const (
 
 	doNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	safeToEvict       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	safeVolumes       = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	preferNoEviction  = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 )
@@ -38,6 +42,15 @@ func podIsProtected(pod *corev1.Pod) bool {
 	return isSet(pod.Annotations, doNotDisrupt) || preferred || said && word(safe) != "true"
 }
 
+// keepsLocalData follows Cluster Autoscaler's drain rules: a hostPath or an
+// emptyDir on disk holds a pod, unless the pod or that volume is marked as safe.
+func keepsLocalData(pod *corev1.Pod) bool {
+	safe := strings.Split(word(pod.Annotations[safeVolumes]), ",")
+	return word(pod.Annotations[safeToEvict]) != "true" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return (v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory) && !slices.Contains(safe, v.Name)
+	})
+}
+
 func nodeIsProtected(node *corev1.Node) bool {
 	return isSet(node.Annotations, doNotDisrupt) || isSet(node.Annotations, scaleDownDisabled)
 }
@@ -54,6 +67,14 @@ func coldStartOf(pod *corev1.Pod) (time.Duration, error) {
 		return 0, fmt.Errorf("%s is %.64q, so the pod is not moved: write a duration such as 90s or 5m", coldStartAnnotation, value)
 	}
 	return coldStart, nil
+}
+
+// lostWork is how long a Job's pod has run, in whole minutes and never none.
+func lostWork(pod *corev1.Pod, now time.Time) time.Duration {
+	if owner := metav1.GetControllerOf(pod); owner == nil || owner.Kind != "Job" {
+		return 0
+	}
+	return max(0, now.Sub(ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Time)).Truncate(time.Minute) + time.Minute
 }
 
 // priceOf is zero for a node without a price.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/sharing"
 )
 
@@ -28,8 +29,7 @@ type claims map[types.NamespacedName]*claim
 func (s *survey) readClaims(ctx context.Context) error {
 	state := fleet.NewAllocated()
 	err := each(ctx, s.api, &resourceapi.ResourceClaimList{}, func(object *resourceapi.ResourceClaim) error {
-		tenant := sharing.TenantOf(s.driver, object.Namespace, object.Spec.Devices)
-		c := &claim{uid: object.UID, devices: sharing.Confine(s.driver, tenant, object.Spec.Devices, s.classes), allocated: object.Status.Allocation != nil}
+		c := &claim{uid: object.UID, devices: s.confined(object), allocated: object.Status.Allocation != nil}
 		c.devices.Config = nil
 		if owner := metav1.GetControllerOf(object); owner != nil && len(object.Status.ReservedFor) <= 1 {
 			c.owner = owner.UID
@@ -43,9 +43,12 @@ func (s *survey) readClaims(ctx context.Context) error {
 	return err
 }
 
-// of returns a pod's claims, and whether those are all: one may be newer than the list.
-func (c claims) of(pod *corev1.Pod) (found []*claim, complete bool) {
-	var names []string
+func (s *survey) confined(object *resourceapi.ResourceClaim) resourceapi.DeviceClaim {
+	return sharing.Confine(s.driver, sharing.TenantOf(s.driver, object.Namespace, object.Spec.Devices), object.Spec.Devices, s.classes)
+}
+
+// claimNamesOf also says whether all of the pod's claims have been made.
+func claimNamesOf(pod *corev1.Pod) (names []string, complete bool) {
 	complete = true
 	for _, podClaim := range pod.Spec.ResourceClaims {
 		name, _, err := resourceclaim.Name(pod, &podClaim)
@@ -56,12 +59,46 @@ func (c claims) of(pod *corev1.Pod) (found []*claim, complete bool) {
 	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
 		names = append(names, extended.ResourceClaimName)
 	}
+	return names, complete
+}
+
+// of returns a pod's claims, and whether those are all: one may be newer than the list.
+func (c claims) of(pod *corev1.Pod) (found []*claim, complete bool) {
+	names, complete := claimNamesOf(pod)
 	for _, name := range names {
 		if known := c[types.NamespacedName{Namespace: pod.Namespace, Name: name}]; known != nil {
 			found = append(found, known)
 		}
 	}
 	return found, complete && len(found) == len(names)
+}
+
+// noWorse narrows a bound pod's request to devices as capable as those that it
+// holds. It returns nil if it cannot tell which those are.
+func noWorse(r *placement.Request, claims []*claim, machine *fleet.Machine) *placement.Request {
+	narrowed := &placement.Request{Resources: r.Resources, Scope: r.Scope}
+	for _, c := range claims {
+		for _, request := range c.devices.Requests {
+			var devices []string
+			for _, result := range c.held {
+				if result.Request == request.Name {
+					devices = append(devices, result.Device)
+				}
+			}
+			had := machine.Capabilities(devices...)
+			best := slices.IndexFunc(had, func(a fleet.Capability) bool {
+				return !slices.ContainsFunc(had, func(b fleet.Capability) bool { return !a.Covers(b) })
+			})
+			if best < 0 || len(narrowed.Needs) == len(r.Needs) {
+				return nil
+			}
+			narrowed.Needs = append(narrowed.Needs, fleet.AtLeast(r.Needs[len(narrowed.Needs)], had[best]))
+		}
+	}
+	if len(narrowed.Needs) != len(r.Needs) || !narrowed.Tractable() {
+		return nil
+	}
+	return narrowed
 }
 
 func (s *survey) readClasses(ctx context.Context) error {

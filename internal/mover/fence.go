@@ -19,7 +19,7 @@ const (
 	// fenceOwner is the ClusterRole that the chart has in act mode only. When it
 	// goes, the garbage collector lifts the fences, with or without a controller.
 	fenceOwner = "kerf-fences"
-	// fenceLag is the time that schedulers get to see a fence.
+	// fenceLag is the time that schedulers get to see a fence and the bookings.
 	fenceLag = 2 * time.Second
 )
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 )
@@ -22,10 +23,26 @@ func (h history) since(start time.Time) history {
 	return slices.DeleteFunc(slices.Clone(h), func(move v1alpha1.RecentMove) bool { return !move.At.After(start) })
 }
 
-// with adds moves, and drops those that no longer count or fit.
+// with adds moves, and drops those that no longer count or fit. A failed one stays.
 func (h history) with(moves history, now time.Time) history {
-	h = append(h.since(now.Add(-remembered)), moves...)
-	return h[max(0, len(h)-mostRecentMoves):]
+	h = slices.DeleteFunc(slices.Clone(h), func(move v1alpha1.RecentMove) bool {
+		return !move.Outcome.Failed() && now.Sub(move.At.Time) >= remembered
+	})
+	surplus := len(h) + len(moves) - mostRecentMoves
+	return append(slices.DeleteFunc(h, func(move v1alpha1.RecentMove) bool {
+		if move.Outcome.Failed() {
+			return false
+		}
+		surplus--
+		return surplus >= 0
+	}), moves...)
+}
+
+// withoutLapsed drops the old failures of workloads that have no pod any more.
+func (h history) withoutLapsed(owners sets.Set[types.UID], now time.Time) history {
+	return slices.DeleteFunc(h, func(move v1alpha1.RecentMove) bool {
+		return move.Outcome.Failed() && !owners.Has(move.OwnerUID) && now.Sub(move.At.Time) >= remembered
+	})
 }
 
 // restraints are what the history forbids.
@@ -35,13 +52,22 @@ type restraints struct {
 	cooling   map[types.UID]bool
 	served    map[string]bool
 	movedFrom map[types.UID][]string
+	// failed has the owners that are not moved again.
+	failed map[types.UID]bool
 }
 
 func (h history) restraints(options Options, now time.Time) restraints {
 	cooling := h.since(now.Add(-options.Cooldown))
+	failed, kept := map[types.UID]bool{}, len(cooling)
+	for _, move := range h {
+		if move.Outcome.Failed() {
+			failed[move.OwnerUID], kept = true, kept+1
+		}
+	}
 	r := restraints{
-		// A full record allows no move, since it would forget a cooldown.
-		movesLeft: max(0, min(options.MovesPerHour-len(h.since(now.Add(-time.Hour))), mostRecentMoves-len(cooling))),
+		failed: failed,
+		// A full record allows no move, since it would forget a cooldown or a failure.
+		movesLeft: max(0, min(options.MovesPerHour-len(h.since(now.Add(-time.Hour))), mostRecentMoves-kept)),
 		cooling:   map[types.UID]bool{}, served: map[string]bool{}, movedFrom: map[types.UID][]string{},
 	}
 	for _, move := range cooling {

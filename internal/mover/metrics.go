@@ -24,7 +24,8 @@ var (
 	unmovable    = gauge("unmovable_pods", "GPU pods that must stay.", "reason")
 	idleClaims   = gauge("idle_claims", "Claims that are held and have done no work for the set time.")
 	silentNodes  = gauge("nodes_without_usage", "Nodes in use whose plugin gave no usage report.")
-	inProgress   = gauge("steps_in_progress", "Steps whose source is fenced.")
+	inProgress   = gauge("steps_in_progress", "Steps whose replacements are not ready yet.")
+	halted       = gauge("halted", "1 while no move is made, because a workload was not ready after one.")
 
 	evictions = factory.NewCounter(prometheus.CounterOpts{Name: prefix + "evictions_total", Help: "Pods evicted."})
 	outcomes  = factory.NewCounterVec(prometheus.CounterOpts{Name: prefix + "moves_total", Help: "Moves that have ended."}, []string{"outcome"})
@@ -55,11 +56,8 @@ func export(status *v1alpha1.GPUConsolidationStatus) {
 	plannedMoves.WithLabelValues().Set(float64(summary.Moves))
 	plannedGain.WithLabelValues().Set(summary.GainGPUHours.AsApproximateFloat64() * time.Hour.Seconds())
 	idleClaims.WithLabelValues().Set(float64(summary.IdleClaims))
-	fenced := 0.0
-	if status.InProgress != nil {
-		fenced = 1
-	}
-	inProgress.WithLabelValues().Set(fenced)
+	setFlag(inProgress, status.InProgress != nil)
+	setFlag(halted, status.Halted != nil)
 	passedOver.Reset()
 	for _, step := range status.PassedOver {
 		passedOver.WithLabelValues(step.Reason).Inc()
@@ -68,4 +66,12 @@ func export(status *v1alpha1.GPUConsolidationStatus) {
 	for _, pods := range status.Unmovable {
 		unmovable.WithLabelValues(pods.Reason).Set(float64(pods.Count))
 	}
+}
+
+func setFlag(flag *prometheus.GaugeVec, on bool) {
+	value := 0.0
+	if on {
+		value = 1
+	}
+	flag.WithLabelValues().Set(value)
 }

@@ -37,8 +37,7 @@ type Mover struct {
 	recorder events.EventRecorder
 	pools    *pools
 	idle     *idleness
-	// refused has the time at which a pod's eviction was last refused.
-	refused map[types.UID]time.Time
+	refused  map[types.UID]refusal
 	// observed has the cold start that each pod had when it was first seen ready.
 	observed map[types.UID]time.Duration
 }
@@ -51,7 +50,7 @@ func Add(mgr manager.Manager, driver string, options Options, usage *fetch.Clien
 	}
 	m := &Mover{
 		Options: options, driver: driver, api: api, recorder: mgr.GetEventRecorder("kerf-controller"),
-		pools: newPools(api, driver), refused: map[types.UID]time.Time{},
+		pools: newPools(api, driver), refused: map[types.UID]refusal{},
 	}
 	if usage != nil && options.IdleAfter > 0 {
 		m.idle = &idleness{usage: usage, after: options.IdleAfter}
@@ -112,23 +111,30 @@ func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) 
 	status := &r.Status
 	if m.Mode != v1alpha1.ConsolidationAct {
 		// The right to lift a fence has gone with the fence's owner.
-		conclude(status, v1alpha1.MoveAbandoned)
+		conclude(ctx, status, func(*v1alpha1.RecentMove) verdict {
+			return verdict{outcome: v1alpha1.MoveAbandoned, message: "the mode changed"}
+		})
 	} else if waiting, err := m.follow(ctx, status); waiting || err != nil {
+		return false, err
+	} else if err := m.resume(ctx, status); err != nil {
 		return false, err
 	}
 	if m.Mode == v1alpha1.ConsolidationOff {
-		*status = v1alpha1.GPUConsolidationStatus{Mode: m.Mode, RecentMoves: status.RecentMoves}
+		*status = v1alpha1.GPUConsolidationStatus{Mode: m.Mode, RecentMoves: status.RecentMoves, Halted: status.Halted}
 		return false, nil
 	}
 	s, err := m.survey(ctx, status.RecentMoves)
 	if err != nil {
 		return false, err
 	}
+	if len(s.nodes) > 0 {
+		status.RecentMoves = history(status.RecentMoves).withoutLapsed(s.owners, s.now)
+	}
 	plan := consolidate.Make(s.snapshot)
 	describe(status, s, plan)
 	r.date(s.now, m.Interval)
-	if m.Mode == v1alpha1.ConsolidationAct && len(plan.Steps) > 0 {
-		again, err = m.take(ctx, r, s, plan.Steps[0])
+	if m.Mode == v1alpha1.ConsolidationAct && status.Halted == nil && len(plan.Steps) > 0 {
+		again, err = m.takeBest(ctx, r, s, plan.Steps)
 	}
 	// This comes last, so that a slow plugin does not age the plan.
 	status.IdleClaims, status.Summary.IdleClaims = m.idle.claims(ctx, s.claims, status.IdleClaims)

@@ -29,10 +29,16 @@ type pod struct {
 	consolidate.Pod
 	key        client.ObjectKey
 	uid, owner types.UID
-	labels     labels.Set
-	node       string
-	priority   int32
-	created    time.Time
+	// ownerName is a kind/name.
+	ownerName string
+	labels    labels.Set
+	node      string
+	priority  int32
+	created   time.Time
+	// asked is the request as written. That of a pod with devices takes none less capable.
+	asked *placement.Request
+	// startUp is the cold start without a Job's lost work.
+	startUp time.Duration
 	// stays is empty if the pod may be moved.
 	stays reason
 	// ordered is set for a StatefulSet's pod, and noOpening for a pending one for which nothing is moved.
@@ -53,6 +59,7 @@ func (s *survey) readPods(ctx context.Context) error {
 		return nil
 	}
 	return each(ctx, s.api, &corev1.PodList{}, func(object *corev1.Pod) error {
+		s.owners.Insert(ownerOf(object))
 		if owner := metav1.GetControllerOf(object); owner != nil && !podstate.Ready(object) {
 			s.ailing.Insert(owner.UID)
 		}
@@ -95,20 +102,27 @@ func (s *survey) addBound(object *corev1.Pod) {
 	var err error
 	p.ColdStart, err = coldStartOf(object)
 	s.warn("pod "+p.ID, err)
+	p.startUp = p.ColdStart
 	if _, given := object.Annotations[coldStartAnnotation]; !given && podstate.Ready(object) {
-		p.ColdStart = s.firstColdStart(p.uid, p.ColdStart)
+		p.startUp = s.firstColdStart(p.uid, p.ColdStart)
+		p.ColdStart = max(p.startUp, lostWork(object, s.now))
 	}
+	narrowed := noWorse(p.asked, claims, s.pools.Machine(p.node))
+	p.Request = cmp.Or(narrowed, p.asked)
+	s.warn("pod "+p.ID, s.refused[p.uid].err)
 	p.stays = cmp.Or(
 		s.protection(object, claims),
 		because(n != nil && n.protected, protectedNode),
 		s.constraint(object, requests),
-		because(n == nil || !complete || len(p.Request.Needs) == 0 || len(p.Picks) != len(held), unjudgedClaim),
+		because(n == nil || !complete || narrowed == nil || len(p.Request.Needs) == 0 || len(p.Picks) != len(held), unjudgedClaim),
 		because(err != nil, badAnnotation),
 		because(outlastsFence(object, s.FenceTimeout), slowShutdown),
 		because(!podstate.Ready(object), notReady),
+		because(s.failed[p.owner], moveFailed),
 		because(s.cooling[p.owner], coolingDown),
 		// The Eviction API refuses a pod that several budgets cover.
-		because(s.isRefused(p.uid) || len(p.Budgets) > 1, evictionRefused),
+		because(len(p.Budgets) > 1, evictionRefused),
+		s.refused[p.uid].why,
 	)
 	s.holders = append(s.holders, p)
 }
@@ -138,7 +152,7 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.Res
 		priority: schedulinghelper.PodPriority(object), created: object.CreationTimestamp.Time,
 	}
 	if owner := metav1.GetControllerOf(object); owner != nil {
-		p.owner, p.ordered = owner.UID, owner.Kind == "StatefulSet"
+		p.owner, p.ownerName, p.ordered = owner.UID, owner.Kind+"/"+owner.Name, owner.Kind == "StatefulSet"
 	}
 	var wanted []resourceapi.DeviceClaim
 	for _, c := range claims {
@@ -152,7 +166,7 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.Res
 		request = &placement.Request{}
 	}
 	request.Resources = fleet.ResourcesOf(requests)
-	p.ID, p.Request, p.RunsOn = p.key.String(), request, s.runsOn(object)
+	p.ID, p.Request, p.asked, p.RunsOn = p.key.String(), request, request, s.runsOn(object)
 	return p
 }
 

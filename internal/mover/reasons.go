@@ -20,27 +20,30 @@ import (
 type reason string
 
 const (
-	protectedPod    reason = "DoNotDisrupt"
-	protectedNode   reason = "NodeDoNotDisrupt"
-	hasDeadline     reason = "Deadline"
-	spreads         reason = "Spread"
-	critical        reason = "SystemCritical"
-	notRecreated    reason = "NotRecreated"
-	sharedClaim     reason = "SharedClaim"
-	toleratesFence  reason = "ToleratesFence"
-	otherScheduler  reason = "OtherScheduler"
-	podGroup        reason = "PodGroup"
-	podAffinity     reason = "PodAffinity"
-	topologySpread  reason = "TopologySpread"
-	localVolume     reason = "LocalVolume"
-	hostPort        reason = "HostPort"
-	otherResources  reason = "OtherResources"
-	unjudgedClaim   reason = "UnjudgedClaim"
-	badAnnotation   reason = "BadAnnotation"
-	slowShutdown    reason = "SlowShutdown"
-	notReady        reason = "NotReady"
-	coolingDown     reason = "Cooldown"
-	evictionRefused reason = "EvictionRefused"
+	protectedPod       reason = "DoNotDisrupt"
+	protectedNode      reason = "NodeDoNotDisrupt"
+	hasDeadline        reason = "Deadline"
+	spreads            reason = "Spread"
+	critical           reason = "SystemCritical"
+	notRecreated       reason = "NotRecreated"
+	sharedClaim        reason = "SharedClaim"
+	toleratesFence     reason = "ToleratesFence"
+	otherScheduler     reason = "OtherScheduler"
+	podGroup           reason = "PodGroup"
+	podAffinity        reason = "PodAffinity"
+	topologySpread     reason = "TopologySpread"
+	localVolume        reason = "LocalVolume"
+	hostPort           reason = "HostPort"
+	otherResources     reason = "OtherResources"
+	unjudgedClaim      reason = "UnjudgedClaim"
+	badAnnotation      reason = "BadAnnotation"
+	slowShutdown       reason = "SlowShutdown"
+	notReady           reason = "NotReady"
+	coolingDown        reason = "Cooldown"
+	evictionRefused    reason = "EvictionRefused"
+	oneRank            reason = "OneOfSeveralRanks"
+	moveFailed         reason = "MoveFailed"
+	replacementRefused reason = "ReplacementRefused"
 )
 
 func because(holds bool, r reason) reason {
@@ -62,9 +65,27 @@ func (s *survey) protection(pod *corev1.Pod, claims []*claim) reason {
 			pod.Namespace == metav1.NamespaceSystem, critical),
 		// A DaemonSet's pod would be recreated on the same node.
 		because(!recreated || metav1.GetControllerOf(pod).Kind == "DaemonSet", notRecreated),
+		because(s.isRank(pod), oneRank),
+		because(keepsLocalData(pod), localVolume),
 		because(slices.ContainsFunc(claims, func(c *claim) bool { return c.owner != pod.UID }), sharedClaim),
 		because(slices.ContainsFunc(claims, (*claim).toleratesFence), toleratesFence),
 	)
+}
+
+// groupKeys are the labels and annotations by which LeaderWorkerSet, JobSet,
+// Kubeflow's operators, Kueue, the coscheduling plugin and Volcano join pods.
+var groupKeys = []string{
+	"leaderworkerset.sigs.k8s.io/name", "jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name",
+	"kueue.x-k8s.io/pod-group-name", "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name",
+}
+
+// isRank says that other pods may fail or stall without this one.
+func (s *survey) isRank(pod *corev1.Pod) bool {
+	if s.parallelJobs.Has(ownerOf(pod)) {
+		return true
+	}
+	return pod.Annotations["leaderworkerset.sigs.k8s.io/size"] != "1" &&
+		slices.ContainsFunc(groupKeys, func(key string) bool { return pod.Labels[key] != "" || pod.Annotations[key] != "" })
 }
 
 // outlastsFence says that the replacement might come only after the fence has
@@ -112,7 +133,7 @@ func (s *survey) isPortable(namespace string, v corev1.Volume) bool {
 	if v.PersistentVolumeClaim != nil {
 		return s.portableVolumes.Has(client.ObjectKey{Namespace: namespace, Name: v.PersistentVolumeClaim.ClaimName})
 	}
-	return v.EmptyDir != nil || v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil || v.Image != nil || v.NFS != nil || v.CSI != nil
+	return v.EmptyDir != nil || v.HostPath != nil || v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil || v.Image != nil || v.NFS != nil || v.CSI != nil
 }
 
 func hasHostPort(container corev1.Container) bool {

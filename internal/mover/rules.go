@@ -9,7 +9,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/internal/eviction"
@@ -22,6 +24,8 @@ type rules struct {
 	allowed map[string]int
 	// sturdyJobs survive an eviction.
 	sturdyJobs sets.Set[client.ObjectKey]
+	// parallelJobs run several pods at once, or are part of a larger workload.
+	parallelJobs sets.Set[types.UID]
 	// portableVolumes are the PersistentVolumeClaims that any node can mount.
 	portableVolumes sets.Set[client.ObjectKey]
 	// repellents are the required anti-affinities of bound pods, each once.
@@ -42,7 +46,7 @@ type repellent struct {
 func (s *survey) readRules(ctx context.Context) error {
 	s.rules = rules{
 		budgets: map[string][]budget{}, allowed: map[string]int{}, repellents: map[string]repellent{},
-		sturdyJobs: sets.New[client.ObjectKey](), portableVolumes: sets.New[client.ObjectKey](),
+		parallelJobs: sets.New[types.UID](), sturdyJobs: sets.New[client.ObjectKey](), portableVolumes: sets.New[client.ObjectKey](),
 	}
 	if len(s.nodes) == 0 {
 		return nil
@@ -53,6 +57,9 @@ func (s *survey) readRules(ctx context.Context) error {
 	err := each(ctx, s.api, &batchv1.JobList{}, func(job *batchv1.Job) error {
 		if job.Status.Active > 0 && eviction.SurvivesRunning(job) {
 			s.sturdyJobs.Insert(client.ObjectKeyFromObject(job))
+		}
+		if job.Status.Active > 0 && isParallel(job) {
+			s.parallelJobs.Insert(job.UID)
 		}
 		return nil
 	})
@@ -67,6 +74,11 @@ func (s *survey) readRules(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+func isParallel(job *batchv1.Job) bool {
+	parallelism, owner := ptr.Deref(job.Spec.Parallelism, 1), metav1.GetControllerOf(job)
+	return job.Status.Active > 1 || min(parallelism, ptr.Deref(job.Spec.Completions, parallelism)) > 1 || owner != nil && owner.Kind != "CronJob"
 }
 
 func (r *rules) addBudget(object *policyv1.PodDisruptionBudget) error {

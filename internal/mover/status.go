@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/consolidate"
 )
+
+const resumeCommand = `kubectl patch gpuconsolidation cluster --type=merge --patch='{"status": {"halted": null}}'`
 
 // redateAfter keeps a still cluster from costing a write in each round.
 const redateAfter = 10 * time.Minute
@@ -32,6 +35,10 @@ func (r *record) date(planned time.Time, interval time.Duration) {
 func describe(status *v1alpha1.GPUConsolidationStatus, s *survey, plan consolidate.Plan) {
 	status.Steps, status.PassedOver, status.Unmovable = nil, nil, nil
 	status.Partial, status.Warnings = plan.Partial, s.warnings
+	if move := status.Halted; move != nil {
+		halt := fmt.Sprintf("no more moves are made, since after that of %s %s. They go on when the workload is ready, or after: %s", move.Pod, move.Message, resumeCommand)
+		status.Warnings = append([]string{halt}, s.warnings[:min(len(s.warnings), mostWarnings-1)]...)
+	}
 	summary := v1alpha1.ConsolidationSummary{NodesInUse: int32(s.claims.nodes().Len()), IdleClaims: status.Summary.IdleClaims}
 	for _, step := range plan.Steps {
 		described := describeStep(step)

@@ -39,8 +39,8 @@ type survey struct {
 	nodes   map[string]*node
 	holders []*pod
 	pending []*pod
-	// ailing are the controllers that have a pod which is not ready.
-	ailing sets.Set[types.UID]
+	// owners are the controllers that have a pod, and ailing those with one that is not ready.
+	owners, ailing sets.Set[types.UID]
 	// coldStarts become the Mover's, which so forgets the pods that are gone.
 	coldStarts map[types.UID]time.Duration
 	// spent is the time that each namespace's selectors have taken.
@@ -62,11 +62,11 @@ type node struct {
 }
 
 func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
-	maps.DeleteFunc(m.refused, func(pod types.UID, _ time.Time) bool { return !m.isRefused(pod) })
+	maps.DeleteFunc(m.refused, func(pod types.UID, _ refusal) bool { return !m.isRefused(pod) })
 	s := &survey{
 		Mover: m, now: time.Now(), claims: claims{}, classes: fleet.Classes{},
 		nodes: map[string]*node{}, movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
-		ailing: sets.New[types.UID](), coldStarts: map[types.UID]time.Duration{}, spent: map[string]time.Duration{},
+		owners: sets.New[types.UID](), ailing: sets.New[types.UID](), coldStarts: map[types.UID]time.Duration{}, spent: map[string]time.Duration{},
 	}
 	s.restraints = past.restraints(m.Options, s.now)
 	for _, read := range []func(context.Context) error{m.pools.refresh, s.readClasses, s.readNodes, s.readRules, s.readClaims, s.readPods} {
@@ -123,7 +123,7 @@ func (s *survey) firstColdStart(pod types.UID, now time.Duration) time.Duration 
 
 func (s *survey) warn(subject string, err error) {
 	if err != nil && len(s.warnings) < mostWarnings {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: %v", subject, err))
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: %.400v", subject, err))
 	}
 }
 
@@ -139,7 +139,7 @@ func (s *survey) assemble() {
 			s.countUnmovable(p)
 		}
 		if n := s.nodes[p.node]; n != nil {
-			n.Pods, requests = append(n.Pods, p.Pod), append(requests, p.Request)
+			n.Pods, requests = append(n.Pods, p.Pod), append(requests, p.asked)
 		}
 	}
 	slices.SortStableFunc(s.pending, servedFirst)

@@ -42,32 +42,20 @@ func (c *consolidator) act(present []visitor) int {
 	}
 	plan := consolidate.Make(consolidate.Snapshot{Nodes: c.look(present), Mix: c.history.Mix(), MovesLeft: left, StepsOnly: true})
 
-	// No pod waits under churn, so every step empties a node and fences all of it.
-	open := slices.Clone(c.nodes)
-	var moves []consolidate.Move
+	evictions := 0
 	for _, step := range plan.Steps {
-		open[indexOf(step.Fence.Node)] = nil
-		moves = append(moves, step.Moves...)
-	}
-	for _, move := range moves {
-		v := &present[indexOf(move.Pod)]
-		c.release(v.running)
-		v.movedFrom = append(v.movedFrom, move.From)
-		c.moved = append(c.moved, c.plans)
-		// The scheduler does not know the plan, and takes a replacement as any other pod.
-		request := c.requests[v.shape]
-		if v.Placement, v.placed = placement.Place(open, request, c.history.Observe(request, c.nodes)); v.placed {
+		for _, move := range step.Moves {
+			v := &present[indexOf(move.Pod)]
+			c.release(v.running)
+			// The scheduler learns from a replacement as from any other pod, and gives it the planned place.
+			c.history.Observe(c.requests[v.shape], c.nodes)
+			v.Placement, v.movedFrom = placement.Placement{Node: indexOf(move.To), Picks: move.Picks}, append(v.movedFrom, move.From)
 			c.hold(v.running)
-			open[v.Node] = c.nodes[v.Node]
+			c.moved = append(c.moved, c.plans)
+			evictions++
 		}
 	}
-	// A replacement that found no room waits for the fences to go.
-	for _, move := range moves {
-		if v := &present[indexOf(move.Pod)]; !v.placed {
-			v.running, v.placed = c.admit(v.shape)
-		}
-	}
-	return len(moves)
+	return evictions
 }
 
 // look makes every GPU pod movable. Any other pins its node.

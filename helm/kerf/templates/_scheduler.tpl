@@ -24,6 +24,8 @@ profiles:
           - {name: NodeAffinity, weight: 200}
           - {name: PodTopologySpread, weight: 200}
           - {name: InterPodAffinity, weight: 200}
+          # More than all others together, so that a moved pod goes where the plan said.
+          - {name: KerfMoves, weight: 10000}
         disabled:
           - name: DynamicResources
           - name: DefaultPreemption

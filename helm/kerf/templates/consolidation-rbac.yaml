@@ -50,6 +50,55 @@ rules:
     resources: [clusterroles]
     resourceNames: [kerf-fences]
     verbs: [get]
+  # To make a replacement as its controller would.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [replicationcontrollers, persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get]
+  # For dry runs only, as the policy below ensures. One of a Secret tells that it exists, and not what it holds.
+  - apiGroups: [""]
+    resources: [pods, configmaps, secrets]
+    verbs: [create]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kerf-controller-dry-runs
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["", resource.k8s.io]
+        apiVersions: ["*"]
+        resources: [pods, configmaps, secrets, resourceclaims]
+        operations: [CREATE]
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-controller"
+  validations:
+    - expression: request.?dryRun.orValue(false)
+      message: kerf-controller may create this only as a dry run
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kerf-controller-dry-runs
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  policyName: kerf-controller-dry-runs
+  validationActions: [Deny]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -46,6 +46,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [get, list, watch]
+  # To give the replacement of a moved pod its planned place.
+  - apiGroups: [kerf.dev]
+    resources: [gpuconsolidations]
+    verbs: [list, watch]
   # A pod with an extended resource gets a claim that the scheduler makes, and the pod owns.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]

@@ -36,6 +36,10 @@ type attempt struct {
 	effort   *effort
 	// follows says that another pod of one of the pod's claims has preempted for it.
 	follows bool
+	// step is the consolidation under way, if its bookings bear on the pod. A
+	// replacement has the node that is booked for it, and the booking as its first option.
+	step   *step
+	booked string
 	// mutex guards placement and record where Filter and preemption, which run in parallel, need them.
 	mutex sync.Mutex
 }
@@ -111,6 +115,9 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 	}
 	for i := range candidates {
 		p.reserveForNominees(a, &candidates[i], pod, claims)
+	}
+	own := p.reserveBookings(a, pod)
+	for i := range candidates {
 		nodes[i] = candidates[i].node
 	}
 	p.history.Follow(nodes)
@@ -119,6 +126,9 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 		p.history.Observe(a.favourite(), nodes)
 	}
 	a.mix = p.history.Mix()
+	if own != nil {
+		p.holdTo(own, a)
+	}
 	p.effort.beginRating(a)
 	p.rateNodes(a, candidates, nodes)
 	return a, nil

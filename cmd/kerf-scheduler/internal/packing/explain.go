@@ -25,6 +25,10 @@ func (p *Plugin) explainRefusal(ctx context.Context, state fwk.CycleState, pod *
 		refusal := statuses.Get(node)
 		return refusal != nil && refusal.Plugin() == Name
 	}
+	if why := p.awaitStep(a, pod, usable); why != "" {
+		// A move must cost no third pod its place, and this code ends the PostFilters.
+		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
+	}
 	reasons := append(status.Reasons(), p.explain(a, usable)...)
 	p.effort.begin(explainTime)
 	if a.follows || a.unjudged == "" && a.awaitsRelease(usable) {

@@ -49,6 +49,9 @@ func (p *Plugin) releaseParked(ctx context.Context) {
 		if due := p.tenants.release(exists); len(due) > 0 {
 			p.handle.Activate(klog.FromContext(ctx), due)
 		}
+		if due := p.bookings.release(time.Now()); len(due) > 0 {
+			p.handle.Activate(klog.FromContext(ctx), due)
+		}
 	}
 }
 

@@ -57,7 +57,8 @@ type Plugin struct {
 	pods    *lru.Cache
 	waiters map[types.UID]*waiter
 
-	tenants *tenants
+	bookings *bookings
+	tenants  *tenants
 	// effort is that of the attempt in hand, and nodes how many the cluster had then.
 	effort *effort
 	nodes  int
@@ -126,9 +127,13 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 		podLister:        handle.SharedInformerFactory().Core().V1().Pods().Lister(),
 		waiters:          map[types.UID]*waiter{},
 		tenants:          newTenants(time.Now),
+		bookings:         &bookings{},
 	}
 	// The first compilation sets CEL up, for which no pod should pay.
 	p.fleet.TellsGPUsApart("true")
+	if err := p.bookings.watch(ctx, handle.KubeConfig()); err != nil {
+		return nil, fmt.Errorf("watch the GPUConsolidation: %w", err)
+	}
 	go p.releaseParked(ctx)
 	return p, nil
 }

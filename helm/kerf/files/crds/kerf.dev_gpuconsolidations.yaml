@@ -38,8 +38,11 @@ spec:
     - jsonPath: .status.summary.idleClaims
       name: Idle-Claims
       type: integer
-    - jsonPath: .status.inProgress.node
+    - jsonPath: .status.inProgress.fenced
       name: Fenced
+      type: string
+    - jsonPath: .status.halted.pod
+      name: Halted-By
       type: string
     - jsonPath: .status.plannedAt
       name: Planned
@@ -79,6 +82,94 @@ spec:
                 description: Error is why the last round failed. The rest may then
                   be out of date.
                 type: string
+              halted:
+                description: |-
+                  Halted is the move after which a workload was not ready. No step is taken
+                  until it is ready again, or this field is removed.
+                properties:
+                  at:
+                    format: date-time
+                    type: string
+                  booking:
+                    description: Booking is dropped when the move ends.
+                    properties:
+                      devices:
+                        items:
+                          description: BookedDevice is a device of the planned node.
+                          properties:
+                            name:
+                              type: string
+                            share:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                x-kubernetes-int-or-string: true
+                              description: Share is what is booked of a device that
+                                claims share.
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      priority:
+                        description: Priority is the pod's. One with a higher may
+                          take the place.
+                        format: int32
+                        type: integer
+                      vacated:
+                        description: Vacated are the evicted pod's devices. If the
+                          place has gone, the replacement gets none less capable.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - devices
+                    - priority
+                    - vacated
+                    type: object
+                  for:
+                    description: For is as in the step.
+                    type: string
+                  from:
+                    type: string
+                  message:
+                    description: Message says what went wrong.
+                    type: string
+                  outcome:
+                    description: Outcome is InProgress, Replaced or Abandoned; or
+                      Missed, NotReady or TimedOut, which are failures.
+                    type: string
+                  owner:
+                    description: Owner is that controller's kind/name.
+                    type: string
+                  ownerUID:
+                    description: OwnerUID is that of the pod's controller.
+                    type: string
+                  plannedTo:
+                    description: PlannedTo is the node that the plan gave the replacement.
+                    type: string
+                  pod:
+                    description: Pod is a namespace/name.
+                    type: string
+                  podUID:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                  to:
+                    description: To is where the replacement was bound.
+                    type: string
+                required:
+                - at
+                - from
+                - outcome
+                - ownerUID
+                - pod
+                - podUID
+                type: object
               idleClaims:
                 description: IdleClaims are the 100 held claims that have done no
                   work for longest.
@@ -110,8 +201,14 @@ spec:
                   type: object
                 type: array
               inProgress:
-                description: InProgress is the step whose source is fenced.
+                description: InProgress is the step whose replacements are not ready
+                  yet.
                 properties:
+                  boundBy:
+                    description: BoundBy is when the fence and the bookings end at
+                      the latest.
+                    format: date-time
+                    type: string
                   costGPUHours:
                     anyOf:
                     - type: integer
@@ -119,6 +216,9 @@ spec:
                     description: CostGPUHours is what the cold starts lose.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                  fenced:
+                    description: Fenced is the node, for as long as its fence stands.
+                    type: string
                   for:
                     description: For is the namespace/name of the pod that a placement
                       is opened for.
@@ -142,8 +242,7 @@ spec:
                           description: Pod is a namespace/name.
                           type: string
                         to:
-                          description: To is the node that has room for the replacement.
-                            The scheduler may choose another.
+                          description: To is the node that the replacement is to get.
                           type: string
                       required:
                       - pod
@@ -151,6 +250,11 @@ spec:
                       type: object
                     type: array
                   node:
+                    type: string
+                  readyBy:
+                    description: ReadyBy is when a replacement that is not ready has
+                      failed.
+                    format: date-time
                     type: string
                   startedAt:
                     format: date-time
@@ -214,8 +318,8 @@ spec:
                             description: Pod is a namespace/name.
                             type: string
                           to:
-                            description: To is the node that has room for the replacement.
-                              The scheduler may choose another.
+                            description: To is the node that the replacement is to
+                              get.
                             type: string
                         required:
                         - pod
@@ -244,8 +348,9 @@ spec:
                 format: date-time
                 type: string
               recentMoves:
-                description: RecentMoves are oldest first. The hourly limit and the
-                  cooldown rest on them.
+                description: |-
+                  RecentMoves are oldest first. The hourly limit, the cooldown and the ban on
+                  repeating a failed move rest on them.
                 items:
                   description: RecentMove is an eviction. It is recorded before it
                     is made.
@@ -253,17 +358,65 @@ spec:
                     at:
                       format: date-time
                       type: string
+                    booking:
+                      description: Booking is dropped when the move ends.
+                      properties:
+                        devices:
+                          items:
+                            description: BookedDevice is a device of the planned node.
+                            properties:
+                              name:
+                                type: string
+                              share:
+                                additionalProperties:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  x-kubernetes-int-or-string: true
+                                description: Share is what is booked of a device that
+                                  claims share.
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        priority:
+                          description: Priority is the pod's. One with a higher may
+                            take the place.
+                          format: int32
+                          type: integer
+                        vacated:
+                          description: Vacated are the evicted pod's devices. If the
+                            place has gone, the replacement gets none less capable.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - devices
+                      - priority
+                      - vacated
+                      type: object
                     for:
                       description: For is as in the step.
                       type: string
                     from:
                       type: string
+                    message:
+                      description: Message says what went wrong.
+                      type: string
                     outcome:
-                      description: Outcome is InProgress, Replaced, TimedOut, or Abandoned
-                        if the mode changed meanwhile.
+                      description: Outcome is InProgress, Replaced or Abandoned; or
+                        Missed, NotReady or TimedOut, which are failures.
+                      type: string
+                    owner:
+                      description: Owner is that controller's kind/name.
                       type: string
                     ownerUID:
                       description: OwnerUID is that of the pod's controller.
+                      type: string
+                    plannedTo:
+                      description: PlannedTo is the node that the plan gave the replacement.
                       type: string
                     pod:
                       description: Pod is a namespace/name.
@@ -328,8 +481,8 @@ spec:
                             description: Pod is a namespace/name.
                             type: string
                           to:
-                            description: To is the node that has room for the replacement.
-                              The scheduler may choose another.
+                            description: To is the node that the replacement is to
+                              get.
                             type: string
                         required:
                         - pod
@@ -404,8 +557,9 @@ spec:
                   type: object
                 type: array
               warnings:
-                description: Warnings name the first ten prices and cold starts that
-                  cannot be read.
+                description: |-
+                  Warnings are the first ten of: a halt, prices and cold starts that cannot be
+                  read, and why replacements would not start.
                 items:
                   type: string
                 type: array
