@@ -38,9 +38,10 @@ type site struct {
 	began time.Time
 }
 
-func start(t *testing.T) *site {
+func start(t *testing.T, nodes ...string) *site {
+	t.Parallel()
 	began := time.Now()
-	c := harness.StartCluster(t, cluster.Config{Nodes: []string{"H100-80GB:1", "H100-80GB:1", "H100-80GB:1"}})
+	c := harness.StartCluster(t, cluster.Config{Nodes: nodes})
 	harness.LogOnFailure(t, c,
 		"get gpuconsolidations --output=yaml", "get pods,devicetaintrules --all-namespaces --output=wide", "events",
 		"logs --namespace=kerf-system deployment/kerf-controller --tail=30",

@@ -60,6 +60,7 @@ func TestTheScheduler(t *testing.T) {
 		{"preempts the cheapest victims, and keeps their place for the preemptor", testCheapestVictims},
 		{"spares a shared claim and a disruption budget", testProtectedVictims},
 		{"keeps each preemptor's own place", testNomineesKeepTheirOwnPlaces},
+		{"gives a moved pod's replacement its booked place, or one as capable", testBookings},
 		{"serves the least slack first", testDeadlines},
 		{"parks a costly pod, and says why", testCostlyPods},
 		{"serves a pod before another tenant's backlog", testBacklogOfAnotherTenant},

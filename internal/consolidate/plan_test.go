@@ -87,6 +87,9 @@ func TestEmptying(t *testing.T) {
 		"only an empty node": {func(_ *snapshot, a, b *consolidate.Node) {
 			b.Pinned, a.Pods[0].RunsOn = true, func(node string) bool { return node != "b" }
 		}, ""},
+		"an empty node would suit better": {func(_ *snapshot, a, b *consolidate.Node) {
+			b.Pinned, a.Pods[0].Request.Spread = true, true
+		}, "empty a: a0>b"},
 		"a budget": {func(s *snapshot, a, _ *consolidate.Node) {
 			a.Pods[0].Budgets, s.Budgets = []string{"web"}, map[string]int{"web": 0}
 		}, "empty b: b1>a b0>a; not empty a: a0>b DisruptionBudget web"},

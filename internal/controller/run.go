@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -75,7 +76,7 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		addReporter(mgr, policies),
 		addEvictor(mgr),
 		addScaler(mgr, options, usage),
-		mover.Add(mgr, options.DriverName, options.Consolidation, usage),
+		mover.Add(mgr, options.DriverName, options.Namespace, options.Consolidation, usage),
 	); err != nil {
 		return err
 	}
@@ -85,7 +86,7 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 func newManager(options Options, config *rest.Config) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(appsv1.AddToScheme(scheme), batchv1.AddToScheme(scheme), corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
-		resourceapi.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		coordinationv1.AddToScheme(scheme), resourceapi.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	// Unlike the manager's own lock, this one needs no permission to write Events.

@@ -45,7 +45,7 @@ func podIsProtected(pod *corev1.Pod) bool {
 // keepsLocalData follows Cluster Autoscaler's drain rules: a hostPath or an
 // emptyDir on disk holds a pod, unless the pod or that volume is marked as safe.
 func keepsLocalData(pod *corev1.Pod) bool {
-	safe := strings.Split(word(pod.Annotations[safeVolumes]), ",")
+	safe := strings.FieldsFunc(word(pod.Annotations[safeVolumes]), func(r rune) bool { return r == ',' })
 	return word(pod.Annotations[safeToEvict]) != "true" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		return (v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory) && !slices.Contains(safe, v.Name)
 	})

@@ -9,6 +9,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 )
 
 // TestTheHistoryAloneKeepsTheLimits moves whatever the record allows, and checks against a full log.
@@ -47,5 +50,19 @@ func TestTheHistoryAloneKeepsTheLimits(t *testing.T) {
 		if len(log) <= 2*options.MovesPerHour {
 			t.Errorf("only %d moves were allowed", len(log))
 		}
+	}
+}
+
+func TestAFailedMoveIsRememberedWhileItsWorkloadHasPods(t *testing.T) {
+	now := time.Unix(0, 0).Add(10 * remembered)
+	h := history{{OwnerUID: "here", Outcome: v1alpha1.MoveMissed}, {OwnerUID: "gone", Outcome: v1alpha1.MoveNotReady}}
+	for range 3 {
+		h = h.with(slices.Repeat(history{{At: metav1.NewTime(now)}}, mostRecentMoves/2), now)
+	}
+	if len(h) != mostRecentMoves {
+		t.Errorf("the record has %d moves", len(h))
+	}
+	if failed := h.withoutLapsed(sets.New[types.UID]("here"), now).restraints(Options{}, now).failed; !failed["here"] || len(failed) != 1 {
+		t.Errorf("these are not moved again: %v", failed)
 	}
 }

@@ -31,7 +31,8 @@ const (
 // Mover runs on the leader only.
 type Mover struct {
 	Options
-	driver string
+	// namespace is Kerf's.
+	driver, namespace string
 	// api has no cache: a stale view could move a pod twice.
 	api      client.Client
 	recorder events.EventRecorder
@@ -43,13 +44,13 @@ type Mover struct {
 }
 
 // Add gives the manager a Mover. Without usage, no claim is reported as idle.
-func Add(mgr manager.Manager, driver string, options Options, usage *fetch.Client) error {
+func Add(mgr manager.Manager, driver, namespace string, options Options, usage *fetch.Client) error {
 	api, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err != nil {
 		return err
 	}
 	m := &Mover{
-		Options: options, driver: driver, api: api, recorder: mgr.GetEventRecorder("kerf-controller"),
+		Options: options, driver: driver, namespace: namespace, api: api, recorder: mgr.GetEventRecorder("kerf-controller"),
 		pools: newPools(api, driver), refused: map[types.UID]refusal{},
 	}
 	if usage != nil && options.IdleAfter > 0 {

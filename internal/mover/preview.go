@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -60,6 +63,19 @@ func (s *survey) preview(ctx context.Context, move consolidate.Move, record *v1a
 		return errors.New("it would not ask for what the pod has: a template has changed since the pod was made")
 	}
 	room[move.To] = node.With(request, picks)
+	return nil
+}
+
+// checkScheduler makes sure that somebody would place a replacement.
+func (m *Mover) checkScheduler(ctx context.Context) error {
+	var lease coordinationv1.Lease
+	if err := m.api.Get(ctx, client.ObjectKey{Namespace: m.namespace, Name: fleet.SchedulerName}, &lease); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	if ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > lasts {
+		return fmt.Errorf("no pod is moved while nobody holds the Lease of %s: check its pods in %s", fleet.SchedulerName, m.namespace)
+	}
 	return nil
 }
 

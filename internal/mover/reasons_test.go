@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,8 +33,9 @@ const replica = `metadata: {uid: pod, ownerReferences: [{apiVersion: apps/v1, ki
   spec: {schedulerName: default-scheduler, containers: [{name: main}]}`
 
 func TestWhichPodsStay(t *testing.T) {
+	const scratch = `spec: {volumes: [{name: a, emptyDir: {}}, {name: b, hostPath: {path: /cache}}]}, `
 	s := &survey{
-		rules:    rules{sturdyJobs: sets.New(client.ObjectKey{Name: "sturdy"}), portableVolumes: sets.New(client.ObjectKey{Name: "models"})},
+		rules:    rules{parallelJobs: sets.New[types.UID]("parallel"), sturdyJobs: sets.New(client.ObjectKey{Name: "sturdy"}), portableVolumes: sets.New(client.ObjectKey{Name: "models"})},
 		extended: map[corev1.ResourceName]*resourceapi.DeviceClass{"nvidia.com/gpu": {}},
 	}
 	why := func(pod *corev1.Pod, claims ...*claim) reason {
@@ -41,33 +43,42 @@ func TestWhichPodsStay(t *testing.T) {
 	}
 	for change, want := range map[string]reason{
 		``: "",
-		`metadata: {annotations: {karpenter.sh/do-not-disrupt: " True"}}`:                                     protectedPod,
-		`metadata: {annotations: {karpenter.sh/do-not-disrupt: 30m}}`:                                         protectedPod,
-		`metadata: {annotations: {karpenter.sh/do-not-disrupt: "False"}}`:                                     "",
-		`metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}}`:                  protectedPod,
-		`metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "true"}}`:                   "",
-		`metadata: {annotations: {descheduler.alpha.kubernetes.io/prefer-no-eviction: ""}}`:                   protectedPod,
-		`metadata: {annotations: {kerf.dev/deadline: 5h}}`:                                                    hasDeadline,
-		`metadata: {annotations: {kerf.dev/placement: Spread}}`:                                               spreads,
-		`metadata: {ownerReferences: []}`:                                                                     notRecreated,
-		`metadata: {ownerReferences: [{kind: DaemonSet}]}`:                                                    notRecreated,
-		`metadata: {ownerReferences: [{apiVersion: ray.io/v1, kind: RayCluster}]}`:                            notRecreated,
-		`metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: frail}]}`:                       notRecreated,
-		`metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: sturdy}]}`:                      "",
-		`spec: {priorityClassName: system-node-critical}`:                                                     critical,
-		`metadata: {namespace: kube-system}`:                                                                  critical,
-		`spec: {schedulerName: volcano}`:                                                                      otherScheduler,
-		`spec: {schedulingGroup: {podGroupName: gang}}`:                                                       podGroup,
-		`spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:         podAffinity,
-		`spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:             podAffinity,
-		`spec: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`:                             topologySpread,
-		`spec: {topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]}`:                            "",
-		`spec: {volumes: [{hostPath: {path: /data}}]}`:                                                        localVolume,
-		`spec: {volumes: [{persistentVolumeClaim: {claimName: disk}}]}`:                                       localVolume,
-		`spec: {volumes: [{persistentVolumeClaim: {claimName: models}}, {emptyDir: {}}, {projected: {}}]}`:    "",
-		`spec: {containers: [{ports: [{hostPort: 80}]}]}`:                                                     hostPort,
-		`spec: {containers: [{resources: {requests: {rdma/ib: 1}}}]}`:                                         otherResources,
-		`spec: {containers: [{resources: {requests: {nvidia.com/gpu: 1, cpu: 1, memory: 1Gi, rdma/ib: 0}}}]}`: "",
+		`metadata: {annotations: {karpenter.sh/do-not-disrupt: " True"}}`:                                                 protectedPod,
+		`metadata: {annotations: {karpenter.sh/do-not-disrupt: 30m}}`:                                                     protectedPod,
+		`metadata: {annotations: {karpenter.sh/do-not-disrupt: "False"}}`:                                                 "",
+		`metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}}`:                              protectedPod,
+		`metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "true"}}`:                               "",
+		`metadata: {annotations: {descheduler.alpha.kubernetes.io/prefer-no-eviction: ""}}`:                               protectedPod,
+		`metadata: {annotations: {kerf.dev/deadline: 5h}}`:                                                                hasDeadline,
+		`metadata: {annotations: {kerf.dev/placement: Spread}}`:                                                           spreads,
+		`metadata: {ownerReferences: []}`:                                                                                 notRecreated,
+		`metadata: {ownerReferences: [{kind: DaemonSet}]}`:                                                                notRecreated,
+		`metadata: {ownerReferences: [{apiVersion: ray.io/v1, kind: RayCluster}]}`:                                        notRecreated,
+		`metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: frail}]}`:                                   notRecreated,
+		`metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: sturdy}]}`:                                  "",
+		`spec: {priorityClassName: system-node-critical}`:                                                                 critical,
+		`metadata: {namespace: kube-system}`:                                                                              critical,
+		`spec: {schedulerName: volcano}`:                                                                                  otherScheduler,
+		`spec: {schedulingGroup: {podGroupName: gang}}`:                                                                   podGroup,
+		`spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:                     podAffinity,
+		`spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:                         podAffinity,
+		`spec: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`:                                         topologySpread,
+		`spec: {topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]}`:                                        "",
+		`spec: {volumes: [{hostPath: {path: /data}}]}`:                                                                    localVolume,
+		`spec: {volumes: [{persistentVolumeClaim: {claimName: disk}}]}`:                                                   localVolume,
+		`spec: {volumes: [{persistentVolumeClaim: {claimName: models}}, {projected: {}}]}`:                                "",
+		`spec: {volumes: [{emptyDir: {medium: Memory}}]}`:                                                                 "",
+		`spec: {volumes: [{emptyDir: {}}]}`:                                                                               localVolume,
+		scratch + `metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "true"}}`:                     "",
+		scratch + `metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: "a,b"}}`:        "",
+		scratch + `metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: a}}`:            localVolume,
+		`metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: sturdy, uid: parallel}]}`:                   oneRank,
+		`metadata: {labels: {leaderworkerset.sigs.k8s.io/name: a}, annotations: {leaderworkerset.sigs.k8s.io/size: "2"}}`: oneRank,
+		`metadata: {labels: {leaderworkerset.sigs.k8s.io/name: a}, annotations: {leaderworkerset.sigs.k8s.io/size: "1"}}`: "",
+		`metadata: {annotations: {scheduling.k8s.io/group-name: a}}`:                                                      oneRank,
+		`spec: {containers: [{ports: [{hostPort: 80}]}]}`:                                                                 hostPort,
+		`spec: {containers: [{resources: {requests: {rdma/ib: 1}}}]}`:                                                     otherResources,
+		`spec: {containers: [{resources: {requests: {nvidia.com/gpu: 1, cpu: 1, memory: 1Gi, rdma/ib: 0}}}]}`:             "",
 	} {
 		if got := why(read[corev1.Pod](t, replica, change), &claim{owner: "pod"}); got != want {
 			t.Errorf("{%s}: got %q, want %q", change, got, want)
@@ -78,6 +89,30 @@ func TestWhichPodsStay(t *testing.T) {
 		if got := why(read[corev1.Pod](t, replica), c); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestWhichJobsAreParallel(t *testing.T) {
+	for job, want := range map[string]bool{
+		`spec: {parallelism: 1, completions: 8}`:                           false,
+		`spec: {parallelism: 4, completions: 1}`:                           false,
+		`spec: {parallelism: 2, completions: 2}`:                           true,
+		`spec: {parallelism: 2}`:                                           true,
+		`metadata: {ownerReferences: [{kind: CronJob, controller: true}]}`: false,
+		`metadata: {ownerReferences: [{kind: JobSet, controller: true}]}`:  true,
+	} {
+		if got := isParallel(read[batchv1.Job](t, job)); got != want {
+			t.Errorf("{%s}: got %v", job, got)
+		}
+	}
+}
+
+func TestAJobLosesItsElapsedTime(t *testing.T) {
+	const started = `status: {startTime: "2026-01-01T12:00:00Z"}`
+	now := time.Date(2026, 1, 1, 15, 0, 30, 0, time.UTC)
+	job, server := read[corev1.Pod](t, replica, started, `metadata: {ownerReferences: [{kind: Job}]}`), read[corev1.Pod](t, replica, started)
+	if got, want := [2]time.Duration{lostWork(job, now), lostWork(server, now)}, [2]time.Duration{181 * time.Minute}; got != want {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -34,6 +34,9 @@ type refusal struct {
 
 // takeBest takes the first step whose replacements would all start.
 func (m *Mover) takeBest(ctx context.Context, r *record, s *survey, steps []consolidate.Step) (again bool, err error) {
+	if err := m.checkScheduler(ctx); err != nil {
+		return false, err
+	}
 	for _, step := range steps {
 		if s.wouldStart(ctx, step) {
 			return m.take(ctx, r, s, step)

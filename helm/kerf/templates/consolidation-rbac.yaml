@@ -50,6 +50,11 @@ rules:
     resources: [clusterroles]
     resourceNames: [kerf-fences]
     verbs: [get]
+  # To see that the scheduler runs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kerf-scheduler]
+    verbs: [get]
   # To make a replacement as its controller would.
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
