@@ -8,7 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
 	"github.com/kerf-gpu/kerf/internal/doctor"
 )
 
@@ -65,6 +68,19 @@ func TestDoctorSeesANewControllerCrashBehindTheOld(t *testing.T) {
 	})
 	inKerf("patch", "--type=json", `--patch=[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--no-such-flag"}]`)
 	awaitDiagnosis(t, 3, "rollouts:ComponentCrashing rollouts:RolloutUnfinished")
+}
+
+func TestDoctorSeesASchedulerThatCannotSeeTheGPUs(t *testing.T) {
+	apply(t, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: hub, namespace: default}}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: hub},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: hub, namespace: default}]}`,
+		`{apiVersion: v1, kind: Pod, metadata: {name: hub-notebook, namespace: default},
+  spec: {schedulerName: hub, containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 1}}}]}}`)
+	account := rest.AnonymousClientConfig(use(t).RESTConfig)
+	account.BearerToken = strings.TrimSpace(kubectl(t, "create", "token", "hub", "--namespace=default"))
+	hub := schedulerrig.Installed{Account: account, Config: "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{schedulerName: hub}]}"}
+	hub.Run(t, schedulerrig.Stock, "--emulated-version=1.35")
+	awaitDiagnosis(t, 3, "schedulers:SchedulerBlind")
 }
 
 func closedPort(t *testing.T) string {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/installed"
 	"github.com/kerf-gpu/kerf/internal/overview"
 	"github.com/kerf-gpu/kerf/internal/sim"
 )
@@ -80,6 +81,27 @@ func TestStatusShowsAFault(t *testing.T) {
 		return nil
 	})
 	must(t, machine.ResetGPU(3))
+	awaitStandingStatus(t)
+}
+
+func TestStatusKeepsAGPUThatWasLostBeforeThePluginStarted(t *testing.T) {
+	machine, err := sim.Open(use(t).Nodes[1].HostPath("/var/lib/kerf-sim"))
+	must(t, err)
+	defer machine.Close()
+	must(t, machine.LoseGPU(1))
+	kubectl(t, "delete", "pods", "--namespace", cluster.Namespace, "--selector", installed.PluginLabels, "--field-selector=spec.nodeName=node-2")
+	eventually(t, func() error {
+		r := kerf(t, "status", "node-2", "-o", "json")
+		if r.code != 0 {
+			return errors.New(r.stderr)
+		}
+		o := decode[overview.Overview](t, r)
+		if got := o.Totals; got.GPUs != 2 || got.Unhealthy != 1 || got.Unavailable != 1 || o.Nodes[0].GPUs[1].Index != 1 || !o.Nodes[0].GPUs[1].Unreadable {
+			return errors.New(r.stdout)
+		}
+		return nil
+	})
+	must(t, machine.RestoreGPU(1))
 	awaitStandingStatus(t)
 }
 
