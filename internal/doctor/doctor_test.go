@@ -74,6 +74,9 @@ func TestFindings(t *testing.T) {
 		"an earlier plugin's word": {func(c *cluster) {
 			c.gpuNodes.value[0].Status.Conditions[1] = metav1.Condition{Type: "Healthy", Status: "False", Reason: "DRADriverFound"}
 		}, "rivals problem DRADriverFound n0", ""},
+		"a later plugin's fault": {func(c *cluster) {
+			c.gpuNodes.value[0].Status.Conditions[1] = metav1.Condition{Type: "Healthy", Status: "False", Reason: "Novel"}
+		}, "gpus problem Novel n0", ""},
 		"no preflight": {func(c *cluster) { c.template().Containers[0].Args = []string{"--preflight=false"} }, "rivals unchecked PreflightOff", ""},
 
 		"a plugin that is not ready": {func(c *cluster) {

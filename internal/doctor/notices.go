@@ -69,11 +69,16 @@ func (h host) notices() []v1alpha1.Notice {
 	return h.report.Notices
 }
 
-func adviceOn(notice v1alpha1.Notice) advice {
+func (h host) adviceOn(notice v1alpha1.Notice) advice {
 	if known, ok := advices[notice.Reason]; ok {
 		return known
 	}
-	return advice{"gpus", Warning, "the plugin reports " + notice.Reason, "do as it says", describe}
+	// A reason that this release does not know is a problem if it is why the node is unhealthy.
+	severity := Warning
+	if healthy := meta.FindStatusCondition(h.report.Conditions, v1alpha1.NodeHealthy); healthy != nil && healthy.Status == metav1.ConditionFalse && healthy.Reason == notice.Reason {
+		severity = Problem
+	}
+	return advice{"gpus", severity, "the plugin reports " + notice.Reason, "do as it says", describe}
 }
 
 // relay passes on those of the plugins' notices that belong to a check.
@@ -85,7 +90,7 @@ func (c *cluster) relay(check *Check) {
 			if _, ofNode, named := strings.Cut(notice.Message, ": "); named && notice.Reason == "DriverIncomplete" {
 				notice.Message = ofNode
 			}
-			if a := adviceOn(notice); a.check == check.Name && !slices.Contains(told, notice) {
+			if a := h.adviceOn(notice); a.check == check.Name && !slices.Contains(told, notice) {
 				told = append(told, notice)
 				check.add(Finding{Severity: a.severity, Reason: notice.Reason, Seen: a.seen, Remedy: a.remedy, Command: strings.ReplaceAll(a.command, "NODE", h.name)}, Node{h.name, notice.Message})
 			}
@@ -175,7 +180,7 @@ func (c *cluster) noteWithheld(check *Check) {
 // explained says that one of the plugin's notices gives the cause of a node's other troubles.
 func (h host) explained() bool {
 	return slices.ContainsFunc(h.notices(), func(n v1alpha1.Notice) bool {
-		a := adviceOn(n)
+		a := h.adviceOn(n)
 		return a.severity == Problem && a.check != "gpus" || n.Reason == driverUpgrade
 	})
 }
