@@ -50,6 +50,8 @@ var advices = map[string]advice{
 	"GPUUnresponsive": {"gpus", Problem, "a GPU does not answer", "if it lasts, drain and reboot the node", drain},
 	"GPUFault":        {"gpus", Problem, "a GPU has a fault", "reset it if the driver asks for that; otherwise the fault ends after the chart's health.quiet", describe},
 	"HardwareRefused": {"gpus", Problem, "a GPU refuses a change", "end the process that holds it; Kerf tries again by itself", describe},
+	"CannotPrepare":   {"gpus", Problem, "a node cannot prepare claims, so it offers some or all of its devices to nobody", "do as the plugin says; it offers them again by itself", describe},
+	"FabricNotReady":  {"gpus", Problem, "a GPU has not registered with its NVLink fabric", "do as the plugin says", describe},
 	"PolicyNotMet":    {"gpus", Warning, "a GPUPolicy is not met", "change the policy", "kubectl get gpupolicies"},
 }
 
