@@ -196,3 +196,12 @@ func TestMIGIdentity(t *testing.T) {
 	r.Must(r.SetQuirks(0, hardware.Quirks{FreshMIGUUIDs: true}))
 	is(t, recreate("1g.10gb") == uuid, false)
 }
+
+func TestAnInstanceIDMayNameAnotherPlacementAfterAReset(t *testing.T) {
+	r := newRig(t, "A100-40GB:1+mig")
+	r.Must(r.SetQuirks(0, hardware.Quirks{ReuseInstanceIDs: true}))
+	id := func(profile string, start int) int { return must(r.CreateInstance(0, profile, start)).ID }
+	is(t, [3]int{id("1g.5gb", 6), id("1g.5gb", 4), id("3g.20gb", 0)}, [3]int{7, 8, 1})
+	r.Must(r.ResetGPU(0))
+	is(t, [2]int{id("1g.5gb", 4), id("1g.5gb", 6)}, [2]int{7, 8})
+}

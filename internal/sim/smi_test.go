@@ -33,6 +33,8 @@ func TestSMICommands(t *testing.T) {
 		{"compute-policy -i 1 --set-timeslice=0", "Failed to set timeslice policy with value Default for GPU 1 : Not Supported\n", 3},
 		{"compute-policy -i 2 --set-timeslice 1", "Not Supported", 3},
 		{"compute-policy -i 0 --set-timeslice 4", "invalid time slice", 2},
+		{"mig -i 2 -lgi", "|   2  MIG 1g.6gb          14        3          0:1     |\n", 0},
+		{"mig -i 0 -lgi", "No MIG-enabled devices found.", 6},
 		{"-i 9 -L", "No devices were found", 6},
 		{"-i 0 -c EXCLUSIVE_PROCESS", "Set compute mode to EXCLUSIVE_PROCESS for GPU 00000000:1A:00.0.", 0},
 		{"-i 3 -r", "In use by another client", 255},

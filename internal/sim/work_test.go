@@ -99,6 +99,13 @@ func TestAWorkerBlocksADestroyWhileItLives(t *testing.T) {
 	r.Must(r.DestroyInstance(0, gi.ID))
 }
 
+func TestAWorkerEndsWithAReset(t *testing.T) {
+	r := newRig(t, "L4:1")
+	worker := r.work("--busy 50", "Working")
+	r.Must(r.ResetGPU(0))
+	is(t, worker.Wait() != nil, true)
+}
+
 func TestMPSClientsHaveMemoryAndTheirServerHasTheirWork(t *testing.T) {
 	r := newRig(t, "L4:1")
 	r.Must(r.SetComputeMode(0, hardware.ComputeExclusiveProcess))

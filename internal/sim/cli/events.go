@@ -64,6 +64,7 @@ func (a *app) quirksCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&quirks.MinorFollowsMode, "minor-follows-mode", false, "change the minor number with MIG mode")
 	cmd.Flags().BoolVar(&quirks.FreshMIGUUIDs, "fresh-mig-uuids", false, "never repeat a MIG UUID")
+	cmd.Flags().BoolVar(&quirks.ReuseInstanceIDs, "reuse-instance-ids", false, "give a GPU instance the lowest free id of its size")
 	cmd.Flags().BoolVar(&quirks.ConstantMaxMIGCount, "constant-max-mig-count", false, "report a maximum of MIG devices with MIG off too")
 	return cmd
 }

@@ -58,6 +58,17 @@ func (d *Driver) capabilityDirs(g *hardware.GPU) map[string]int {
 	return dirs
 }
 
+func (d *Driver) informationDir(g *hardware.GPU) string {
+	return filepath.Join(d.Root, "proc/driver/nvidia/gpus", g.PCIBusID)
+}
+
+// writeInformation writes the lines that identify a GPU. Source:
+// open-gpu-kernel-modules, nv_procfs_read_gpu_info.
+func (d *Driver) writeInformation(g *hardware.GPU) error {
+	return WriteFile(filepath.Join(d.informationDir(g), "information"),
+		fmt.Sprintf("Model: \t\t %s\nGPU UUID: \t %s\nBus Location: \t %s\nDevice Minor: \t %d\n", g.Board().Product, g.UUID, g.PCIBusID, g.Minor))
+}
+
 func (d *Driver) addFiles(before, after *hardware.GPU) error {
 	if after.Presence == hardware.Absent {
 		return nil
@@ -65,6 +76,9 @@ func (d *Driver) addFiles(before, after *hardware.GPU) error {
 	had := d.capabilityDirs(before)
 	if before.Presence == hardware.Absent || before.Minor != after.Minor {
 		clear(had)
+		if err := d.writeInformation(after); err != nil {
+			return err
+		}
 		if err := MakeNode(d.nodePath(after.Minor), GPUMajor, after.Minor); err != nil {
 			return err
 		}
@@ -90,7 +104,7 @@ func (d *Driver) removeFiles(before, after *hardware.GPU) error {
 		}
 	}
 	if after.Presence == hardware.Absent {
-		return nil
+		return os.RemoveAll(d.informationDir(after))
 	}
 	wanted := d.capabilityDirs(after)
 	// A change that only adds is the common one, and need not read the tree.
@@ -134,6 +148,12 @@ func (d *Driver) SyncFiles() error {
 		used := slices.ContainsFunc(gpus, func(g *hardware.GPU) bool { return g.Minor == minor && g.Presence != hardware.Absent })
 		if !used {
 			err = errors.Join(err, d.removeMinor(minor))
+		}
+	}
+	described, _ := filepath.Glob(d.informationDir(&hardware.GPU{PCIBusID: "*"}))
+	for _, dir := range described {
+		if !slices.ContainsFunc(gpus, func(g *hardware.GPU) bool { return d.informationDir(g) == dir }) {
+			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}
 	nothing := &hardware.GPU{Presence: hardware.Absent}

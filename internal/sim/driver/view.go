@@ -45,6 +45,8 @@ type Device struct {
 	UUID          string
 	GPU, Instance int
 	MemoryMiB     int
+	// Starts is that of the GPU, which a reset raises.
+	Starts int
 }
 
 // UsableDevices returns, by UUID, the devices on which this process could run CUDA.
@@ -56,10 +58,10 @@ func (d *Driver) UsableDevices() (map[string]Device, error) {
 			continue
 		}
 		if !g.MIG {
-			devices[g.UUID] = Device{g.UUID, g.Index, hardware.NoInstance, g.Board().MemoryMiB}
+			devices[g.UUID] = Device{g.UUID, g.Index, hardware.NoInstance, g.Board().MemoryMiB, g.Starts}
 		}
 		for _, m := range d.VisibleMIGDevices(g) {
-			devices[m.Compute.UUID] = Device{m.Compute.UUID, g.Index, m.Instance.ID, g.Profile(m.Instance).MemoryMiB}
+			devices[m.Compute.UUID] = Device{m.Compute.UUID, g.Index, m.Instance.ID, g.Profile(m.Instance).MemoryMiB, g.Starts}
 		}
 	}
 	return devices, err

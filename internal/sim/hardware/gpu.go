@@ -58,6 +58,8 @@ type Quirks struct {
 	MinorFollowsMode bool `json:"minorFollowsMode,omitempty"`
 	// FreshMIGUUIDs gives a recreated instance a UUID of its own.
 	FreshMIGUUIDs bool `json:"freshMIGUUIDs,omitempty"`
+	// ReuseInstanceIDs gives a GPU instance the lowest free id of its size, wherever it lies.
+	ReuseInstanceIDs bool `json:"reuseInstanceIDs,omitempty"`
 	// ConstantMaxMIGCount reports the maximum MIG device count with MIG off too.
 	ConstantMaxMIGCount bool `json:"constantMaxMIGCount,omitempty"`
 }

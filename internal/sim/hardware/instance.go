@@ -62,13 +62,27 @@ func (g *GPU) CreateInstance(p *catalog.Profile, start int) (*Instance, error) {
 		if !g.fits(p, start) {
 			continue
 		}
-		// Ids number the nodes of the binary tree of placements.
-		id := g.Board().Whole().Size/p.Size - 1 + start/p.Size
+		id := g.instanceID(start, p.Size)
 		g.Instances = append(g.Instances, Instance{ID: id, Profile: p.Name, Start: start, Size: p.Size, Serial: g.nextSerial()})
 		slices.SortFunc(g.Instances, func(a, b Instance) int { return a.ID - b.ID })
 		return g.Instance(id), nil
 	}
 	return nil, fmt.Errorf("%w: no room for %s", ErrInsufficientResources, p.Name)
+}
+
+// instanceID numbers the nodes of the binary tree of placements, so that each
+// size has a range of ids. Source: open-gpu-kernel-modules, kmigmgr_ga100.c.
+// Within a range, published outputs of nvidia-smi mig -lgi differ in their
+// order, and nvml.h promises an id only until its instance is destroyed.
+func (g *GPU) instanceID(start, size int) int {
+	id := g.Board().Whole().Size/size - 1
+	if !g.Quirks.ReuseInstanceIDs {
+		id += start / size
+	}
+	for g.Instance(id) != nil {
+		id++
+	}
+	return id
 }
 
 // CreateDevice makes a GPU instance and the compute instance that fills it.

@@ -24,6 +24,34 @@ func (c command) list() error {
 	return errs
 }
 
+// listInstances follows published outputs of nvidia-smi mig -lgi.
+func (c command) listInstances() error {
+	const rule = "+-------------------------------------------------------+\n"
+	var rows strings.Builder
+	none := "No MIG-enabled devices found."
+	for _, g := range c.gpus {
+		if err := c.reach(g); err != nil {
+			return refused("Unable to determine the device handle for gpu "+g.PCIBusID, err)
+		}
+		if g.MIG {
+			none = "No GPU instances found: Not Found"
+		}
+		for _, gi := range g.Instances {
+			fmt.Fprintf(&rows, "| %3d  MIG %-14s %3d %8d %10d:%-6d|\n%s", g.index, gi.Profile, g.Profile(&gi).ID, gi.ID, gi.Start, gi.Size, rule)
+		}
+	}
+	if rows.Len() == 0 {
+		return failure{none, hardware.ErrNotFound}
+	}
+	c.out.WriteString(rule +
+		"| GPU instances:                                        |\n" +
+		"| GPU   Name             Profile  Instance   Placement  |\n" +
+		"|                          ID       ID       Start:Size |\n" +
+		"|=======================================================|\n" +
+		rows.String())
+	return nil
+}
+
 func (c command) listTimeSlices() error {
 	const rule = "+-------------------------------------+\n"
 	var rows strings.Builder

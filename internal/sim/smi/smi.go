@@ -22,6 +22,7 @@ const usage = `This nvidia-smi is part of Kerf's simulator. It supports:
   nvidia-smi [-i IDS] -r                               reset GPUs
   nvidia-smi compute-policy [-i IDS] -l                list the time slices
   nvidia-smi compute-policy [-i IDS] --set-timeslice N set them, from 0 to 3
+  nvidia-smi mig [-i IDS] -lgi                         list the GPU instances
 
 IDS are indexes, UUIDs or PCI addresses, separated by commas.
 `
@@ -71,6 +72,7 @@ func exitStatus(code hardware.Return) int {
 type options struct {
 	ids                    string
 	list, reset, policy    bool
+	mig                    bool
 	computeMode, timeSlice string
 }
 
@@ -80,12 +82,17 @@ func parse(args []string) (options, error) {
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&o.ids, "i", "", "")
 	flags.StringVar(&o.ids, "id", "", "")
-	if o.policy = len(args) > 0 && args[0] == "compute-policy"; o.policy {
+	o.policy, o.mig = len(args) > 0 && args[0] == "compute-policy", len(args) > 0 && args[0] == "mig"
+	switch {
+	case o.mig:
+		args = args[1:]
+		flags.BoolVar(&o.list, "lgi", false, "")
+	case o.policy:
 		args = args[1:]
 		flags.BoolVar(&o.list, "l", false, "")
 		flags.BoolVar(&o.list, "list", false, "")
 		flags.StringVar(&o.timeSlice, "set-timeslice", "", "")
-	} else {
+	default:
 		flags.BoolVar(&o.list, "L", false, "")
 		flags.BoolVar(&o.list, "list-gpus", false, "")
 		flags.BoolVar(&o.reset, "r", false, "")
@@ -100,7 +107,7 @@ func parse(args []string) (options, error) {
 		return o, badUsage(err.Error())
 	case flags.NArg() > 0:
 		return o, badUsage(fmt.Sprintf("unexpected argument %q", flags.Arg(0)))
-	case o.policy && !o.list && o.timeSlice == "":
+	case (o.policy || o.mig) && !o.list && o.timeSlice == "":
 		return o, flag.ErrHelp
 	}
 	return o, nil
@@ -138,6 +145,8 @@ func run(args []string, out *strings.Builder) (err error) {
 		return err
 	}
 	switch {
+	case o.mig:
+		return c.listInstances()
 	case o.timeSlice != "":
 		return c.setTimeSlice(o.timeSlice)
 	case o.policy:

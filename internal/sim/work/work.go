@@ -153,7 +153,8 @@ func (w *worker) watch(ctx context.Context, d *driver.Driver) error {
 			return err
 		}
 		for _, seat := range w.seats {
-			if _, ok := usable[seat.UUID]; !ok {
+			// No process outlives a reset, even if a device of the same name is back.
+			if now, ok := usable[seat.UUID]; !ok || now.Starts != seat.Starts {
 				return fmt.Errorf("%s has gone", seat.UUID)
 			}
 		}
