@@ -12,7 +12,7 @@ PREFIX ?= $(HOME)/.local
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 # Each of these is built from ./cmd/NAME.
-PROGRAMS := kerf kerf-plugin kerf-controller kerf-mps kerf-mps-hook kerf-sim
+PROGRAMS := kerf kerf-plugin kerf-controller kerf-mps kerf-mps-hook kerf-start-hook kerf-sim
 # The names by which kubectl finds kerf, and its completion.
 KERF_NAMES := kubectl-kerf kubectl_complete-kerf
 MODULES := . cmd/kerf-scheduler e2e

@@ -83,7 +83,7 @@ func (c *Carver) Converge(want Want, occasion Occasion) Outcome {
 			c.fabric.read(c.hardware, p.layout)
 		}
 	}
-	return Outcome{
+	outcome := Outcome{
 		Layout:     p.layout,
 		Own:        c.own,
 		Failures:   p.failures,
@@ -93,6 +93,8 @@ func (c *Carver) Converge(want Want, occasion Occasion) Outcome {
 		Fabric:          c.fabric.state,
 		FabricInTrouble: c.fabric.inTrouble(),
 	}
+	outcome.Missing = outcome.missing(want.Held)
+	return outcome
 }
 
 // pass is one call of Converge.

@@ -68,6 +68,8 @@ type Outcome struct {
 	// Refused are the failures, of this pass or a recent one, that retries
 	// did not cure.
 	Refused []Failure
+	// Missing has the held devices that the GPU lacks and could not be given, with the causes.
+	Missing map[gpu.Device]error
 	// Unfinished says that hinted partitions remain to be carved.
 	Unfinished bool
 	// Fabric is the last reading. FabricInTrouble says that it has a problem
@@ -103,6 +105,21 @@ func (o Outcome) Serves(use gpu.Use) error {
 	default:
 		return o.Failure(Restore)
 	}
+}
+
+func (o Outcome) missing(held []gpu.Use) (causes map[gpu.Device]error) {
+	if o.Failure(Observe) != nil {
+		return nil
+	}
+	for _, use := range held {
+		if _, _, carved := o.Layout.Find(use.Device); use.Form == gpu.MIG && !carved || use.Spans() && o.Layout.MIGEnabled {
+			if causes == nil {
+				causes = map[gpu.Device]error{}
+			}
+			causes[use.Device] = o.obstacle(use.Device)
+		}
+	}
+	return causes
 }
 
 // obstacle explains why the GPU does not have a device's shape.

@@ -33,7 +33,8 @@ func (p *pass) configure(t target) bool {
 }
 
 func (p *pass) setTimeSlice(asked gpu.TimeSlice) error {
-	if p.occasion == InBackground && asked != "" && asked == p.timeSlice {
+	// A reset leaves no other trace than the default interval, so any other is read again.
+	if p.occasion == InBackground && asked == gpu.TimeSliceDefault && asked == p.timeSlice {
 		return nil
 	}
 	p.timeSlice = ""

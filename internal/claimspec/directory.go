@@ -83,6 +83,36 @@ func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, p
 	return ids, nil
 }
 
+// AddHooks adds a hook for each of the claim's holds to its spec, which gets a new Binding.
+func (d *Directory) AddHooks(uid string, perHold []*cdispec.Hook, binding string) error {
+	spec, err := cdi.ReadSpec(filepath.Join(d.path, d.fileName(uid)), 0)
+	if err != nil {
+		return err
+	}
+	if len(spec.Devices) != len(perHold) {
+		return fmt.Errorf("%s has %d devices, and its claim %d", spec.GetPath(), len(spec.Devices), len(perHold))
+	}
+	for i, hook := range perHold {
+		edits := &spec.Devices[i].ContainerEdits
+		edits.Hooks = append(edits.Hooks, hook)
+	}
+	var backup record.Backup
+	if err := json.Unmarshal([]byte(spec.Annotations[backupAnnotation]), &backup); err != nil {
+		return err
+	}
+	backup.Binding = binding
+	annotation, err := json.Marshal(backup)
+	if err != nil {
+		return err
+	}
+	spec.Annotations[backupAnnotation] = string(annotation)
+	if err := d.store(spec.Spec, d.fileName(uid)); err != nil {
+		return err
+	}
+	d.bindings.Store(uid, binding)
+	return nil
+}
+
 // Validate refuses the edits that a runtime would.
 func Validate(all ...cdispec.ContainerEdits) (err error) {
 	for _, edits := range all {

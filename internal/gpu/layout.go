@@ -27,6 +27,8 @@ type ComputeInstance struct {
 	UUID            string
 	Slices          int
 	Multiprocessors int64
+	// Stamp changes, at the latest, when another instance takes this one's IDs.
+	Stamp string
 }
 
 // Instance finds the instance that realises a partition.

@@ -3,6 +3,7 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/nvidia"
+	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 // Card is a GPU with the worker that runs it.
@@ -18,6 +20,7 @@ type Card struct {
 
 	health *health.Watch
 	editor *nvidia.Editor
+	config *Config
 	stop   context.CancelFunc
 	// unusable, under the inventory's lock, is why no container could be given the GPU.
 	unusable error
@@ -31,6 +34,20 @@ func (c *Card) CommonEdits(ctx context.Context) (cdispec.ContainerEdits, error) 
 // DeviceEdits returns what a container needs for one device in a layout.
 func (c *Card) DeviceEdits(ctx context.Context, layout gpu.Layout, d gpu.Device) (cdispec.ContainerEdits, error) {
 	return within(ctx, func() (cdispec.ContainerEdits, error) { return c.editor.Device(c.GPU(), layout, d) })
+}
+
+// StartHook returns the hook that lets a container start only while a hold's
+// device is as in a layout of that boot.
+func (c *Card) StartHook(bootID string, layout gpu.Layout, hold record.Hold) (*cdispec.Hook, error) {
+	if c.config.HooksErr != nil {
+		if err := c.config.HooksErr(); err != nil {
+			return nil, err
+		}
+	}
+	check := c.editor.StartCheck(c.GPU(), layout, hold.Use().Device)
+	// Who only looks on takes the GPU in any mode.
+	check.BootID, check.Whole = bootID, check.Whole && !hold.Admin
+	return check.Hook(filepath.Dir(c.config.HookPath))
 }
 
 // within stops waiting for a call into the driver, which cannot be cancelled,

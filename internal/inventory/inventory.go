@@ -24,6 +24,8 @@ type Config struct {
 	// HostRoot is where the node's / is mounted. DriverRoot, if set, and
 	// HookPath are paths on the node.
 	HostRoot, DriverRoot, HookPath string
+	// HooksErr, if set, says why HookPath, or the start hook beside it, is not there.
+	HooksErr func() error
 
 	Journal *ledger.Journal
 	Health  *health.Monitor
@@ -155,6 +157,14 @@ func (i *Inventory) Cards() []*Card {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
 	return slices.Collect(maps.Values(i.cards))
+}
+
+// BootID is that of the node now. It is empty until a GPU has been found.
+func (i *Inventory) BootID() string {
+	if cards := i.Cards(); len(cards) > 0 {
+		return cards[0].editor.BootID()
+	}
+	return ""
 }
 
 func (i *Inventory) update(change func()) {

@@ -91,7 +91,7 @@ func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {
 	recallProfiles(hardware, s.config.Journal)
 	g := hardware.GPU
 	carver := carve.NewCarver(g, hardware, s.config.Journal, s.config.Journal.AtStart(g.UUID, s.bootID), clock.RealClock{})
-	card := &Card{editor: s.editor, Worker: carve.NewWorker(carver, carve.WorkerConfig{
+	card := &Card{editor: s.editor, config: &s.config, Worker: carve.NewWorker(carver, carve.WorkerConfig{
 		Want:     s.config.Want,
 		Changed:  s.config.Changed,
 		Interval: s.config.Interval,

@@ -117,7 +117,7 @@ func TestAPartitionGetsAllItsMultiprocessorsAndItsOwnUUID(t *testing.T) {
 		layout, err := card.Layout()
 		must(t, err)
 		want := []gpu.ComputeInstance{{UUID: machine.GPU(0).Instances[0].Compute[0].UUID, Slices: profile.ComputeSlices, Multiprocessors: profile.Multiprocessors}}
-		if diff := cmp.Diff(want, layout.Instances[0].Computes); diff != "" {
+		if diff := cmp.Diff(want, layout.Instances[0].Computes, cmpopts.IgnoreFields(gpu.ComputeInstance{}, "Stamp")); diff != "" {
 			t.Errorf("%s\n%s", profile.Name, diff)
 		}
 		must(t, card.Destroy(partition))

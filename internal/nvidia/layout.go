@@ -35,6 +35,7 @@ func (c *Card) Layout() (layout gpu.Layout, err error) {
 			return layout, err
 		}
 	}
+	c.driver.root.stamp(layout)
 	return layout, c.uuids.fill(c.handle, layout.Instances)
 }
 

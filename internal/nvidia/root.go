@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+
+	"github.com/kerf-gpu/kerf/internal/startcheck"
 )
 
 const libraryName = "libnvidia-ml.so.1"
@@ -102,6 +104,5 @@ func (r Root) Binary(name string) (string, error) {
 
 // BootID changes when the node reboots. It is empty where the kernel has none.
 func (r Root) BootID() string {
-	id, _ := os.ReadFile(filepath.Join(r.Proc, "sys/kernel/random/boot_id"))
-	return strings.TrimSpace(string(id))
+	return startcheck.BootID(r.Proc)
 }

@@ -30,6 +30,9 @@ func (v view) deviceHealth(cards []publish.Card, pool string) []kubeletplugin.De
 			if i := slices.IndexFunc(g.troubles, func(t trouble) bool { return t.health != "" && t.Blocks(d) }); i >= 0 {
 				health.Health, health.Message = g.troubles[i].health, g.troubles[i].message
 			}
+			if cause := g.Missing[d]; cause != nil && health.Health == kubeletplugin.HealthStatusHealthy {
+				health.Health, health.Message = kubeletplugin.HealthStatusUnhealthy, "the device is gone: "+cause.Error()
+			}
 			all = append(all, health)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -11,10 +12,13 @@ import (
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/kerf-gpu/kerf/internal/carve"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/inventory"
 	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device, error) {
+	bound := binding{bootID: p.Inventory.BootID()}
 	outcomes, err := p.converge(ctx, r)
 	if err != nil {
 		return nil, err
@@ -25,14 +29,14 @@ func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device
 	for i, hold := range r.claim.Holds {
 		card, outcome := r.cards[hold.GPU], outcomes[hold.GPU]
 		backup.GPUs[hold.GPU] = outcome.Own
-		backup.Binding += binding(card.GPU(), outcome.Layout, hold)
+		bound.add(card.GPU(), outcome.Layout, hold)
 		if hold.Admin {
 			err = outcome.Failure(carve.Observe)
 		} else {
 			err = outcome.Serves(hold.Use())
 		}
 		if err == nil {
-			perHold[i], err = card.DeviceEdits(ctx, outcome.Layout, hold.Use().Device)
+			perHold[i], err = checkedEdits(ctx, card, bound.bootID, outcome.Layout, hold)
 		}
 		if err == nil && i == 0 {
 			common, err = card.CommonEdits(ctx)
@@ -48,6 +52,7 @@ func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
+	backup.Binding = bound.String()
 	ids, err := p.Specs.Write(backup, common, perHold)
 	if err != nil {
 		return nil, err
@@ -63,6 +68,17 @@ func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device
 		}
 	}
 	return devices, nil
+}
+
+// checkedEdits returns a hold's edits with the hook that checks them at each start.
+func checkedEdits(ctx context.Context, card *inventory.Card, bootID string, layout gpu.Layout, hold record.Hold) (cdispec.ContainerEdits, error) {
+	edits, err := card.DeviceEdits(ctx, layout, hold.Use().Device)
+	if err != nil {
+		return edits, err
+	}
+	hook, err := card.StartHook(bootID, layout, hold)
+	edits.Hooks = append(slices.Clip(edits.Hooks), hook)
+	return edits, err
 }
 
 // converge writes the claim's record while its GPUs are being carved. Each

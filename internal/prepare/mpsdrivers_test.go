@@ -36,7 +36,7 @@ func TestSharesAreMultiUserWhereTheDriverIs(t *testing.T) {
 			}
 			hook := n.mpsDir.Home(n.homes()[0]).Hook()
 			hooks := n.container([]string{"gpu.nvidia.com/claim=uid-a-0"}).Hooks.CreateRuntime
-			if guarded := len(hooks) == 1 && hooks[0].Path == hook && exec.Command(hook).Run() == nil; guarded == multiUser {
+			if guarded := len(hooks) == 2 && hooks[1].Path == hook && exec.Command(hook).Run() == nil; guarded == multiUser {
 				t.Errorf("the container has the hooks %v", hooks)
 			}
 			if multiUser {

@@ -2,32 +2,31 @@ package prepare
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/carve"
 	"github.com/kerf-gpu/kerf/internal/record"
 )
 
 const refreshTimeout = 10 * time.Second
 
-// binding is all that a hold's CDI edits depend on.
-func binding(g *gpu.GPU, layout gpu.Layout, hold record.Hold) string {
-	instance, compute, _ := layout.Find(hold.Use().Device)
-	return fmt.Sprintf("%s/%d/%d/%d;", g.DriverVersion, layout.Minor, instance.ID, compute.ID)
-}
-
-// Refresh prepares anew the claims whose CDI specs a new driver, or new minor
-// numbers, have made wrong. The kubelet restarts a container without asking,
-// and it would get another's GPU, or libraries that are gone.
+// Refresh prepares anew the claims whose CDI specs a reset, a new driver or new
+// minor numbers have made wrong. The kubelet restarts a container without
+// asking, and its start check refuses until then.
 func (p *Preparer) Refresh(ctx context.Context) {
+	bootID := p.Inventory.BootID()
+	// These come first, as each rewrite may wait for the API server.
 	for _, claim := range p.Ledger.Claims() {
-		if !p.stale(claim) {
+		if err := p.addStartChecks(claim); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot add the start checks to a CDI spec", "claim", claim.String())
+		}
+	}
+	for _, claim := range p.Ledger.Claims() {
+		if !p.stale(claim, bootID) {
 			continue
 		}
 		logger := klog.FromContext(ctx).WithValues("claim", claim.String())
@@ -38,23 +37,23 @@ func (p *Preparer) Refresh(ctx context.Context) {
 	}
 }
 
-// stale has no opinion while one of the claim's GPUs is in trouble.
-func (p *Preparer) stale(claim record.Claim) bool {
+// stale has no opinion while one of the claim's devices is missing or cannot be read.
+func (p *Preparer) stale(claim record.Claim, bootID string) bool {
 	written, ok := p.Specs.Binding(claim.UID)
 	if !ok {
 		return false
 	}
-	var now strings.Builder
+	now := binding{bootID: bootID}
 	for _, hold := range claim.Holds {
 		card, ok := p.Inventory.ByUUID(hold.GPU)
 		if !ok {
 			return false
 		}
 		status := card.Status()
-		if !status.Seen || status.Hung || len(status.Failures) > 0 {
+		if !status.Seen || status.Hung || status.Failure(carve.Observe) != nil || !hold.Admin && status.Serves(hold.Use()) != nil {
 			return false
 		}
-		now.WriteString(binding(card.GPU(), status.Layout, hold))
+		now.add(card.GPU(), status.Layout, hold)
 	}
 	return now.String() != written
 }

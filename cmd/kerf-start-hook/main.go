@@ -1,0 +1,39 @@
+// Command kerf-start-hook is the OCI hook that keeps a container from starting
+// on any device but its claim's.
+//
+// It runs on the node, whose libc may be older, or none, so it must import
+// nothing that uses cgo, which includes the net package.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"github.com/kerf-gpu/kerf/internal/startcheck"
+)
+
+// directly runs the check in this process, with no time limit.
+const directly = "--directly"
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	switch {
+	case len(args) == 2 && args[0] == directly:
+		return startcheck.Verify(context.Background(), "/", args[1])
+	case len(args) == 1:
+		ctx, cancel := context.WithTimeout(context.Background(), startcheck.Patience)
+		defer cancel()
+		return startcheck.Supervise(ctx, exec.Command("/proc/self/exe", directly, args[0]))
+	default:
+		return errors.New("usage: kerf-start-hook CHECK")
+	}
+}
