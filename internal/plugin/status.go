@@ -96,7 +96,7 @@ func (v view) status(cards []publish.Card, notReady error) v1alpha1.GPUNodeStatu
 	for i, g := range v.gpus {
 		status.GPUs = append(status.GPUs, v.gpuStatus(g, &cards[i]))
 		status.Summary.Partitions += int32(len(g.Layout.Instances))
-		if len(cards[i].InUse) == 0 && len(g.troubles) == 0 && !cards[i].Policy.Withheld {
+		if (notReady == nil || v.waiting) && len(g.troubles) == 0 && isFree(&cards[i]) {
 			status.Summary.FreeGPUs++
 		}
 	}
@@ -120,6 +120,11 @@ func (v view) status(cards []publish.Card, notReady error) v1alpha1.GPUNodeStatu
 		condition(v1alpha1.NodeReady, unready),
 	}
 	return status
+}
+
+// isFree says that nobody has any of a GPU, and that it is on offer.
+func isFree(card *publish.Card) bool {
+	return len(card.InUse) == 0 && len(card.Foreign) == 0 && !card.Policy.Withheld
 }
 
 // condition is true unless something speaks against it.
