@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/kerf-gpu/kerf/internal/sim"
 )
@@ -103,17 +104,24 @@ func (n *node) checkSpec(c *claim, gpus []sim.GPU) error {
 		if !granted {
 			continue
 		}
-		want, err := n.deviceNodes(d, gpus[d.gpu], instance)
-		if err != nil {
-			return err
+		if err := n.checkNodes(spec.Devices[i].ContainerEdits, d, gpus[d.gpu], instance); err != nil {
+			return fmt.Errorf("the spec of %s: %w", c, err)
 		}
-		got := sets.New[string]()
-		for _, node := range spec.Devices[i].ContainerEdits.DeviceNodes {
-			got.Insert(node.Path)
-		}
-		if !got.Equal(want) {
-			return fmt.Errorf("the spec of %s has the nodes %v for %s, not %v", c, sets.List(got), d, sets.List(want))
-		}
+	}
+	return nil
+}
+
+func (n *node) checkNodes(edits cdispec.ContainerEdits, d device, g sim.GPU, instance sim.Instance) error {
+	want, err := n.deviceNodes(d, g, instance)
+	if err != nil {
+		return err
+	}
+	got := sets.New[string]()
+	for _, node := range edits.DeviceNodes {
+		got.Insert(node.Path)
+	}
+	if !got.Equal(want) {
+		return fmt.Errorf("a container gets the nodes %v for %s, not %v", sets.List(got), d, sets.List(want))
 	}
 	return nil
 }

@@ -32,6 +32,7 @@ var mishaps = []mishap{
 	{"claims allocated anew", 0.012, (*model).reallocate},
 	{"GPUs lost", 0.02, (*model).lose},
 	{"GPUs reset", 0.02, (*model).reset},
+	{"containers restarted after a reset", 0.012, (*model).resetAndRestart},
 	{"foreign partitions made", 0.2, (*model).makeForeign},
 	{"foreign partitions destroyed", 0.4, (*model).destroyForeign},
 	{"changes of hints", 0.05, (*model).hint},
