@@ -28,8 +28,3 @@ func lockNode(ctx context.Context, dir string) (*flock.Flock, error) {
 	}
 	return lock, nil
 }
-
-// installHook installs the hooks, of which nvidia-cdi-hook goes to target.
-func installHook(source, target string) error {
-	return installHooks(source, filepath.Dir(target)).Err()
-}

@@ -37,6 +37,7 @@ func (n *node) findOutages(ctx context.Context) {
 	settled := time.Since(n.started) > startGrace
 	found := outages{
 		disk: describe(errors.Join(writable(n.options.stateDir()), writable(n.options.CDIDir))),
+		hook: describe(n.hooks.Err()),
 		mps:  describe(n.preparer.MPS.Available(ctx)),
 	}
 	found.mpsExpected = found.mps != "" && settled && n.options.MPS

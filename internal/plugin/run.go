@@ -47,6 +47,7 @@ type node struct {
 	usage     *usage.Tracker
 	strays    *usage.Strays
 
+	hooks       *hooks
 	certificate access.Certificate
 
 	plan *plan.Plan
@@ -95,9 +96,6 @@ func serve(ctx context.Context, options Options, config *rest.Config) error {
 		return err
 	}
 	defer lock.Close()
-	if err := installHook(options.HookBinary, options.hookPath()); err != nil {
-		return fmt.Errorf("install %s: %w", hookName, err)
-	}
 	n, err := newNode(ctx, options, config)
 	if err != nil {
 		return err
@@ -117,7 +115,7 @@ func serve(ctx context.Context, options Options, config *rest.Config) error {
 	})
 	for _, loop := range []func(context.Context){
 		n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.keepFollowingPods, n.keepFindingOutages,
-		n.keepReviewing, n.link.Run, n.claimStatus.Run, n.podSync.Run,
+		n.keepInstalling, n.keepReviewing, n.link.Run, n.claimStatus.Run, n.podSync.Run,
 	} {
 		group.Go(func() error {
 			loop(ctx)
@@ -146,6 +144,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	}
 	n := &node{
 		options: options,
+		hooks:   installHooks(options.HookBinary, options.stateDir()),
 		started: time.Now(),
 		client:  client,
 		ledger:  state.Ledger,
@@ -170,6 +169,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		HostRoot:   options.HostRoot,
 		DriverRoot: options.DriverRoot,
 		HookPath:   options.hookPath(),
+		HooksErr:   n.hooks.Err,
 		Journal:    state.Journal,
 		Health:     monitor,
 		Want:       n.want,
@@ -210,6 +210,10 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 
 func (n *node) keepCollecting(ctx context.Context) {
 	wait.JitterUntilWithContext(ctx, n.preparer.Collect, n.options.CollectInterval, 0.2, true)
+}
+
+func (n *node) keepInstalling(ctx context.Context) {
+	n.hooks.keepTrying(ctx, min(5*time.Second, n.options.ScanInterval), n.changed)
 }
 
 func (n *node) keepRefreshing(ctx context.Context) {
