@@ -86,7 +86,7 @@ func (c *cluster) judgePlugin(h host) (finding Finding, detail string) {
 	case !podstate.NodeReady(h.node):
 		return Finding{Severity: Problem, Reason: "NodeNotReady", Seen: "a GPU node is not ready", Remedy: "repair the node, or delete it", Command: "kubectl describe node " + h.name}, ""
 	case h.pod == nil && c.repellingTaint(h.node) != nil:
-		return Finding{Severity: Problem, Reason: "TaintNotTolerated", Seen: "a taint keeps the plugin off a GPU node", Remedy: "add it to the chart's plugin.tolerations"}, c.repellingTaint(h.node).ToString()
+		return Finding{Severity: Problem, Reason: "TaintNotTolerated", Seen: "a taint keeps the plugin off a GPU node", Remedy: "upgrade the chart, whose plugin tolerates every taint"}, c.repellingTaint(h.node).ToString()
 	case h.pod == nil:
 		return Finding{
 			Severity: Problem, Reason: "PluginMissing", Seen: "a GPU node has no plugin",
