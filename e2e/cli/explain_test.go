@@ -82,20 +82,16 @@ func TestASuggestionIsScheduled(t *testing.T) {
 	kerf(t, "explain", "-n", "research", "mended").expect(t, 0, "has its devices on "+fix.Node, "-mig-3g-40gb-")
 }
 
-func TestExplainQuotesAFailureToPrepare(t *testing.T) {
-	configured := func(class, selector, sharing string) []string {
-		manifests := workload{namespace: "research", name: "unprepared", class: class, selector: h100 + selector}.manifests()
-		manifests[0] = strings.Replace(manifests[0], "requests: [", `config: [{requests: [gpu], opaque: {driver: gpu.nvidia.com, parameters:
-  {apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig`+sharing+`}}}], requests: [`, 1)
-		return manifests
-	}
-	refused := configured("shared.gpu.nvidia.com", "a.index == 2", ", sharing: {strategy: MPS}")
+func TestExplainQuotesTheKubelet(t *testing.T) {
+	refused := workload{namespace: "research", name: "refused", class: "shared.gpu.nvidia.com", selector: h100 + "a.index == 2"}.manifests()
+	refused[0] = strings.Replace(refused[0], "requests: [", `config: [{requests: [gpu], opaque: {driver: gpu.nvidia.com, parameters:
+  {apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig, sharing: {strategy: MPS}}}}], requests: [`, 1)
 	kerf(t, "explain", "-f", saved(t, refused...)).expect(t, 3, "MPS would shut the other claims out")
 
-	// Only the node knows that the claim has not got the GPU with this UUID.
-	const refusal = "the key matches no device"
-	apply(t, configured("gpu.nvidia.com", "a.index == 3",
-		", sharing: {strategy: MPS, mpsConfig: {defaultPerDevicePinnedMemoryLimit: {GPU-00000000-0000-0000-0000-000000000000: 1Gi}}}")...)
+	// Admission keeps from this cluster's nodes every config that Prepare would refuse, so a volume fails in its place.
+	const refusal = `configmap "absent" not found`
+	apply(t, strings.Replace(podWith("unprepared", "volumes: [{name: v, configMap: {name: absent}}],", "limits: {nvidia.com/gpu: 1}"),
+		"name: main,", "name: main, volumeMounts: [{name: v, mountPath: /v}],", 1))
 	eventually(t, func() error {
 		if r := kerf(t, "explain", "-n", "research", "unprepared"); r.code != 3 || !strings.Contains(r.stdout, "The kubelet last said: ") || !strings.Contains(r.stdout, refusal) {
 			return fmt.Errorf("%+v", r)

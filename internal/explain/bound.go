@@ -47,7 +47,7 @@ func (w *World) checkBound(ctx context.Context, d *demand) error {
 		bound = pod.CreationTimestamp.Time
 	}
 	event, err := w.lastWarning(ctx, d.Subject, func(e *corev1.Event) bool {
-		return e.InvolvedObject.UID == pod.UID && e.Source.Component == "kubelet"
+		return e.InvolvedObject.UID == pod.UID && (e.Reason == "FailedPrepareDynamicResources" || e.Source.Component == "kubelet")
 	})
 	switch {
 	case event != nil:
