@@ -79,7 +79,8 @@ func (n *node) keepReviewing(ctx context.Context) {
 			return
 		case event := <-arrivals:
 			due = func(claim record.Claim) bool { return event.Has(fsnotify.Create) && canGainPods(claim) }
-		case <-missed:
+		case err := <-missed:
+			logger.V(1).Info("May have missed new pods", "cause", err)
 			due = canGainPods
 		case <-n.replanned:
 			due = n.unlisted
