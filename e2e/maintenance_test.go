@@ -35,7 +35,7 @@ func (e *env) follow(task string, node *cluster.Node, onNode func()) {
 		}
 		kubectl := e.KubectlCommand(e.ctx())
 		shell := exec.CommandContext(e.ctx(), "timeout", fmt.Sprint(patience.Seconds()), "sh", "-uc", line)
-		shell.Env = append(kubectl.Env, "NODE="+node.Name, "PATH="+filepath.Dir(kubectl.Path)+":"+os.Getenv("PATH"))
+		shell.Env = append(kubectl.Environ(), "NODE="+node.Name, "PATH="+filepath.Dir(kubectl.Path)+":"+os.Getenv("PATH"))
 		if output, err := shell.CombinedOutput(); err != nil {
 			e.t.Fatalf("%s%v\n%s", line, err, output)
 		}

@@ -1,8 +1,8 @@
 package e2e
 
 import (
-	"testing"
 	"strings"
+	"testing"
 
 	"github.com/gofrs/flock"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/internal/podsync"
 	"github.com/kerf-gpu/kerf/e2e/image"
+	"github.com/kerf-gpu/kerf/internal/podsync"
 )
 
 func TestAPodDoesNotWaitForTheKubeletsRetry(t *testing.T) {
