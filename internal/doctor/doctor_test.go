@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -28,6 +29,17 @@ func TestFindings(t *testing.T) {
 		want, mentions string
 	}{
 		"healthy": {func(*cluster) {}, "", "driver 580.65.6 under /run/nvidia/driver on 2 nodes"},
+
+		"a claim from before a change of the driver's name": {func(c *cluster) {
+			c.gpuNodes.value[1].Status.GPUs[0].Name = "gpu-0000-1a-00-0"
+			for driver, device := range map[string]string{"gpu.example.com": "gpu-0000-1a-00-0-shared", "nic.example.com": "eth0"} {
+				c.foreignDevices.value = append(c.foreignDevices.value, foreignDevice{"team/old", resourceapi.DeviceRequestAllocationResult{Driver: driver, Pool: "n1", Device: device}})
+			}
+		}, "plugins problem ClaimsOfOtherName n1", "--set driverName=gpu.example.com"},
+		"a plan that outlived the controller": {func(c *cluster) {
+			c.deployments.value, c.webhook.value = c.deployments.value[1:], false
+			c.gpuNodes.value[0].Spec.GPUs = []v1alpha1.GPUPlan{*parse[v1alpha1.GPUPlan](`{policy: hold, withheld: true}`)}
+		}, "gpus warning PlanWithoutController n0", "kubectl delete gpunode n0"},
 
 		"1.33":   {func(c *cluster) { c.server = "v1.33.9" }, "version problem KubernetesTooOld", ""},
 		"1.36.1": {func(c *cluster) { c.server = "v1.36.1+k3s1" }, "version warning SchedulerMiscounts; version note NoPacking", "away twice"},

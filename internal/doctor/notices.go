@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -33,7 +34,7 @@ var advices = map[string]advice{
 	"RuntimeLacksCDI": {"cdi", Problem, "the container runtime has CDI off", "set enable_cdi = true in containerd's CRI config, and restart containerd", ""},
 
 	"NoGPUs":           {"driver-root", Problem, "the plugin finds no working NVIDIA driver", "install the driver and check nvidia-smi on the node, or correct the chart's driverRoot", ""},
-	driverUpgrade:      {"driver-root", Warning, "the plugin offers no GPU while the driver is upgraded", "if it lasts, read the log of k8s-driver-manager in the node's driver pod", "kubectl get pods -A --field-selector spec.nodeName=NODE"},
+	driverUpgrade:      {"driver-root", Warning, "the plugin offers no GPU while the driver is upgraded", "if you set that label, remove it when you are done; under the GPU Operator, if it lasts, read the log of k8s-driver-manager", "kubectl get pods -A --field-selector spec.nodeName=NODE"},
 	"DriverIncomplete": {"driver-root", Problem, "the driver's root lacks files that containers need", "repair the driver, or correct the chart's driverRoot", ""},
 	"MPSUnavailable":   {"driver-root", Warning, "the driver cannot run MPS, so the node offers no MPS shares", "do as the plugin says, if claims use MPS", ""},
 
@@ -43,6 +44,8 @@ var advices = map[string]advice{
 
 	"AwaitingPlan": {"plugins", Problem, "GPUs are not offered until kerf-controller has planned them", "get kerf-controller running, or delete all GPUPolicies", "kubectl get gpupolicies"},
 
+	"MPSNotRunning": {"plugins", Warning, "a node has no running kerf-mps pod, so it offers no MPS shares", "see the events of the DaemonSet kerf-mps and of its pod", "kubectl get pods -A --field-selector spec.nodeName=NODE"},
+
 	"PolicyNotApplied": {"plugins", Warning, "the cluster has GPUPolicies and no controller, so GPUs are offered without them", "set the chart's controller.enabled=true, or delete all GPUPolicies", "kubectl get gpupolicies"},
 
 	"GPUUnreadable":   {"gpus", Problem, "a GPU cannot be read", "check nvidia-smi and dmesg on the node", ""},
@@ -51,6 +54,8 @@ var advices = map[string]advice{
 	"GPUFault":        {"gpus", Problem, "a GPU has a fault", "reset it if the driver asks for that; otherwise the fault ends after the chart's health.quiet", describe},
 	"HardwareRefused": {"gpus", Problem, "a GPU refuses a change", "end the process that holds it; Kerf tries again by itself", describe},
 	"CannotPrepare":   {"gpus", Problem, "a node cannot prepare claims, so it offers some or all of its devices to nobody", "do as the plugin says; it offers them again by itself", describe},
+	"StrayProcess":    {"gpus", Problem, "a process without a claim uses a GPU, so no new claim gets it", "end the process, or its pod; the GPU is then offered again", describe},
+	"DeviceStillHeld": {"gpus", Warning, "a container may still have a device that its claim has lost", "none if it passes; otherwise end the container", describe},
 	"FabricNotReady":  {"gpus", Problem, "a GPU has not registered with its NVLink fabric", "do as the plugin says", describe},
 	"PolicyNotMet":    {"gpus", Warning, "a GPUPolicy is not met", "change the policy", "kubectl get gpupolicies"},
 }
@@ -171,10 +176,17 @@ func (c *cluster) noteWithheld(check *Check) {
 			}
 		}
 		for _, policy := range slices.Sorted(maps.Keys(withheld)) {
-			check.add(Finding{
+			finding := Finding{
 				Severity: Note, Reason: "GPUsWithheld", Seen: "the GPUPolicy " + policy + " withholds GPUs from new claims",
 				Remedy: "if that is not meant, change or delete it", Command: "kubectl describe gpupolicy " + policy,
-			}, Node{node.Name, plural.Count(withheld[policy], "GPU")})
+			}
+			if c.lacksController() {
+				finding = Finding{
+					Severity: Warning, Reason: "PlanWithoutController", Seen: "the last plan of a controller that is gone withholds GPUs, whatever has become of the GPUPolicy " + policy,
+					Remedy: "set the chart's controller.enabled=true; or delete the GPUNode, and then the node's plugin pod", Command: "kubectl delete gpunode " + node.Name,
+				}
+			}
+			check.add(finding, Node{node.Name, plural.Count(withheld[policy], "GPU")})
 		}
 	}
 }
@@ -185,4 +197,8 @@ func (h host) explained() bool {
 		a := h.adviceOn(n)
 		return a.severity == Problem && a.check != "gpus" || n.Reason == driverUpgrade
 	})
+}
+
+func (c *cluster) lacksController() bool {
+	return c.deployments.err == nil && !slices.ContainsFunc(c.deployments.value, func(d *appsv1.Deployment) bool { return d.Name == "kerf-controller" })
 }

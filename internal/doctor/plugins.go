@@ -41,6 +41,7 @@ func checkPlugins(c *cluster, check *Check) string {
 			Remedy: "name theirs", Command: "kerf doctor --driver-name=" + name,
 		})
 	}
+	c.findRenamed(check)
 	meant, ready := 0, 0
 	for _, h := range c.hosts {
 		if finding, detail := c.judgePlugin(h); finding.Severity != "" {

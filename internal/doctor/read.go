@@ -53,6 +53,7 @@ type cluster struct {
 	// webhook says that the API server is set to call Kerf's.
 	webhook source[bool]
 
+	foreignDevices source[[]foreignDevice]
 	// unbound are the pods of all namespaces that may want a GPU, and have no node.
 	unbound source[[]*corev1.Pod]
 
@@ -100,6 +101,7 @@ func read(ctx context.Context, client kubernetes.Interface, driver string) (*clu
 		}
 	})
 	reads.Go(func() { c.unbound = readUnbound(reading, client) })
+	reads.Go(func() { c.foreignDevices = readForeignDevices(reading, client, driver) })
 	c.readRelease(reading, client)
 	reads.Wait()
 	return c, ctx.Err()

@@ -82,10 +82,14 @@ func fewer(a ask) (options []concession) {
 	return options
 }
 
+// tolerationIsFutile says that a pod which tolerated the taint would not start, or would meet another's process.
+func tolerationIsFutile(key string) bool {
+	return key != publish.XIDTaint && key != publish.FabricTaint && (publish.IsFault(key) || key == publish.WithdrawnTaint || key == publish.HeldTaint)
+}
+
 // tolerating offers each taint alone, and then all.
 func tolerating(a ask, keys []string) (options []concession) {
-	// No toleration gets a withheld device.
-	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key == publish.WithdrawnTaint })
+	keys = slices.DeleteFunc(slices.Clone(keys), tolerationIsFutile)
 	for _, some := range append(slices.Collect(slices.Chunk(keys, 1)), keys) {
 		c := concession{a, fmt.Sprintf("Tolerate the taint %s, if such a device will do", strings.Join(some, " and "))}
 		for _, key := range some {

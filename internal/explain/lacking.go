@@ -35,8 +35,10 @@ func (w *World) lacking(a ask, nodes []*node) []string {
 	case s.Kind == ClassStep && a.DeviceClassName == fleet.MPSClass:
 		return w.lackingShares(s.in)
 	case s.Kind == TaintStep && slices.Contains(taintKeys(f.taints), publish.WithdrawnTaint):
-		return []string{"Devices with the taint " + publish.WithdrawnTaint + " are no longer offered, as when a GPUPolicy withholds them. " +
-			"No toleration gets them: kerf status names the policy, which an administrator can change."}
+		return []string{"Devices with the taint " + publish.WithdrawnTaint + " are no longer offered: a GPUPolicy withholds them, a foreign partition is in their way, " +
+			"or MPS has stopped. No toleration gets them. kerf status names the policy, if any, which an administrator can change."}
+	case s.Kind == TaintStep && slices.ContainsFunc(taintKeys(f.taints), tolerationIsFutile):
+		return []string{"Kerf has taken these devices off offer, and offers them again when the cause has passed. kerf doctor names the cause."}
 	case s.Kind == CapacityStep:
 		var most []string
 		for _, name := range slices.Sorted(maps.Keys(amountsOf(a))) {

@@ -19,5 +19,5 @@ func (w *World) lackingShares(s selection) []string {
 	if !w.hasMPSSupport(s, gpu.MPSUnsupported) {
 		return nil
 	}
-	return []string{"A node whose driver lacks the MPS programs offers no MPS shares. kerf doctor names those nodes, and what to install."}
+	return []string{"A node offers no MPS shares while it has no running kerf-mps pod, or its driver lacks the MPS programs. kerf doctor says which."}
 }

@@ -103,6 +103,10 @@ func (o outages) err() error {
 	return nil
 }
 
+func (o outages) mpsNotice() notice {
+	return notice{"MPSNotRunning", o.mps}
+}
+
 // limitMPS returns the GPU as claims can have it now.
 func (o outages) limitMPS(g *gpu.GPU) *gpu.GPU {
 	if o.mps == "" || g.MPS.Problem != "" {

@@ -24,11 +24,14 @@ func (v view) notices() []notice {
 	if v.server != nil && !v.server.Overlap() {
 		notices = append(notices, notice{"LimitedForms", "Publishing only forms that cannot overlap (whole GPUs, or fixed partitions where MIG is on): " + v.server.Shortcoming})
 	}
+	if v.outages.mpsExpected {
+		notices = append(notices, v.outages.mpsNotice())
+	}
 	if v.waiting {
 		notices = append(notices, awaitingPlan)
 	}
 	for _, g := range v.gpus {
-		if problem := g.GPU.MPS.Problem; problem != "" && (problem != v.outages.mps || v.outages.mpsExpected) {
+		if problem := g.GPU.MPS.Problem; problem != "" && problem != v.outages.mps {
 			notices = append(notices, notice{"MPSUnavailable", "Offering no MPS shares: " + problem})
 		}
 		if g.orders.Shortfall != "" {
@@ -74,7 +77,7 @@ func (v view) faults() []notice {
 func (v view) hindrances() []notice {
 	hindrances := append(v.faults(), v.harmlessTroubles()...)
 	if v.outages.mps != "" {
-		return append(hindrances, notice{"MPSUnavailable", v.outages.mps})
+		return append(hindrances, v.outages.mpsNotice())
 	}
 	return hindrances
 }
