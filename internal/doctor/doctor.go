@@ -95,6 +95,7 @@ var checks = []struct {
 	{"components", checkComponents},
 	{"rollouts", checkRollouts},
 	{"schedulers", checkSchedulers},
+	{"consolidation", checkConsolidation},
 }
 
 // Examine fails only if the API server does not answer at all. own is kerf's version.

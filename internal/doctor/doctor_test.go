@@ -183,6 +183,22 @@ func TestFindings(t *testing.T) {
 		"a scheduler that does not run": {func(c *cluster) { c.refuse("hub", "") }, "schedulers warning SchedulerSilent", ""},
 		"hidden pending pods":           {func(c *cluster) { c.unbound.err = forbidden }, "schedulers unchecked Forbidden", ""},
 
+		"a claim that a quota refused": {func(c *cluster) { c.await("resourceClaimTemplateName: whole") }, "", ""},
+		"a missing claim":              {func(c *cluster) { c.await("resourceClaimName: absent") }, "", ""},
+		"a claim just made":            {func(c *cluster) { c.await("resourceClaimName: new") }, "", ""},
+		"a claim long made":            {func(c *cluster) { c.await("resourceClaimName: old") }, "schedulers warning SchedulerSilent", ""},
+		"hidden claims":                {func(c *cluster) { c.await("resourceClaimName: absent"); c.claims.err = forbidden }, "schedulers unchecked Forbidden", ""},
+		"a gated pod": {func(c *cluster) {
+			c.await("resourceClaimName: old")
+			c.unbound.value[0].Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
+		}, "", ""},
+
+		"a halt": {func(c *cluster) {
+			c.halt.value = &v1alpha1.RecentMove{Pod: "ml/chat-1", Owner: "ReplicaSet/chat", Outcome: "NotReady"}
+		},
+			"consolidation warning ConsolidationHalted", "kubectl patch gpuconsolidation cluster"},
+		"a hidden halt": {func(c *cluster) { c.halt.err = forbidden }, "consolidation unchecked Forbidden", ""},
+
 		"hidden nodes": {func(c *cluster) { c.nodes.value, c.nodes.err = nil, forbidden },
 			"version unchecked Forbidden; cdi unchecked Forbidden; plugins unchecked Forbidden; slices unchecked Forbidden; schedulers unchecked Forbidden", ""},
 		"hidden pods": {func(c *cluster) { c.obstruct(0, "DevicePluginFound"); c.pods.value, c.pods.err = nil, forbidden },

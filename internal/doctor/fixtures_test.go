@@ -99,3 +99,10 @@ func (c *cluster) setRuntime(runtime string, cdi *bool) {
 func (c *cluster) removePlugin() {
 	c.pods.value, c.slices.value = c.pods.value[1:], c.slices.value[2:]
 }
+
+// await adds a pod with that claim, of which kerf-scheduler has said nothing. The claims old and new exist.
+func (c *cluster) await(claim string) {
+	c.refuse("kerf-scheduler", "")
+	c.unbound.value[0].Spec.ResourceClaims = *parse[[]corev1.PodResourceClaim](`[{name: gpu, %s}]`, claim)
+	c.claims.value = claimDates{{Namespace: "hub", Name: "old"}: c.now.Add(-time.Hour), {Namespace: "hub", Name: "new"}: c.now}
+}

@@ -56,6 +56,9 @@ type cluster struct {
 	foreignDevices source[[]foreignDevice]
 	// unbound are the pods of all namespaces that may want a GPU, and have no node.
 	unbound source[[]*corev1.Pod]
+	claims  source[claimDates]
+	// halt is the move that stopped consolidation, if one did.
+	halt source[*v1alpha1.RecentMove]
 
 	// The others are those in Kerf's namespace.
 	namespace source[string]
@@ -100,7 +103,11 @@ func read(ctx context.Context, client kubernetes.Interface, driver string) (*clu
 			c.webhook.err = err
 		}
 	})
-	reads.Go(func() { c.unbound = readUnbound(reading, client) })
+	reads.Go(func() {
+		c.unbound = readUnbound(reading, client)
+		c.readClaims(reading, client)
+	})
+	reads.Go(func() { c.halt.value, c.halt.err = readHalt(reading, client) })
 	reads.Go(func() { c.foreignDevices = readForeignDevices(reading, client, driver) })
 	c.readRelease(reading, client)
 	reads.Wait()

@@ -55,6 +55,8 @@ func checkSchedulers(c *cluster, check *Check) string {
 	if !check.has(c.unbound.err, c.nodes.err, c.classes.err) {
 		return ""
 	}
+	// The other pods can be judged without the claims.
+	check.has(c.claims.err)
 	// One finding stands for each scheduler's pods.
 	var findings []Finding
 	pods := map[string]int{}
@@ -84,7 +86,7 @@ func (c *cluster) judgeUnbound(pod *corev1.Pod) Finding {
 			finding.Remedy = "turn on its gate DRAExtendedResource, or give the pods claims"
 		}
 		return finding
-	case scheduler != corev1.DefaultSchedulerName && verdict.Status == "" && c.now.Sub(pod.CreationTimestamp.Time) > firstVerdict:
+	case c.isUnjudged(pod) && !c.awaitsClaim(pod):
 		return Finding{
 			Severity: Warning, Reason: "SchedulerSilent", Seen: "the scheduler " + scheduler + " has said nothing of pods that ask for devices",
 			Remedy: "check that it runs and supports DRA, or take schedulerName out of its pods",
@@ -96,6 +98,12 @@ func (c *cluster) judgeUnbound(pod *corev1.Pod) Finding {
 		}
 	}
 	return Finding{}
+}
+
+// isUnjudged says that a scheduler other than the default has long said nothing of a pod.
+func (c *cluster) isUnjudged(pod *corev1.Pod) bool {
+	return pod.Spec.SchedulerName != corev1.DefaultSchedulerName && podstate.Condition(pod, corev1.PodScheduled).Status == "" &&
+		c.now.Sub(pod.CreationTimestamp.Time) > firstVerdict
 }
 
 // missesClass says that a scheduler wanted one of the classes' resources of nodes that have no device plugin for it.
