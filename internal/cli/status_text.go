@@ -14,7 +14,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/overview"
 	"github.com/kerf-gpu/kerf/internal/plural"
-	"github.com/kerf-gpu/kerf/internal/publish"
 )
 
 const (
@@ -71,7 +70,7 @@ func printGPURows(w io.Writer, gpus []located) error {
 			g.node.Name, g.Number(), oneLine(overview.Model(g.Product)), g.Bar(paint), formOf(g.GPU),
 			percentOf(&g.Allocated), percentOf(g.Utilization), healthOf(g), holdersOf(g.GPU),
 		})
-		for _, problem := range g.Problems {
+		for _, problem := range g.Troubles() {
 			problems = append(problems, fmt.Sprintf("%s GPU %s: %s\n", g.node.Name, g.Number(), oneLine(problem)))
 		}
 	}
@@ -201,10 +200,11 @@ func percentOf(ratio *float64) string {
 
 func healthOf(g located) string {
 	var notes []string
-	for _, taint := range g.Taints {
-		if taint != publish.WithdrawnTaint || g.WithheldBy == "" {
-			notes = append(notes, path.Base(taint))
-		}
+	for _, taint := range g.TellingTaints() {
+		notes = append(notes, path.Base(taint))
+	}
+	if len(g.Unusable) > 0 {
+		notes = append(notes, "unusable foreign partition")
 	}
 	notes = append(notes, g.node.Obstacles...)
 	switch {

@@ -12,13 +12,14 @@ import (
 func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {
 	withdrawn := []string{"kerf.dev/withdrawn"}
 	for want, g := range map[string]overview.GPU{
-		"ok":                   {Offered: true},
-		"withdrawn":            {Offered: true, Taints: withdrawn},
-		"not offered":          {},
-		"withheld by repair":   {Offered: true, Taints: withdrawn, WithheldBy: "repair"},
-		"withheld by reserved": {WithheldBy: "reserved"},
-		"unreadable":           {Unreadable: true},
-		"novel=x":              {Offered: true, Taints: []string{"kerf.dev/novel=x"}},
+		"ok":                         {Offered: true},
+		"withdrawn":                  {Offered: true, Taints: withdrawn},
+		"unusable foreign partition": {Offered: true, Taints: withdrawn, Displaced: true, Unusable: make([]overview.Partition, 1)},
+		"not offered":                {},
+		"withheld by repair":         {Offered: true, Taints: withdrawn, WithheldBy: "repair"},
+		"withheld by reserved":       {WithheldBy: "reserved"},
+		"unreadable":                 {Unreadable: true},
+		"novel=x":                    {Offered: true, Taints: []string{"kerf.dev/novel=x"}},
 	} {
 		if got := healthOf(located{g, &overview.Node{}}); got != want {
 			t.Errorf("got %q, want %q", got, want)

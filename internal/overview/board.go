@@ -38,6 +38,7 @@ type device struct {
 	// fraction is for all of the device.
 	fraction    float64
 	memoryBytes int64
+	withdrawn   bool
 }
 
 func boardOf(machine *fleet.Machine, index int) *board {
@@ -47,6 +48,7 @@ func boardOf(machine *fleet.Machine, index int) *board {
 	for i := range machine.DeviceNames(index) {
 		published := machine.Device(index, i)
 		b.devices = append(b.devices, deviceOf(&published, b.memorySlices))
+		b.devices[i].withdrawn = slices.ContainsFunc(published.Taints, func(t resourceapi.DeviceTaint) bool { return t.Key == publish.WithdrawnTaint })
 		var least placement.Amounts
 		for capacity, total := range g.Board.Device(i).Capacity {
 			least[capacity] = min(1, total)

@@ -79,7 +79,11 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 			i, node.GPUs = len(node.GPUs), append(node.GPUs, unpublished(reported))
 		}
 		node.GPUs[i].Problems = append(node.GPUs[i].Problems, reported.Problems...)
-		node.GPUs[i].Foreign = foreignPartitions(reported)
+		var devices []device
+		if i < len(machine.GPUs()) {
+			devices = b.boards[machine.GPUs()[i].Board].devices
+		}
+		node.GPUs[i].addForeign(reported, devices)
 	}
 	node.GPUs = append(node.GPUs, b.unreadable(name, node.GPUs)...)
 	node.Notices = noticesOf(b.Reported[name], node.GPUs)
@@ -96,7 +100,7 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 		}
 		for _, plan := range b.Plans[name] {
 			if plan.UUID == g.UUID && plan.Withheld {
-				g.WithheldBy = plan.Policy
+				g.WithheldBy, g.Unusable = plan.Policy, nil
 			}
 		}
 		if outage != "" && g.Health == Healthy {
@@ -155,15 +159,6 @@ func (g *GPU) withhold() {
 			g.UnavailableSlices = append(g.UnavailableSlices, slice)
 		}
 	}
-}
-
-func foreignPartitions(reported v1alpha1.GPUStatus) (foreign []Partition) {
-	for _, p := range reported.Partitions {
-		if p.Foreign {
-			foreign = append(foreign, Partition{p.Profile, int(p.PlacementStart), int(p.PlacementSize)})
-		}
-	}
-	return foreign
 }
 
 // unpublished is a GPU that a policy withholds or, on a cluster with limited forms, one in trouble.

@@ -97,7 +97,11 @@ type GPU struct {
 	UnavailableSlices []int `json:"unavailableSlices,omitempty"`
 	// Foreign are the partitions that Kerf did not make. Claims get them only as they are.
 	Foreign []Partition `json:"foreignPartitions,omitempty"`
-	Health  Health      `json:"health"`
+	// Unusable are those of them with no compute instance that is on offer.
+	Unusable []Partition `json:"unusablePartitions,omitempty"`
+	// Displaced says that foreign partitions lie in the way of all its withdrawn devices.
+	Displaced bool   `json:"-"`
+	Health    Health `json:"health"`
 	// Taints are KEY or KEY=VALUE, of any of its devices.
 	Taints []string `json:"taints"`
 	// Problems are in the plugin's words.

@@ -191,3 +191,11 @@ func TestWhatIsMissingSaysHowToGetIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnusablePartitionIsNamed(t *testing.T) {
+	p := full("x", 1)
+	p.Fleet.Nodes[0].GPUs[0].Unusable = []overview.Partition{{Profile: "7g.80gb", Size: 8}}
+	if words, _ := render(t, p); !strings.Contains(words, "7g.80gb at slice 0 has no compute instance") {
+		t.Error(words[strings.LastIndex(words, "}"):])
+	}
+}
