@@ -6,11 +6,30 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/internal/podstate"
+	"github.com/kerf-gpu/kerf/internal/spelling"
 )
+
+var knownSchedulers = []string{corev1.DefaultSchedulerName, "kerf-scheduler"}
 
 // hasOtherScheduler says that a pod names neither the cluster's scheduler nor Kerf's.
 func hasOtherScheduler(pod *corev1.Pod) bool {
-	return !slices.Contains([]string{"", corev1.DefaultSchedulerName, "kerf-scheduler"}, pod.Spec.SchedulerName)
+	return pod.Spec.SchedulerName != "" && !slices.Contains(knownSchedulers, pod.Spec.SchedulerName)
+}
+
+// doubtScheduler questions the name of a scheduler that has not been heard from. The API server takes any name.
+func (d *demand) doubtScheduler() {
+	if d.pod == nil || d.pod.Spec.NodeName != "" || !hasOtherScheduler(d.pod) || podstate.Condition(d.pod, corev1.PodScheduled).Status != "" {
+		return
+	}
+	name := d.pod.Spec.SchedulerName
+	doubt := fmt.Sprintf("Its scheduler, %s, may not exist, and then the pod stays Pending", name)
+	if hint := spelling.Hint(name, knownSchedulers); hint != "" {
+		d.Slips = append(d.Slips, doubt+hint)
+	} else {
+		d.Notes = append(d.Notes, doubt+".")
+	}
 }
 
 // adviseOnScheduler says whether another scheduler has refused a pod for want of

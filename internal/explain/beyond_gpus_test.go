@@ -42,7 +42,7 @@ func TestCPUAndMemory(t *testing.T) {
 	s.load(node("n1", "", "") + "\nstatus: {allocatable: {cpu: 8, memory: 32Gi, pods: 110}}")
 	subject := s.explain(pod(limits("nvidia.com/gpu: 1, memory: 64Gi"))).Subjects[0]
 	expectIn(t, "there is none with 64Gi of memory left", subject.Reason)
-	expect(t, "fixes", brief(subject.Fixes), "Ask for less memory, or end pods that take it")
+	expect(t, "fixes", brief(subject.Fixes), "Ask for less memory: the largest GPU node that is open to it has 32Gi in all")
 	report := s.explain(workload("Deployment", "d", "replicas: 4", limits("nvidia.com/gpu: 1, cpu: 3")))
 	expect(t, "together", fmt.Sprint(report.Together), "&{doesNotFit 4 2 [{0 4 2 n1 has the GPUs, but too little cpu left}]}")
 }
@@ -86,4 +86,26 @@ func TestAlternativesArePackedAsTheSchedulerPacksThem(t *testing.T) {
 	report := newSite(t, "H100-80GB:1").explain(either, template("large", wanting("4g.40gb.mig@", "")),
 		workload("Deployment", "a", "", podSpec("resourceClaimTemplateName: either", "")), workload("Deployment", "b", "", podSpec("resourceClaimTemplateName: large", "")))
 	expect(t, "together", fmt.Sprint(report.Together), "&{fits 2 2 []}")
+}
+
+func TestAnUnknownSchedulerIsDoubted(t *testing.T) {
+	s := newSite(t, "L4:1")
+	with := func(name string) (slips, notes string) {
+		subject := s.explain(pod("{schedulerName: " + name + ", " + limits("nvidia.com/gpu: 1")[1:])).Subjects[0]
+		return fmt.Sprint(subject.Slips), fmt.Sprint(subject.Notes)
+	}
+	slips, _ := with("kerf-schedular")
+	expectIn(t, "did you mean kerf-scheduler?", slips)
+	slips, notes := with("kai-scheduler")
+	expect(t, "slips", slips, "[]")
+	expectIn(t, "kai-scheduler, may not exist", notes)
+	slips, notes = with("kerf-scheduler")
+	expect(t, "doubts", slips+notes, "[][]")
+}
+
+func TestRoomOnACordonedNodeIsNamed(t *testing.T) {
+	s := newSite(t, "L4:2", "L4:2")
+	s.load("{apiVersion: v1, kind: Node, metadata: {name: n1}}", "{apiVersion: v1, kind: Node, metadata: {name: n2}, spec: {unschedulable: true}}")
+	report := s.explain(workload("Deployment", "d", "replicas: 4", limits("nvidia.com/gpu: 1")))
+	expectIn(t, "all are in use; n2 has room, but the pod may use only nodes not cordoned", report.Together.Short[0].Reason)
 }

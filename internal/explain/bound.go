@@ -33,7 +33,7 @@ func (w *World) checkBound(ctx context.Context, d *demand) error {
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		checkDeviceHealth(d.Subject, status)
+		w.checkDeviceHealth(d, status)
 		if trouble := containerTrouble(status); trouble != "" && pod.DeletionTimestamp == nil {
 			d.fail(trouble)
 		}
@@ -77,18 +77,18 @@ func terminating(pod *corev1.Pod) string {
 	return text + "It ends only once its containers have stopped and Kerf's plugin on its node has released its devices: kerf doctor checks the plugin."
 }
 
-func checkDeviceHealth(s *Subject, container corev1.ContainerStatus) {
+func (w *World) checkDeviceHealth(d *demand, container corev1.ContainerStatus) {
 	for _, status := range container.AllocatedResourcesStatus {
 		for _, device := range status.Resources {
 			switch device.Health {
 			case corev1.ResourceHealthStatusUnhealthy:
-				text := fmt.Sprintf("The kubelet calls %s unhealthy", device.ResourceID)
+				text := fmt.Sprintf("The kubelet calls %s unhealthy", w.deviceName(d, device.ResourceID))
 				if device.Message != nil {
 					text += ": " + *device.Message
 				}
-				s.fail(joined(text))
+				d.fail(joined(text))
 			case corev1.ResourceHealthStatusUnknown:
-				s.skip(fmt.Sprintf("the health of %s, which the kubelet does not know", device.ResourceID))
+				d.skip(fmt.Sprintf("the health of %s, which the kubelet does not know", w.deviceName(d, device.ResourceID)))
 			}
 		}
 	}

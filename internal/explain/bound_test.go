@@ -38,7 +38,8 @@ func TestAPodThatCannotUseItsDevices(t *testing.T) {
 		"withdrawn":               {change: taint(publish.WithdrawnTaint), status: running},
 		"cannot prepare, and has": {change: taint(publish.CannotPrepareTaint), status: running},
 		"cannot prepare":          {change: taint(publish.CannotPrepareTaint), status: "phase: Pending", want: "may not be prepared"},
-		"lost":                    {change: taint(publish.LostTaint), status: running, want: "is lost"},
+		"lost":                    {change: taint(publish.LostTaint), status: running, want: "says whether a new claim would get another"},
+		"named as lost":           {change: taint(publish.LostTaint), status: running, want: "is lost"},
 		"unpublished":             {change: func(s *site) { s.Claims[0].Status.Allocation.Devices.Results[0].Device = "gone" }, status: running, want: "no longer publishes"},
 		"node down": {
 			change: func(s *site) { s.load(node("n1", "", "") + "\nstatus: {conditions: [{type: Ready, status: Unknown}]}") },
@@ -82,4 +83,13 @@ func TestAnotherScheduler(t *testing.T) {
 		expect(t, "fixes", brief(report.Subjects[0].Fixes), c.fixes)
 		expectIn(t, c.said, fmt.Sprint(report.Subjects[0].Problems, report.Subjects[0].Notes))
 	}
+}
+
+func TestTheKubeletsNameForADeviceIsTranslated(t *testing.T) {
+	s := newSite(t, "L4:2")
+	s.hold("n1", "held", wanting("gpu@", "", "count: 2"))
+	s.Claims[0].UID = "abc"
+	report := s.livePod("", podSpec("resourceClaimName: held", "nodeName: n1"),
+		"phase: Running, containerStatuses: [{name: main, allocatedResourcesStatus: [{name: gpu, resources: [{resourceID: gpu.nvidia.com/claim=abc-1, health: Unhealthy}]}]}]")
+	expectIn(t, "calls "+s.Claims[0].Status.Allocation.Devices.Results[1].Device+" unhealthy", report.Subjects[0].Problems...)
 }

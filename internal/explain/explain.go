@@ -147,6 +147,7 @@ func (w *World) explain(ctx context.Context, quotas []*corev1.ResourceQuota, dem
 	})
 	for _, d := range demands {
 		d.applyRefusals()
+		d.doubtScheduler()
 		w.listUnchecked(d)
 		if err := w.checkHeld(d); err != nil {
 			return nil, err

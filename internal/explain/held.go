@@ -64,11 +64,28 @@ func checkDevice(d *demand, result resourceapi.DeviceRequestAllocationResult, de
 		}
 		switch fault := faults[taint.Key]; {
 		case fault != "":
-			d.fail(fmt.Sprintf("Its device %s %s (taint %s). A new pod with a new claim would get another.", device.Name, fault, spelt))
+			d.fail(fmt.Sprintf("Its device %s %s (taint %s). The claim keeps it; kerf explain -f says whether a new claim would get another.", device.Name, fault, spelt))
 		case publish.IsFault(taint.Key) && d.pod != nil && d.pod.Status.Phase == corev1.PodPending:
 			d.fail(fmt.Sprintf("Its device %s may not be prepared while it has the taint %s. The Events of the node %s give the cause.", device.Name, spelt, result.Pool))
 		case taint.Effect != resourceapi.DeviceTaintEffectNone:
 			d.Notes = append(d.Notes, fmt.Sprintf("Its device %s has the taint %s:%s.", device.Name, spelt, taint.Effect))
 		}
 	}
+}
+
+// deviceName turns the kubelet's name for a device, which is the plugin's CDI name, into that in the claim.
+func (w *World) deviceName(d *demand, id corev1.ResourceID) string {
+	for _, c := range d.held {
+		hold := 0
+		for _, result := range c.Status.Allocation.Devices.Results {
+			if result.Driver != w.Driver {
+				continue
+			}
+			if string(id) == fmt.Sprintf("%s/claim=%s-%d", w.Driver, c.UID, hold) {
+				return result.Device
+			}
+			hold++
+		}
+	}
+	return string(id)
 }

@@ -111,7 +111,7 @@ func (w *World) addResourceRules(ctx context.Context, d *demand) error {
 	if d.Kind == "DaemonSet" {
 		return nil
 	}
-	wanted := w.resourcesOf(d.pod)
+	wanted, open := w.resourcesOf(d.pod), admitted(d.rules, w.nodesOf(w.everythingOn(w.nodes)))
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		amount := wanted[name]
 		r := rule{
@@ -120,12 +120,25 @@ func (w *World) addResourceRules(ctx context.Context, d *demand) error {
 			admits:   func(n *node) bool { return w.shortOf(n, corev1.ResourceList{name: amount}, nil) == "" },
 			resource: name,
 		}
+		if most := largest(open, name); len(open) > 0 && amount.Cmp(most) > 0 {
+			r.remedy = fmt.Sprintf("Ask for less %s: the largest GPU node that is open to it has %s in all", name, &most)
+		}
 		if name == corev1.ResourcePods {
 			r.text, r.remedy = "with room for another pod", "End a pod, as the node has as many as it allows"
 		}
 		d.rules = append(d.rules, r)
 	}
 	return nil
+}
+
+// largest is the most of a resource that one of some nodes has for all its pods.
+func largest(nodes []*node, name corev1.ResourceName) (most resource.Quantity) {
+	for _, n := range nodes {
+		if amount := n.Status.Allocatable[name]; amount.Cmp(most) > 0 {
+			most = amount
+		}
+	}
+	return most
 }
 
 // needsNode is true for a pod that is yet to be scheduled, or yet to be created.

@@ -48,6 +48,9 @@ func (w *World) together(ctx context.Context, demands []*demand) *Together {
 				short.Placed++
 				continue
 			}
+			if o.verdict == DoesNotFit && d.Kind != "DaemonSet" && !slices.ContainsFunc(d.claims, func(c claim) bool { return pins[c.shared] != nil }) {
+				o.reason += w.closedRoom(ctx, d, *r, taken)
+			}
 			if short.Reason = o.reason; t.Verdict == Fits {
 				// After an unknown, what is held is unknown too.
 				t.Verdict = o.verdict
@@ -61,6 +64,24 @@ func (w *World) together(ctx context.Context, demands []*demand) *Together {
 		}
 	}
 	return t
+}
+
+// closedRoom names, for each rule that can be lifted, a node that would then take one more replica.
+func (w *World) closedRoom(ctx context.Context, d *demand, r room, taken map[*node]corev1.ResourceList) (clauses string) {
+	r.history = nil
+	wanted := w.resourcesOf(d.pod)
+	for i, lifted := range d.rules {
+		if lifted.remedy == "" || lifted.resource != "" {
+			continue
+		}
+		closed := slices.DeleteFunc(admitted(slices.Concat(d.rules[:i], d.rules[i+1:]), w.nodes), func(n *node) bool {
+			return lifted.admits(n) || w.shortOf(n, plus(taken[n], wanted), nil) != ""
+		})
+		if o := w.judge(ctx, d.claims, closed, &r); o.verdict == Fits {
+			clauses += fmt.Sprintf("; %s has room, but the pod may use only nodes %s", o.node.Name, lifted.text)
+		}
+	}
+	return clauses
 }
 
 // place takes room for one pod. A shared claim is allocated for its first pod, and draws the others to that node.
