@@ -164,6 +164,7 @@ type StepInProgress struct {
 	// +optional
 	Fenced string `json:"fenced,omitempty"`
 	// BoundBy is when the fence and the bookings end at the latest.
+	// While a move is Waiting, they last until ReadyBy. Each turn sets both anew.
 	// +optional
 	BoundBy metav1.Time `json:"boundBy,omitzero"`
 	// ReadyBy is when a replacement that is not ready has failed.
@@ -176,6 +177,8 @@ type MoveOutcome string
 
 // The outcomes.
 const (
+	// MoveWaiting has its booking, and is evicted once the replica before it has been replaced.
+	MoveWaiting    MoveOutcome = "Waiting"
 	MoveInProgress MoveOutcome = "InProgress"
 	// MoveReplaced has a replacement that is ready where the plan said.
 	MoveReplaced MoveOutcome = "Replaced"
@@ -234,6 +237,7 @@ type RecentMove struct {
 	For string      `json:"for,omitempty"`
 	At  metav1.Time `json:"at"`
 	// Outcome is InProgress, Replaced or Abandoned; or Missed, NotReady or TimedOut, which are failures.
+	// It is Waiting until the pod's turn has come.
 	Outcome MoveOutcome `json:"outcome"`
 	// Message says what went wrong.
 	// +optional

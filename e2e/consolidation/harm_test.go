@@ -58,6 +58,23 @@ func TestMovesDoNoHarm(t *testing.T) {
 	s.await("once the workload is ready the halt ends, and the failed move is not tried again", func() error {
 		return errors.Join(expect("the halt", s.status().Halted, nil), s.stays("model", "MoveFailed"))
 	})
+
+	home := "node-4"
+	if s.pod("model").Spec.NodeName == home {
+		home = "node-2"
+	}
+	s.deploy("web", "1g.10gb", home, "")
+	s.kubectl("scale", "deployment/web", "--replicas=3")
+	s.kubectl("wait", "deployment/web", "--for=jsonpath={.status.readyReplicas}=3", "--timeout=2m")
+	s.welcome("web", "node-1")
+	s.kubectl("uncordon", "node-1")
+	s.await("replicas move one at a time, each to its booked place", func() error {
+		if ready := s.kubectl("get", "deployment/web", "--output=jsonpath={.status.readyReplicas}"); ready != "2" && ready != "3" {
+			t.Fatalf("%q of 3 replicas are ready", ready)
+		}
+		moved := "Replaced " + home + " to node-1"
+		return errors.Join(expect("moves", s.moves()[1:], []string{moved, moved, moved}), expect("fences", len(s.fences()), 0))
+	})
 }
 
 // startOn leaves the other nodes cordoned.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -32,7 +33,8 @@ func (m *Mover) serves(pod *corev1.Pod) bool {
 }
 
 // follow says whether a step still waits for its replacements, and lifts the
-// fences as soon as they have done their work.
+// fences as soon as they have done their work. A step that is still in progress
+// and does not wait is due for its next turn.
 func (m *Mover) follow(ctx context.Context, status *v1alpha1.GPUConsolidationStatus) (waiting bool, err error) {
 	step := status.InProgress
 	if step == nil {
@@ -46,26 +48,34 @@ func (m *Mover) follow(ctx context.Context, status *v1alpha1.GPUConsolidationSta
 		return err
 	}
 	late := time.Now().After(step.BoundBy.Time)
+	overdue := time.Now().After(step.ReadyBy.Time)
+	if overdue {
+		dropWaiting(status)
+	}
 	seen, err := m.look(ctx, status)
-	if err != nil && late {
+	if err != nil && late && len(waitingOf(status)) == 0 {
 		return true, errors.Join(err, lift())
 	} else if err != nil {
 		return true, err
 	}
 	// The next plan would count the room of a pod that still ends as taken.
-	busy, refused := false, false
-	verdicts := map[*v1alpha1.RecentMove]verdict{}
+	busy, refused, failed := false, false, false
+	verdicts := map[types.UID]verdict{}
 	for _, move := range inProgressOf(status) {
 		v, err := m.judge(ctx, move, seen)
 		if err != nil && !late {
 			return true, err
 		}
-		verdicts[move], refused = v, refused || v.refused
+		verdicts[move.PodUID], refused = v, refused || v.refused
+		failed = failed || v.outcome.Failed() && (v.final || late && move.To == "")
 		busy = busy || seen.leaving.Has(move.PodUID) || move.To == "" && !v.final
-		waiting = waiting || !v.final && time.Now().Before(step.ReadyBy.Time)
+		waiting = waiting || !v.final && !overdue
+	}
+	if failed || refused {
+		dropWaiting(status)
 	}
 	// A replacement whose place has gone may need the one that it came from.
-	if late || !busy || refused {
+	if len(waitingOf(status)) == 0 && (late || !busy || refused) {
 		if err := lift(); err != nil {
 			return true, err
 		}
@@ -73,7 +83,7 @@ func (m *Mover) follow(ctx context.Context, status *v1alpha1.GPUConsolidationSta
 	if waiting || busy && !late {
 		return true, nil
 	}
-	conclude(ctx, status, func(move *v1alpha1.RecentMove) verdict { return verdicts[move] })
+	conclude(ctx, status, func(move *v1alpha1.RecentMove) verdict { return verdicts[move.PodUID] })
 	return false, nil
 }
 
@@ -106,18 +116,24 @@ func crashes(pod *corev1.Pod) bool {
 		slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool { return c.RestartCount > 1 })
 }
 
-func inProgressOf(status *v1alpha1.GPUConsolidationStatus) (moves []*v1alpha1.RecentMove) {
+func inProgressOf(status *v1alpha1.GPUConsolidationStatus) []*v1alpha1.RecentMove {
+	return movesOf(status, v1alpha1.MoveInProgress)
+}
+
+func movesOf(status *v1alpha1.GPUConsolidationStatus, outcome v1alpha1.MoveOutcome) (moves []*v1alpha1.RecentMove) {
 	for i := range status.RecentMoves {
-		if move := &status.RecentMoves[i]; move.Outcome == v1alpha1.MoveInProgress {
+		if move := &status.RecentMoves[i]; move.Outcome == outcome {
 			moves = append(moves, move)
 		}
 	}
 	return moves
 }
 
-// conclude ends the step in progress, if there is one, and halts if a workload is the worse for it.
+// conclude ends the moves in progress, and their step unless others wait. It halts if a workload is the worse for it.
 func conclude(ctx context.Context, status *v1alpha1.GPUConsolidationStatus, verdictOn func(*v1alpha1.RecentMove) verdict) {
-	status.InProgress = nil
+	if len(waitingOf(status)) == 0 {
+		status.InProgress = nil
+	}
 	for _, move := range inProgressOf(status) {
 		v := verdictOn(move)
 		move.Outcome, move.Message, move.Booking = v.outcome, v.message, nil

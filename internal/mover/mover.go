@@ -112,11 +112,14 @@ func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) 
 	status := &r.Status
 	if m.Mode != v1alpha1.ConsolidationAct {
 		// The right to lift a fence has gone with the fence's owner.
+		dropWaiting(status)
 		conclude(ctx, status, func(*v1alpha1.RecentMove) verdict {
 			return verdict{outcome: v1alpha1.MoveAbandoned, message: "the mode changed"}
 		})
 	} else if waiting, err := m.follow(ctx, status); waiting || err != nil {
 		return false, err
+	} else if status.InProgress != nil {
+		return false, m.nextTurn(ctx, r)
 	} else if err := m.resume(ctx, status); err != nil {
 		return false, err
 	}

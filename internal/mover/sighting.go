@@ -93,14 +93,21 @@ func (m *Mover) look(ctx context.Context, status *v1alpha1.GPUConsolidationStatu
 			return nil, err
 		}
 	}
+	recorded := len(status.RecentMoves)
 	status.RecentMoves = slices.DeleteFunc(status.RecentMoves, func(move v1alpha1.RecentMove) bool {
 		return move.Outcome == v1alpha1.MoveInProgress && staying.Has(move.PodUID)
 	})
+	// The step cannot reach its goal any more, and its fence may never have stood.
+	if len(status.RecentMoves) < recorded {
+		dropWaiting(status)
+	}
 	// A workload's pods are alike, so each goes with the move whose place it has, if any.
 	slices.SortStableFunc(arrivals, func(a, b *arrival) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	for _, exactly := range []bool{true, false} {
 		for _, move := range inProgressOf(status) {
-			i := slices.IndexFunc(arrivals, func(a *arrival) bool { return ownerOf(a.Pod) == move.OwnerUID && (!exactly || a.asPlanned(move)) })
+			i := slices.IndexFunc(arrivals, func(a *arrival) bool {
+				return ownerOf(a.Pod) == move.OwnerUID && !a.CreationTimestamp.Before(&move.At) && (!exactly || a.asPlanned(move))
+			})
 			if i >= 0 && seen.replacements[move.PodUID] == nil {
 				seen.replacements[move.PodUID] = arrivals[i]
 				arrivals = slices.Delete(arrivals, i, i+1)

@@ -65,7 +65,7 @@ func (s *survey) recordOf(step consolidate.Step, move consolidate.Move) v1alpha1
 	}
 	return v1alpha1.RecentMove{
 		Pod: move.Pod, PodUID: p.uid, OwnerUID: p.owner, Owner: p.ownerName, From: move.From, PlannedTo: move.To, Booking: booking,
-		For: step.Pending, Outcome: v1alpha1.MoveInProgress,
+		For: step.Pending, Outcome: v1alpha1.MoveWaiting,
 	}
 }
 
@@ -73,7 +73,6 @@ func (s *survey) recordOf(step consolidate.Step, move consolidate.Move) v1alpha1
 // restart at any point finds what it must clear up. It says whether to plan again.
 func (m *Mover) take(ctx context.Context, r *record, s *survey, step consolidate.Step) (again bool, err error) {
 	now := metav1.Now().Rfc3339Copy()
-	var pods []*corev1.Pod
 	var moves []v1alpha1.RecentMove
 	var startUps time.Duration
 	for _, move := range step.Moves {
@@ -83,15 +82,11 @@ func (m *Mover) take(ctx context.Context, r *record, s *survey, step consolidate
 		}
 		recorded := s.recordOf(step, move)
 		recorded.At = now
-		pods, moves, startUps = append(pods, pod), append(moves, recorded), startUps+s.movable[move.Pod].startUp
+		moves, startUps = append(moves, recorded), startUps+s.movable[move.Pod].startUp
 	}
-	boundBy := now.Add(m.FenceTimeout)
-	r.Status.InProgress = &v1alpha1.StepInProgress{
-		ConsolidationStep: describeStep(step), StartedAt: now, Fenced: step.Fence.Node, BoundBy: metav1.NewTime(boundBy).Rfc3339Copy(),
-		// A StatefulSet starts its pods one by one.
-		ReadyBy: metav1.NewTime(boundBy.Add(2*startUps + m.settling())).Rfc3339Copy(),
-	}
+	r.Status.InProgress = &v1alpha1.StepInProgress{ConsolidationStep: describeStep(step), StartedAt: now, Fenced: step.Fence.Node}
 	r.Status.RecentMoves = history(r.Status.RecentMoves).with(moves, now.Time)
+	m.beginTurn(&r.Status, now, 2*startUps+m.settling())
 	if err := m.save(ctx, r); err != nil {
 		return false, err
 	}
@@ -104,19 +99,27 @@ func (m *Mover) take(ctx context.Context, r *record, s *survey, step consolidate
 		_, undoErr := m.follow(ctx, &r.Status)
 		return false, errors.Join(err, undoErr)
 	}
+	err = m.evictTurn(ctx, &r.Status)
+	return err == nil, err
+}
+
+// evictTurn evicts the pods whose moves have just been saved as in progress.
+func (m *Mover) evictTurn(ctx context.Context, status *v1alpha1.GPUConsolidationStatus) error {
 	time.Sleep(fenceLag)
-	purpose := "empty node " + step.Fence.Node
-	if step.Goal == consolidate.OpenPlacement {
-		purpose = fmt.Sprintf("make room on node %s for a pending pod", step.Fence.Node)
+	step := status.InProgress
+	purpose := "empty node " + step.Node
+	if step.Goal == string(consolidate.OpenPlacement) {
+		purpose = fmt.Sprintf("make room on node %s for a pending pod", step.Node)
 	}
-	for i, pod := range pods {
-		if err := m.evict(ctx, pod); err != nil {
-			return false, err
+	for _, move := range inProgressOf(status) {
+		stub := (&pod{key: podKey(move), uid: move.PodUID}).stub()
+		if err := m.evict(ctx, stub); err != nil {
+			return err
 		}
 		evictions.Inc()
-		m.recorder.Eventf(pod, nil, corev1.EventTypeNormal, "Consolidated", "Evict", "Evicted to %s; the replacement has a place on node %s", purpose, step.Moves[i].To)
+		m.recorder.Eventf(stub, nil, corev1.EventTypeNormal, "Consolidated", "Evict", "Evicted to %s; the replacement has a place on node %s", purpose, move.PlannedTo)
 	}
-	return true, nil
+	return nil
 }
 
 // evict remembers a refusal, so that the next plan finds another way.

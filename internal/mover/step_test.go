@@ -67,10 +67,10 @@ func TestAStepThatGoesWrongLeavesNoFence(t *testing.T) {
 			if !c.unowned {
 				must(t, api.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: fenceOwner}}))
 			}
-			must(t, api.Create(ctx, read[appsv1.ReplicaSet](t, `metadata: {namespace: default, name: web}, spec: {replicas: 2}`)))
 			s, step := &survey{movable: map[string]*pod{}}, consolidate.Step{Fence: consolidate.Fence{Node: "source"}}
 			for _, name := range []string{"a", "b"} {
-				p := &pod{key: client.ObjectKey{Namespace: "default", Name: name}, uid: types.UID(name), ownerName: "ReplicaSet/web"}
+				p := &pod{key: client.ObjectKey{Namespace: "default", Name: name}, uid: types.UID(name), ownerName: "ReplicaSet/" + name}
+				must(t, api.Create(ctx, read[appsv1.ReplicaSet](t, `metadata: {namespace: default, name: `+name+`}, spec: {replicas: 2}`)))
 				s.movable[p.key.String()], step.Moves = p, append(step.Moves, consolidate.Move{Pod: p.key.String()})
 				must(t, api.Create(ctx, p.stub()))
 			}

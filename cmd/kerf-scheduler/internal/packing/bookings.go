@@ -71,7 +71,11 @@ func (b *bookings) note(status v1alpha1.GPUConsolidationStatus) {
 	}
 	s := &step{until: status.InProgress.BoundBy.Time}
 	for _, move := range status.RecentMoves {
-		if move.Outcome == v1alpha1.MoveInProgress && move.Booking != nil {
+		waits := move.Outcome == v1alpha1.MoveWaiting
+		if waits {
+			s.until = status.InProgress.ReadyBy.Time
+		}
+		if (waits || move.Outcome == v1alpha1.MoveInProgress) && move.Booking != nil {
 			s.moves = append(s.moves, move)
 		}
 	}

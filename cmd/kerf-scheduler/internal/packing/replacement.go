@@ -23,7 +23,7 @@ const patience = time.Minute
 
 func replaces(pod *corev1.Pod, move *v1alpha1.RecentMove) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.UID == move.OwnerUID && pod.DeletionTimestamp == nil && !pod.CreationTimestamp.Before(&move.At)
+	return move.Outcome == v1alpha1.MoveInProgress && owner != nil && owner.UID == move.OwnerUID && pod.DeletionTimestamp == nil && !pod.CreationTimestamp.Before(&move.At)
 }
 
 // unserved returns the moves whose replacements have no node yet. One that is

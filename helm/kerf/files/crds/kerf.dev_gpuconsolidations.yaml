@@ -138,8 +138,9 @@ spec:
                     description: Message says what went wrong.
                     type: string
                   outcome:
-                    description: Outcome is InProgress, Replaced or Abandoned; or
-                      Missed, NotReady or TimedOut, which are failures.
+                    description: |-
+                      Outcome is InProgress, Replaced or Abandoned; or Missed, NotReady or TimedOut, which are failures.
+                      It is Waiting until the pod's turn has come.
                     type: string
                   owner:
                     description: Owner is that controller's kind/name.
@@ -205,8 +206,9 @@ spec:
                   yet.
                 properties:
                   boundBy:
-                    description: BoundBy is when the fence and the bookings end at
-                      the latest.
+                    description: |-
+                      BoundBy is when the fence and the bookings end at the latest.
+                      While a move is Waiting, they last until ReadyBy. Each turn sets both anew.
                     format: date-time
                     type: string
                   costGPUHours:
@@ -406,8 +408,9 @@ spec:
                       description: Message says what went wrong.
                       type: string
                     outcome:
-                      description: Outcome is InProgress, Replaced or Abandoned; or
-                        Missed, NotReady or TimedOut, which are failures.
+                      description: |-
+                        Outcome is InProgress, Replaced or Abandoned; or Missed, NotReady or TimedOut, which are failures.
+                        It is Waiting until the pod's turn has come.
                       type: string
                     owner:
                       description: Owner is that controller's kind/name.
