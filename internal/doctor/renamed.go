@@ -46,7 +46,7 @@ func (c *cluster) findRenamed(check *Check) {
 		if slices.ContainsFunc(gpus[d.Pool], func(g v1alpha1.GPUStatus) bool { return strings.HasPrefix(d.Device+"-", g.Name+"-") }) {
 			check.add(Finding{
 				Severity: Problem, Reason: "ClaimsOfOtherName", Seen: "claims have Kerf's GPUs under the driver name " + d.Driver + ", which no plugin serves, so their pods cannot end",
-				Remedy: "go back to that name until they have ended", Command: c.helm(" --set driverName=" + d.Driver),
+				Remedy: "go back to that name until they have ended", Command: c.helm("--set driverName=" + d.Driver),
 			}, Node{d.Pool, d.claim})
 		}
 	}
