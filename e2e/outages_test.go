@@ -74,14 +74,21 @@ func TestANodeThatCannotPrepareOffersNothingUntilItCan(t *testing.T) {
 	node, err := r.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: rig.Node}}, metav1.CreateOptions{})
 	r.Must(err)
 	r.Eventually(func() error {
-		owners := r.Kubectl(slices(".items[*].metadata.ownerReferences[0].uid")...)
-		if owners == fmt.Sprintf("x%[1]s %[1]sx", node.UID) {
-			return nil
+		list, err := r.Client.ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{})
+		r.Must(err)
+		owned := 0
+		for _, slice := range list.Items {
+			if slice.OwnerReferences[0].UID == node.UID {
+				owned++
+			} else {
+				// This API server has no garbage collector.
+				r.Kubectl("delete", "resourceslice", slice.Name, "--ignore-not-found")
+			}
 		}
-		// This API server has no garbage collector.
-		r.Kubectl("delete", "resourceslices", "--all", "--wait=false")
-		awaitOutput(r, "-", slices(".items[1].metadata.name")...)
-		return fmt.Errorf("the slices belong to %s, want %s", owners, node.UID)
+		if owned != 2 {
+			return fmt.Errorf("the new Node owns %d slices, want 2", owned)
+		}
+		return nil
 	})
 
 	t.Log("a failure that no check finds takes its form off offer, until a claim succeeds")
