@@ -164,7 +164,19 @@ func (l *Ledger) Claim(uid string) (record.Claim, bool) {
 func (l *Ledger) Claims() []record.Claim {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return slices.Collect(maps.Values(l.claims))
+	return slices.AppendSeq(make([]record.Claim, 0, len(l.claims)), maps.Values(l.claims))
+}
+
+// ClaimsOn returns those that have or had a device of one GPU.
+func (l *Ledger) ClaimsOn(uuid string) (claims []record.Claim) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, claim := range l.claims {
+		if slices.ContainsFunc(claim.AllHolds(), func(hold record.Hold) bool { return hold.GPU == uuid }) {
+			claims = append(claims, claim)
+		}
+	}
+	return claims
 }
 
 // Held returns what claims need of one GPU.

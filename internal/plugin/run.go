@@ -160,7 +160,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	n.usage = usage.NewTracker(usage.Config{
 		Interval: options.SampleInterval, HostRoot: options.HostRoot, DCGM: options.DCGMNames, Clock: clock.RealClock{},
 	}, state.Ledger.Claims())
-	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), Claims: state.Ledger.Claims, Changed: n.changed}
+	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), ClaimsOn: state.Ledger.ClaimsOn, Changed: n.changed}
 	n.metrics = n.newMetrics()
 	for _, repair := range append(state.Repairs, setAside...) {
 		n.notices.raise(notice{"RecordRepaired", repair})

@@ -66,8 +66,8 @@ type Strays struct {
 	// HostRoot is where the node's / is mounted.
 	HostRoot string
 	Interval time.Duration
-	// Claims returns those that the node holds.
-	Claims func() []record.Claim
+	// ClaimsOn returns those that hold a GPU.
+	ClaimsOn func(uuid string) []record.Claim
 	// Changed must not block.
 	Changed func()
 
@@ -98,7 +98,7 @@ func (s *Strays) Watch(ctx context.Context, uuid string, list func() ([]gpu.Cont
 			giveUp()
 			return
 		}
-		strays := search.look(contexts, s.Claims(), layout())
+		strays := search.look(contexts, s.ClaimsOn(uuid), layout())
 		if old, looked := s.found.Swap(uuid, strays); !looked || !slices.Equal(old.([]Stray), strays) {
 			s.Changed()
 		}
@@ -120,15 +120,22 @@ func (s *straySearch) look(contexts []gpu.Context, claims []record.Claim, layout
 	for i, c := range contexts {
 		processes[i].PID = c.PID
 	}
+	held := claimHoldsOn(s.uuid, claims)
 	var suspects []Stray
 	for i, o := range s.processes.owners(processes) {
 		c := contexts[i]
+		suspect := Stray{PID: c.PID, InstanceID: c.InstanceID}
+		partition, placed := suspect.Partition(layout)
+		there := func(h claimHold) bool { return !placed || h.Use().Touches(partition) }
+		if slices.ContainsFunc(held, func(h claimHold) bool { return h.entitles(o) && (h.Admin || there(h)) }) {
+			continue
+		}
 		name, _ := os.ReadFile(filepath.Join(s.processes.hostRoot, "proc", strconv.Itoa(c.PID), "comm"))
-		suspect := Stray{PID: c.PID, InstanceID: c.InstanceID, Name: strings.TrimSpace(string(name))}
+		suspect.Name = strings.TrimSpace(string(name))
 		if len(o.pods) > 0 {
 			suspect.PodUID = o.pods[len(o.pods)-1]
 		}
-		if trivial(c, suspect.Name) || slices.ContainsFunc(claims, func(claim record.Claim) bool { return s.explains(claim, suspect, o, layout) }) {
+		if trivial(c, suspect.Name) || suspect.Name == mpsServer && slices.ContainsFunc(held, func(h claimHold) bool { return h.MPSDaemon != "" && there(h) }) {
 			continue
 		}
 		suspects = append(suspects, suspect)
@@ -153,21 +160,24 @@ func trivial(c gpu.Context, name string) bool {
 	}
 }
 
-// explains says whether a claim gives a process the right to be on the GPU.
-func (s *straySearch) explains(claim record.Claim, process Stray, o owner, layout gpu.Layout) bool {
-	its := slices.Contains(o.claims, claim.UID) || slices.ContainsFunc(claim.Pods, func(pod record.Pod) bool { return slices.Contains(o.pods, pod.UID) })
-	partition, placed := process.Partition(layout)
-	return slices.ContainsFunc(claim.AllHolds(), func(hold record.Hold) bool {
-		switch there := !placed || hold.Use().Touches(partition); {
-		case hold.GPU != s.uuid:
-			return false
-		case hold.Admin:
-			return its
-		case process.Name == mpsServer && hold.MPSDaemon != "":
-			return there
-		default:
-			// A process that cannot be traced is taken for the holder's.
-			return there && (its || !o.found)
+type claimHold struct {
+	record.Hold
+	claim *record.Claim
+}
+
+func claimHoldsOn(uuid string, claims []record.Claim) (held []claimHold) {
+	for i := range claims {
+		for _, hold := range claims[i].AllHolds() {
+			if hold.GPU == uuid {
+				held = append(held, claimHold{hold, &claims[i]})
+			}
 		}
-	})
+	}
+	return held
+}
+
+// entitles takes a process that cannot be traced for the holder's.
+func (h *claimHold) entitles(o owner) bool {
+	return !o.found && !h.Admin || slices.Contains(o.claims, h.claim.UID) ||
+		slices.ContainsFunc(h.claim.Pods, func(pod record.Pod) bool { return slices.Contains(o.pods, pod.UID) })
 }
