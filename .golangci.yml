@@ -19,9 +19,9 @@ linters:
     depguard:
       rules:
         hardware:
-          files: ["!**/internal/nvidia/**", "!**/internal/sim/**", "!**/cmd/kerf-sim/**"]
+          files: ["!**/internal/node/nvidia/**", "!**/internal/sim/**", "!**/cmd/kerf-sim/**"]
           deny:
-            - {pkg: github.com/NVIDIA, desc: only internal/nvidia talks to NVIDIA's libraries}
+            - {pkg: github.com/NVIDIA, desc: only internal/node/nvidia talks to NVIDIA's libraries}
         model:
           files: ["**/internal/gpu/**", "!$test"]
           list-mode: strict

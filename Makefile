@@ -124,7 +124,7 @@ soak: cluster-tools build ## Run the model test for 100,000 operations with 1,00
 	go -C e2e test -count=1 -timeout=2h -v -run=TestModel ./proof -seed=$(SEED) -operations=100000 -crashes=1000 $(ARGS)
 
 fuzz: ## Fuzz the record and config decoders, each target for FUZZTIME
-	@set -e; for package in ./internal/record ./api/nvidia/v1beta1; do \
+	@set -e; for package in ./internal/node/record ./api/nvidia/v1beta1; do \
 		targets=$$(go test -list='^Fuzz' $$package); \
 		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
 			echo "==> $$target in $$package"; \
@@ -143,8 +143,8 @@ bench-controller: cluster-tools build ## Hold the controller to its budgets with
 
 bench-packing: ## Hold placement and consolidation to their figures; OPENB names the folder of Alibaba's public trace
 	@$(GO_BUILD) -o bin/ ./cmd/kerf
-	go test -run='^$$' -bench='Plan|ClaimsBySize' -benchtime=1x -p=1 ./internal/replay ./internal/fleet
-	OPENB="$(if $(OPENB),$(shell realpath -m "$(OPENB)"))" go test -run='^$$' -bench=Packing -benchtime=1x -timeout=30m ./internal/replay/bench
+	go test -run='^$$' -bench='Plan|ClaimsBySize' -benchtime=1x -p=1 ./internal/cli/replay ./internal/fleet
+	OPENB="$(if $(OPENB),$(shell realpath -m "$(OPENB)"))" go test -run='^$$' -bench=Packing -benchtime=1x -timeout=30m ./internal/cli/replay/bench
 
 bench-scheduler: cluster-tools build ## Hold kerf-scheduler to its budgets against the stock scheduler, on 100 and 1,000 nodes
 	go -C e2e test -run='^$$' -bench=. -benchtime=1x -timeout=30m -v ./packing $(ARGS)

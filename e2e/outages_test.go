@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/rig"
-	"github.com/kerf-gpu/kerf/internal/mps"
+	"github.com/kerf-gpu/kerf/internal/node/mps"
 )
 
 // putOnSmallDisk makes a path a link to 32 MiB in a mount namespace that ends with the test.

@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kerf-gpu/kerf/e2e/rig"
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 	"github.com/kerf-gpu/kerf/internal/sim"
-	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 // probed is a plugin's HTTP port.

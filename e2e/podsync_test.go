@@ -12,7 +12,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/image"
-	"github.com/kerf-gpu/kerf/internal/podsync"
+	"github.com/kerf-gpu/kerf/internal/node/podsync"
 )
 
 func TestAPodDoesNotWaitForTheKubeletsRetry(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/internal/doctor"
-	"github.com/kerf-gpu/kerf/internal/publish"
+	"github.com/kerf-gpu/kerf/internal/cli/doctor"
+	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/kerf-gpu/kerf/internal/mps/onlyuser"
+	"github.com/kerf-gpu/kerf/internal/node/mps/onlyuser"
 )
 
 func main() {

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/kerf-gpu/kerf/internal/mps/supervisor"
+	"github.com/kerf-gpu/kerf/internal/node/mps/supervisor"
 )
 
 func main() {

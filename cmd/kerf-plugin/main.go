@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/kerf-gpu/kerf/internal/plugin"
+	"github.com/kerf-gpu/kerf/internal/node/plugin"
 )
 
 func main() {

@@ -12,7 +12,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/kerf-gpu/kerf/internal/startcheck"
+	"github.com/kerf-gpu/kerf/internal/node/startcheck"
 )
 
 // directly runs the check in this process, with no time limit.

@@ -23,10 +23,10 @@ import (
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/image"
-	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
+	pb "github.com/kerf-gpu/kerf/internal/controller/scaler/externalscaler"
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
+	"github.com/kerf-gpu/kerf/internal/node/usage/access"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
-	"github.com/kerf-gpu/kerf/internal/usage/access"
-	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 const (

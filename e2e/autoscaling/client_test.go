@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
+	pb "github.com/kerf-gpu/kerf/internal/controller/scaler/externalscaler"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/e2e/image"
-	pb "github.com/kerf-gpu/kerf/internal/scaler/externalscaler"
+	pb "github.com/kerf-gpu/kerf/internal/controller/scaler/externalscaler"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/image"
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
-	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 // service is one of the examples, running.

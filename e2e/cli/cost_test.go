@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kerf-gpu/kerf/e2e/prometheus"
-	"github.com/kerf-gpu/kerf/internal/cost"
+	"github.com/kerf-gpu/kerf/internal/cli/cost"
 )
 
 // figures are busy, idle, unmeasured and total.

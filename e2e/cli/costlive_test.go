@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/kerf-gpu/kerf/e2e/prometheus"
-	"github.com/kerf-gpu/kerf/internal/cost"
+	"github.com/kerf-gpu/kerf/internal/cli/cost"
 )
 
 func TestCostOfTheLiveCluster(t *testing.T) {

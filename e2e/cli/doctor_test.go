@@ -12,7 +12,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
-	"github.com/kerf-gpu/kerf/internal/doctor"
+	"github.com/kerf-gpu/kerf/internal/cli/doctor"
 )
 
 // awaitDiagnosis waits until the findings, notes aside, are just those wanted.

@@ -11,8 +11,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/image"
+	"github.com/kerf-gpu/kerf/internal/cli/manifest"
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/manifest"
 )
 
 func awaitPod(t *testing.T, name, condition string) {

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/internal/installed"
-	"github.com/kerf-gpu/kerf/internal/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/fleet/installed"
 	"github.com/kerf-gpu/kerf/internal/sim"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/image"
-	"github.com/kerf-gpu/kerf/internal/top"
+	"github.com/kerf-gpu/kerf/internal/cli/top"
 )
 
 // awaitStandingUse works out each figure from the workload's flags and its device's geometry.

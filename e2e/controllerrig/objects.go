@@ -15,7 +15,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/publish"
+	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 // UUID is that of a made-up node's GPU.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kerf-gpu/kerf/internal/cli/overview"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/overview"
 )
 
 const (

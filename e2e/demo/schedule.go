@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/internal/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/overview"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 
 	rig "github.com/kerf-gpu/kerf/e2e/schedulerrig"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/sharing"
 )
 
 func opaque(kind, settings string) resourceapi.DeviceConfiguration {

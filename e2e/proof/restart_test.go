@@ -8,7 +8,7 @@ import (
 
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
-	"github.com/kerf-gpu/kerf/internal/startcheck"
+	"github.com/kerf-gpu/kerf/internal/node/startcheck"
 )
 
 // resetAndRestart resets the GPU under a running partition, and starts its

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/kerf-gpu/kerf/internal/usage/fetch"
-	"github.com/kerf-gpu/kerf/internal/usage/report"
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/fetch"
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 )
 
 // Scraper calls a plugin's TLS port, and trusts only the certificate in its GPUNode.

@@ -22,10 +22,10 @@ import (
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
 	"github.com/kerf-gpu/kerf/e2e/image"
 	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
-	"github.com/kerf-gpu/kerf/internal/installed"
+	"github.com/kerf-gpu/kerf/internal/fleet/installed"
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
+	"github.com/kerf-gpu/kerf/internal/node/usage/access"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
-	"github.com/kerf-gpu/kerf/internal/usage/access"
-	"github.com/kerf-gpu/kerf/internal/usage/report"
 )
 
 // controlPlaneIP is where the API server can reach a listener in its own network.

@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/snapshot"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kerf-gpu/kerf/internal/cost"
-	"github.com/kerf-gpu/kerf/internal/table"
+	"github.com/kerf-gpu/kerf/internal/cli/cost"
+	"github.com/kerf-gpu/kerf/internal/cli/table"
 )
 
 const (

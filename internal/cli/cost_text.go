@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kerf-gpu/kerf/internal/cost"
+	"github.com/kerf-gpu/kerf/internal/cli/cost"
 )
 
 const (

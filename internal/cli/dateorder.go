@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kerf-gpu/kerf/internal/table"
+	"github.com/kerf-gpu/kerf/internal/cli/table"
 )
 
 // dateOrder is the value of the --date-order flag.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kerf-gpu/kerf/internal/doctor"
+	"github.com/kerf-gpu/kerf/internal/cli/doctor"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 

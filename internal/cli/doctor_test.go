@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kerf-gpu/kerf/internal/doctor"
+	"github.com/kerf-gpu/kerf/internal/cli/doctor"
 )
 
 func TestAFindingOnAThousandNodesIsAFewLines(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/kerf-gpu/kerf/internal/explain"
-	"github.com/kerf-gpu/kerf/internal/manifest"
-	"github.com/kerf-gpu/kerf/internal/snapshot"
+	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/manifest"
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 )
 
 func newExplainCommand(cluster *cluster) *cobra.Command {

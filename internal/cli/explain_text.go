@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/kerf-gpu/kerf/internal/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/explain"
 )
 
 func printExplanation(w io.Writer, report *explain.Report) error {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kerf-gpu/kerf/internal/batch"
+	"github.com/kerf-gpu/kerf/internal/cli/batch"
+	"github.com/kerf-gpu/kerf/internal/cli/table"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/table"
 )
 
 const timelineWidth = 30

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kerf-gpu/kerf/internal/replay"
+	"github.com/kerf-gpu/kerf/internal/cli/replay"
 )
 
 // churnLoad leaves room for the swings of random arrivals.

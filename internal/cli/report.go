@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/overview"
-	"github.com/kerf-gpu/kerf/internal/page"
-	"github.com/kerf-gpu/kerf/internal/snapshot"
+	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/page"
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/kerf-gpu/kerf/internal/overview"
-	"github.com/kerf-gpu/kerf/internal/snapshot"
+	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 )
 
 // mostGPURows keeps the default output to about a screen.

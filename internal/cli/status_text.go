@@ -11,8 +11,8 @@ import (
 
 	"github.com/fatih/color"
 
+	"github.com/kerf-gpu/kerf/internal/cli/overview"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/overview"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 

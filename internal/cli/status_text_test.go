@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/kerf-gpu/kerf/internal/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/overview"
 )
 
 func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {

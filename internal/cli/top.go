@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kerf-gpu/kerf/internal/top"
+	"github.com/kerf-gpu/kerf/internal/cli/top"
 )
 
 func newTopCommand(cluster *cluster) *cobra.Command {

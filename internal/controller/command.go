@@ -9,9 +9,9 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/incluster"
-	"github.com/kerf-gpu/kerf/internal/usage/report"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/policy"
+	"github.com/kerf-gpu/kerf/internal/controller/policy"
 )
 
 // revision identifies the specs of a set of policies by their generations.

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/eviction"
-	"github.com/kerf-gpu/kerf/internal/podstate"
+	"github.com/kerf-gpu/kerf/internal/controller/eviction"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
 // evictAgain is the pause before looking again at a claim that is still listed.

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/policy"
+	"github.com/kerf-gpu/kerf/internal/controller/policy"
 )
 
 // surveyDelay lets a burst of changes share one survey.

@@ -25,8 +25,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/admission"
-	"github.com/kerf-gpu/kerf/internal/mover"
+	"github.com/kerf-gpu/kerf/internal/controller/admission"
+	"github.com/kerf-gpu/kerf/internal/controller/mover"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/scaler"
-	"github.com/kerf-gpu/kerf/internal/usage/fetch"
+	"github.com/kerf-gpu/kerf/internal/controller/scaler"
+	"github.com/kerf-gpu/kerf/internal/fleet/usage/fetch"
 )
 
 func addScaler(mgr manager.Manager, options Options, usage *fetch.Client) error {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/publish/publishtest"
 )
 
 // BenchmarkClaimsBySize holds claims for an amount of memory to the GPUs that

@@ -14,9 +14,9 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 
+	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/publish"
-	"github.com/kerf-gpu/kerf/internal/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )

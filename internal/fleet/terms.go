@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/dynamic-resource-allocation/structured"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/sharing"
 )
 
 // A set of allocations has no place for the terms of shares, so they travel as

@@ -7,9 +7,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/sharing"
 )
 
 func withSharing(c resourceapi.DeviceClaim, settings string, requests ...string) resourceapi.DeviceClaim {

@@ -1,4 +1,4 @@
-{{- /* The plainer rules of internal/admission/rules, for the chart's classes. Unlike the webhook, they hold while the controller is down. */}}
+{{- /* The plainer rules of internal/fleet/rules, for the chart's classes. Unlike the webhook, they hold while the controller is down. */}}
 {{- $classes := list "shared.gpu.nvidia.com" "mps.gpu.nvidia.com" "monitor.gpu.nvidia.com" }}
 {{- if .Values.deviceClasses.nvidiaNames }}
 {{- $classes = concat $classes (list "gpu.nvidia.com" "mig.nvidia.com") }}

@@ -1,0 +1,119 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+)
+
+// slowStart is how long a pod may be on its node without a sandbox before that is a problem.
+const slowStart = time.Minute
+
+// checkBound looks at a pod that has a node, or that is past needing one.
+func (w *World) checkBound(ctx context.Context, d *demand) error {
+	pod := d.pod
+	if pod.DeletionTimestamp != nil {
+		d.fail(terminating(pod))
+	}
+	if pod.Status.Phase == corev1.PodFailed {
+		d.fail(joined("It has failed", pod.Status.Reason, pod.Status.Message))
+	}
+	if i := slices.IndexFunc(w.nodes, func(n *node) bool { return n.Name == pod.Spec.NodeName }); w.labelled && pod.Spec.NodeName != "" {
+		if i < 0 || !w.nodes[i].registered {
+			d.fail(fmt.Sprintf("Its node %s is no longer in the cluster.", pod.Spec.NodeName))
+		} else if isDown(w.nodes[i].Node) {
+			d.fail(fmt.Sprintf("Its node %s is not Ready, so what the pod's status says may be out of date.", pod.Spec.NodeName))
+		}
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		w.checkDeviceHealth(d, status)
+		if trouble := containerTrouble(status); trouble != "" && pod.DeletionTimestamp == nil {
+			d.fail(trouble)
+		}
+	}
+	// A sandbox is made only after its devices have been prepared.
+	if pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodPending || podstate.Condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue {
+		return nil
+	}
+	bound := podstate.Condition(pod, corev1.PodScheduled).LastTransitionTime.Time
+	if bound.IsZero() {
+		bound = pod.CreationTimestamp.Time
+	}
+	event, err := w.lastWarning(ctx, d.Subject, func(e *corev1.Event) bool {
+		return e.InvolvedObject.UID == pod.UID && (e.Reason == "FailedPrepareDynamicResources" || e.Source.Component == "kubelet")
+	})
+	switch {
+	case event != nil:
+		d.fail("The kubelet last said: " + event.Message)
+	case time.Since(bound) > slowStart:
+		d.fail(fmt.Sprintf("The kubelet has not started it in %s. kerf doctor checks the node's plugin.", duration.HumanDuration(time.Since(bound))))
+	default:
+		d.skip("whether its devices can be prepared, as the kubelet has not started it yet")
+	}
+	return err
+}
+
+func isDown(n *corev1.Node) bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }) && !podstate.NodeReady(n)
+}
+
+// terminating goes by the deletion timestamp, which is the end of the grace period.
+func terminating(pod *corev1.Pod) string {
+	overdue := time.Since(pod.DeletionTimestamp.Time)
+	if overdue < 0 {
+		return fmt.Sprintf("It is being deleted, and has %s left to end.", duration.HumanDuration(-overdue))
+	}
+	text := fmt.Sprintf("It is stuck in Terminating, %s past its grace period. ", duration.HumanDuration(overdue))
+	if len(pod.Finalizers) > 0 && (podstate.Ended(pod) || pod.Spec.NodeName == "") {
+		return text + "It waits for the finalizers " + strings.Join(pod.Finalizers, ", ") + "."
+	}
+	return text + "It ends only once its containers have stopped and Kerf's plugin on its node has released its devices: kerf doctor checks the plugin."
+}
+
+func (w *World) checkDeviceHealth(d *demand, container corev1.ContainerStatus) {
+	for _, status := range container.AllocatedResourcesStatus {
+		for _, device := range status.Resources {
+			switch device.Health {
+			case corev1.ResourceHealthStatusUnhealthy:
+				text := fmt.Sprintf("The kubelet calls %s unhealthy", w.deviceName(d, device.ResourceID))
+				if device.Message != nil {
+					text += ": " + *device.Message
+				}
+				d.fail(joined(text))
+			case corev1.ResourceHealthStatusUnknown:
+				d.skip(fmt.Sprintf("the health of %s, which the kubelet does not know", w.deviceName(d, device.ResourceID)))
+			}
+		}
+	}
+}
+
+// containerTrouble is empty for a container that runs, has succeeded or is on its way.
+func containerTrouble(c corev1.ContainerStatus) string {
+	ended := func(t *corev1.ContainerStateTerminated) string {
+		return joined(fmt.Sprintf("ended with code %d", t.ExitCode), t.Reason, t.Message)
+	}
+	switch waiting, last := c.State.Waiting, c.LastTerminationState.Terminated; {
+	case c.State.Terminated != nil && c.State.Terminated.ExitCode != 0:
+		return fmt.Sprintf("Container %s %s", c.Name, ended(c.State.Terminated))
+	case waiting == nil || slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
+		return ""
+	case waiting.Reason == "CrashLoopBackOff" && last != nil:
+		return fmt.Sprintf("Container %s is in CrashLoopBackOff. It last %s", c.Name, ended(last))
+	default:
+		return joined(fmt.Sprintf("Container %s does not start", c.Name), waiting.Reason, waiting.Message)
+	}
+}
+
+// joined makes a sentence of the parts that are not empty.
+func joined(parts ...string) string {
+	return strings.TrimRight(strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), ": "), ". \n") + "."
+}
+
+func isOverdue(pod *corev1.Pod) bool { return time.Since(pod.DeletionTimestamp.Time) >= 0 }

@@ -1,0 +1,53 @@
+package explain
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
+)
+
+// eventLog is a namespace's warnings.
+type eventLog struct {
+	warnings  []*corev1.Event
+	forbidden bool
+}
+
+// lastWarning returns the latest that matches in a subject's namespace, or nil.
+func (w *World) lastWarning(ctx context.Context, s *Subject, matches func(*corev1.Event) bool) (last *corev1.Event, _ error) {
+	log := w.events[s.Namespace]
+	if log == nil {
+		if log = (&eventLog{forbidden: true}); w.client != nil {
+			options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning}
+			err := snapshot.Each(ctx, w.client.CoreV1().Events(s.Namespace).List, options, func(e *corev1.Event) { log.warnings = append(log.warnings, e) })
+			if log.forbidden = apierrors.IsForbidden(err); err != nil && !log.forbidden {
+				return nil, err
+			}
+		}
+		w.events[s.Namespace] = log
+	}
+	if log.forbidden {
+		s.skip("its Events, which could not be read")
+	}
+	for _, event := range log.warnings {
+		if matches(event) && (last == nil || !lastSeen(event).Before(lastSeen(last))) {
+			last = event
+		}
+	}
+	return last, nil
+}
+
+// lastSeen reads the Events of both APIs.
+func lastSeen(e *corev1.Event) time.Time {
+	switch {
+	case e.Series != nil:
+		return e.Series.LastObservedTime.Time
+	case !e.LastTimestamp.IsZero():
+		return e.LastTimestamp.Time
+	}
+	return e.EventTime.Time
+}

@@ -1,0 +1,91 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-gpu/kerf/internal/node/publish"
+)
+
+// faults are the taints that mean harm to a device's present users too.
+var faults = map[string]string{
+	publish.LostTaint:         "is lost: the driver cannot reach its GPU",
+	publish.XIDTaint:          "has had a fault",
+	publish.RecoveryTaint:     "needs recovery",
+	publish.UnresponsiveTaint: "does not answer",
+	publish.UnusableTaint:     "lacks a part of its driver",
+	publish.FabricTaint:       "has not joined the NVSwitch fabric",
+}
+
+// checkHeld looks at the state of the devices that a subject has.
+func (w *World) checkHeld(d *demand) error {
+	decoded := map[string][]*resourceapi.ResourceSlice{}
+	for _, c := range d.held {
+		for _, result := range c.Status.Allocation.Devices.Results {
+			if result.Driver != w.Driver {
+				d.skip("the state of its devices of " + result.Driver)
+				continue
+			}
+			if decoded[result.Pool] == nil {
+				onNode, err := w.Slices(result.Pool)
+				if err != nil {
+					return err
+				}
+				decoded[result.Pool] = append(onNode, w.unbound...)
+			}
+			checkDevice(d, result, deviceIn(decoded[result.Pool], result))
+		}
+	}
+	return nil
+}
+
+func deviceIn(all []*resourceapi.ResourceSlice, result resourceapi.DeviceRequestAllocationResult) *resourceapi.Device {
+	for _, slice := range all {
+		i := slices.IndexFunc(slice.Spec.Devices, func(d resourceapi.Device) bool { return d.Name == result.Device })
+		if i >= 0 && slice.Spec.Driver == result.Driver && slice.Spec.Pool.Name == result.Pool {
+			return &slice.Spec.Devices[i]
+		}
+	}
+	return nil
+}
+
+func checkDevice(d *demand, result resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) {
+	if device == nil {
+		d.fail(fmt.Sprintf("%s no longer publishes its device %s: the GPU is gone, or the plugin is not running. kerf doctor may say which.", result.Pool, result.Device))
+		return
+	}
+	for _, taint := range device.Taints {
+		spelt := taint.Key
+		if taint.Value != "" {
+			spelt += "=" + taint.Value
+		}
+		switch fault := faults[taint.Key]; {
+		case fault != "":
+			d.fail(fmt.Sprintf("Its device %s %s (taint %s). The claim keeps it; kerf explain -f says whether a new claim would get another.", device.Name, fault, spelt))
+		case publish.IsFault(taint.Key) && d.pod != nil && d.pod.Status.Phase == corev1.PodPending:
+			d.fail(fmt.Sprintf("Its device %s may not be prepared while it has the taint %s. The Events of the node %s give the cause.", device.Name, spelt, result.Pool))
+		case taint.Effect != resourceapi.DeviceTaintEffectNone:
+			d.Notes = append(d.Notes, fmt.Sprintf("Its device %s has the taint %s:%s.", device.Name, spelt, taint.Effect))
+		}
+	}
+}
+
+// deviceName turns the kubelet's name for a device, which is the plugin's CDI name, into that in the claim.
+func (w *World) deviceName(d *demand, id corev1.ResourceID) string {
+	for _, c := range d.held {
+		hold := 0
+		for _, result := range c.Status.Allocation.Devices.Results {
+			if result.Driver != w.Driver {
+				continue
+			}
+			if string(id) == fmt.Sprintf("%s/claim=%s-%d", w.Driver, c.UID, hold) {
+				return result.Device
+			}
+			hold++
+		}
+	}
+	return string(id)
+}

@@ -1,0 +1,87 @@
+package explain
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+	"github.com/kerf-gpu/kerf/internal/placement"
+)
+
+func holdingOf(c *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) Holding {
+	h := Holding{Namespace: c.Namespace, Claim: c.Name, Pods: []string{}, Pool: result.Pool, Device: result.Device, Share: fleet.Share(result)}
+	for _, consumer := range c.Status.ReservedFor {
+		if podstate.IsPod(consumer) {
+			h.Pods = append(h.Pods, consumer.Name)
+		}
+	}
+	return h
+}
+
+func holdingsOf(c *resourceapi.ResourceClaim) (holdings []Holding) {
+	for _, result := range c.Status.Allocation.Devices.Results {
+		holdings = append(holdings, holdingOf(c, result))
+	}
+	return holdings
+}
+
+// fewestToMove finds the node on which the fewest claims are in the way. A pod's own never are.
+func (w *World) fewestToMove(ctx context.Context, cs claims, nodes []*node, own []*resourceapi.ResourceClaim) (*node, []*resourceapi.ResourceClaim) {
+	now := w.now()
+	for _, request := range w.standIns(cs) {
+		var best *node
+		var leaving []*resourceapi.ResourceClaim
+		limit := math.MaxInt
+		for _, n := range nodes {
+			if limit == 1 || ctx.Err() != nil {
+				break
+			}
+			var holders []*resourceapi.ResourceClaim
+			var picks [][]placement.Pick
+			for _, h := range w.Holders(n.Name) {
+				if !slices.Contains(holders, h.Claim) && !slices.Contains(own, h.Claim) {
+					holders, picks = append(holders, h.Claim), append(picks, n.machine.Picks(fleet.Held(h.Claim)))
+				}
+			}
+			if blockers, found := placement.Blockers(now.nodes[n.index], request, picks, limit, now.mix); found && len(blockers) > 0 {
+				best, leaving, limit = n, nil, len(blockers)
+				for _, i := range blockers {
+					leaving = append(leaving, holders[i])
+				}
+			}
+		}
+		if best != nil && w.judge(ctx, cs, []*node{best}, w.without(best, leaving)).verdict == Fits {
+			return best, leaving
+		}
+	}
+	return nil, nil
+}
+
+// standIns are requests that placement can judge, and that come close to some
+// claims: without their constraints, and with each request's first, second or later alternative.
+func (w *World) standIns(cs claims) (requests []*placement.Request) {
+	if request, err := w.request(cs.specs()...); err == nil {
+		return []*placement.Request{request}
+	}
+	for choice, more := 0, true; more; choice++ {
+		var parts []resourceapi.DeviceClaim
+		more = false
+		for _, c := range cs {
+			for _, request := range c.Requests {
+				alternatives := fleet.AlternativesOf(request)
+				more = more || choice+1 < len(alternatives)
+				if a := alternatives[min(choice, len(alternatives)-1)]; w.alone(a) != nil {
+					parts = append(parts, fleet.ClaimFor(a))
+				}
+			}
+		}
+		if request, err := w.request(parts...); err == nil {
+			requests = append(requests, request)
+		}
+	}
+	return requests
+}

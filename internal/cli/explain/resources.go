@@ -1,0 +1,157 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+)
+
+// tenancy is what pods take of the nodes' CPU, memory and other resources.
+type tenancy struct {
+	// known is false if the pods could not be read. The nodes then count as empty.
+	known  bool
+	byNode map[string]corev1.ResourceList
+	byPod  map[types.UID]corev1.ResourceList
+}
+
+func one() resource.Quantity { return *resource.NewQuantity(1, resource.DecimalSI) }
+
+// plus returns a new list.
+func plus(lists ...corev1.ResourceList) corev1.ResourceList {
+	sum := corev1.ResourceList{}
+	for _, list := range lists {
+		for name, amount := range list {
+			total := sum[name]
+			total.Add(amount)
+			sum[name] = total
+		}
+	}
+	return sum
+}
+
+// resourcesOf returns what a pod takes of a node, but for what a class serves.
+func (w *World) resourcesOf(pod *corev1.Pod) corev1.ResourceList {
+	if pod == nil {
+		return nil
+	}
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, amount resource.Quantity) bool {
+		return amount.IsZero() || w.extended[name] != nil
+	})
+	requests[corev1.ResourcePods] = one()
+	return requests
+}
+
+func (w *World) readPods(ctx context.Context) error {
+	if w.pods != nil {
+		return nil
+	}
+	w.pods = &tenancy{byNode: map[string]corev1.ResourceList{}, byPod: map[types.UID]corev1.ResourceList{}}
+	if w.client == nil || !w.labelled {
+		return nil
+	}
+	options := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="}
+	err := snapshot.Each(ctx, w.client.CoreV1().Pods(metav1.NamespaceAll).List, options, func(pod *corev1.Pod) {
+		requests := w.resourcesOf(pod)
+		w.pods.byNode[pod.Spec.NodeName] = plus(w.pods.byNode[pod.Spec.NodeName], requests)
+		if len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil {
+			w.pods.byPod[pod.UID] = requests
+		}
+	})
+	if w.pods.known = err == nil; apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}
+
+// shortOf names a resource of which a node has too little, once the pods of some claims have left.
+func (w *World) shortOf(n *node, wanted corev1.ResourceList, leaving []*resourceapi.ResourceClaim) corev1.ResourceName {
+	// A node that allows no pod has not said what it has.
+	if n.Status.Allocatable.Pods().IsZero() || w.pods == nil {
+		return ""
+	}
+	have, gone := n.Status.Allocatable, map[types.UID]bool{}
+	for _, c := range leaving {
+		for _, consumer := range c.Status.ReservedFor {
+			if podstate.IsPod(consumer) && !gone[consumer.UID] {
+				have, gone[consumer.UID] = plus(have, w.pods.byPod[consumer.UID]), true
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		needed := wanted[name].DeepCopy()
+		if needed.Add(w.pods.byNode[n.Name][name]); needed.Cmp(have[name]) > 0 {
+			return name
+		}
+	}
+	return ""
+}
+
+// addResourceRules keeps a pod that needs a node off those that are too full for it.
+func (w *World) addResourceRules(ctx context.Context, d *demand) error {
+	if !d.needsNode() || !d.asksForDevices() {
+		return nil
+	}
+	if err := w.readPods(ctx); err != nil {
+		return err
+	}
+	// A DaemonSet wants a pod on a full node too. Placing them together finds those.
+	if d.Kind == "DaemonSet" {
+		return nil
+	}
+	wanted, open := w.resourcesOf(d.pod), admitted(d.rules, w.nodesOf(w.everythingOn(w.nodes)))
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		amount := wanted[name]
+		r := rule{
+			text:     fmt.Sprintf("with %s of %s left", &amount, name),
+			remedy:   fmt.Sprintf("Ask for less %s, or end pods that take it", name),
+			admits:   func(n *node) bool { return w.shortOf(n, corev1.ResourceList{name: amount}, nil) == "" },
+			resource: name,
+		}
+		if most := largest(open, name); len(open) > 0 && amount.Cmp(most) > 0 {
+			r.remedy = fmt.Sprintf("Ask for less %s: the largest GPU node that is open to it has %s in all", name, &most)
+		}
+		if name == corev1.ResourcePods {
+			r.text, r.remedy = "with room for another pod", "End a pod, as the node has as many as it allows"
+		}
+		d.rules = append(d.rules, r)
+	}
+	return nil
+}
+
+// largest is the most of a resource that one of some nodes has for all its pods.
+func largest(nodes []*node, name corev1.ResourceName) (most resource.Quantity) {
+	for _, n := range nodes {
+		if amount := n.Status.Allocatable[name]; amount.Cmp(most) > 0 {
+			most = amount
+		}
+	}
+	return most
+}
+
+// needsNode is true for a pod that is yet to be scheduled, or yet to be created.
+func (d *demand) needsNode() bool {
+	return d.pod != nil && (d.pod.Spec.NodeName == "" || d.pod.UID == "")
+}
+
+// closure says why a pod's rules leave no node.
+func (w *World) closure(d *demand) string {
+	for _, r := range d.rules {
+		if r.resource != "" && len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Text == r.text {
+			return "of the nodes with GPUs that are open to it, there is none " + r.text
+		}
+	}
+	return "no node with GPUs is open to it"
+}

@@ -1,0 +1,185 @@
+// Package inventory finds the node's driver and GPUs, again and again, and
+// runs a worker for each GPU.
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/node/carve"
+	"github.com/kerf-gpu/kerf/internal/node/health"
+	"github.com/kerf-gpu/kerf/internal/node/ledger"
+	"github.com/kerf-gpu/kerf/internal/node/nvidia"
+)
+
+// Config is what an Inventory needs.
+type Config struct {
+	// HostRoot is where the node's / is mounted. DriverRoot, if set, and
+	// HookPath are paths on the node.
+	HostRoot, DriverRoot, HookPath string
+	// HooksErr, if set, says why HookPath, or the start hook beside it, is not there.
+	HooksErr func() error
+
+	Journal *ledger.Journal
+	Health  *health.Monitor
+	Want    func(*gpu.GPU) carve.Want
+	// Sample, if set, runs for each GPU until the GPU or the inventory goes.
+	Sample func(ctx context.Context, describe func() *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout)
+	// Changed is called whenever a Snapshot may differ. It must not block.
+	Changed func()
+	// Interval is the time between scans, and Deadline the time after which a
+	// GPU that has not answered counts as hung.
+	Interval, Deadline time.Duration
+}
+
+// Inventory is the set of GPUs found so far. A GPU that is lost stays in it.
+type Inventory struct {
+	config Config
+	// calls counts the goroutines that may be inside the driver.
+	calls sync.WaitGroup
+
+	mu     sync.RWMutex
+	cards  map[string]*Card
+	links  map[string]string
+	probes map[int]error
+	// onBus are the PCI addresses at which a GPU is expected.
+	onBus []string
+	// root is the driver's, as a path on the node.
+	root    string
+	problem error
+	scanned bool
+}
+
+var errStarting = errors.New("the GPUs have not been discovered yet")
+
+// New returns an inventory that stays empty until Run.
+func New(config Config) *Inventory {
+	return &Inventory{config: config, cards: map[string]*Card{}, probes: map[int]error{}, problem: errStarting}
+}
+
+// ByUUID finds a GPU.
+func (i *Inventory) ByUUID(uuid string) (*Card, bool) {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	card, ok := i.cards[uuid]
+	return card, ok
+}
+
+// ByDevice finds the GPU that a device name belongs to.
+func (i *Inventory) ByDevice(name string) (*Card, error) {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	for _, card := range i.cards {
+		if card.GPU().Owns(name) {
+			return card, nil
+		}
+	}
+	return nil, fmt.Errorf("device %s is not on this node: %w", name,
+		cmp.Or(i.problem, errors.New("NVML lists no GPU at its PCI address; check nvidia-smi")))
+}
+
+// Snapshot is the node's GPUs at one moment.
+type Snapshot struct {
+	// Scanned says that discovery has had its first chance at every GPU.
+	Scanned bool
+	// DriverRoot is a path on the node, or empty until the driver is found.
+	DriverRoot string
+	// Problem is why there are no GPUs. Unreadable lists single GPUs that
+	// could not be described.
+	Problem    error
+	Unreadable []error
+	// Missing counts the GPUs behind Unreadable, which may name one twice.
+	Missing int
+	GPUs    []Seen
+}
+
+// Seen is a GPU and its last known state.
+type Seen struct {
+	GPU *gpu.GPU
+	carve.Status
+	Health health.State
+	// Unusable is why no container could be given the GPU, or nil.
+	Unusable error
+}
+
+// Snapshot lists the GPUs that have been read, by PCI address. It does not
+// wait for the hardware.
+func (i *Inventory) Snapshot() Snapshot {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	snapshot := Snapshot{Scanned: i.scanned, DriverRoot: i.root, Problem: i.problem}
+	known := map[int]bool{}
+	for _, card := range i.cards {
+		known[card.GPU().Index] = true
+	}
+	for _, index := range slices.Sorted(maps.Keys(i.probes)) {
+		// A GPU that has a worker is reported through its status.
+		if err := i.probes[index]; err != nil && i.scanned && !known[index] {
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", index, err))
+		}
+	}
+	for _, card := range i.cards {
+		switch status := card.Status(); {
+		case status.Seen:
+			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(card.GPU(), i.links), Status: status, Health: card.health.State(), Unusable: card.unusable})
+		case len(status.Refused) > 0:
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", card.GPU().Index, status.Refused[0]))
+		}
+	}
+	slices.SortFunc(snapshot.GPUs, byAddress)
+	unlisted := len(snapshot.Unreadable)
+	if i.scanned {
+		snapshot.addUndescribed(i.onBus)
+	}
+	snapshot.Missing = max(snapshot.Missing, unlisted)
+	return snapshot
+}
+
+// addUndescribed reports the GPUs on the PCI bus that the snapshot lacks.
+func (s *Snapshot) addUndescribed(onBus []string) {
+	for _, address := range onBus {
+		if !slices.ContainsFunc(s.GPUs, func(seen Seen) bool { return seen.GPU.PCIBusID == address }) {
+			s.Unreadable = append(s.Unreadable, fmt.Errorf("the GPU at %s is on the PCI bus, but NVML has not described it; check nvidia-smi and the kernel's log", address))
+			s.Missing++
+		}
+	}
+}
+
+// Cards returns every GPU, in no order.
+func (i *Inventory) Cards() []*Card {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	return slices.Collect(maps.Values(i.cards))
+}
+
+// BootID is that of the node now. It is empty until a GPU has been found.
+func (i *Inventory) BootID() string {
+	if cards := i.Cards(); len(cards) > 0 {
+		return cards[0].editor.BootID()
+	}
+	return ""
+}
+
+func (i *Inventory) update(change func()) {
+	i.mu.Lock()
+	change()
+	i.mu.Unlock()
+	i.config.Changed()
+}
+
+func linked(g *gpu.GPU, groups map[string]string) *gpu.GPU {
+	withGroup := *g
+	withGroup.NVLinkGroup = cmp.Or(groups[g.UUID], g.UUID)
+	return &withGroup
+}
+
+func byAddress(a, b Seen) int {
+	return cmp.Compare(a.GPU.PCIBusID, b.GPU.PCIBusID)
+}

@@ -1,0 +1,65 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/node/carve"
+	"github.com/kerf-gpu/kerf/internal/node/ledger"
+	"github.com/kerf-gpu/kerf/internal/node/nvidia"
+)
+
+// Survey takes one snapshot of a node without changing any GPU. It gives up
+// with carve.ErrHung when ctx ends.
+func Survey(ctx context.Context, root nvidia.Root, journal *ledger.Journal) (Snapshot, error) {
+	return within(ctx, func() (Snapshot, error) { return survey(root, journal) })
+}
+
+func survey(root nvidia.Root, journal *ledger.Journal) (snapshot Snapshot, err error) {
+	driver, err := nvidia.Open(root)
+	if err != nil {
+		return snapshot, err
+	}
+	defer func() { err = errors.Join(err, driver.Close()) }()
+	count, err := driver.Count()
+	if err != nil {
+		return snapshot, err
+	}
+	if count == 0 {
+		return snapshot, errNoGPUs
+	}
+	groups := driver.NVLinkGroups(nvidia.NewWiring(journal.Links.AtStart(root.BootID())))
+	for index := range count {
+		seen, err := look(driver, index, journal)
+		if err != nil {
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", index, err))
+			continue
+		}
+		seen.GPU = linked(seen.GPU, groups)
+		snapshot.GPUs = append(snapshot.GPUs, seen)
+	}
+	slices.SortFunc(snapshot.GPUs, byAddress)
+	snapshot.addUndescribed(root.PCIGPUs())
+	snapshot.Scanned = true
+	return snapshot, nil
+}
+
+func look(driver *nvidia.Driver, index int, journal *ledger.Journal) (Seen, error) {
+	card, err := driver.Describe(index)
+	if err != nil {
+		return Seen{}, err
+	}
+	recallProfiles(card, journal)
+	layout, err := card.Layout()
+	own := journal.AtStart(card.GPU.UUID, driver.Root().BootID())
+	return Seen{GPU: card.GPU, Status: carve.Status{Outcome: carve.Outcome{Layout: layout, Own: own}, Seen: true}}, err
+}
+
+// recallProfiles gives a GPU the profiles that its driver does not show now, if they are stored.
+func recallProfiles(card *nvidia.Card, journal *ledger.Journal) {
+	if card.GPU.ProfilesUnknown() {
+		card.AssumeProfiles(journal.Profiles(card.GPU))
+	}
+}

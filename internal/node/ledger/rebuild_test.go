@@ -1,0 +1,38 @@
+package ledger
+
+import (
+	"testing"
+
+	"github.com/kerf-gpu/kerf/internal/node/record"
+)
+
+// A spec's copy of a GPU's record also lists what Kerf did for other claims.
+// Once those have ended, the record is rightly gone.
+func TestNoRecordIsRebuiltForAClaimThatChangedNothing(t *testing.T) {
+	foreign := record.Partition{ProfileID: 19, Profile: "1g.10gb", Start: 0, Size: 1}
+	neighbour := record.Partition{ProfileID: 19, Profile: "1g.10gb", Start: 6, Size: 1}
+	for name, tc := range map[string]struct {
+		hold   record.Hold
+		copied record.GPU
+	}{
+		"on a foreign partition":    {record.Hold{GPU: "a", Form: "mig", Partition: foreign}, record.GPU{Partitions: []record.Partition{neighbour}}},
+		"share without an interval": {record.Hold{GPU: "a", Form: "shared"}, record.GPU{Before: record.Settings{TimeSlice: "Short"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, claim := t.TempDir(), record.Claim{UID: "uid", Holds: []record.Hold{tc.hold}}
+			state, err := Open(dir, nil)
+			if err == nil {
+				err = state.Ledger.Persist(claim)
+			}
+			if err == nil {
+				state, err = Open(dir, []record.Backup{{Claim: claim, GPUs: map[string]record.GPU{"a": tc.copied}}})
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			if stored, err := state.Journal.Read(); err != nil || len(stored.Records) > 0 || len(state.Repairs) > 0 {
+				t.Errorf("got the records %v and the repairs %q: %v", stored.Records, state.Repairs, err)
+			}
+		})
+	}
+}

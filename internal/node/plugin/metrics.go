@@ -1,0 +1,76 @@
+package plugin
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/node/usage"
+)
+
+type metrics struct {
+	registry                       *prometheus.Registry
+	publishErrors                  prometheus.Counter
+	prepareDuration                prometheus.Histogram
+	prepareErrors, unprepareErrors prometheus.Counter
+}
+
+func (n *node) newMetrics() *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		usage.Collector{Tracker: n.usage, Node: n.options.NodeName, Standings: n.standings},
+	)
+	with, node := promauto.With(registry), prometheus.Labels{"node": n.options.NodeName}
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "kerf_plugin_unreadable_gpus", ConstLabels: node,
+		Help: "GPUs that could not be described.",
+	}, func() float64 { return float64(n.inventory.Snapshot().Missing) })
+	return &metrics{
+		registry: registry,
+		publishErrors: with.NewCounter(prometheus.CounterOpts{
+			Name: "kerf_plugin_publish_errors_total",
+			Help: "Attempts to publish ResourceSlices that failed.",
+		}),
+		prepareDuration: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "kerf_prepare_duration_seconds", ConstLabels: node,
+			Help:    "Time to prepare one claim.",
+			Buckets: slices.Concat(prometheus.DefBuckets, []float64{20, 40}),
+		}),
+		prepareErrors: with.NewCounter(prometheus.CounterOpts{
+			Name: "kerf_prepare_errors_total", ConstLabels: node,
+			Help: "Attempts to prepare a claim that failed.",
+		}),
+		unprepareErrors: with.NewCounter(prometheus.CounterOpts{
+			Name: "kerf_unprepare_errors_total", ConstLabels: node,
+			Help: "Attempts to unprepare a claim that failed.",
+		}),
+	}
+}
+
+func (n *node) standings() map[string]usage.Standing {
+	standings := map[string]usage.Standing{}
+	for _, seen := range n.inventory.Snapshot().GPUs {
+		card, troubles := cardOf(seen), troublesOf(seen)
+		card.Policy = n.orders(seen.GPU, seen.Status).Policy
+		standing := usage.Standing{Healthy: true, Policy: card.Policy, Layout: seen.Layout}
+		standing.Offered = slices.DeleteFunc(card.Available(), func(d gpu.Device) bool {
+			return slices.ContainsFunc(troubles, func(t trouble) bool { return t.Blocks(d) })
+		})
+		for _, t := range troubles {
+			standing.Healthy = standing.Healthy && t.health == ""
+			if taint := (usage.Taint{Key: t.Key, Value: t.Value}); !slices.Contains(standing.Taints, taint) {
+				standing.Taints = append(standing.Taints, taint)
+			}
+		}
+		if faults := seen.Health.Faults; len(faults) > 0 {
+			standing.XID = faults[0].XID
+		}
+		standings[seen.GPU.UUID] = standing
+	}
+	return standings
+}

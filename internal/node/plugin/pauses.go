@@ -1,0 +1,121 @@
+package plugin
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/node/prepare"
+)
+
+const (
+	firstPause   = 2 * time.Minute
+	longestPause = 32 * time.Minute
+)
+
+// pauses take a form of a GPU off offer after Prepare has failed for a reason
+// that no check of the node has found. Only another claim can show that it has
+// passed, so each pause ends by itself, and the next is twice as long.
+type pauses struct {
+	clock clock.WithDelayedExecution
+	ended func()
+
+	mu     sync.Mutex
+	byForm map[gpuForm]pause
+}
+
+type gpuForm struct {
+	uuid string
+	form gpu.Form
+}
+
+type pause struct {
+	cause  string
+	length time.Duration
+	until  time.Time
+}
+
+func newPauses(clock clock.WithDelayedExecution, ended func()) *pauses {
+	return &pauses{clock: clock, ended: ended, byForm: map[gpuForm]pause{}}
+}
+
+func (p *pauses) fail(what gpuForm, cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := p.byForm[what]
+	if p.clock.Now().Before(last.until) {
+		return
+	}
+	length := min(max(firstPause, 2*last.length), longestPause)
+	p.byForm[what] = pause{cause: cause.Error(), length: length, until: p.clock.Now().Add(length)}
+	p.clock.AfterFunc(length, p.ended)
+}
+
+func (p *pauses) succeed(what gpuForm) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.byForm, what)
+}
+
+func (p *pauses) troublesOf(uuid string) []trouble {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var troubles []trouble
+	for _, form := range append([]gpu.Form{gpu.MIG}, gpu.Unpartitioned...) {
+		if paused := p.byForm[gpuForm{uuid, form}]; p.clock.Now().Before(paused.until) {
+			message := fmt.Sprintf("the form %s is off offer for %v, since Prepare failed: %s", form, paused.length, paused.cause)
+			troubles = append(troubles, cannotPrepare("failed", message, func(d gpu.Device) bool { return d.Form == form }))
+		}
+	}
+	return troubles
+}
+
+// learnFrom takes in the result of a Prepare.
+func (n *node) learnFrom(claim *resourceapi.ResourceClaim, err error) {
+	if err == nil {
+		for _, name := range devicesOf(claim, n.options.DriverName) {
+			for _, card := range n.inventory.Cards() {
+				if card.GPU().Owns(name) {
+					d, _ := card.GPU().Device(name)
+					n.pauses.succeed(gpuForm{card.GPU().UUID, d.Form})
+				}
+			}
+		}
+		return
+	}
+	// No tenant may take a device off offer with what it writes in a claim.
+	if prepare.ClaimIsAtFault(err) || hasOwnConfig(claim) {
+		return
+	}
+	v := n.view()
+	cards, names := v.cards(), devicesOf(claim, n.options.DriverName)
+	if slices.ContainsFunc(names, func(name string) bool { return !v.allocatable(cards, name, claim.UID) }) {
+		return
+	}
+	for _, name := range names {
+		g := v.gpus[slices.IndexFunc(v.gpus, func(g gpuView) bool { return g.GPU.Owns(name) })].GPU
+		d, _ := g.Device(name)
+		n.pauses.fail(gpuForm{g.UUID, d.Form}, err)
+	}
+}
+
+func hasOwnConfig(claim *resourceapi.ResourceClaim) bool {
+	return slices.ContainsFunc(claim.Status.Allocation.Devices.Config, func(config resourceapi.DeviceAllocationConfiguration) bool {
+		return config.Source == resourceapi.AllocationConfigSourceClaim
+	})
+}
+
+func devicesOf(claim *resourceapi.ResourceClaim, driver string) []string {
+	var names []string
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if result.Driver == driver {
+			names = append(names, result.Device)
+		}
+	}
+	return names
+}

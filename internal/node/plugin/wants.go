@@ -1,0 +1,88 @@
+package plugin
+
+import (
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/node/carve"
+	"github.com/kerf-gpu/kerf/internal/node/inventory"
+	"github.com/kerf-gpu/kerf/internal/node/plan"
+	"github.com/kerf-gpu/kerf/internal/node/record"
+)
+
+// want joins what claims hold to what the controller hints at.
+func (n *node) want(g *gpu.GPU) carve.Want {
+	want := n.hints(g)
+	n.lastHints.Store(g.UUID, want)
+	want.Held = n.ledger.Held(g.UUID)
+	return want
+}
+
+func (n *node) hints(g *gpu.GPU) carve.Want {
+	var status carve.Status
+	if card, ok := n.inventory.ByUUID(g.UUID); ok {
+		status = card.Status()
+	}
+	orders := n.orders(g, status)
+	want := carve.Want{Ready: orders.Ready, Undecided: !orders.Planned || !status.Seen, Profiles: orders.AllowsPartitions()}
+	for _, allocation := range n.plan.Allocations(g) {
+		if !allocation.Released && !slices.Contains(want.Expected, allocation.Device) {
+			want.Expected = append(want.Expected, allocation.Device)
+		}
+	}
+	return want
+}
+
+func (n *node) orders(g *gpu.GPU, status carve.Status) plan.Orders {
+	orders := n.plan.For(g, g.CanCarve(status.Layout.MIGEnabled), gpu.PartitionsOf(status.Own.Foreign(status.Layout)))
+	if n.obstructed() != nil {
+		orders.Policy = gpu.Policy{Withheld: true}
+	}
+	return orders
+}
+
+func (n *node) policy(card *inventory.Card) (gpu.Policy, bool) {
+	orders := n.orders(card.GPU(), card.Status())
+	return orders.Policy, orders.Planned
+}
+
+// followHints wakes the GPUs whose hints are not those of their last pass.
+func (n *node) followHints() {
+	for _, card := range n.inventory.Cards() {
+		stored, ok := n.lastHints.Load(card.GPU().UUID)
+		if !ok {
+			continue
+		}
+		last, now := stored.(carve.Want), n.hints(card.GPU())
+		if last.Undecided != now.Undecided || last.Profiles != now.Profiles || !slices.Equal(last.Ready, now.Ready) || !slices.Equal(last.Expected, now.Expected) {
+			card.Kick()
+		}
+	}
+}
+
+// planChanged starts carving at once, ahead of the kubelet.
+func (n *node) planChanged() {
+	n.followHints()
+	n.changed()
+	select {
+	case n.replanned <- struct{}{}:
+	default:
+	}
+}
+
+// Prepared starts a claim's accounts. If it has failed, it ends the claim's
+// hint, so that what was carved ahead for it is undone.
+func (n *node) Prepared(claim record.Claim, err error) {
+	if err != nil {
+		n.plan.Release(claim.UID, claim.AllocatedAt)
+	} else if held, ok := n.ledger.Claim(claim.UID); ok {
+		n.usage.Hold(held)
+	}
+}
+
+// Releasing ends a claim's accounts and its hint: the claim stays allocated for a moment longer,
+// and would keep its partition.
+func (n *node) Releasing(claim record.Claim) {
+	n.usage.Release(claim.UID)
+	n.plan.Release(claim.UID, claim.AllocatedAt)
+}

@@ -1,0 +1,61 @@
+package prepare
+
+import (
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+
+	"github.com/kerf-gpu/kerf/internal/fleet/rules"
+	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/node/record"
+)
+
+// admit repeats what admission, which can be bypassed, demands of a claim. One
+// that the node has served before keeps its devices.
+func (p *Preparer) admit(claim *resourceapi.ResourceClaim, r request) error {
+	if earlier, known := p.Ledger.Claim(r.claim.UID); known && p.sameAllocation(claim, earlier) {
+		return nil
+	}
+	requests := rules.RequestsOf(claim.Spec.Devices, field.NewPath("spec", "devices"))
+	for i, result := range r.results {
+		at := slices.IndexFunc(requests, func(asked rules.Request) bool { return asked.Name == result.Request })
+		if at < 0 {
+			continue
+		}
+		hold := r.claim.Holds[i]
+		if err := requests[at].CheckAmounts(hold.Use().Form); err != nil {
+			return finalError{fmt.Errorf("%w; then recreate the claim", err)}
+		}
+		// Without the toleration, the claim got its device while that was on offer.
+		if !requests[at].ReachesWithheld() {
+			continue
+		}
+		switch policy, known := p.Policy(r.cards[hold.GPU]); {
+		case !known:
+			return fmt.Errorf("the node does not know yet whether device %s is withheld; check that kerf-controller runs", hold.Device)
+		case !policy.Allows(hold.Use().Device):
+			return finalError{fmt.Errorf("a GPUPolicy withholds device %s, and request %q tolerates the taint %s; give each toleration the key of another taint, and recreate the claim",
+				hold.Device, result.Request, publish.WithdrawnTaint)}
+		}
+	}
+	return nil
+}
+
+// checkVacant keeps a claim off a device that a process without a claim uses,
+// as the taint may have come too late. One that tolerates the taint is served.
+func (p *Preparer) checkVacant(r request, earlier record.Claim) error {
+	taint := resourceapi.DeviceTaint{Key: publish.StrayTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule}
+	for i, hold := range r.claim.Holds {
+		tolerated := slices.ContainsFunc(r.results[i].Tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) })
+		if hold.Admin || tolerated || slices.Contains(deviceNames(earlier), hold.Device) {
+			continue
+		}
+		if occupant := p.Occupied(r.cards[hold.GPU], hold.Use().Device); occupant != "" {
+			return fmt.Errorf("device %s: %s", hold.Device, occupant)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package prepare
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-gpu/kerf/internal/node/carve"
+	"github.com/kerf-gpu/kerf/internal/node/claimspec"
+	"github.com/kerf-gpu/kerf/internal/node/inventory"
+	"github.com/kerf-gpu/kerf/internal/node/record"
+)
+
+// cleanupPatience bounds the wait for a released device to be undone.
+const cleanupPatience = 5 * time.Second
+
+// Unprepare releases a claim, in whatever state it is. It needs neither NVML
+// nor the API server: what cannot be undone now stays in the GPU's record, and
+// the GPU's worker keeps at it.
+func (p *Preparer) Unprepare(ctx context.Context, uid string) error {
+	done, err := p.turns.take(ctx, uid)
+	if err != nil {
+		return err
+	}
+	defer done()
+	return p.letGo(ctx, uid)
+}
+
+// letGo releases a claim, but for the holds that a container still has: the
+// kubelet unprepares a force-deleted pod's claims without waiting for its end.
+func (p *Preparer) letGo(ctx context.Context, uid string) error {
+	held, known := p.Ledger.Claim(uid)
+	if !known {
+		return p.release(ctx, uid)
+	}
+	// If the node's processes cannot be seen, the kubelet's word stands.
+	running, _ := claimspec.Running(p.Proc, uid)
+	rest := held.Retired(time.Now())
+	rest.Leftovers = slices.DeleteFunc(rest.Leftovers, func(l record.Leftover) bool { return !running.Has(l.Generation) })
+	if len(rest.Leftovers) == 0 {
+		return p.release(ctx, uid)
+	}
+	if err := p.Specs.Remove(uid); err != nil {
+		return fmt.Errorf("remove the CDI spec: %w", err)
+	}
+	p.Observer.Releasing(held)
+	if err := p.Ledger.Reduce(rest); err != nil {
+		return err
+	}
+	return p.giveBack(ctx, held, rest)
+}
+
+func (p *Preparer) release(ctx context.Context, uid string) error {
+	claim, _ := p.Ledger.Claim(uid)
+	claim.UID = uid
+	// The spec goes first, or a restart would rebuild the record from it.
+	if err := p.Specs.Remove(uid); err != nil {
+		return fmt.Errorf("remove the CDI spec: %w", err)
+	}
+	if claim.UsesMPS() {
+		if err := p.MPS.Stop(ctx, uid); err != nil {
+			return fmt.Errorf("stop the claim's MPS daemons: %w", err)
+		}
+	}
+	p.Observer.Releasing(claim)
+	if err := p.Ledger.Release(uid); err != nil {
+		return err
+	}
+	p.disowned.Delete(uid)
+	var cleanups sync.WaitGroup
+	for _, uuid := range claim.GPUs() {
+		if card, ok := p.Inventory.ByUUID(uuid); ok {
+			cleanups.Go(func() { p.cleanUp(ctx, card) })
+		}
+	}
+	cleanups.Wait()
+	return nil
+}
+
+func (p *Preparer) cleanUp(ctx context.Context, card *inventory.Card) {
+	ctx, cancel := context.WithTimeout(ctx, cleanupPatience)
+	defer cancel()
+	err := retry(ctx, p.Patience, func() error {
+		outcome, err := card.Sync(ctx)
+		if err != nil {
+			return finalError{err}
+		}
+		err = outcome.Failure(carve.Observe, carve.Destroy, carve.Restore, carve.EnableMIG, carve.DisableMIG)
+		if err != nil && len(outcome.Refused) > 0 {
+			return finalError{err}
+		}
+		return err
+	})
+	if err != nil {
+		card.Kick()
+		klog.FromContext(ctx).Info("Clean-up goes on in the background", "gpu", card.GPU().Name(), "cause", err)
+	}
+}
