@@ -3,7 +3,7 @@ package doctor
 import (
 	"fmt"
 
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/version"
 )
 
 const oneForm = "each GPU is offered in one fixed form"
@@ -13,7 +13,7 @@ var gates = []struct {
 	name     string
 	severity Severity
 	cost     string
-	// needsSoundScheduler says that Kerf would not use it before publish.SoundAccounting.
+	// needsSoundScheduler says that Kerf would not use it before version.SoundAccounting.
 	needsSoundScheduler bool
 }{
 	{"DynamicResourceAllocation", Problem, "no pod can claim a GPU", false},
@@ -41,8 +41,8 @@ func checkGates(c *cluster, check *Check) string {
 			continue
 		}
 		remedy := fmt.Sprintf("give the control plane's programs and the kubelets --feature-gates=%s=true", gate.name)
-		if gate.needsSoundScheduler && before(c.server, publish.SoundAccounting) {
-			remedy = fmt.Sprintf("upgrade to %s or later, which has it on; Kerf does not use it before", publish.SoundAccounting)
+		if gate.needsSoundScheduler && before(c.server, version.SoundAccounting) {
+			remedy = fmt.Sprintf("upgrade to %s or later, which has it on; Kerf does not use it before", version.SoundAccounting)
 		}
 		check.add(Finding{Severity: gate.severity, Reason: "GateOff", Seen: gate.name + " is off: " + gate.cost, Remedy: remedy})
 	}

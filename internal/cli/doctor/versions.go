@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	kerfversion "github.com/kerf-gpu/kerf/internal/version"
 )
 
 var (
@@ -41,7 +41,7 @@ func checkVersions(c *cluster, check *Check) string {
 }
 
 func (c *cluster) judgeServer(check *Check) {
-	name, upgrade := "Kubernetes "+c.server, fmt.Sprintf("upgrade the control plane to %s or later", publish.SoundAccounting)
+	name, upgrade := "Kubernetes "+c.server, fmt.Sprintf("upgrade the control plane to %s or later", kerfversion.SoundAccounting)
 	const cost = ", so Kerf offers each GPU in one fixed form: no shares, and no partitions carved to fit"
 	switch {
 	case before(c.server, oldest):
@@ -49,7 +49,7 @@ func (c *cluster) judgeServer(check *Check) {
 		return
 	case before(c.server, gatesOn.WithPatch(2)):
 		check.add(Finding{Severity: Warning, Reason: "SchedulerMiscounts", Seen: "the scheduler of " + name + " can give a shared GPU away twice" + cost, Remedy: upgrade})
-	case before(c.server, publish.SoundAccounting):
+	case before(c.server, kerfversion.SoundAccounting):
 		check.add(Finding{Severity: Warning, Reason: "SchedulerMiscounts", Seen: "the scheduler of " + name + " leaks the counters of a device that it rejects" + cost, Remedy: upgrade})
 	}
 	if before(c.server, packing) {

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 // livePod explains a pod as a cluster would have it.
@@ -35,11 +35,11 @@ func TestAPodThatCannotUseItsDevices(t *testing.T) {
 		metadata, status, want string
 	}{
 		"healthy":                 {status: running},
-		"withdrawn":               {change: taint(publish.WithdrawnTaint), status: running},
-		"cannot prepare, and has": {change: taint(publish.CannotPrepareTaint), status: running},
-		"cannot prepare":          {change: taint(publish.CannotPrepareTaint), status: "phase: Pending", want: "may not be prepared"},
-		"lost":                    {change: taint(publish.LostTaint), status: running, want: "says whether a new claim would get another"},
-		"named as lost":           {change: taint(publish.LostTaint), status: running, want: "is lost"},
+		"withdrawn":               {change: taint(gpu.WithdrawnTaint), status: running},
+		"cannot prepare, and has": {change: taint(gpu.CannotPrepareTaint), status: running},
+		"cannot prepare":          {change: taint(gpu.CannotPrepareTaint), status: "phase: Pending", want: "may not be prepared"},
+		"lost":                    {change: taint(gpu.LostTaint), status: running, want: "says whether a new claim would get another"},
+		"named as lost":           {change: taint(gpu.LostTaint), status: running, want: "is lost"},
 		"unpublished":             {change: func(s *site) { s.Claims[0].Status.Allocation.Devices.Results[0].Device = "gone" }, status: running, want: "no longer publishes"},
 		"node down": {
 			change: func(s *site) { s.load(node("n1", "", "") + "\nstatus: {conditions: [{type: Ready, status: Unknown}]}") },

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
@@ -84,7 +84,7 @@ func fewer(a ask) (options []concession) {
 
 // tolerationIsFutile says that a pod which tolerated the taint would not start, or would meet another's process.
 func tolerationIsFutile(key string) bool {
-	return key != publish.XIDTaint && key != publish.FabricTaint && (publish.IsFault(key) || key == publish.WithdrawnTaint || key == publish.HeldTaint)
+	return key != gpu.XIDTaint && key != gpu.FabricTaint && (gpu.IsFault(key) || key == gpu.WithdrawnTaint || key == gpu.HeldTaint)
 }
 
 // tolerating offers each taint alone, and then all.

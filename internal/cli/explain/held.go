@@ -7,17 +7,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 // faults are the taints that mean harm to a device's present users too.
 var faults = map[string]string{
-	publish.LostTaint:         "is lost: the driver cannot reach its GPU",
-	publish.XIDTaint:          "has had a fault",
-	publish.RecoveryTaint:     "needs recovery",
-	publish.UnresponsiveTaint: "does not answer",
-	publish.UnusableTaint:     "lacks a part of its driver",
-	publish.FabricTaint:       "has not joined the NVSwitch fabric",
+	gpu.LostTaint:         "is lost: the driver cannot reach its GPU",
+	gpu.XIDTaint:          "has had a fault",
+	gpu.RecoveryTaint:     "needs recovery",
+	gpu.UnresponsiveTaint: "does not answer",
+	gpu.UnusableTaint:     "lacks a part of its driver",
+	gpu.FabricTaint:       "has not joined the NVSwitch fabric",
 }
 
 // checkHeld looks at the state of the devices that a subject has.
@@ -65,7 +65,7 @@ func checkDevice(d *demand, result resourceapi.DeviceRequestAllocationResult, de
 		switch fault := faults[taint.Key]; {
 		case fault != "":
 			d.fail(fmt.Sprintf("Its device %s %s (taint %s). The claim keeps it; kerf explain -f says whether a new claim would get another.", device.Name, fault, spelt))
-		case publish.IsFault(taint.Key) && d.pod != nil && d.pod.Status.Phase == corev1.PodPending:
+		case gpu.IsFault(taint.Key) && d.pod != nil && d.pod.Status.Phase == corev1.PodPending:
 			d.fail(fmt.Sprintf("Its device %s may not be prepared while it has the taint %s. The Events of the node %s give the cause.", device.Name, spelt, result.Pool))
 		case taint.Effect != resourceapi.DeviceTaintEffectNone:
 			d.Notes = append(d.Notes, fmt.Sprintf("Its device %s has the taint %s:%s.", device.Name, spelt, taint.Effect))

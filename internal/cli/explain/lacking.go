@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 const mostValues = 24
@@ -34,8 +34,8 @@ func (w *World) lacking(a ask, nodes []*node) []string {
 		return []string{"None of these GPUs offers MIG partitions. For a part of one, ask for the class " + fleet.SharedClass + "."}
 	case s.Kind == ClassStep && a.DeviceClassName == fleet.MPSClass:
 		return w.lackingShares(s.in)
-	case s.Kind == TaintStep && slices.Contains(taintKeys(f.taints), publish.WithdrawnTaint):
-		return []string{"Devices with the taint " + publish.WithdrawnTaint + " are no longer offered: a GPUPolicy withholds them, a foreign partition is in their way, " +
+	case s.Kind == TaintStep && slices.Contains(taintKeys(f.taints), gpu.WithdrawnTaint):
+		return []string{"Devices with the taint " + gpu.WithdrawnTaint + " are no longer offered: a GPUPolicy withholds them, a foreign partition is in their way, " +
 			"or MPS has stopped. No toleration gets them. kerf status names the policy, if any, which an administrator can change."}
 	case s.Kind == TaintStep && slices.ContainsFunc(taintKeys(f.taints), tolerationIsFutile):
 		return []string{"Kerf has taken these devices off offer, and offers them again when the cause has passed. kerf doctor names the cause."}

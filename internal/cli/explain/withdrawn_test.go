@@ -10,7 +10,7 @@ import (
 
 func TestAWithdrawnDeviceHasItsRemedyNamed(t *testing.T) {
 	cards := publishtest.Cards(t, "L4:1")
-	cards[0].Troubles = []publish.Trouble{{Key: publish.WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}}
+	cards[0].Troubles = []publish.Trouble{{Key: gpu.WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}}
 	s := &site{t: t}
 	s.add(cards)
 	expectIn(t, "kerf status names the policy", s.explain(claim("c", wanting("gpu@", ""))).Subjects[0].Slips...)

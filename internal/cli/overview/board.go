@@ -10,7 +10,6 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -48,7 +47,7 @@ func boardOf(machine *fleet.Machine, index int) *board {
 	for i := range machine.DeviceNames(index) {
 		published := machine.Device(index, i)
 		b.devices = append(b.devices, deviceOf(&published, b.memorySlices))
-		b.devices[i].withdrawn = slices.ContainsFunc(published.Taints, func(t resourceapi.DeviceTaint) bool { return t.Key == publish.WithdrawnTaint })
+		b.devices[i].withdrawn = slices.ContainsFunc(published.Taints, func(t resourceapi.DeviceTaint) bool { return t.Key == gpu.WithdrawnTaint })
 		var least placement.Amounts
 		for capacity, total := range g.Board.Device(i).Capacity {
 			least[capacity] = min(1, total)
@@ -76,14 +75,14 @@ func (b *board) addTaints(taints []resourceapi.DeviceTaint) (open bool) {
 		if taint.Effect != resourceapi.DeviceTaintEffectNoSchedule && taint.Effect != resourceapi.DeviceTaintEffectNoExecute {
 			continue
 		}
-		open, b.faulty = false, b.faulty || publish.IsFault(taint.Key)
+		open, b.faulty = false, b.faulty || gpu.IsFault(taint.Key)
 		b.taints = append(b.taints, strings.TrimSuffix(taint.Key+"="+taint.Value, "="))
 	}
 	return open
 }
 
 func deviceOf(published *resourceapi.Device, memorySlices int) device {
-	a, memory := published.Attributes, published.Capacity[publish.MemoryCapacity].Value
+	a, memory := published.Attributes, published.Capacity[gpu.MemoryCapacity].Value
 	d := device{form: gpu.Form(text(a["type"])), fraction: 1, memoryBytes: memory.Value()}
 	if d.form != gpu.MIG {
 		return d
@@ -113,7 +112,7 @@ func (d device) fractionOf(result *resourceapi.DeviceRequestAllocationResult) fl
 	if result.ShareID == nil {
 		return d.fraction
 	}
-	compute, memory := result.ConsumedCapacity[publish.ComputeCapacity], result.ConsumedCapacity[publish.MemoryCapacity]
+	compute, memory := result.ConsumedCapacity[gpu.ComputeCapacity], result.ConsumedCapacity[gpu.MemoryCapacity]
 	return (&gpu.GPU{MemoryBytes: d.memoryBytes}).Share(compute.Value(), memory.Value()).Fraction()
 }
 

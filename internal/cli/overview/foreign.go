@@ -6,7 +6,6 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 // addForeign takes the GPU's published devices, if it has any.
@@ -31,7 +30,7 @@ func (d device) overlaps(p Partition) bool {
 
 // TellingTaints leaves out the withdrawn taint where a policy or foreign partitions account for it.
 func (g GPU) TellingTaints() []string {
-	return slices.DeleteFunc(slices.Clone(g.Taints), func(taint string) bool { return taint == publish.WithdrawnTaint && (g.WithheldBy != "" || g.Displaced) })
+	return slices.DeleteFunc(slices.Clone(g.Taints), func(taint string) bool { return taint == gpu.WithdrawnTaint && (g.WithheldBy != "" || g.Displaced) })
 }
 
 // Troubles are the plugin's problems, and a sentence for each unusable partition.

@@ -86,7 +86,7 @@ func TestOneGPU(t *testing.T) {
 	}
 	only4g, faulty, limited, split := h100, h100, h100, h100
 	only4g.Policy = gpu.Policy{Forms: []gpu.Form{gpu.MIG}, Profiles: []string{"4g.40gb"}}
-	faulty.Troubles = []publish.Trouble{{Key: publish.XIDTaint, Value: "48", Blocks: func(d gpu.Device) bool { return d.Touches(seven[0].Partition) }}}
+	faulty.Troubles = []publish.Trouble{{Key: gpu.XIDTaint, Value: "48", Blocks: func(d gpu.Device) bool { return d.Touches(seven[0].Partition) }}}
 	limited.MIGEnabled = true
 	third := partition(h100, "3g.40gb", 4)
 	third.Split = true

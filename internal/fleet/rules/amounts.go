@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 const (
@@ -41,7 +40,7 @@ func faultOf(name resourceapi.QualifiedName, amount float64, form gpu.Form) stri
 	thousandths := math.Round(amount * 1000)
 	whole := math.Mod(thousandths, 1000) == 0
 	switch {
-	case name != publish.MemoryCapacity && name != publish.ComputeCapacity:
+	case name != gpu.MemoryCapacity && name != gpu.ComputeCapacity:
 		if !whole {
 			return "it counts whole units; round it up"
 		}
@@ -49,7 +48,7 @@ func faultOf(name resourceapi.QualifiedName, amount float64, form gpu.Form) stri
 		if form == gpu.MPS {
 			return "an MPS share has no unlimited amount; state a limit above 0"
 		}
-	case name == publish.MemoryCapacity:
+	case name == gpu.MemoryCapacity:
 		if amount < leastMemory {
 			return "memory counts bytes, and this is under a megabyte; write a unit, as in " + memoryMeant(thousandths, whole)
 		}

@@ -9,7 +9,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 // Request is an exact request, or one entry of a firstAvailable.
@@ -49,7 +48,7 @@ func (r Request) mostDevices() int64 {
 // ReachesWithheld says whether a tenant's request tolerates the taint that keeps
 // it off withheld devices.
 func (r Request) ReachesWithheld() bool {
-	withdrawn := resourceapi.DeviceTaint{Key: publish.WithdrawnTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule}
+	withdrawn := resourceapi.DeviceTaint{Key: gpu.WithdrawnTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule}
 	return !r.isAdmin() && slices.ContainsFunc(r.Tolerations, func(t resourceapi.DeviceToleration) bool {
 		return resourceclaim.ToleratesTaint(t, withdrawn)
 	})
@@ -59,7 +58,7 @@ func (r Request) check(form gpu.Form) []error {
 	errs := []error{r.CheckAmounts(form)}
 	if r.ReachesWithheld() {
 		errs = append(errs, field.Forbidden(r.path.Child("tolerations"),
-			"tolerating every taint, or "+publish.WithdrawnTaint+", would reach GPUs that an administrator withholds; give each toleration the key of another taint, such as "+publish.XIDTaint))
+			"tolerating every taint, or "+gpu.WithdrawnTaint+", would reach GPUs that an administrator withholds; give each toleration the key of another taint, such as "+gpu.XIDTaint))
 	}
 	switch {
 	case r.isAdmin():
@@ -67,7 +66,7 @@ func (r Request) check(form gpu.Form) []error {
 		errs = append(errs, field.Forbidden(r.path.Child("deviceClassName"),
 			"a monitor device needs adminAccess: true; set it under exactly, in a namespace labelled "+resourceapi.DRAAdminNamespaceLabelKey+"=true"))
 	case form == gpu.MPS:
-		errs = append(errs, r.require(publish.MemoryCapacity, "10Gi"), r.require(publish.ComputeCapacity, "250 for a quarter of the GPU"))
+		errs = append(errs, r.require(gpu.MemoryCapacity, "10Gi"), r.require(gpu.ComputeCapacity, "250 for a quarter of the GPU"))
 		if r.mostDevices() > 1 {
 			errs = append(errs, field.Forbidden(r.path,
 				"a container can use one MPS share only; remove count and allocationMode, and give each share a request and a container of its own"))

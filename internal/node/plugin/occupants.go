@@ -20,7 +20,7 @@ func (n *node) heldTroubles(uuid string, claims []record.Claim) (troubles []trou
 			}
 			held := hold.Use().Device
 			troubles = append(troubles, trouble{
-				Trouble: publish.Trouble{Key: publish.HeldTaint, Blocks: func(d gpu.Device) bool { return d == held || d.Conflicts(held) }},
+				Trouble: publish.Trouble{Key: gpu.HeldTaint, Blocks: func(d gpu.Device) bool { return d == held || d.Conflicts(held) }},
 				notice: notice{"DeviceStillHeld", fmt.Sprintf(
 					"claim %s no longer has device %s, but its containers may; it is withheld until they have ended or restarted", claim, hold.Device)},
 				harmless: true,
@@ -38,7 +38,7 @@ func strayTroubles(strays []usage.Stray, layout gpu.Layout) (troubles []trouble)
 			blocks, where = func(d gpu.Device) bool { return d.Touches(partition) }, fmt.Sprint("partition ", partition)
 		}
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: publish.StrayTaint, Blocks: blocks},
+			Trouble: publish.Trouble{Key: gpu.StrayTaint, Blocks: blocks},
 			notice:  notice{"StrayProcess", fmt.Sprintf("%s uses %s without a claim; it is withheld until that process ends", stray, where)},
 		})
 	}

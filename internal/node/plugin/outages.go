@@ -90,7 +90,7 @@ func (o outages) troubles() []trouble {
 
 func cannotPrepare(value, message string, blocks func(gpu.Device) bool) trouble {
 	return trouble{
-		Trouble: publish.Trouble{Key: publish.CannotPrepareTaint, Value: value, Blocks: blocks},
+		Trouble: publish.Trouble{Key: gpu.CannotPrepareTaint, Value: value, Blocks: blocks},
 		notice:  notice{"CannotPrepare", message},
 	}
 }

@@ -148,7 +148,7 @@ func (v view) gpuStatus(g gpuView, card *publish.Card) v1alpha1.GPUStatus {
 		Name:       whole.Name,
 		UUID:       g.GPU.UUID,
 		Attributes: whole.Attributes,
-		Memory:     whole.Capacity[publish.MemoryCapacity].Value,
+		Memory:     whole.Capacity[gpu.MemoryCapacity].Value,
 		MIGEnabled: g.Layout.MIGEnabled,
 	}
 	if g.GPU.CanCarve(g.Layout.MIGEnabled) {

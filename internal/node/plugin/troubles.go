@@ -16,7 +16,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
-// refusedValues are the values of publish.RefusedTaint.
+// refusedValues are the values of gpu.RefusedTaint.
 var refusedValues = map[carve.Step]string{
 	carve.Observe:    "read",
 	carve.Record:     "record",
@@ -46,7 +46,7 @@ func troublesOf(seen inventory.Seen) []trouble {
 	for _, failure := range seen.Refused {
 		if errors.Is(failure, gpu.ErrLost) {
 			lost = []trouble{{
-				Trouble: publish.Trouble{Key: publish.LostTaint, Blocks: everyDevice},
+				Trouble: publish.Trouble{Key: gpu.LostTaint, Blocks: everyDevice},
 				notice:  notice{"GPULost", "the driver has lost the GPU; reboot the node"},
 				health:  kubeletplugin.HealthStatusUnhealthy,
 			}}
@@ -54,27 +54,27 @@ func troublesOf(seen inventory.Seen) []trouble {
 		}
 		blocks := func(d gpu.Device) bool { return failure.Blocks(d, seen.Layout) }
 		refused = append(refused, trouble{
-			Trouble: publish.Trouble{Key: publish.RefusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
+			Trouble: publish.Trouble{Key: gpu.RefusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
 			notice:  notice{"HardwareRefused", failure.Error()},
 		})
 	}
 	troubles := slices.Concat(lost, faultsOf(seen.Health))
 	if seen.Hung {
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: publish.UnresponsiveTaint, Blocks: everyDevice},
+			Trouble: publish.Trouble{Key: gpu.UnresponsiveTaint, Blocks: everyDevice},
 			notice:  notice{"GPUUnresponsive", carve.ErrHung.Error()},
 			health:  kubeletplugin.HealthStatusUnknown,
 		})
 	}
 	if seen.FabricInTrouble {
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: publish.FabricTaint, Value: string(seen.Fabric), Blocks: gpu.Device.Spans},
+			Trouble: publish.Trouble{Key: gpu.FabricTaint, Value: string(seen.Fabric), Blocks: gpu.Device.Spans},
 			notice:  notice{"FabricNotReady", seen.Fabric.Problem().Error()},
 			health:  kubeletplugin.HealthStatusUnhealthy,
 		})
 	}
 	if seen.Unusable != nil {
-		troubles = append(troubles, trouble{Trouble: publish.Trouble{Key: publish.UnusableTaint, Blocks: everyDevice}, notice: notice{"DriverIncomplete", seen.Unusable.Error()}})
+		troubles = append(troubles, trouble{Trouble: publish.Trouble{Key: gpu.UnusableTaint, Blocks: everyDevice}, notice: notice{"DriverIncomplete", seen.Unusable.Error()}})
 	}
 	troubles = append(troubles, refused...)
 	// A pod is told of the first trouble on its device, so good news goes last.
@@ -107,7 +107,7 @@ func faultsOf(state health.State) []trouble {
 			message += "; " + remedy
 		}
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: publish.XIDTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
+			Trouble: publish.Trouble{Key: gpu.XIDTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
 			notice:  notice{"GPUFault", message},
 			health:  kubeletplugin.HealthStatusUnhealthy,
 		})
@@ -131,7 +131,7 @@ var recoveries = map[gpu.Recovery]trouble{
 
 func recoveryTrouble(value, action string, blocks func(gpu.Device) bool, status kubeletplugin.HealthStatus) trouble {
 	return trouble{
-		Trouble: publish.Trouble{Key: publish.RecoveryTaint, Value: value, Blocks: blocks},
+		Trouble: publish.Trouble{Key: gpu.RecoveryTaint, Value: value, Blocks: blocks},
 		notice:  notice{"GPUFault", "the driver asks for " + action},
 		health:  status,
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/rules"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
@@ -38,7 +38,7 @@ func (p *Preparer) admit(claim *resourceapi.ResourceClaim, r request) error {
 			return fmt.Errorf("the node does not know yet whether device %s is withheld; check that kerf-controller runs", hold.Device)
 		case !policy.Allows(hold.Use().Device):
 			return finalError{fmt.Errorf("a GPUPolicy withholds device %s, and request %q tolerates the taint %s; give each toleration the key of another taint, and recreate the claim",
-				hold.Device, result.Request, publish.WithdrawnTaint)}
+				hold.Device, result.Request, gpu.WithdrawnTaint)}
 		}
 	}
 	return nil
@@ -47,7 +47,7 @@ func (p *Preparer) admit(claim *resourceapi.ResourceClaim, r request) error {
 // checkVacant keeps a claim off a device that a process without a claim uses,
 // as the taint may have come too late. One that tolerates the taint is served.
 func (p *Preparer) checkVacant(r request, earlier record.Claim) error {
-	taint := resourceapi.DeviceTaint{Key: publish.StrayTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule}
+	taint := resourceapi.DeviceTaint{Key: gpu.StrayTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule}
 	for i, hold := range r.claim.Holds {
 		tolerated := slices.ContainsFunc(r.results[i].Tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) })
 		if hold.Admin || tolerated || slices.Contains(deviceNames(earlier), hold.Device) {

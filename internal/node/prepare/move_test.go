@@ -13,7 +13,6 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 )
@@ -167,6 +166,6 @@ func TestAStrayProcessKeepsOnlyNewClaimsOffItsDevice(t *testing.T) {
 	n.prepare(running)
 	n.Occupied = func(*inventory.Card, gpu.Device) string { return "process 7" }
 	n.refuses(n.claim("new", "0/shared"), "process 7")
-	tolerant.Status.Allocation.Devices.Results[0].Tolerations = []resourceapi.DeviceToleration{{Key: publish.StrayTaint, Operator: resourceapi.DeviceTolerationOpExists}}
+	tolerant.Status.Allocation.Devices.Results[0].Tolerations = []resourceapi.DeviceToleration{{Key: gpu.StrayTaint, Operator: resourceapi.DeviceTolerationOpExists}}
 	n.prepare(running, tolerant)
 }

@@ -8,21 +8,20 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 func grantOf(card *inventory.Card, device gpu.Device, result resourceapi.DeviceRequestAllocationResult) gpu.Grant {
 	if !device.Form.Shareable() {
 		return card.GPU().Grant(device, card.Status().Layout)
 	}
-	memory, compute := result.ConsumedCapacity[publish.MemoryCapacity], result.ConsumedCapacity[publish.ComputeCapacity]
+	memory, compute := result.ConsumedCapacity[gpu.MemoryCapacity], result.ConsumedCapacity[gpu.ComputeCapacity]
 	return card.GPU().Share(compute.Value(), memory.Value())
 }
 
 // shareOf returns what a result consumed of an mps device. The claim must have
 // stated it: a default that nobody chose would be a hard limit.
 func shareOf(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) (mps.Share, error) {
-	memory, compute := result.ConsumedCapacity[publish.MemoryCapacity], result.ConsumedCapacity[publish.ComputeCapacity]
+	memory, compute := result.ConsumedCapacity[gpu.MemoryCapacity], result.ConsumedCapacity[gpu.ComputeCapacity]
 	share := mps.Share{Memory: mps.MiB(memory.Value() / gpu.MiB), Compute: compute.Value()}
 	requirements := capacityOf(claim, result.Request)
 	stated := func(name resourceapi.QualifiedName) bool {
@@ -30,7 +29,7 @@ func shareOf(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestA
 		_, qualified := requirements.Requests[resourceapi.QualifiedName(result.Driver)+"/"+name]
 		return plain || qualified
 	}
-	if requirements == nil || !stated(publish.MemoryCapacity) || !stated(publish.ComputeCapacity) || share.Memory <= 0 || share.Compute <= 0 {
+	if requirements == nil || !stated(gpu.MemoryCapacity) || !stated(gpu.ComputeCapacity) || share.Memory <= 0 || share.Compute <= 0 {
 		return share, fmt.Errorf("request %q is for an MPS share, whose limits it must state; set both memory and compute in its capacity.requests, and recreate the claim", result.Request)
 	}
 	return share, nil

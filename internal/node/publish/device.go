@@ -8,13 +8,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// The capacities of a shared device.
-const (
-	SharesCapacity  resourceapi.QualifiedName = "shares"
-	MemoryCapacity  resourceapi.QualifiedName = "memory"
-	ComputeCapacity resourceapi.QualifiedName = "compute"
-)
-
 type capacities = map[resourceapi.QualifiedName]resourceapi.DeviceCapacity
 
 func (o offer) device(overlap bool) resourceapi.Device {
@@ -56,9 +49,9 @@ func (o offer) capacities() capacities {
 	case o.Form.Shareable():
 		mebibytes, shares := memory/gpu.MiB, o.card.Policy.SharesOf(o.Form)
 		return capacities{
-			SharesCapacity:  o.shares(shares),
-			MemoryCapacity:  divisible(func(n int64) resource.Quantity { return bytes(n * gpu.MiB) }, mebibytes, mebibytes/shares),
-			ComputeCapacity: divisible(count, gpu.WholeCompute, gpu.WholeCompute/shares),
+			gpu.SharesCapacity:  o.shares(shares),
+			gpu.MemoryCapacity:  divisible(func(n int64) resource.Quantity { return bytes(n * gpu.MiB) }, mebibytes, mebibytes/shares),
+			gpu.ComputeCapacity: divisible(count, gpu.WholeCompute, gpu.WholeCompute/shares),
 		}
 	case o.Form == gpu.MIG:
 		profile := o.profile()
@@ -67,16 +60,16 @@ func (o offer) capacities() capacities {
 			profile.Multiprocessors = compute.Multiprocessors
 		}
 		return capacities{
-			MemoryCapacity:    {Value: bytes(profile.MemoryBytes)},
-			"multiprocessors": {Value: count(profile.Multiprocessors)},
-			"copyEngines":     {Value: count(profile.CopyEngines)},
-			"decoders":        {Value: count(profile.Decoders)},
-			"encoders":        {Value: count(profile.Encoders)},
-			"jpegEngines":     {Value: count(profile.JPEGEngines)},
-			"ofaEngines":      {Value: count(profile.OFAEngines)},
+			gpu.MemoryCapacity: {Value: bytes(profile.MemoryBytes)},
+			"multiprocessors":  {Value: count(profile.Multiprocessors)},
+			"copyEngines":      {Value: count(profile.CopyEngines)},
+			"decoders":         {Value: count(profile.Decoders)},
+			"encoders":         {Value: count(profile.Encoders)},
+			"jpegEngines":      {Value: count(profile.JPEGEngines)},
+			"ofaEngines":       {Value: count(profile.OFAEngines)},
 		}
 	default:
-		return capacities{MemoryCapacity: {Value: bytes(memory)}}
+		return capacities{gpu.MemoryCapacity: {Value: bytes(memory)}}
 	}
 }
 

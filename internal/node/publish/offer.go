@@ -93,7 +93,7 @@ func (c *Card) overlapping() []offer {
 	for rank, d := range append(devices, withdrawn...) {
 		o := c.offer(d, rank)
 		if o.withdrawn = rank >= available; o.withdrawn {
-			o.taints = append(o.taints, resourceapi.DeviceTaint{Key: WithdrawnTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule})
+			o.taints = append(o.taints, resourceapi.DeviceTaint{Key: gpu.WithdrawnTaint, Effect: resourceapi.DeviceTaintEffectNoSchedule})
 		}
 		offers = append(offers, o)
 	}

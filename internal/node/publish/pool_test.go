@@ -173,8 +173,8 @@ func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
 		after time.Duration
 		want  []string
 	}{
-		{time.Hour, []string{"mps " + WithdrawnTaint, "shared " + WithdrawnTaint}},
-		{time.Hour + LingerTime, []string{"monitor", "shared " + WithdrawnTaint}},
+		{time.Hour, []string{"mps " + gpu.WithdrawnTaint, "shared " + gpu.WithdrawnTaint}},
+		{time.Hour + LingerTime, []string{"monitor", "shared " + gpu.WithdrawnTaint}},
 	} {
 		cards := []Card{card}
 		memory.Linger(cards, start.Add(step.after))

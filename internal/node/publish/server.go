@@ -13,11 +13,8 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	kerfversion "github.com/kerf-gpu/kerf/internal/version"
 )
-
-// SoundAccounting is the first release whose scheduler neither forgets the
-// counters of a shared device nor leaks those of a rejected one.
-var SoundAccounting = version.MajorMinor(1, 36).WithPatch(3)
 
 // Server is what a cluster can be trusted with.
 type Server struct {
@@ -44,7 +41,7 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 	if shortcoming := judgeVersion(info.GitVersion); shortcoming != "" {
 		return Server{Shortcoming: shortcoming}, nil
 	}
-	always := Trouble{Key: WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}
+	always := Trouble{Key: gpu.WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}
 	card := &Card{GPU: &gpu.GPU{PCIBusID: "probe", MemoryBytes: 1 << 30}, Troubles: []Trouble{always}}
 	shared := gpu.Device{Form: gpu.Shared}
 	sample := Slices(Pool(nil, true), driver, node)[0]
@@ -60,10 +57,10 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 }
 
 func judgeVersion(gitVersion string) string {
-	if parsed, err := version.ParseGeneric(gitVersion); err == nil && parsed.AtLeast(SoundAccounting) {
+	if parsed, err := version.ParseGeneric(gitVersion); err == nil && parsed.AtLeast(kerfversion.SoundAccounting) {
 		return ""
 	}
-	return fmt.Sprintf("the scheduler of Kubernetes %s can give one GPU away twice; upgrade to %s or later", gitVersion, SoundAccounting)
+	return fmt.Sprintf("the scheduler of Kubernetes %s can give one GPU away twice; upgrade to %s or later", gitVersion, kerfversion.SoundAccounting)
 }
 
 func judgeDevice(kept resourceapi.Device) Server {
