@@ -74,7 +74,7 @@ func addPlugins(t testing.TB, r *rig.Rig, nodes int) {
 func usageOf(node string) http.HandlerFunc {
 	var usage report.Node
 	for i := range gpusPerNode {
-		usage.GPUs = append(usage.GPUs, report.GPU{UUID: rig.UUID(node, i), Index: i, UtilizationRatio: new(0.1)})
+		usage.GPUs = append(usage.GPUs, report.GPUUsage{UUID: rig.UUID(node, i), Index: i, UtilizationRatio: new(0.1)})
 	}
 	for i := range claimsPerNode {
 		usage.Claims = append(usage.Claims, report.Claim{Namespace: metav1.NamespaceDefault, Name: fmt.Sprint(node, "-claim-", i), GPUUUID: rig.UUID(node, i%gpusPerNode)})

@@ -57,7 +57,7 @@ func meanGPUsUsed(b *testing.B, nodes []*placement.Node, requests []*placement.R
 	for range pods * (1 + turnovers) {
 		if len(running) == pods {
 			for _, n := range nodes {
-				used += len(slices.DeleteFunc(slices.Clone(n.GPUs), func(g placement.GPU) bool { return g.Held() == 0 }))
+				used += len(slices.DeleteFunc(slices.Clone(n.GPUs), func(g placement.GPUState) bool { return g.Held() == 0 }))
 			}
 			i := random.IntN(pods)
 			nodes[running[i].Node] = nodes[running[i].Node].Without(running[i].Request, running[i].Picks)

@@ -78,7 +78,7 @@ func AtLeast(need placement.Need, floor Capability) placement.Need {
 	return placement.Need{Selector: atLeast{need.Selector.(*selector), floor}, Count: need.Count}
 }
 
-func (s atLeast) Offer(c *placement.Card) placement.Offer {
+func (s atLeast) Offer(c *placement.Hardware) placement.Offer {
 	offer := s.selector.Offer(c)
 	for device := range offer.Devices.All() {
 		if !s.fleet.cards[c].board.capabilities[device].Covers(s.floor) {
@@ -90,10 +90,10 @@ func (s atLeast) Offer(c *placement.Card) placement.Offer {
 
 type among struct {
 	placement.Selector
-	devices *map[*placement.Card]placement.DeviceSet
+	devices *map[*placement.Hardware]placement.DeviceSet
 }
 
-func (s among) Offer(c *placement.Card) placement.Offer {
+func (s among) Offer(c *placement.Hardware) placement.Offer {
 	offer := s.Selector.Offer(c)
 	offer.Devices &= (*s.devices)[c]
 	return offer
@@ -102,9 +102,9 @@ func (s among) Offer(c *placement.Card) placement.Offer {
 // Among narrows a request to the devices of some picks on the machine. Like
 // that of AtLeast, the result is for placement only.
 func (m *Machine) Among(r *placement.Request, picks []placement.Pick) *placement.Request {
-	devices := map[*placement.Card]placement.DeviceSet{}
+	devices := map[*placement.Hardware]placement.DeviceSet{}
 	for _, pick := range picks {
-		card := m.cards[pick.GPU].Card
+		card := m.cards[pick.GPU].Hardware
 		devices[card] = devices[card].With(pick.Device)
 	}
 	narrowed := *r

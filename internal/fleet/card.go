@@ -13,7 +13,7 @@ type attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
 
 // card is one GPU as published. Its lists are in the order of the board's devices.
 type card struct {
-	*placement.Card
+	*placement.Hardware
 	board *board
 	names []string
 	// node and reveal are for Fleet.Reveal.

@@ -33,7 +33,7 @@ var (
 func TestMain(m *testing.M) { simtest.Main(m) }
 
 // cardsOf reads simulated boards through NVML, and joins them in pairs.
-func cardsOf(t *testing.T, boards string) []publish.Card {
+func cardsOf(t *testing.T, boards string) []publish.Offering {
 	t.Helper()
 	cards := publishtest.Cards(t, boards)
 	for index, card := range cards {
@@ -110,7 +110,7 @@ func newCluster(t testing.TB) *cluster {
 	return &cluster{t: t, fleet: New(driver, features), lean: New(driver, features)}
 }
 
-func (c *cluster) publish(node string, cards []publish.Card) {
+func (c *cluster) publish(node string, cards []publish.Offering) {
 	others := slices.DeleteFunc(slices.Clone(c.slices), func(s *resourceapi.ResourceSlice) bool { return s.Spec.Pool.Name == node })
 	c.slices = slices.Concat(others, publish.Slices(publish.Pool(cards, true), driver, node))
 }

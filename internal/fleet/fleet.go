@@ -40,7 +40,7 @@ type Fleet struct {
 	openings int
 
 	boards    map[signature]*board
-	cards     map[*placement.Card]*card
+	cards     map[*placement.Hardware]*card
 	selectors *lru.Cache
 	// expressions holds an *expression by its source.
 	expressions *lru.Cache
@@ -58,7 +58,7 @@ func New(driver string, features structured.Features) *Fleet {
 		allocated: &structured.AllocatedState{},
 		machines:  map[string]*Machine{},
 		boards:    map[signature]*board{},
-		cards:     map[*placement.Card]*card{},
+		cards:     map[*placement.Hardware]*card{},
 		selectors: lru.New(maxSelectors),
 
 		expressions: lru.New(maxSelectors),
@@ -159,7 +159,7 @@ func (f *Fleet) readSlices(all []*resourceapi.ResourceSlice) {
 
 func (f *Fleet) forget(node string) {
 	for _, c := range f.Machine(node).cards {
-		delete(f.cards, c.Card)
+		delete(f.cards, c.Hardware)
 	}
 	delete(f.machines, node)
 }

@@ -23,7 +23,7 @@ type Machine struct {
 	// slice is any of the pool's, for what they have in common.
 	slice *resourceapi.ResourceSlice
 	cards []*card
-	gpus  []placement.GPU
+	gpus  []placement.GPUState
 	node  *placement.Node
 }
 
@@ -43,7 +43,7 @@ func (m *Machine) id(device string) structured.DeviceID {
 // holding returns the machine with other allocations.
 func (m *Machine) holding(allocated *structured.AllocatedState) *Machine {
 	next := *m
-	next.gpus, next.node = make([]placement.GPU, len(m.cards)), nil
+	next.gpus, next.node = make([]placement.GPUState, len(m.cards)), nil
 	for i, c := range m.cards {
 		g := c.Empty()
 		for index, name := range c.names {

@@ -34,7 +34,7 @@ func (f *Fleet) readPool(pool []*resourceapi.ResourceSlice) *Machine {
 	}
 	machine.cards = cards
 	for _, c := range cards {
-		f.cards[c.Card] = c
+		f.cards[c.Hardware] = c
 		c.node, c.reveal = newest.Name, f.Reveal
 	}
 	return machine
@@ -64,7 +64,7 @@ func (f *Fleet) readCards(pool []*resourceapi.ResourceSlice) ([]*card, error) {
 		}
 		group := text(c.devices[0], nvlinkGroup)
 		groups = appendNew(groups, group)
-		c.Card = &placement.Card{Board: c.board.Board, Group: slices.Index(groups, group)}
+		c.Hardware = &placement.Hardware{Board: c.board.Board, Group: slices.Index(groups, group)}
 	}
 	return cards, nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // GPUs returns the machine's GPUs, in the order of their addresses.
-func (m *Machine) GPUs() []placement.GPU { return m.gpus }
+func (m *Machine) GPUs() []placement.GPUState { return m.gpus }
 
 // Device returns a device as it was published. It shares maps with others.
 func (m *Machine) Device(gpu, index int) resourceapi.Device {

@@ -137,7 +137,7 @@ func (s *selector) prepare(c *card) error {
 func (s *selector) Heavy() bool { return !s.light }
 
 // Offer implements placement.Selector.
-func (s *selector) Offer(c *placement.Card) placement.Offer {
+func (s *selector) Offer(c *placement.Hardware) placement.Offer {
 	current, known := s.fleet.cards[c]
 	if !known {
 		return placement.Offer{}

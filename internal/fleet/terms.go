@@ -94,7 +94,7 @@ func (m *Machine) Closed(node *placement.Node, claims []resourceapi.DeviceClaim)
 	return picks
 }
 
-func agrees(g placement.GPU, form gpu.Form, driver string, claims []resourceapi.DeviceClaim) bool {
+func agrees(g placement.GPUState, form gpu.Form, driver string, claims []resourceapi.DeviceClaim) bool {
 	for _, claim := range claims {
 		for terms := range sharing.TermsAsked(driver, claim) {
 			if !g.Agrees(hashOf(terms.On(form))) {

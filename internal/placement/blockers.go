@@ -6,7 +6,7 @@ import (
 )
 
 // Admits says whether a pick could be had now.
-func (g GPU) Admits(pick Pick) bool {
+func (g GPUState) Admits(pick Pick) bool {
 	offer := Offer{Devices: DeviceSet(0).With(pick.Device)}
 	if g.Board.shareable.Has(pick.Device) {
 		offer.Amounts = make([]Amounts, pick.Device+1)
@@ -63,7 +63,7 @@ type tenant struct {
 
 // displaced takes devices one by one, each time that which displaces the fewest more.
 func displaced(n *Node, r *Request, gpus []int, tenants [][]tenant) (leaving []int, found bool) {
-	taken := make([]GPU, len(n.GPUs))
+	taken := make([]GPUState, len(n.GPUs))
 	for _, i := range gpus {
 		taken[i] = n.GPUs[i].Empty()
 	}
@@ -73,7 +73,7 @@ func displaced(n *Node, r *Request, gpus []int, tenants [][]tenant) (leaving []i
 			var best *Pick
 			var fewest []int
 			for _, i := range gpus {
-				offer := need.Selector.Offer(taken[i].Card)
+				offer := need.Selector.Offer(taken[i].Hardware)
 				for device := range (taken[i].Usable(offer) &^ had[i]).All() {
 					ousted := oustedBy(taken[i].With(device, offer.AmountsOf(device)), tenants[i], leaving)
 					if best == nil || len(ousted) < len(fewest) {
@@ -92,7 +92,7 @@ func displaced(n *Node, r *Request, gpus []int, tenants [][]tenant) (leaving []i
 }
 
 // oustedBy puts tenants back on a GPU, the smallest first, and returns those left over.
-func oustedBy(g GPU, tenants []tenant, leaving []int) (ousted []int) {
+func oustedBy(g GPUState, tenants []tenant, leaving []int) (ousted []int) {
 	for _, t := range tenants {
 		switch {
 		case slices.Contains(leaving, t.holder) || slices.Contains(ousted, t.holder):

@@ -10,7 +10,7 @@ import "slices"
 // are those counts.
 type combiner struct {
 	lots   []lot
-	waste  func(GPU) float64
+	waste  func(GPUState) float64
 	giveUp func() bool
 	// sums[a][b] is the tally of both, or -1 if that overfills a lot.
 	sums  [][]int
@@ -25,7 +25,7 @@ type step struct {
 	picks []Pick
 }
 
-func newCombiner(needs []Need, waste func(GPU) float64, giveUp func() bool) *combiner {
+func newCombiner(needs []Need, waste func(GPUState) float64, giveUp func() bool) *combiner {
 	lots := lotsOf(needs)
 	return &combiner{lots: lots, waste: waste, giveUp: giveUp, sums: sumsOf(lots), known: map[situation][]outcome{}}
 }
@@ -84,10 +84,10 @@ func (c *combiner) combine(n *Node, gpus []int) ([]Pick, bool) {
 }
 
 // outcomes starts with giving nothing.
-func (c *combiner) outcomes(g GPU) []outcome {
+func (c *combiner) outcomes(g GPUState) []outcome {
 	at := situation{layout: g.layout, taken: g.taken}
 	for i, l := range c.lots {
-		at.offers[i] = l.Selector.Offer(g.Card).Devices
+		at.offers[i] = l.Selector.Offer(g.Hardware).Devices
 	}
 	if outcomes, known := c.known[at]; known {
 		return outcomes
@@ -109,7 +109,7 @@ func (c *combiner) outcomes(g GPU) []outcome {
 
 // state is a GPU after it has given a tally.
 type state struct {
-	gpu   GPU
+	gpu   GPUState
 	tally int
 }
 
@@ -120,12 +120,12 @@ type way struct {
 }
 
 // ways lists every state that a GPU can reach, each once.
-func (c *combiner) ways(g GPU) []way {
+func (c *combiner) ways(g GPUState) []way {
 	ways := []way{{state: state{gpu: g}}}
 	seen := map[state]bool{}
 	digit := 1
 	for n, l := range c.lots {
-		offer := l.Selector.Offer(g.Card)
+		offer := l.Selector.Offer(g.Hardware)
 		for device := range g.Usable(offer).All() {
 			pick := Pick{Need: n, Device: device, Amounts: offer.AmountsOf(device)}
 			turns := 1

@@ -50,11 +50,11 @@ const (
 )
 
 // gpuWaste is the part of the waste that a GPU has by itself.
-func (s *search) gpuWaste(g GPU) float64 {
+func (s *search) gpuWaste(g GPUState) float64 {
 	if s.request.Spread {
 		return crowding(g.Free(), Whole)
 	}
-	return s.mix.outlookOn(g.Card).cost(g, g.Free())
+	return s.mix.outlookOn(g.Hardware).cost(g, g.Free())
 }
 
 func (s *search) nodeWaste(n *Node) float64 {
@@ -64,16 +64,16 @@ func (s *search) nodeWaste(n *Node) float64 {
 	var cost float64
 	var free, empty int
 	var openGroups uint64
-	var emptyCard *Card
+	var emptyCard *Hardware
 	for i := range n.GPUs {
 		g := &n.GPUs[i]
 		left := g.Free()
 		free += left
 		if g.Held() == 0 {
-			empty, emptyCard = empty+1, g.Card
+			empty, emptyCard = empty+1, g.Hardware
 			continue
 		}
-		cost += s.mix.outlookOn(g.Card).cost(*g, left)
+		cost += s.mix.outlookOn(g.Hardware).cost(*g, left)
 		if group := uint64(1) << (g.Group % 64); openGroups&group == 0 {
 			openGroups |= group
 			cost += openGroup

@@ -9,8 +9,8 @@ import (
 )
 
 // plainCard has a whole device and a shared one.
-func plainCard() *placement.Card {
-	return &placement.Card{Board: placement.NewBoard(0, []int64{1}, []placement.Device{
+func plainCard() *placement.Hardware {
+	return &placement.Hardware{Board: placement.NewBoard(0, []int64{1}, []placement.Device{
 		{Size: placement.Whole, Cost: []int64{1}},
 		{Size: placement.Whole, Cost: []int64{1}, Capacity: placement.Amounts{placement.Whole}},
 	})}
@@ -19,10 +19,10 @@ func plainCard() *placement.Card {
 // fraction selects thousandths of a plain card, or of one card only.
 type fraction struct {
 	size int64
-	only *placement.Card
+	only *placement.Hardware
 }
 
-func (f fraction) Offer(card *placement.Card) placement.Offer {
+func (f fraction) Offer(card *placement.Hardware) placement.Offer {
 	switch {
 	case f.only != nil && f.only != card:
 		return placement.Offer{}
@@ -37,7 +37,7 @@ func asking(cpu int64, count int, f fraction) *placement.Request {
 }
 
 // sharing is a node with a GPU for each amount that is taken.
-func sharing(card *placement.Card, cpu int64, taken ...int64) *placement.Node {
+func sharing(card *placement.Hardware, cpu int64, taken ...int64) *placement.Node {
 	n := &placement.Node{Total: placement.Resources{MilliCPU: cpu}, Free: placement.Resources{MilliCPU: cpu}}
 	for _, amount := range taken {
 		g := card.Empty()

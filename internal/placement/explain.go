@@ -38,12 +38,12 @@ type survey struct {
 
 func surveyFor(nodes []*Node, selector Selector) survey {
 	var s survey
-	counter := newCombiner([]Need{{Selector: selector, Count: MaxDevices}}, func(GPU) float64 { return 0 }, func() bool { return false })
-	most := func(g GPU) int { return len(counter.outcomes(g)) - 1 }
+	counter := newCombiner([]Need{{Selector: selector, Count: MaxDevices}}, func(GPUState) float64 { return 0 }, func() bool { return false })
+	most := func(g GPUState) int { return len(counter.outcomes(g)) - 1 }
 	for _, n := range nodes {
 		now, ifEmpty := 0, 0
 		for _, g := range n.GPUs {
-			offer := selector.Offer(g.Card)
+			offer := selector.Offer(g.Hardware)
 			if offer.Devices == 0 {
 				continue
 			}
@@ -56,7 +56,7 @@ func surveyFor(nodes []*Node, selector Selector) survey {
 	return s
 }
 
-func (s *survey) add(g GPU, offer Offer) {
+func (s *survey) add(g GPUState, offer Offer) {
 	s.gpus++
 	s.shares = s.shares || offer.Devices&g.Board.shareable != 0
 	s.partitions = s.partitions || offer.Devices&^g.Board.shareable != 0 && g.Board.Slices > 0
@@ -68,7 +68,7 @@ func (s *survey) add(g GPU, offer Offer) {
 	}
 }
 
-func (s *survey) addShared(g GPU, offer Offer) {
+func (s *survey) addShared(g GPUState, offer Offer) {
 	for device := range (g.Held() & offer.Devices).All() {
 		if !g.Agrees(offer.AmountsOf(device).Terms()) {
 			s.disagreeing++

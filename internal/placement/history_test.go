@@ -28,7 +28,7 @@ type heavy struct{ t *testing.T }
 
 func (heavy) Heavy() bool { return true }
 
-func (h heavy) Offer(*placement.Card) placement.Offer {
+func (h heavy) Offer(*placement.Hardware) placement.Offer {
 	h.t.Error("the history evaluated a heavy selector")
 	return placement.Offer{}
 }

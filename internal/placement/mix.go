@@ -51,7 +51,7 @@ func newMix(shapes []weighted, nodes []*Node) *Mix {
 	return m
 }
 
-func (m *Mix) outlookOn(card *Card) *outlook {
+func (m *Mix) outlookOn(card *Hardware) *outlook {
 	if card.Board != m.lastBoard {
 		if m.outlooks[card.Board] == nil {
 			m.outlooks[card.Board] = newOutlook(card, m.demands)
@@ -63,7 +63,7 @@ func (m *Mix) outlookOn(card *Card) *outlook {
 
 // stock is one card of a board, and that board's part of the cluster's GPUs.
 type stock struct {
-	card *Card
+	card *Hardware
 	part float64
 }
 
@@ -74,7 +74,7 @@ func stocksOf(nodes []*Node) []stock {
 		for _, g := range n.GPUs {
 			if _, known := index[g.Board]; !known {
 				index[g.Board] = len(stocks)
-				stocks = append(stocks, stock{card: g.Card})
+				stocks = append(stocks, stock{card: g.Hardware})
 			}
 			stocks[index[g.Board]].part++
 			total++
@@ -87,7 +87,7 @@ func stocksOf(nodes []*Node) []stock {
 }
 
 // sizeOn is the least of a card that a selector can be served with, or 0 if it cannot.
-func sizeOn(card *Card, selector Selector) int {
+func sizeOn(card *Hardware, selector Selector) int {
 	if selector == nil {
 		return 0
 	}

@@ -2,29 +2,29 @@ package placement
 
 import "slices"
 
-// Card is one physical GPU.
-type Card struct {
+// Hardware is one physical GPU.
+type Hardware struct {
 	Board *Board
 	// Group is equal for the cards of a node that NVLink joins.
 	Group int
 }
 
-// GPU is a card with what is held of it.
-type GPU struct {
-	*Card
+// GPUState is a card with what is held of it.
+type GPUState struct {
+	*Hardware
 	layout *layout
 	// taken is what the shares of its shareable device add up to.
 	taken Amounts
 }
 
 // Empty returns the card with nothing held.
-func (c *Card) Empty() GPU { return GPU{Card: c, layout: c.Board.layout(0)} }
+func (c *Hardware) Empty() GPUState { return GPUState{Hardware: c, layout: c.Board.layout(0)} }
 
 // Held returns the devices that are held.
-func (g GPU) Held() DeviceSet { return g.layout.held }
+func (g GPUState) Held() DeviceSet { return g.layout.held }
 
 // With returns the GPU with a device held, or some more of a shareable one.
-func (g GPU) With(device int, amounts Amounts) GPU {
+func (g GPUState) With(device int, amounts Amounts) GPUState {
 	if !g.layout.held.Has(device) {
 		g.layout = g.Board.layout(g.layout.held.With(device))
 	}
@@ -35,7 +35,7 @@ func (g GPU) With(device int, amounts Amounts) GPU {
 }
 
 // Without undoes With.
-func (g GPU) Without(device int, amounts Amounts) GPU {
+func (g GPUState) Without(device int, amounts Amounts) GPUState {
 	for i, amount := range amounts {
 		g.taken[i] -= amount
 	}
@@ -47,7 +47,7 @@ func (g GPU) Without(device int, amounts Amounts) GPU {
 
 // Free is the part of the GPU that nobody holds. A shared GPU is as full as its
 // fullest capacity.
-func (g GPU) Free() int {
+func (g GPUState) Free() int {
 	if g.layout.shared == (Amounts{}) {
 		return g.layout.free
 	}
@@ -66,7 +66,7 @@ func part(amounts, capacity Amounts) int {
 }
 
 // Usable returns those of the offered devices that can be had now.
-func (g GPU) Usable(offer Offer) DeviceSet {
+func (g GPUState) Usable(offer Offer) DeviceSet {
 	usable := offer.Devices & g.layout.open
 	for device := range (usable & g.Board.shareable).All() {
 		if !g.Agrees(offer.Amounts[device].Terms()) {
@@ -100,7 +100,7 @@ func (r Resources) Minus(demand Resources) Resources {
 // With and Without return another.
 type Node struct {
 	Total, Free Resources
-	GPUs        []GPU
+	GPUs        []GPUState
 }
 
 // FreeGPU adds up what is free of the node's GPUs.

@@ -27,7 +27,7 @@ const (
 	arrivals = 32
 )
 
-func newOutlook(card *Card, demands []demand) *outlook {
+func newOutlook(card *Hardware, demands []demand) *outlook {
 	o := &outlook{layouts: map[*layout]float64{}}
 	index, total := map[Selector]int{}, 0.0
 	for _, d := range demands {
@@ -74,12 +74,12 @@ func (o *outlook) foreseeShares(b *Board) {
 }
 
 // cost is the GPU's waste, and a price for what is held of it.
-func (o *outlook) cost(g GPU, free int) float64 {
+func (o *outlook) cost(g GPUState, free int) float64 {
 	return o.waste(g, free) + scarceWeight*o.scarcity*float64(Whole-free)/Whole
 }
 
 // waste is what the mix is likely to leave unused of a GPU.
-func (o *outlook) waste(g GPU, free int) float64 {
+func (o *outlook) waste(g GPUState, free int) float64 {
 	switch {
 	case g.Held() == 0 || free == 0:
 		return 0
@@ -98,7 +98,7 @@ func (o *outlook) waste(g GPU, free int) float64 {
 }
 
 // filled gives out the offered devices until none is left.
-func filled(g GPU, offer Offer) GPU {
+func filled(g GPUState, offer Offer) GPUState {
 	for device := range (offer.Devices &^ g.Board.shareable).All() {
 		if g.layout.open.Has(device) {
 			g = g.With(device, Amounts{})

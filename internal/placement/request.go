@@ -24,7 +24,7 @@ type Need struct {
 // Selector says which devices will do. Requests for the same thing must carry
 // equal selectors, such as one pointer, for a History to see them as alike.
 type Selector interface {
-	Offer(*Card) Offer
+	Offer(*Hardware) Offer
 }
 
 // Offer is what a selector matches on one card, held or not.
@@ -74,5 +74,5 @@ func (r *Request) Tractable() bool {
 type Pick struct {
 	// Need, GPU and Device are indexes in the request, the node and the board.
 	Need, GPU, Device int
-	Amounts           Amounts
+	Amounts                Amounts
 }

@@ -81,10 +81,10 @@ func (s *search) candidates(n *Node, consider func([]Pick)) {
 			}
 		}
 	default:
-		var last GPU
+		var last GPUState
 		var lastOffered DeviceSet
 		for i, g := range n.GPUs {
-			offer := s.request.Needs[0].Selector.Offer(g.Card)
+			offer := s.request.Needs[0].Selector.Offer(g.Hardware)
 			usable := g.Usable(offer)
 			if usable == 0 || usable == lastOffered && g.layout == last.layout && g.taken == last.taken && g.Group == last.Group {
 				continue
@@ -97,7 +97,7 @@ func (s *search) candidates(n *Node, consider func([]Pick)) {
 	}
 }
 
-func (s *search) cheapestDevice(g GPU, offer Offer, usable DeviceSet) int {
+func (s *search) cheapestDevice(g GPUState, offer Offer, usable DeviceSet) int {
 	best, lowest := 0, NoRoom
 	for device := range usable.All() {
 		if usable == DeviceSet(0).With(device) {

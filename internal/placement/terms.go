@@ -25,7 +25,7 @@ func (a Amounts) On(terms Terms) Amounts {
 func (a Amounts) Terms() Terms { return Terms{Count: a[termCount], Sum: a[termSum]} }
 
 // Agrees says whether a share on some terms may join the GPU's.
-func (g GPU) Agrees(terms Terms) bool {
+func (g GPUState) Agrees(terms Terms) bool {
 	held := g.taken.Terms()
 	return held.Sum*terms.Count == terms.Sum*held.Count
 }

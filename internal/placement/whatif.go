@@ -29,7 +29,7 @@ func Fits(n *Node, r *Request, mix *Mix) bool {
 		independent := len(r.Needs) == 1 && (need.Count == 1 || r.Scope == OneNode)
 		gpus, devices := 0, 0
 		for _, g := range n.GPUs {
-			usable := bits.OnesCount64(uint64(g.Usable(need.Selector.Offer(g.Card))))
+			usable := bits.OnesCount64(uint64(g.Usable(need.Selector.Offer(g.Hardware))))
 			gpus, devices = gpus+min(1, usable), devices+usable
 			if independent && gpus == need.Count {
 				return true
@@ -67,7 +67,7 @@ func (n *Node) Holdings(gpu int) (picks []Pick) {
 func (n *Node) Choices(r *Request) (picks []Pick) {
 	for i, g := range n.GPUs {
 		for index, need := range r.Needs {
-			offer := need.Selector.Offer(g.Card)
+			offer := need.Selector.Offer(g.Hardware)
 			for device := range g.Usable(offer).All() {
 				picks = append(picks, Pick{Need: index, GPU: i, Device: device, Amounts: offer.AmountsOf(device)})
 			}

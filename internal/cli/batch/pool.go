@@ -86,7 +86,7 @@ func misfit(nodes []*placement.Node, r *placement.Request) string {
 	if _, fits := placement.Place(nodes, &placement.Request{Needs: r.Needs}, new(placement.History).Mix()); fits {
 		return "no node with the GPUs has the CPU and memory"
 	}
-	if !slices.ContainsFunc(nodes, func(n *placement.Node) bool { return r.Needs[0].Selector.Offer(n.GPUs[0].Card).Devices != 0 }) {
+	if !slices.ContainsFunc(nodes, func(n *placement.Node) bool { return r.Needs[0].Selector.Offer(n.GPUs[0].Hardware).Devices != 0 }) {
 		return "only nodes of the model H100 have MIG profiles here"
 	}
 	return placement.Explain(nodes, r)

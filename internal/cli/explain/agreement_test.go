@@ -58,7 +58,7 @@ func randomDevices(random *rand.Rand) string {
 
 func TestVerdictsAndFixesAgreeWithUpstream(t *testing.T) {
 	// Upstream takes exponential time to refuse, so the nodes are small.
-	machines := [][]publish.Card{publishtest.Cards(t, "H100-80GB:2"), publishtest.Cards(t, "A100-40GB:1+mig,L4:1"), publishtest.Cards(t, "A30:2+mig")}
+	machines := [][]publish.Offering{publishtest.Cards(t, "H100-80GB:2"), publishtest.Cards(t, "A100-40GB:1+mig,L4:1"), publishtest.Cards(t, "A30:2+mig")}
 	var fitted, refused, changes, moves int
 	for seed := range uint64(*seeds) {
 		random, s := rand.New(rand.NewPCG(seed, 0)), &site{t: t}

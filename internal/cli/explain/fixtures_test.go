@@ -55,7 +55,7 @@ func newSite(t *testing.T, boards ...string) *site {
 	return s
 }
 
-func (s *site) add(cards []publish.Card) {
+func (s *site) add(cards []publish.Offering) {
 	s.nodes = append(s.nodes, fmt.Sprint("n", len(s.nodes)+1))
 	s.Slices = append(s.Slices, publish.Slices(publish.Pool(cards, true), driver, s.nodes[len(s.nodes)-1])...)
 }

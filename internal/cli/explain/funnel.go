@@ -172,7 +172,7 @@ func (w *World) offered(a ask) offers {
 	o := offers{make(selection, len(w.cards)), make([]placement.Offer, len(w.cards))}
 	if r, err := w.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(a)}, everything); err == nil {
 		for i, c := range w.cards {
-			o.offers[i] = r.Needs[0].Selector.Offer(c.Card)
+			o.offers[i] = r.Needs[0].Selector.Offer(c.Hardware)
 			o.devices[i] = o.offers[i].Devices
 		}
 	}

@@ -20,10 +20,10 @@ import (
 // narrowed is the fleet's selector for an ask's other clauses, cut down to what all of them select.
 type narrowed struct {
 	placement.Selector
-	selected map[*placement.Card]placement.DeviceSet
+	selected map[*placement.Hardware]placement.DeviceSet
 }
 
-func (n *narrowed) Offer(c *placement.Card) placement.Offer {
+func (n *narrowed) Offer(c *placement.Hardware) placement.Offer {
 	offer := n.Selector.Offer(c)
 	offer.Devices &= n.selected[c]
 	return offer
@@ -89,9 +89,9 @@ func (w *World) narrow(a ask, wide placement.Selector) *narrowed {
 		return n
 	}
 	if f := w.sift(a, w.nodes); f.failed.count() == 0 {
-		n = &narrowed{wide, map[*placement.Card]placement.DeviceSet{}}
+		n = &narrowed{wide, map[*placement.Hardware]placement.DeviceSet{}}
 		for i, c := range w.cards {
-			n.selected[c.Card] = f.selected[i]
+			n.selected[c.Hardware] = f.selected[i]
 		}
 	}
 	w.narrowed[a.String()] = n

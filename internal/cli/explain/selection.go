@@ -99,7 +99,7 @@ type program struct {
 // unit is the GPUs on which an expression has the same results: a board's, or one.
 type unit struct {
 	board *placement.Board
-	card  *placement.Card
+	card  *placement.Hardware
 }
 
 type results struct {
@@ -157,7 +157,7 @@ func (w *World) filter(in selection, expression string) (matched, failed selecti
 		}
 		u := unit{board: c.Board}
 		if p.perCard {
-			u.card = c.Card
+			u.card = c.Hardware
 		}
 		r := p.results[u]
 		if r == nil {

@@ -140,7 +140,7 @@ func hasGPUForEach(n *placement.Node, r *placement.Request) bool {
 		short += need.Count
 	}
 	for _, g := range n.GPUs {
-		if slices.ContainsFunc(r.Needs, func(need placement.Need) bool { return g.Usable(need.Selector.Offer(g.Card)) != 0 }) {
+		if slices.ContainsFunc(r.Needs, func(need placement.Need) bool { return g.Usable(need.Selector.Offer(g.Hardware)) != 0 }) {
 			short--
 		}
 	}

@@ -62,7 +62,7 @@ type node struct {
 }
 
 type card struct {
-	placement.GPU
+	placement.GPUState
 	node  *node
 	index int
 	// samples are the devices of the first GPU of the same board.
@@ -165,7 +165,7 @@ func (w *World) read(ctx context.Context, registered []*corev1.Node) (err error)
 					samples[g.Board] = append(samples[g.Board], n.machine.Device(index, device))
 				}
 			}
-			w.cards = append(w.cards, card{GPU: g, node: n, index: index, samples: samples[g.Board]})
+			w.cards = append(w.cards, card{GPUState: g, node: n, index: index, samples: samples[g.Board]})
 		}
 	}
 	w.vocabulary = w.keysOf(w.everythingOn(w.nodes))

@@ -89,7 +89,7 @@ func serve(t testing.TB, nodes ...string) kubernetes.Interface {
 		case kind == "stale":
 			http.Error(w, "no recent sample", http.StatusServiceUnavailable)
 		default:
-			reply(w, http.StatusOK, report.Node{GPUs: []report.GPU{{UUID: node}}})
+			reply(w, http.StatusOK, report.Node{GPUs: []report.GPUUsage{{UUID: node}}})
 		}
 	})
 	server := httptest.NewUnstartedServer(mux)
@@ -113,7 +113,7 @@ func TestEachNodeAnswersOrSaysWhyNot(t *testing.T) {
 	for i := range turns + 1 {
 		dead, sound := fmt.Sprint("dead-", i), fmt.Sprint("sound-", i)
 		nodes = append(nodes, dead, sound)
-		want.Silent[dead], want.Nodes[sound] = errLate.Error(), report.Node{GPUs: []report.GPU{{UUID: sound}}}
+		want.Silent[dead], want.Nodes[sound] = errLate.Error(), report.Node{GPUs: []report.GPUUsage{{UUID: sound}}}
 	}
 	want.Running = sets.New(nodes...).Delete("ended", "lookalike")
 	got, err := Read(t.Context(), serve(t, nodes...), driver)

@@ -117,7 +117,7 @@ func (d device) fractionOf(result *resourceapi.DeviceRequestAllocationResult) fl
 }
 
 // divide says what becomes of the part of a GPU that is not allocated.
-func (b *board) divide(g *GPU, state placement.GPU) {
+func (b *board) divide(g *GPU, state placement.GPUState) {
 	if b.open.offer.Devices == 0 {
 		g.withhold()
 		return
@@ -134,7 +134,7 @@ func (b *board) divide(g *GPU, state placement.GPU) {
 }
 
 // takeable is the largest fraction of a GPU that further claims could get.
-func (b *board) takeable(r reach, g placement.GPU, allocated float64) float64 {
+func (b *board) takeable(r reach, g placement.GPUState, allocated float64) float64 {
 	for i := range g.Usable(r.offer).All() {
 		if b.devices[i].form != gpu.MIG {
 			return 1 - allocated
@@ -143,7 +143,7 @@ func (b *board) takeable(r reach, g placement.GPU, allocated float64) float64 {
 	return min(1-allocated, b.bestPacking(r, g))
 }
 
-func (b *board) bestPacking(r reach, g placement.GPU) float64 {
+func (b *board) bestPacking(r reach, g placement.GPUState) float64 {
 	best, known := r.packings[g.Held()]
 	if known {
 		return best
@@ -158,7 +158,7 @@ func (b *board) bestPacking(r reach, g placement.GPU) float64 {
 }
 
 // slicesBeyond lists the memory slices in no device that is held or can be had.
-func (b *board) slicesBeyond(r reach, g placement.GPU) []int {
+func (b *board) slicesBeyond(r reach, g placement.GPUState) []int {
 	beyond := make([]int, b.memorySlices)
 	for i := range beyond {
 		beyond[i] = i

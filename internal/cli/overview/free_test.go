@@ -22,7 +22,7 @@ import (
 
 func TestFreeIsWhatAClaimCouldGet(t *testing.T) {
 	type state struct {
-		card     publish.Card
+		card     publish.Offering
 		node     *corev1.Node
 		reported v1alpha1.GPUNodeStatus
 		plan     v1alpha1.GPUPlan

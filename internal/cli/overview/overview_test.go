@@ -32,7 +32,7 @@ const driver = "gpu.nvidia.com"
 
 func TestMain(m *testing.M) { simtest.Main(m) }
 
-func slicesOf(node string, overlap bool, cards ...publish.Card) []*resourceapi.ResourceSlice {
+func slicesOf(node string, overlap bool, cards ...publish.Offering) []*resourceapi.ResourceSlice {
 	return publish.Slices(publish.Pool(cards, overlap), driver, node)
 }
 
@@ -44,7 +44,7 @@ func holding(device string) *resourceapi.ResourceClaim {
 	return claim
 }
 
-func share(card publish.Card, compute int64, memory string) *resourceapi.ResourceClaim {
+func share(card publish.Offering, compute int64, memory string) *resourceapi.ResourceClaim {
 	claim := holding(card.GPU.DeviceName(gpu.Device{Form: gpu.Shared}))
 	result := &claim.Status.Allocation.Devices.Results[0]
 	result.ShareID = new(types.UID(fmt.Sprint(compute, memory)))
@@ -54,7 +54,7 @@ func share(card publish.Card, compute int64, memory string) *resourceapi.Resourc
 	return claim
 }
 
-func partition(card publish.Card, profile string, start int) gpu.Device {
+func partition(card publish.Offering, profile string, start int) gpu.Device {
 	all := card.GPU.Partitions()
 	return gpu.Device{Form: gpu.MIG, Partition: all[slices.IndexFunc(all, func(p gpu.Partition) bool { return p.Profile == profile && p.Start == start })]}
 }
@@ -74,7 +74,7 @@ func build(t *testing.T, all []*resourceapi.ResourceSlice, objects snapshot.Obje
 func TestOneGPU(t *testing.T) {
 	cards := publishtest.Cards(t, "H100-80GB:1,A30:1+mig,L4:1")
 	h100, a30, l4 := cards[0], cards[1], cards[2]
-	on := func(card publish.Card, devices ...gpu.Device) (claims []*resourceapi.ResourceClaim) {
+	on := func(card publish.Offering, devices ...gpu.Device) (claims []*resourceapi.ResourceClaim) {
 		for _, d := range devices {
 			claims = append(claims, holding(card.GPU.DeviceName(d)))
 		}
@@ -98,7 +98,7 @@ func TestOneGPU(t *testing.T) {
 	}
 
 	for name, c := range map[string]struct {
-		card    publish.Card
+		card    publish.Offering
 		limited bool
 		claims  []*resourceapi.ResourceClaim
 		rules   []resourceapi.DeviceTaintRuleSpec
@@ -206,7 +206,7 @@ func TestJSON(t *testing.T) {
 	card := publishtest.Cards(t, "A30:1+mig")[0]
 	device := card.GPU.DeviceName(partition(card, "2g.12gb", 2))
 	o := build(t, slicesOf("node", true, card), snapshot.Objects{Claims: []*resourceapi.ResourceClaim{holding(device)}},
-		overview.Sources{Usage: live.Usage{Nodes: map[string]report.Node{"node": {GPUs: []report.GPU{{UUID: card.GPU.UUID, UtilizationRatio: new(0.2)}}}}}})
+		overview.Sources{Usage: live.Usage{Nodes: map[string]report.Node{"node": {GPUs: []report.GPUUsage{{UUID: card.GPU.UUID, UtilizationRatio: new(0.2)}}}}}})
 	got, err := json.Marshal(o)
 	const totals = `"gpus":1,"allocatedGPUs":0.5,"freeGPUs":0.5,"strandedGPUs":0,"unavailableGPUs":0,"busyGPUs":0.2,"unmeasuredGPUs":0,"emptyGPUs":0,"unhealthyGPUs":0`
 	want := strings.NewReplacer("UUID", card.GPU.UUID, "DEVICE", device).Replace(`{"totals":{` + totals + `},"products":[{"name":"NVIDIA A30",` + totals + `}],` +

@@ -78,11 +78,11 @@ func newBoard(model string) *placement.Board {
 // selector is what a want matches on each model's card. There are few models,
 // and a search of them is quicker than a map.
 type selector struct {
-	cards  []*placement.Card
+	cards  []*placement.Hardware
 	offers []placement.Offer
 }
 
-func newSelector(w want, models []string, cards []*placement.Card) *selector {
+func newSelector(w want, models []string, cards []*placement.Hardware) *selector {
 	s := &selector{}
 	for i, model := range models {
 		if offer := w.offerOn(model); offer.Devices != 0 {
@@ -92,7 +92,7 @@ func newSelector(w want, models []string, cards []*placement.Card) *selector {
 	return s
 }
 
-func (s *selector) Offer(card *placement.Card) placement.Offer {
+func (s *selector) Offer(card *placement.Hardware) placement.Offer {
 	if i := slices.Index(s.cards, card); i >= 0 {
 		return s.offers[i]
 	}

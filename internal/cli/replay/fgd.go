@@ -66,7 +66,7 @@ func (f *fgd) judge(n *placement.Node, r *placement.Request) ([]placement.Pick, 
 		if slices.Contains(n.GPUs[:i], g) {
 			continue
 		}
-		offer := r.Needs[0].Selector.Offer(g.Card)
+		offer := r.Needs[0].Selector.Offer(g.Hardware)
 		for device := range g.Usable(offer).All() {
 			picks := []placement.Pick{{GPU: i, Device: device, Amounts: offer.AmountsOf(device)}}
 			if c := cost(picks); c < lowest {
@@ -100,7 +100,7 @@ func (p *typicalPod) usable(n *placement.Node, frees []int) int {
 	if p.devices == 0 || p.MilliCPU > n.Free.MilliCPU {
 		return 0
 	}
-	offer := p.request.Needs[0].Selector.Offer(n.GPUs[0].Card)
+	offer := p.request.Needs[0].Selector.Offer(n.GPUs[0].Hardware)
 	gpus, usable := 0, 0
 	for i, free := range frees {
 		if free >= p.size && n.GPUs[i].Usable(offer) != 0 {

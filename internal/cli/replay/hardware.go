@@ -15,7 +15,7 @@ type Hardware struct {
 	Nodes []*placement.Node
 
 	models    []string
-	cards     []*placement.Card
+	cards     []*placement.Hardware
 	selectors map[want]*selector
 }
 
@@ -37,13 +37,13 @@ func newHardware(models []string, nodes []node) *Hardware {
 	h := &Hardware{models: models, selectors: map[want]*selector{}}
 	// A trace does not tell a node's GPUs apart, so one card stands for each model.
 	for _, model := range models {
-		h.cards = append(h.cards, &placement.Card{Board: newBoard(model)})
+		h.cards = append(h.cards, &placement.Hardware{Board: newBoard(model)})
 	}
 	idle := map[node]*placement.Node{}
 	for _, n := range nodes {
 		h.Names = append(h.Names, n.name)
 		if n.name = ""; idle[n] == nil {
-			gpus := slices.Repeat([]placement.GPU{h.cards[n.model].Empty()}, n.gpus)
+			gpus := slices.Repeat([]placement.GPUState{h.cards[n.model].Empty()}, n.gpus)
 			idle[n] = &placement.Node{Total: n.Resources, Free: n.Resources, GPUs: gpus}
 		}
 		h.Nodes = append(h.Nodes, idle[n])

@@ -122,7 +122,7 @@ func pickInTurn(n *placement.Node, r *placement.Request, fullest bool) ([]placem
 		for range need.Count {
 			best := placement.Pick{GPU: -1}
 			for i, g := range gpus {
-				offer := need.Selector.Offer(g.Card)
+				offer := need.Selector.Offer(g.Hardware)
 				usable := g.Usable(offer)
 				if usable == 0 || best.GPU >= 0 && (!fullest || g.Free() >= gpus[best.GPU].Free()) {
 					continue

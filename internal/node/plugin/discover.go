@@ -33,7 +33,7 @@ func Discover(ctx context.Context, options Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	cards := make([]publish.Card, len(snapshot.GPUs))
+	cards := make([]publish.Offering, len(snapshot.GPUs))
 	for i, seen := range snapshot.GPUs {
 		cards[i] = cardOf(seen)
 		if seen.GPU.ProfilesUnknown() {

@@ -16,7 +16,7 @@ const healthResend = 20 * time.Second
 
 // deviceHealth covers the devices on offer as well as those in use, so that a
 // pod's status is right from its start.
-func (v view) deviceHealth(cards []publish.Card, pool string) []kubeletplugin.DeviceHealth {
+func (v view) deviceHealth(cards []publish.Offering, pool string) []kubeletplugin.DeviceHealth {
 	var all []kubeletplugin.DeviceHealth
 	for i, g := range v.gpus {
 		devices := cards[i].Available()

@@ -94,7 +94,7 @@ func (v view) harmlessTroubles() (notices []notice) {
 }
 
 // status takes the view's cards, and the reason why the node is not ready, if any.
-func (v view) status(cards []publish.Card, notReady error) v1alpha1.GPUNodeStatus {
+func (v view) status(cards []publish.Offering, notReady error) v1alpha1.GPUNodeStatus {
 	status := v1alpha1.GPUNodeStatus{Summary: v1alpha1.Summary{GPUs: int32(len(v.gpus)), Claims: int32(len(v.claims)), Products: v.products()}}
 	for i, g := range v.gpus {
 		status.GPUs = append(status.GPUs, v.gpuStatus(g, &cards[i]))
@@ -126,7 +126,7 @@ func (v view) status(cards []publish.Card, notReady error) v1alpha1.GPUNodeStatu
 }
 
 // isFree says that nobody has any of a GPU, and that it is on offer.
-func isFree(card *publish.Card) bool {
+func isFree(card *publish.Offering) bool {
 	return len(card.InUse) == 0 && len(card.Foreign) == 0 && !card.Policy.Withheld
 }
 
@@ -142,7 +142,7 @@ func condition(kind string, against []notice) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: against[0].reason, Message: message}
 }
 
-func (v view) gpuStatus(g gpuView, card *publish.Card) v1alpha1.GPUStatus {
+func (v view) gpuStatus(g gpuView, card *publish.Offering) v1alpha1.GPUStatus {
 	whole := card.Whole()
 	status := v1alpha1.GPUStatus{
 		Name:       whole.Name,

@@ -19,7 +19,9 @@ func TestTheSummaryCountsAsFreeOnlyWhatAClaimCouldGetWhole(t *testing.T) {
 	for i := range cards {
 		v.gpus[i].GPU = cards[i].GPU
 	}
-	free := func(cards []publish.Card, notReady error) int32 { return v.status(cards, notReady).Summary.FreeGPUs }
+	free := func(cards []publish.Offering, notReady error) int32 {
+		return v.status(cards, notReady).Summary.FreeGPUs
+	}
 	if ready, notReady := free(cards, nil), free(cards, errors.New("a rival runs")); ready != 1 || notReady != 0 {
 		t.Errorf("%d free while ready, and %d while not; want 1 and 0", ready, notReady)
 	}

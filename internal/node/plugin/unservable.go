@@ -102,7 +102,7 @@ func (f *failures) list() []failure {
 
 // unservable picks the failures that a new pod would escape. Evicting for any
 // other, such as a bad config, would only repeat it.
-func (v view) unservable(cards []publish.Card) []v1alpha1.UnservableClaim {
+func (v view) unservable(cards []publish.Offering) []v1alpha1.UnservableClaim {
 	if v.Problem != nil && v.uptime < driverGrace {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (v view) unservable(cards []publish.Card) []v1alpha1.UnservableClaim {
 
 // allocatable says whether the scheduler could hand out a device again, once
 // the claim that has it is gone.
-func (v view) allocatable(cards []publish.Card, name string, claim types.UID) bool {
+func (v view) allocatable(cards []publish.Offering, name string, claim types.UID) bool {
 	i := slices.IndexFunc(v.gpus, func(g gpuView) bool { return g.GPU.Owns(name) })
 	if i < 0 {
 		return false

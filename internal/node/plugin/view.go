@@ -77,8 +77,8 @@ func (v view) learning() bool {
 	})
 }
 
-func (v view) cards() []publish.Card {
-	cards := make([]publish.Card, len(v.gpus))
+func (v view) cards() []publish.Offering {
+	cards := make([]publish.Offering, len(v.gpus))
 	for i, g := range v.gpus {
 		card := cardOf(g.Seen)
 		card.Policy = g.orders.Policy
@@ -115,8 +115,8 @@ func (v view) termsOn(uuid string) (terms gpu.Terms) {
 	return terms
 }
 
-func cardOf(seen inventory.Seen) publish.Card {
-	return publish.Card{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
+func cardOf(seen inventory.Seen) publish.Offering {
+	return publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
 }
 
 func (v view) holdsOn(uuid string) iter.Seq2[record.Claim, record.Hold] {

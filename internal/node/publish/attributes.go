@@ -74,7 +74,7 @@ func (o offer) foreignCompute() (gpu.ComputeInstance, bool) {
 	return compute, ok
 }
 
-func (c *Card) migSupport() string {
+func (c *Offering) migSupport() string {
 	switch {
 	case c.GPU.MIG == gpu.MIGNone:
 		return "Unsupported"

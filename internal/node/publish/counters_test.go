@@ -30,9 +30,9 @@ func (b budget) spend(device resourceapi.Device) (budget, bool) {
 // compareWithHardware tries every set of the card's published partitions that
 // has no impossible subset, on the counters and on NVML. It returns how many
 // sets could be created.
-func compareWithHardware(t *testing.T, card Card, hardware *nvidia.Card) int {
+func compareWithHardware(t *testing.T, card Offering, hardware *nvidia.Card) int {
 	t.Helper()
-	pool := Pool([]Card{card}, true)
+	pool := Pool([]Offering{card}, true)
 	full := budget{}
 	for name, counter := range pool.Slices[0].SharedCounters[0].Counters {
 		full[name] = counter.Value.Value()

@@ -39,7 +39,7 @@ func (o offer) device(overlap bool) resourceapi.Device {
 
 // Whole returns a GPU's device of type gpu, whether or not it is on offer.
 // Policies select by it.
-func (c *Card) Whole() resourceapi.Device {
+func (c *Offering) Whole() resourceapi.Device {
 	return offer{Device: gpu.Device{Form: gpu.Whole}, card: c}.device(false)
 }
 

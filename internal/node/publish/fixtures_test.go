@@ -24,7 +24,7 @@ const driver = "gpu.nvidia.com"
 func TestMain(m *testing.M) { simtest.Main(m) }
 
 // discover reads a machine through NVML. Every partition counts as foreign.
-func discover(t *testing.T, machine *simtest.Machine) ([]Card, []*nvidia.Card) {
+func discover(t *testing.T, machine *simtest.Machine) ([]Offering, []*nvidia.Card) {
 	t.Helper()
 	root, err := nvidia.FindRoot("/", machine.Root)
 	must(t, err)
@@ -32,7 +32,7 @@ func discover(t *testing.T, machine *simtest.Machine) ([]Card, []*nvidia.Card) {
 	must(t, err)
 	t.Cleanup(func() { must(t, session.Close()) })
 	var (
-		cards    []Card
+		cards    []Offering
 		hardware []*nvidia.Card
 	)
 	for index := range machine.State().GPUs {
@@ -40,13 +40,13 @@ func discover(t *testing.T, machine *simtest.Machine) ([]Card, []*nvidia.Card) {
 		must(t, err)
 		layout, err := card.Layout()
 		must(t, err)
-		cards = append(cards, Card{GPU: card.GPU, MIGEnabled: layout.MIGEnabled, Foreign: layout.Instances})
+		cards = append(cards, Offering{GPU: card.GPU, MIGEnabled: layout.MIGEnabled, Foreign: layout.Instances})
 		hardware = append(hardware, card)
 	}
 	return cards, hardware
 }
 
-func cardsOf(t *testing.T, boards string) []Card {
+func cardsOf(t *testing.T, boards string) []Offering {
 	t.Helper()
 	cards, _ := discover(t, simtest.New(t, boards))
 	return cards
@@ -87,7 +87,7 @@ type scheduler struct {
 	tolerations []resourceapi.DeviceToleration
 }
 
-func newScheduler(t *testing.T, cards []Card) *scheduler {
+func newScheduler(t *testing.T, cards []Offering) *scheduler {
 	return &scheduler{t: t, pool: Pool(cards, true), state: structured.AllocatedState{
 		AllocatedDevices:         sets.New[structured.DeviceID](),
 		AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),

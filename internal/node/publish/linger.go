@@ -16,7 +16,7 @@ type Memory struct {
 }
 
 // Linger fills in the cards' Lingering devices.
-func (m *Memory) Linger(cards []Card, now time.Time) {
+func (m *Memory) Linger(cards []Offering, now time.Time) {
 	next := map[string]map[gpu.Device]time.Time{}
 	for i := range cards {
 		card := &cards[i]

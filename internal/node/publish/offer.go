@@ -10,9 +10,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// Card is all that decides which devices a GPU publishes. Kerf's own carving
+// Offering is all that decides which devices a GPU publishes. Kerf's own carving
 // is no part of it.
-type Card struct {
+type Offering struct {
 	GPU *gpu.GPU
 	// MIGEnabled is the mode that the GPU rests in.
 	MIGEnabled bool
@@ -38,7 +38,7 @@ type Trouble struct {
 // offer is one device to publish.
 type offer struct {
 	gpu.Device
-	card   *Card
+	card   *Offering
 	taints []resourceapi.DeviceTaint
 	// rank is the device's place in its GPU's order of preference.
 	rank      int
@@ -48,7 +48,7 @@ type offer struct {
 }
 
 // Available lists the devices that new claims can get, in order of preference.
-func (c *Card) Available() []gpu.Device {
+func (c *Offering) Available() []gpu.Device {
 	var devices []gpu.Device
 	canRunWhole := len(c.Foreign) == 0 && c.GPU.CanRunWhole(c.MIGEnabled)
 	for _, form := range gpu.Unpartitioned {
@@ -70,7 +70,7 @@ func (c *Card) Available() []gpu.Device {
 	return slices.DeleteFunc(devices, func(d gpu.Device) bool { return !c.Policy.Allows(d) })
 }
 
-func (c *Card) offers(overlap bool) []offer {
+func (c *Offering) offers(overlap bool) []offer {
 	if overlap {
 		return c.overlapping()
 	}
@@ -78,7 +78,7 @@ func (c *Card) offers(overlap bool) []offer {
 }
 
 // overlapping offers every form at once, for a scheduler that keeps them apart.
-func (c *Card) overlapping() []offer {
+func (c *Offering) overlapping() []offer {
 	devices := c.Available()
 	available := len(devices)
 	var withdrawn []gpu.Device
@@ -104,7 +104,7 @@ func (c *Card) overlapping() []offer {
 // partitions, then the whole GPU if it rests with MIG off, then the smallest
 // partitions. Such a server may lack taints too, so a device in trouble is
 // left out.
-func (c *Card) disjoint() []offer {
+func (c *Offering) disjoint() []offer {
 	candidates := c.Available()
 	slices.SortStableFunc(candidates, func(a, b gpu.Device) int {
 		return cmp.Or(
@@ -126,14 +126,14 @@ func (c *Card) disjoint() []offer {
 	return offers
 }
 
-func (c *Card) offer(d gpu.Device, rank int) offer {
+func (c *Offering) offer(d gpu.Device, rank int) offer {
 	// A kept-ready partition is quick to hand out. A form that spans the GPU is
 	// best given where it destroys none.
 	preferred := slices.Contains(c.Policy.Ready, d.Partition) || d.Spans() && len(c.Policy.Ready) == 0
 	return offer{Device: d, card: c, rank: rank, preferred: preferred, taints: c.taints(d)}
 }
 
-func (c *Card) fitsBeside(d gpu.Device, taken []gpu.Device) bool {
+func (c *Offering) fitsBeside(d gpu.Device, taken []gpu.Device) bool {
 	if slices.ContainsFunc(taken, d.Conflicts) {
 		return false
 	}
@@ -149,7 +149,7 @@ func (c *Card) fitsBeside(d gpu.Device, taken []gpu.Device) bool {
 	return c.GPU.Fits(d.Partition, others)
 }
 
-func (c *Card) taints(d gpu.Device) []resourceapi.DeviceTaint {
+func (c *Offering) taints(d gpu.Device) []resourceapi.DeviceTaint {
 	var taints []resourceapi.DeviceTaint
 	for _, trouble := range c.Troubles {
 		listed := slices.ContainsFunc(taints, func(t resourceapi.DeviceTaint) bool { return t.Key == trouble.Key })

@@ -14,7 +14,7 @@ import (
 
 // Pool lays out a node's devices. With overlap, every form of each GPU is
 // there, on one counter set per GPU; without, only forms that exclude nothing.
-func Pool(cards []Card, overlap bool) resourceslice.Pool {
+func Pool(cards []Offering, overlap bool) resourceslice.Pool {
 	var (
 		offers      []offer
 		counterSets []resourceapi.CounterSet
@@ -47,7 +47,7 @@ func Pool(cards []Card, overlap bool) resourceslice.Pool {
 }
 
 // fingerprint is equal for arguments that give Pool the same result.
-func fingerprint(cards []Card, overlap bool) string {
+func fingerprint(cards []Offering, overlap bool) string {
 	text := fmt.Append(nil, overlap)
 	for i := range cards {
 		card := &cards[i]

@@ -167,7 +167,7 @@ func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
 	card := cardsOf(t, "A100-40GB:1")[0]
 	var memory Memory
 	start := time.Now()
-	memory.Linger([]Card{card}, start)
+	memory.Linger([]Offering{card}, start)
 	card.MIGEnabled, card.InUse = true, []gpu.Device{{Form: gpu.Shared}}
 	for _, step := range []struct {
 		after time.Duration
@@ -176,7 +176,7 @@ func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
 		{time.Hour, []string{"mps " + gpu.WithdrawnTaint, "shared " + gpu.WithdrawnTaint}},
 		{time.Hour + LingerTime, []string{"monitor", "shared " + gpu.WithdrawnTaint}},
 	} {
-		cards := []Card{card}
+		cards := []Offering{card}
 		memory.Linger(cards, start.Add(step.after))
 		got := describeAll(Pool(cards, true))
 		if diff := cmp.Diff(step.want, got[len(got)-2:]); diff != "" {
@@ -247,7 +247,7 @@ func TestAPolicyNarrowsTheOffer(t *testing.T) {
 		"forms, and profiles": {gpu.Policy{Forms: []gpu.Form{gpu.MIG}, Profiles: []string{"3g.40gb"}}, []string{"3g.40gb@4", "3g.40gb@0", "monitor"}},
 	} {
 		card.Policy = test.policy
-		if diff := cmp.Diff(test.want, describeAll(Pool([]Card{card}, true))); diff != "" {
+		if diff := cmp.Diff(test.want, describeAll(Pool([]Offering{card}, true))); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

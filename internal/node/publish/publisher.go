@@ -76,7 +76,7 @@ func (p *Publisher) SetOwner(uid types.UID) {
 }
 
 // Set says what to publish, and does not wait. It is for one goroutine.
-func (p *Publisher) Set(cards []Card, overlap bool) {
+func (p *Publisher) Set(cards []Offering, overlap bool) {
 	p.memory.Linger(cards, time.Now())
 	p.mu.Lock()
 	owner := p.owner

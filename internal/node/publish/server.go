@@ -42,7 +42,7 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 		return Server{Shortcoming: shortcoming}, nil
 	}
 	always := Trouble{Key: gpu.WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}
-	card := &Card{GPU: &gpu.GPU{PCIBusID: "probe", MemoryBytes: 1 << 30}, Troubles: []Trouble{always}}
+	card := &Offering{GPU: &gpu.GPU{PCIBusID: "probe", MemoryBytes: 1 << 30}, Troubles: []Trouble{always}}
 	shared := gpu.Device{Form: gpu.Shared}
 	sample := Slices(Pool(nil, true), driver, node)[0]
 	sample.Name, sample.GenerateName = "", "kerf-probe-"

@@ -28,7 +28,7 @@ func TestAccountsAddUp(t *testing.T) {
 		random, clock := rand.New(rand.NewPCG(seed, 0)), clocktesting.NewFakePassiveClock(time.Unix(0, 0))
 		tracker := NewTracker(Config{Clock: clock}, nil)
 		tracker.attach(g)
-		offered := (&publish.Card{GPU: g}).Available()
+		offered := (&publish.Offering{GPU: g}).Available()
 		collector := Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{g.UUID: {Offered: offered}} }}
 		held, owed := map[string]record.Hold{}, map[string]float64{}
 

@@ -196,7 +196,7 @@ func (n *node) run(pod, device string, process sim.Process, claims ...string) in
 func (n *node) standings() map[string]Standing {
 	standings := map[string]Standing{}
 	for _, seen := range n.preparer.Inventory.Snapshot().GPUs {
-		card := publish.Card{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
+		card := publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
 		standings[seen.GPU.UUID] = Standing{Healthy: true, Offered: card.Available(), Layout: seen.Layout}
 	}
 	return standings

@@ -41,13 +41,13 @@ func (t *Tracker) byClaim() (node report.Node, sampled bool) {
 		s := c.snapshot()
 		sampled = sampled || s.sampled()
 		if s.gpu != nil {
-			node.GPUs = append(node.GPUs, report.GPU{UUID: s.uuid, Index: s.gpu.Index, UtilizationRatio: optional[float64](s.utilization.mean())})
+			node.GPUs = append(node.GPUs, report.GPUUsage{UUID: s.uuid, Index: s.gpu.Index, UtilizationRatio: optional[float64](s.utilization.mean())})
 		}
 		for i := range s.holdings {
 			node.Claims = append(node.Claims, s.claim(&s.holdings[i]))
 		}
 	}
-	slices.SortFunc(node.GPUs, func(a, b report.GPU) int { return cmp.Compare(a.Index, b.Index) })
+	slices.SortFunc(node.GPUs, func(a, b report.GPUUsage) int { return cmp.Compare(a.Index, b.Index) })
 	slices.SortFunc(node.Claims, func(a, b report.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Device, b.Device))
 	})

@@ -15,7 +15,7 @@ import (
 // share selects thousandths of a GPU.
 type share int64
 
-func (s share) Offer(*placement.Card) placement.Offer {
+func (s share) Offer(*placement.Hardware) placement.Offer {
 	return placement.Offer{Devices: 1, Amounts: []placement.Amounts{{int64(s)}}}
 }
 
@@ -32,7 +32,7 @@ func node(name string, gpus ...[]share) consolidate.Node {
 	cpu := placement.Resources{MilliCPU: nodeCPU}
 	n := consolidate.Node{Name: name, State: &placement.Node{Total: cpu, Free: cpu}}
 	for range gpus {
-		n.State.GPUs = append(n.State.GPUs, (&placement.Card{Board: board}).Empty())
+		n.State.GPUs = append(n.State.GPUs, (&placement.Hardware{Board: board}).Empty())
 	}
 	for gpu, shares := range gpus {
 		for _, size := range shares {
@@ -121,7 +121,7 @@ func TestEmptying(t *testing.T) {
 // onTerms selects a tenth of a GPU, beside sharers of the same term.
 type onTerms int64
 
-func (term onTerms) Offer(*placement.Card) placement.Offer {
+func (term onTerms) Offer(*placement.Hardware) placement.Offer {
 	return placement.Offer{Devices: 1, Amounts: []placement.Amounts{placement.Amounts{100}.On(placement.Terms{Count: 1, Sum: int64(term)})}}
 }
 

@@ -148,5 +148,5 @@ func count(names []string, name string) int {
 }
 
 func holdsAny(n *placement.Node) bool {
-	return slices.ContainsFunc(n.GPUs, func(g placement.GPU) bool { return g.Held() != 0 })
+	return slices.ContainsFunc(n.GPUs, func(g placement.GPUState) bool { return g.Held() != 0 })
 }

@@ -16,7 +16,7 @@ import (
 type vacancy struct {
 	picks []placement.Pick
 	// gpus tell whether the node has published other devices since.
-	gpus []placement.GPU
+	gpus []placement.GPUState
 }
 
 func (a *attempt) noteVacancy(c *candidate, victims []*corev1.Pod) {
@@ -54,7 +54,7 @@ func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, c
 // vacancyFor works the placement out again if it is not remembered, as after a restart.
 func (p *Plugin) vacancyFor(nominee *corev1.Pod, d demand, a *attempt, c *candidate) []placement.Pick {
 	v, known := p.recordOf(nominee).vacancies[c.name]
-	if known && slices.EqualFunc(v.gpus, c.node.GPUs, func(then, now placement.GPU) bool { return then.Card == now.Card }) {
+	if known && slices.EqualFunc(v.gpus, c.node.GPUs, func(then, now placement.GPUState) bool { return then.Hardware == now.Hardware }) {
 		return v.picks
 	}
 	options, err := p.fleet.Options(d.claims, p.lens.DeviceClasses())

@@ -45,7 +45,7 @@ func (a *attempt) suspectsOn(c *candidate) []trial {
 	for i, g := range c.node.GPUs {
 		wanted := false
 		for _, need := range needs {
-			offer := need.Selector.Offer(g.Card)
+			offer := need.Selector.Offer(g.Hardware)
 			for device := range offer.Devices.All() {
 				wanted = true
 				add(holders(func(pick placement.Pick) bool {

@@ -32,13 +32,13 @@ type Node struct {
 	// Pods has the pods that hold devices on the node.
 	Pods []Pod `json:"pods,omitzero"`
 	// GPUs are in the order of their indexes.
-	GPUs []GPU `json:"gpus,omitzero"`
+	GPUs []GPUUsage `json:"gpus,omitzero"`
 	// Claims has an entry for each device of each prepared claim, but for admin access.
 	Claims []Claim `json:"claims,omitzero"`
 }
 
-// GPU is the use of a whole card.
-type GPU struct {
+// GPUUsage is the use of a whole card.
+type GPUUsage struct {
 	UUID  string `json:"uuid"`
 	Index int    `json:"index"`
 	// UtilizationRatio is kerf_gpu_utilization_ratio, or nil where that is absent.

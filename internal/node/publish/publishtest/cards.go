@@ -11,7 +11,7 @@ import (
 )
 
 // Cards reads boards such as "H100-80GB:2,L4:1" through NVML.
-func Cards(t *testing.T, boards string) (cards []publish.Card) {
+func Cards(t *testing.T, boards string) (cards []publish.Offering) {
 	t.Helper()
 	t.Run("discover", func(t *testing.T) { cards = Discover(t, boards) })
 	return cards
@@ -19,7 +19,7 @@ func Cards(t *testing.T, boards string) (cards []publish.Card) {
 
 // Discover is Cards for one call in a test or benchmark: a process has one
 // simulated machine at a time, which ends with its test.
-func Discover(t testing.TB, boards string) (cards []publish.Card) {
+func Discover(t testing.TB, boards string) (cards []publish.Offering) {
 	t.Helper()
 	machine := simtest.New(t, boards)
 	root, err := nvidia.FindRoot("/", machine.Root)
@@ -32,7 +32,7 @@ func Discover(t testing.TB, boards string) (cards []publish.Card) {
 		machine.Must(err)
 		layout, err := card.Layout()
 		machine.Must(err)
-		cards = append(cards, publish.Card{GPU: card.GPU, MIGEnabled: layout.MIGEnabled})
+		cards = append(cards, publish.Offering{GPU: card.GPU, MIGEnabled: layout.MIGEnabled})
 	}
 	return cards
 }
