@@ -24,7 +24,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/lru"
 
-	"github.com/kerf-gpu/kerf/cmd/kerf-scheduler/internal/lean"
+	"github.com/kerf-gpu/kerf/cmd/kerf-scheduler/internal/slicecache"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -44,7 +44,7 @@ const pendingPods = 1 << 14
 
 // Plugin takes the place of DynamicResources in a profile.
 type Plugin struct {
-	*lean.DynamicResources
+	*slicecache.DynamicResources
 	handle    fwk.Handle
 	lens      *lens
 	podLister corelisters.PodLister
@@ -105,7 +105,7 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if !features.EnableDRAConsumableCapacity {
 		return nil, errors.New("the feature gate DRAConsumableCapacity is off: switch it on, as it is by default")
 	}
-	table := lean.NewTable(args.DriverName)
+	table := slicecache.NewTable(args.DriverName)
 	if err := handle.SharedInformerFactory().Resource().V1().ResourceSlices().Informer().SetTransform(table.Transform); err != nil {
 		return nil, fmt.Errorf("set up the cache of ResourceSlices: %w", err)
 	}
@@ -115,7 +115,7 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 		return nil, fmt.Errorf("start DynamicResources, which the profile must disable: %w", err)
 	}
 	gpus := fleet.New(args.DriverName, dynamicresources.AllocatorFeatures(features))
-	gpus.Reveal = lean.Reveal
+	gpus.Reveal = slicecache.Reveal
 	registerMetrics()
 	p := &Plugin{
 		DynamicResources: upstream,

@@ -1,6 +1,6 @@
-// Package lean keeps the scheduler's cache of ResourceSlices small. Nearly all
+// Package slicecache keeps the scheduler's cache of ResourceSlices small. Nearly all
 // nodes publish the same devices, so it holds one copy of each.
-package lean
+package slicecache
 
 import (
 	"crypto/sha256"
