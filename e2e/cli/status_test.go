@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 	"github.com/kerf-gpu/kerf/internal/fleet/installed"
 	"github.com/kerf-gpu/kerf/internal/sim"
 )
@@ -54,7 +54,7 @@ func TestStatus(t *testing.T) {
 		t.Errorf("the README does not show that output: %v", err)
 	}
 	for _, narrow := range [][]string{{"node-2"}, {"-l", "kubernetes.io/hostname=node-2"}} {
-		var o overview.Overview
+		var o status.Overview
 		must(t, yaml.Unmarshal([]byte(kerf(t, append([]string{"status", "-o", "yaml"}, narrow...)...).expect(t, 0).stdout), &o))
 		if len(o.Nodes) != 1 || o.Nodes[0].Name != "node-2" || o.Totals.GPUs != 2 {
 			t.Errorf("%v: got %+v", narrow, o)
@@ -95,7 +95,7 @@ func TestStatusKeepsAGPUThatWasLostBeforeThePluginStarted(t *testing.T) {
 		if r.code != 0 {
 			return errors.New(r.stderr)
 		}
-		o := decode[overview.Overview](t, r)
+		o := decode[status.Overview](t, r)
 		if got := o.Totals; got.GPUs != 2 || got.Unhealthy != 1 || got.Unavailable != 1 || o.Nodes[0].GPUs[1].Index != 1 || !o.Nodes[0].GPUs[1].Unreadable {
 			return errors.New(r.stdout)
 		}
@@ -108,7 +108,7 @@ func TestStatusKeepsAGPUThatWasLostBeforeThePluginStarted(t *testing.T) {
 func TestStatusCountsNothingFreeOnACordonedNode(t *testing.T) {
 	t.Cleanup(func() { kubectl(t, "uncordon", "node-2") })
 	kubectl(t, "cordon", "node-2")
-	got := decode[overview.Overview](t, kerf(t, "status", "node-2", "-o", "json").expect(t, 0)).Totals
+	got := decode[status.Overview](t, kerf(t, "status", "node-2", "-o", "json").expect(t, 0)).Totals
 	if got.Free != 0 || got.Empty != 0 || math.Abs(got.Allocated+got.Unavailable-2) > 1e-5 {
 		t.Errorf("got %+v", got)
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -29,17 +29,17 @@ var figures = []struct {
 		return fmt.Sprintf("%.1f of %d", o.status.Totals.Allocated, o.status.Totals.GPUs)
 	}},
 	{"GPUs cut or shared", func(o outcome) string {
-		return o.countGPUs(func(g overview.GPU) bool { return g.Form == gpu.MIG || g.Form.Shareable() })
+		return o.countGPUs(func(g status.GPU) bool { return g.Form == gpu.MIG || g.Form.Shareable() })
 	}},
 	{"GPUs left whole", func(o outcome) string { return o.countGPUs(isEmpty) }},
 	{"Nodes left whole", func(o outcome) string {
-		return strconv.Itoa(count(o.status.Nodes, func(n overview.Node) bool { return count(n.GPUs, isEmpty) == len(n.GPUs) }))
+		return strconv.Itoa(count(o.status.Nodes, func(n status.Node) bool { return count(n.GPUs, isEmpty) == len(n.GPUs) }))
 	}},
 }
 
-func isEmpty(g overview.GPU) bool { return len(g.Holders) == 0 }
+func isEmpty(g status.GPU) bool { return len(g.Holders) == 0 }
 
-func (o outcome) countGPUs(match func(overview.GPU) bool) string {
+func (o outcome) countGPUs(match func(status.GPU) bool) string {
 	total := 0
 	for _, node := range o.status.Nodes {
 		total += count(node.GPUs, match)
@@ -81,7 +81,7 @@ func sideBySide(left, right outcome) string {
 		row(labels[i], leftBars[i], rightBars[i])
 	}
 	fmt.Fprintf(&text, "%21sA bar is a GPU: %c held, 3g%[2]c a partition, %c shared, %c free, %c stranded\n\n", "",
-		overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded)
+		status.FillOwn, status.FillShared, status.FillFree, status.FillStranded)
 	for _, figure := range figures {
 		row(figure.label, figure.of(left), figure.of(right))
 	}

@@ -6,19 +6,19 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 func TestSideBySideCountsWhatItDraws(t *testing.T) {
-	empty := overview.GPU{MemorySlices: 8}
-	whole := overview.GPU{Form: gpu.Whole, Holders: []overview.Holder{{Allocated: 1}}}
-	shared := overview.GPU{Form: gpu.Shared, Holders: []overview.Holder{{Allocated: 0.25}}}
-	cut := overview.GPU{Form: gpu.MIG, MemorySlices: 8, Holders: []overview.Holder{{Partition: &overview.Partition{Profile: "3g.40gb", Start: 4, Size: 4}}}}
-	fleet := func(allocated float64, a, b, c, d overview.GPU) overview.Overview {
-		return overview.Overview{
-			Totals: overview.Totals{GPUs: 4, Allocated: allocated},
-			Nodes:  []overview.Node{{Name: "a", GPUs: []overview.GPU{a, b}}, {Name: "b", GPUs: []overview.GPU{c, d}}},
+	empty := status.GPU{MemorySlices: 8}
+	whole := status.GPU{Form: gpu.Whole, Holders: []status.Holder{{Allocated: 1}}}
+	shared := status.GPU{Form: gpu.Shared, Holders: []status.Holder{{Allocated: 0.25}}}
+	cut := status.GPU{Form: gpu.MIG, MemorySlices: 8, Holders: []status.Holder{{Partition: &status.Partition{Profile: "3g.40gb", Start: 4, Size: 4}}}}
+	fleet := func(allocated float64, a, b, c, d status.GPU) status.Overview {
+		return status.Overview{
+			Totals: status.Totals{GPUs: 4, Allocated: allocated},
+			Nodes:  []status.Node{{Name: "a", GPUs: []status.GPU{a, b}}, {Name: "b", GPUs: []status.GPU{c, d}}},
 		}
 	}
 	got := sideBySide(

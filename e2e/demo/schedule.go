@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 )
 
 const (
@@ -29,7 +29,7 @@ type outcome struct {
 	scheduler string
 	running   int
 	pending   []string
-	status    overview.Overview
+	status    status.Overview
 }
 
 func createTemplates(ctx context.Context, c *cluster.Cluster) error {
@@ -71,11 +71,11 @@ func schedule(ctx context.Context, c *cluster.Cluster) (o outcome, err error) {
 			o.running++
 		}
 	}
-	status, err := c.Kerf(ctx, "status", "--output=json")
+	printed, err := c.Kerf(ctx, "status", "--output=json")
 	if err != nil {
 		return o, err
 	}
-	return o, json.Unmarshal([]byte(status), &o.status)
+	return o, json.Unmarshal([]byte(printed), &o.status)
 }
 
 func isRefused(pod *corev1.Pod) bool {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kerf-gpu/kerf/internal/cli/batch"
+	"github.com/kerf-gpu/kerf/internal/cli/plan"
 	"github.com/kerf-gpu/kerf/internal/cli/table"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -31,7 +31,7 @@ optionally cpu_milli and memory_mib. Times are as in 2026-03-02 17:00 or 17:00, 
 runtimes as in 1h30m. A request is whole GPUs (2), a share (0.25 or 25%%) or
 partitions of an H100 (1g.10gb or 2x1g.10gb). A job runs on one node, uninterrupted.
 
-The limits are %d jobs, %d GPUs and %d days.`, batch.MaxJobs, batch.MaxGPUs, batch.MaxDays),
+The limits are %d jobs, %d GPUs and %d days.`, plan.MaxJobs, plan.MaxGPUs, plan.MaxDays),
 		Example: `  kerf plan --jobs deployments/queues/jobs.csv --gpus 4
   kerf plan --jobs deployments/queues/jobs.csv --nodes deployments/traces/h100-nodes.csv -o json`,
 		Args: cobra.NoArgs,
@@ -49,32 +49,32 @@ The limits are %d jobs, %d GPUs and %d days.`, batch.MaxJobs, batch.MaxGPUs, bat
 	command.MarkFlagsMutuallyExclusive("nodes", "gpus-per-node")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		pool, err := batch.NewPool(gpus, perNode)
+		pool, err := plan.NewPool(gpus, perNode)
 		if flags.Changed("nodes") {
-			pool, err = batch.ReadPool(nodesPath)
+			pool, err = plan.ReadPool(nodesPath)
 		}
 		if err != nil {
 			return err
 		}
-		jobs, err := batch.Read(jobsPath, order)
+		jobs, err := plan.Read(jobsPath, order)
 		if err != nil {
 			return err
 		}
-		plan, err := jobs.Plan(command.Context(), pool)
+		schedule, err := jobs.Plan(command.Context(), pool)
 		if err != nil {
 			return err
 		}
-		warn(command, plan.Warnings...)
-		return write(command, format, plan, printPlan)
+		warn(command, schedule.Warnings...)
+		return write(command, format, schedule, printPlan)
 	}
 	return command
 }
 
-func printPlan(out io.Writer, plan *batch.Plan) error {
+func printPlan(out io.Writer, schedule *plan.Plan) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "JOB\tSTART\tEND\tNODE\tGPUS\tTIMELINE")
 	var late []string
-	for _, job := range plan.Jobs {
+	for _, job := range schedule.Jobs {
 		name := oneLine(job.Name)
 		if job.Run == nil {
 			late = append(late, fmt.Sprintf("  %s\tnever starts: %s\n", name, job.Misfit))
@@ -83,24 +83,24 @@ func printPlan(out io.Writer, plan *batch.Plan) error {
 		if job.LateSeconds > 0 {
 			late = append(late, fmt.Sprintf("  %s\tdue at %s, late by %s\n", name, job.Deadline.Text, span(job.LateSeconds)))
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", name, job.Start.Text, job.End.Text, oneLine(job.Node), devices(job.Devices), timeline(job, plan.Finish.Seconds))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", name, job.Start.Text, job.End.Text, oneLine(job.Node), devices(job.Devices), timeline(job, schedule.Finish.Seconds))
 	}
-	fmt.Fprintf(w, "\nGPUs\t%d\nFinished\t%s\n", plan.GPUs, plan.Finish.Text)
+	fmt.Fprintf(w, "\nGPUs\t%d\nFinished\t%s\n", schedule.GPUs, schedule.Finish.Text)
 	switch {
-	case plan.FewestGPUs == nil:
-		fmt.Fprintf(w, "Fewest GPUs on time\tnone: %s\n", plan.Obstacle)
-	case *plan.FewestGPUs == plan.LowerBoundGPUs:
-		fmt.Fprintf(w, "Fewest GPUs on time\t%d\n", *plan.FewestGPUs)
+	case schedule.FewestGPUs == nil:
+		fmt.Fprintf(w, "Fewest GPUs on time\tnone: %s\n", schedule.Obstacle)
+	case *schedule.FewestGPUs == schedule.LowerBoundGPUs:
+		fmt.Fprintf(w, "Fewest GPUs on time\t%d\n", *schedule.FewestGPUs)
 	default:
-		fmt.Fprintf(w, "Fewest GPUs on time\t%d found (no fewer than %d would do)\n", *plan.FewestGPUs, plan.LowerBoundGPUs)
+		fmt.Fprintf(w, "Fewest GPUs on time\t%d found (no fewer than %d would do)\n", *schedule.FewestGPUs, schedule.LowerBoundGPUs)
 	}
-	fmt.Fprintf(w, "Late jobs\t%d of %d\n%s", len(late), len(plan.Jobs), strings.Join(late, ""))
+	fmt.Fprintf(w, "Late jobs\t%d of %d\n%s", len(late), len(schedule.Jobs), strings.Join(late, ""))
 	return w.Flush()
 }
 
 // timeline has dots while a job waits, # while it runs, and ! once it is late.
-func timeline(job batch.Entry, total int64) string {
-	column := func(t batch.Time) int { return int(min(t.Seconds, total) * timelineWidth / total) }
+func timeline(job plan.Entry, total int64) string {
+	column := func(t plan.Time) int { return int(min(t.Seconds, total) * timelineWidth / total) }
 	start := column(job.Start)
 	end := max(start+1, column(job.End))
 	due := end
@@ -111,7 +111,7 @@ func timeline(job batch.Entry, total int64) string {
 		strings.Repeat("#", due-start) + strings.Repeat("!", end-due) + strings.Repeat(" ", timelineWidth-end) + "|"
 }
 
-func devices(list []batch.Device) string {
+func devices(list []plan.Device) string {
 	var gpus []string
 	for _, device := range list {
 		gpus = append(gpus, strconv.Itoa(device.GPU))

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func plan(t *testing.T, jobs string, args ...string) (output string, code int) {
+func runPlan(t *testing.T, jobs string, args ...string) (output string, code int) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "jobs.csv")
 	if err := os.WriteFile(path, []byte(jobs), 0o600); err != nil {
@@ -33,7 +33,7 @@ Late jobs            2 of 3
   "se\tcond"         due at 14:00:00, late by 1h0m0s
   wide               never starts: no node could hold more than 1, even empty
 `
-	got, code := plan(t, crowded, "--gpus=1")
+	got, code := runPlan(t, crowded, "--gpus=1")
 	if diff := cmp.Diff(want, got); code != 0 || diff != "" {
 		t.Errorf("exit code %d (-want +got):\n%s", code, diff)
 	}
@@ -45,7 +45,7 @@ func TestPlanJSON(t *testing.T) {
 	const want = `{"gpus":1,"start":` + noon + `,"finish":` + one + `,"fewestGPUs":1,"lowerBoundGPUs":1,"late":[],"jobs":[{"name":"a","ready":` + noon +
 		`,"deadline":` + one + `,"start":` + noon + `,"end":` + one + `,"lateSeconds":0,"node":"node-1",` +
 		`"devices":[{"gpu":0,"gpuMilli":500,"profile":"4g.40gb","placementStart":0}]}]}`
-	got, code := plan(t, "name,ready,runtime,deadline,request\na,12:00,1h,13:00,4g.40gb\n", "--gpus=1", "-o", "json")
+	got, code := runPlan(t, "name,ready,runtime,deadline,request\na,12:00,1h,13:00,4g.40gb\n", "--gpus=1", "-o", "json")
 	if diff := cmp.Diff(want, strings.Join(strings.Fields(got), "")); code != 0 || diff != "" {
 		t.Errorf("exit code %d (-want +got):\n%s", code, diff)
 	}
@@ -64,7 +64,7 @@ func TestPlanSampleAndFlags(t *testing.T) {
 		"--gpus=1 --gpus-per-node=0": "give 1 to 32",
 		"--gpus=1 --date-order=us":   "choose dmy or mdy",
 	} {
-		if got, _ := plan(t, string(sample), strings.Fields(args)...); !strings.Contains(got, want) {
+		if got, _ := runPlan(t, string(sample), strings.Fields(args)...); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %q", args, got, want)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
-	"github.com/kerf-gpu/kerf/internal/cli/page"
+	"github.com/kerf-gpu/kerf/internal/cli/report"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 
@@ -42,7 +42,7 @@ pods and claims. Cost and use over time need --prometheus, and take the flags of
 		if path == "" || slices.Contains(outputs, path) {
 			return usagef("-o names the page's file, as in -o fleet.html; status and cost print its figures as json or yaml")
 		}
-		p := &page.Page{Version: version.Version, Time: time.Now()}
+		p := &report.Page{Version: version.Version, Time: time.Now()}
 		// A flag of cost's without a Prometheus is refused there.
 		if pricing.given() || slices.ContainsFunc([]string{"prices", "outcomes", "opencost", "window", "end"}, command.Flags().Changed) {
 			if p.Cost, err = pricing.report(command, cluster); err != nil {
@@ -72,17 +72,17 @@ pods and claims. Cost and use over time need --prometheus, and take the flags of
 	return command
 }
 
-func readCluster(command *cobra.Command, cluster *cluster, p *page.Page) error {
+func readCluster(command *cobra.Command, cluster *cluster, p *report.Page) error {
 	client, err := cluster.client()
 	if err != nil {
 		return err
 	}
-	sources, err := overview.Read(command.Context(), client, overview.Scope{Driver: cluster.driver})
+	sources, err := status.Read(command.Context(), client, status.Scope{Driver: cluster.driver})
 	if err != nil {
 		return err
 	}
 	config, _ := cluster.loader.RawConfig() // The client was made from it.
-	p.Cluster, p.Fleet, p.Usage = cmp.Or(cluster.overrides.CurrentContext, config.CurrentContext, cluster.host), overview.Build(sources), sources.Usage
+	p.Cluster, p.Fleet, p.Usage = cmp.Or(cluster.overrides.CurrentContext, config.CurrentContext, cluster.host), status.Build(sources), sources.Usage
 	p.Warnings = p.Fleet.Warnings
 
 	var plan v1alpha1.GPUConsolidation

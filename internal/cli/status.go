@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 )
 
 // mostGPURows keeps the default output to about a screen.
@@ -42,7 +42,7 @@ with a map of the nodes and the GPUs that need attention.`, mostGPURows),
 	command.Flags().BoolVar(&all, "all", false, "show a row for each GPU, however many there are")
 
 	command.RunE = func(command *cobra.Command, nodes []string) (err error) {
-		scope := overview.Scope{Driver: cluster.driver, Names: nodes}
+		scope := status.Scope{Driver: cluster.driver, Names: nodes}
 		if selector != "" {
 			if scope.Labels, err = labels.Parse(selector); err != nil {
 				return usagef("--selector takes node labels, such as zone=west: %w", err)
@@ -52,13 +52,13 @@ with a map of the nodes and the GPUs that need attention.`, mostGPURows),
 		if err != nil {
 			return err
 		}
-		sources, err := overview.Read(command.Context(), client, scope)
+		sources, err := status.Read(command.Context(), client, scope)
 		if err != nil {
 			return err
 		}
-		o := overview.Build(sources)
+		o := status.Build(sources)
 		warn(command, o.Warnings...)
-		err = write(command, format, o, func(w io.Writer, o *overview.Overview) error {
+		err = write(command, format, o, func(w io.Writer, o *status.Overview) error {
 			switch {
 			case o.Totals.GPUs == 0 && selector != "":
 				_, err := fmt.Fprintf(w, "No node with those labels has GPUs of %s.\n", oneLine(cluster.driver))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/fatih/color"
 
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
@@ -23,20 +23,20 @@ const (
 
 var (
 	gpuHeader = []string{"NODE", "GPU", "MODEL", "SLICES", "FORM", "ALLOC", "BUSY", "HEALTH", "HOLDERS"}
-	fills     = map[overview.Fill]func(...any) string{
-		overview.FillOwn: good, overview.FillShared: color.New(color.FgCyan).SprintFunc(), overview.FillFree: faint, overview.FillStranded: bad,
-		overview.FillUnavailable: caution,
+	fills     = map[status.Fill]func(...any) string{
+		status.FillOwn: good, status.FillShared: color.New(color.FgCyan).SprintFunc(), status.FillFree: faint, status.FillStranded: bad,
+		status.FillUnavailable: caution,
 	}
 	partitionLabel = color.New(color.FgGreen, color.ReverseVideo).SprintFunc()
 )
 
 // located is a GPU with its node.
 type located struct {
-	overview.GPU
-	node *overview.Node
+	status.GPU
+	node *status.Node
 }
 
-func gpusOf(o *overview.Overview) (gpus []located) {
+func gpusOf(o *status.Overview) (gpus []located) {
 	for i, node := range o.Nodes {
 		for _, g := range node.GPUs {
 			gpus = append(gpus, located{g, &o.Nodes[i]})
@@ -45,7 +45,7 @@ func gpusOf(o *overview.Overview) (gpus []located) {
 	return gpus
 }
 
-func printGPUs(w io.Writer, o *overview.Overview) error {
+func printGPUs(w io.Writer, o *status.Overview) error {
 	if err := printGPURows(w, gpusOf(o)); err != nil {
 		return err
 	}
@@ -56,9 +56,9 @@ func printGPUs(w io.Writer, o *overview.Overview) error {
 func printGPURows(w io.Writer, gpus []located) error {
 	rows := [][]string{gpuHeader}
 	var problems []string
-	legend := []overview.Fill{overview.FillOwn, overview.FillShared, overview.FillFree, overview.FillStranded}
+	legend := []status.Fill{status.FillOwn, status.FillShared, status.FillFree, status.FillStranded}
 	if slices.ContainsFunc(gpus, func(g located) bool { return g.Unavailable > 0 }) {
-		legend = append(legend, overview.FillUnavailable)
+		legend = append(legend, status.FillUnavailable)
 	}
 	for _, g := range gpus {
 		for _, notice := range g.node.Notices {
@@ -67,7 +67,7 @@ func printGPURows(w io.Writer, gpus []located) error {
 			}
 		}
 		rows = append(rows, []string{
-			g.node.Name, g.Number(), oneLine(overview.Model(g.Product)), g.Bar(paint), formOf(g.GPU),
+			g.node.Name, g.Number(), oneLine(status.Model(g.Product)), g.Bar(paint), formOf(g.GPU),
 			percentOf(&g.Allocated), percentOf(g.Utilization), healthOf(g), holdersOf(g.GPU),
 		})
 		for _, problem := range g.Troubles() {
@@ -85,14 +85,14 @@ func printGPURows(w io.Writer, gpus []located) error {
 	return err
 }
 
-func printTotals(w io.Writer, o *overview.Overview) error {
+func printTotals(w io.Writer, o *status.Overview) error {
 	columns := func(before []string, unavailable string, after ...string) []string {
 		if o.Totals.Unavailable > 0 {
 			before = append(before, unavailable)
 		}
 		return append(before, after...)
 	}
-	row := func(name string, t overview.Totals) []string {
+	row := func(name string, t status.Totals) []string {
 		part := func(gpus float64) string { return fmt.Sprintf("%.2f (%.0f%%)", gpus, 100*gpus/float64(t.GPUs)) }
 		busy := "?"
 		if t.Busy != nil {
@@ -103,7 +103,7 @@ func printTotals(w io.Writer, o *overview.Overview) error {
 	}
 	rows := [][]string{columns([]string{"MODEL", "GPUS", "ALLOCATED", "BUSY", "FREE", "STRANDED"}, "UNAVAILABLE", "EMPTY", "UNHEALTHY")}
 	for _, product := range o.Products {
-		rows = append(rows, row(oneLine(overview.Model(product.Name)), product.Totals))
+		rows = append(rows, row(oneLine(status.Model(product.Name)), product.Totals))
 	}
 	if len(o.Products) > 1 {
 		rows = append(rows, row(strong("Total"), o.Totals))
@@ -115,7 +115,7 @@ func printTotals(w io.Writer, o *overview.Overview) error {
 	return printTable(w, rows)
 }
 
-func printSummary(w io.Writer, o *overview.Overview) error {
+func printSummary(w io.Writer, o *status.Overview) error {
 	if err := printTotals(w, o); err != nil {
 		return err
 	}
@@ -125,8 +125,8 @@ func printSummary(w io.Writer, o *overview.Overview) error {
 	}
 	// A full MIG layout often strands a sliver, which nobody can act on.
 	const sliver = 0.1
-	attention := slices.DeleteFunc(gpusOf(o), func(g located) bool { return g.Health == overview.Healthy && g.Stranded+g.Unavailable < sliver })
-	urgency := map[overview.Health]int{overview.Faulty: 2, overview.Unknown: 1}
+	attention := slices.DeleteFunc(gpusOf(o), func(g located) bool { return g.Health == status.Healthy && g.Stranded+g.Unavailable < sliver })
+	urgency := map[status.Health]int{status.Faulty: 2, status.Unknown: 1}
 	slices.SortStableFunc(attention, func(a, b located) int {
 		return cmp.Or(cmp.Compare(urgency[b.Health], urgency[a.Health]), cmp.Compare(b.Stranded+b.Unavailable, a.Stranded+a.Unavailable))
 	})
@@ -141,7 +141,7 @@ func printSummary(w io.Writer, o *overview.Overview) error {
 }
 
 // printNodeMap draws each node as one character.
-func printNodeMap(w io.Writer, nodes []overview.Node) error {
+func printNodeMap(w io.Writer, nodes []status.Node) error {
 	const group = 10
 	levels := []rune("▁▂▃▄▅▆▇█")
 	perRow := 50
@@ -159,7 +159,7 @@ func printNodeMap(w io.Writer, nodes []overview.Node) error {
 			case t.Unhealthy > 0:
 				cells.WriteString(bad("!"))
 			case t.Unavailable > 0:
-				cells.WriteString(caution(string(overview.FillUnavailable)))
+				cells.WriteString(caution(string(status.FillUnavailable)))
 			case t.Empty == t.GPUs:
 				cells.WriteString(faint("·"))
 			default:
@@ -169,11 +169,11 @@ func printNodeMap(w io.Writer, nodes []overview.Node) error {
 		rows = append(rows, []string{line[0].Name, cells.String()})
 	}
 	fmt.Fprintf(w, "%d nodes by name: %s empty, %s to %s allocated, %s wholly or partly unavailable, %s unhealthy\n",
-		len(nodes), faint("·"), good("▁"), good("█"), caution(string(overview.FillUnavailable)), bad("!"))
+		len(nodes), faint("·"), good("▁"), good("█"), caution(string(status.FillUnavailable)), bad("!"))
 	return printTable(w, rows)
 }
 
-func paint(segment overview.Segment, cells string) string {
+func paint(segment status.Segment, cells string) string {
 	rest, labelled := strings.CutPrefix(cells, segment.Label())
 	if !labelled || segment.Label() == "" || segment.Holder == nil {
 		return fills[segment.Fill](cells)
@@ -181,7 +181,7 @@ func paint(segment overview.Segment, cells string) string {
 	return partitionLabel(segment.Label()) + fills[segment.Fill](rest)
 }
 
-func formOf(g overview.GPU) string {
+func formOf(g status.GPU) string {
 	if g.Form == gpu.Whole {
 		return "whole"
 	}
@@ -216,7 +216,7 @@ func healthOf(g located) string {
 		notes = append(notes, "not offered")
 	}
 	switch text := strings.Join(notes, ", "); {
-	case g.Health == overview.Faulty:
+	case g.Health == status.Faulty:
 		return bad(text)
 	case text != "":
 		return caution(text)
@@ -224,7 +224,7 @@ func healthOf(g located) string {
 	return "ok"
 }
 
-func holdersOf(g overview.GPU) string {
+func holdersOf(g status.GPU) string {
 	names := g.HolderNames()
 	if more := len(names) - mostHolders; more > 0 {
 		names = append(names[:mostHolders], fmt.Sprintf("+%d", more))

@@ -6,33 +6,33 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/kerf-gpu/kerf/internal/cli/overview"
+	"github.com/kerf-gpu/kerf/internal/cli/status"
 )
 
 func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {
 	withdrawn := []string{"kerf.dev/withdrawn"}
-	for want, g := range map[string]overview.GPU{
+	for want, g := range map[string]status.GPU{
 		"ok":                         {Offered: true},
 		"withdrawn":                  {Offered: true, Taints: withdrawn},
-		"unusable foreign partition": {Offered: true, Taints: withdrawn, Displaced: true, Unusable: make([]overview.Partition, 1)},
+		"unusable foreign partition": {Offered: true, Taints: withdrawn, Displaced: true, Unusable: make([]status.Partition, 1)},
 		"not offered":                {},
 		"withheld by repair":         {Offered: true, Taints: withdrawn, WithheldBy: "repair"},
 		"withheld by reserved":       {WithheldBy: "reserved"},
 		"unreadable":                 {Unreadable: true},
 		"novel=x":                    {Offered: true, Taints: []string{"kerf.dev/novel=x"}},
 	} {
-		if got := healthOf(located{g, &overview.Node{}}); got != want {
+		if got := healthOf(located{g, &status.Node{}}); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
 
 func TestWhatNoClaimCanGetHasItsOwnColumn(t *testing.T) {
-	totals := overview.Totals{GPUs: 2, Unavailable: 2}
-	o := &overview.Overview{Totals: totals, Products: []overview.Product{{Name: "L4", Totals: totals}}, Nodes: []overview.Node{{
-		Name: "a", Obstacles: []string{"plugin not ready", "cordoned"}, Notices: []string{"the disk is full"}, GPUs: []overview.GPU{
-			{Product: "L4", Offered: true, Unavailable: 1, Foreign: make([]overview.Partition, 2)},
-			{Index: overview.NoIndex, Product: "L4", Unreadable: true, Unavailable: 1, Problems: []string{"hung"}},
+	totals := status.Totals{GPUs: 2, Unavailable: 2}
+	o := &status.Overview{Totals: totals, Products: []status.Product{{Name: "L4", Totals: totals}}, Nodes: []status.Node{{
+		Name: "a", Obstacles: []string{"plugin not ready", "cordoned"}, Notices: []string{"the disk is full"}, GPUs: []status.GPU{
+			{Product: "L4", Offered: true, Unavailable: 1, Foreign: make([]status.Partition, 2)},
+			{Index: status.NoIndex, Product: "L4", Unreadable: true, Unavailable: 1, Problems: []string{"hung"}},
 		},
 	}}}
 	var out strings.Builder
@@ -48,16 +48,16 @@ func TestWhatNoClaimCanGetHasItsOwnColumn(t *testing.T) {
 }
 
 func TestAThousandNodesFitOnAScreenAndTheWorstComeFirst(t *testing.T) {
-	o := &overview.Overview{}
+	o := &status.Overview{}
 	for i := range 1000 {
-		node := overview.Node{Name: fmt.Sprintf("node-%04d", i), Totals: overview.Totals{GPUs: 8, Allocated: float64(i % 9)}}
+		node := status.Node{Name: fmt.Sprintf("node-%04d", i), Totals: status.Totals{GPUs: 8, Allocated: float64(i % 9)}}
 		for index := range 8 {
-			node.GPUs = append(node.GPUs, overview.GPU{Index: index, Product: "NVIDIA L4", Offered: true, Health: overview.Healthy, Stranded: float64(i) / 1000})
+			node.GPUs = append(node.GPUs, status.GPU{Index: index, Product: "NVIDIA L4", Offered: true, Health: status.Healthy, Stranded: float64(i) / 1000})
 		}
 		o.Nodes = append(o.Nodes, node)
 	}
 	o.Nodes[0].Totals.Empty = 8
-	o.Nodes[9].Totals.Unhealthy, o.Nodes[9].GPUs[5].Health, o.Nodes[9].GPUs[5].Taints = 1, overview.Faulty, []string{"gpu.nvidia.com/xid=79"}
+	o.Nodes[9].Totals.Unhealthy, o.Nodes[9].GPUs[5].Health, o.Nodes[9].GPUs[5].Taints = 1, status.Faulty, []string{"gpu.nvidia.com/xid=79"}
 
 	var out strings.Builder
 	if err := printSummary(&out, o); err != nil {

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/kerf-gpu/kerf/internal/cli/live"
+	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
@@ -91,7 +91,7 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (*Table
 	if err != nil {
 		return nil, err
 	}
-	usage, err := live.ReadNodes(ctx, client, scope.Driver, sets.List(nodes))
+	usage, err := nodeusage.ReadNodes(ctx, client, scope.Driver, sets.List(nodes))
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func devices(claim *resourceapi.ResourceClaim, driver string) (held []device) {
 	return held
 }
 
-func join(driver string, claims []*resourceapi.ResourceClaim, usage live.Usage) *Table {
+func join(driver string, claims []*resourceapi.ResourceClaim, usage nodeusage.Usage) *Table {
 	t := &Table{Claims: []Row{}, SilentNodes: []SilentNode{}}
 	for _, claim := range claims {
 		held := devices(claim, driver)
@@ -126,7 +126,7 @@ func join(driver string, claims []*resourceapi.ResourceClaim, usage live.Usage) 
 	return t
 }
 
-func newRow(claim *resourceapi.ResourceClaim, d device, usage live.Usage) Row {
+func newRow(claim *resourceapi.ResourceClaim, d device, usage nodeusage.Usage) Row {
 	row := Row{Namespace: claim.Namespace, Name: claim.Name, Node: d.node, Device: d.name, Pods: []string{}, State: NoAnswer}
 	for _, consumer := range claim.Status.ReservedFor {
 		name := consumer.Name

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kerf-gpu/kerf/internal/cli/live"
+	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 )
 
@@ -27,7 +27,7 @@ func example() *Table {
 	return join("kerf", []*resourceapi.ResourceClaim{
 		claim("remade", on("a", "gpu")), pair, claim("lost", on("b", "gpu")), {},
 		claim("network", result{Driver: "other", Pool: "a"}), claim("monitor", result{Driver: "kerf", Pool: "a", AdminAccess: new(true)}),
-	}, live.Usage{Silent: map[string]string{"b": "down"}, Nodes: map[string]report.Node{"a": {Claims: []report.Claim{
+	}, nodeusage.Usage{Silent: map[string]string{"b": "down"}, Nodes: map[string]report.Node{"a": {Claims: []report.Claim{
 		{UID: "pair", Device: "share", AllocatedRatio: 0.5, UtilizationRatio: new(0.0), BusyRatio: new(0.0), MemoryUsedBytes: new(int64(1)), MemoryAllocatedBytes: 10, IdleSeconds: new(7.0)},
 		{UID: "pair", Device: "mig", AllocatedRatio: 0.25, MemoryUsedBytes: new(int64(2)), MemoryAllocatedBytes: 20},
 		{UID: "its predecessor", Name: "remade", Device: "gpu", AllocatedRatio: 1},
