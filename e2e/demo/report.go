@@ -29,7 +29,7 @@ var figures = []struct {
 		return fmt.Sprintf("%.1f of %d", o.status.Totals.Allocated, o.status.Totals.GPUs)
 	}},
 	{"GPUs cut or shared", func(o outcome) string {
-		return o.countGPUs(func(g status.GPU) bool { return g.Form == gpu.MIG || g.Form.Shareable() })
+		return o.countGPUs(func(g status.GPUSummary) bool { return g.Form == gpu.MIG || g.Form.Shareable() })
 	}},
 	{"GPUs left whole", func(o outcome) string { return o.countGPUs(isEmpty) }},
 	{"Nodes left whole", func(o outcome) string {
@@ -37,9 +37,9 @@ var figures = []struct {
 	}},
 }
 
-func isEmpty(g status.GPU) bool { return len(g.Holders) == 0 }
+func isEmpty(g status.GPUSummary) bool { return len(g.Holders) == 0 }
 
-func (o outcome) countGPUs(match func(status.GPU) bool) string {
+func (o outcome) countGPUs(match func(status.GPUSummary) bool) string {
 	total := 0
 	for _, node := range o.status.Nodes {
 		total += count(node.GPUs, match)

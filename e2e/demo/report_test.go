@@ -11,14 +11,14 @@ import (
 )
 
 func TestSideBySideCountsWhatItDraws(t *testing.T) {
-	empty := status.GPU{MemorySlices: 8}
-	whole := status.GPU{Form: gpu.Whole, Holders: []status.Holder{{Allocated: 1}}}
-	shared := status.GPU{Form: gpu.Shared, Holders: []status.Holder{{Allocated: 0.25}}}
-	cut := status.GPU{Form: gpu.MIG, MemorySlices: 8, Holders: []status.Holder{{Partition: &status.Partition{Profile: "3g.40gb", Start: 4, Size: 4}}}}
-	fleet := func(allocated float64, a, b, c, d status.GPU) status.Overview {
+	empty := status.GPUSummary{MemorySlices: 8}
+	whole := status.GPUSummary{Form: gpu.Whole, Holders: []status.Holder{{Allocated: 1}}}
+	shared := status.GPUSummary{Form: gpu.Shared, Holders: []status.Holder{{Allocated: 0.25}}}
+	cut := status.GPUSummary{Form: gpu.MIG, MemorySlices: 8, Holders: []status.Holder{{Partition: &status.Partition{Profile: "3g.40gb", Start: 4, Size: 4}}}}
+	fleet := func(allocated float64, a, b, c, d status.GPUSummary) status.Overview {
 		return status.Overview{
 			Totals: status.Totals{GPUs: 4, Allocated: allocated},
-			Nodes:  []status.Node{{Name: "a", GPUs: []status.GPU{a, b}}, {Name: "b", GPUs: []status.GPU{c, d}}},
+			Nodes:  []status.Node{{Name: "a", GPUs: []status.GPUSummary{a, b}}, {Name: "b", GPUs: []status.GPUSummary{c, d}}},
 		}
 	}
 	got := sideBySide(

@@ -32,7 +32,7 @@ var (
 
 // located is a GPU with its node.
 type located struct {
-	status.GPU
+	status.GPUSummary
 	node *status.Node
 }
 
@@ -67,8 +67,8 @@ func printGPURows(w io.Writer, gpus []located) error {
 			}
 		}
 		rows = append(rows, []string{
-			g.node.Name, g.Number(), oneLine(status.Model(g.Product)), g.Bar(paint), formOf(g.GPU),
-			percentOf(&g.Allocated), percentOf(g.Utilization), healthOf(g), holdersOf(g.GPU),
+			g.node.Name, g.Number(), oneLine(status.Model(g.Product)), g.Bar(paint), formOf(g.GPUSummary),
+			percentOf(&g.Allocated), percentOf(g.Utilization), healthOf(g), holdersOf(g.GPUSummary),
 		})
 		for _, problem := range g.Troubles() {
 			problems = append(problems, fmt.Sprintf("%s GPU %s: %s\n", g.node.Name, g.Number(), oneLine(problem)))
@@ -181,7 +181,7 @@ func paint(segment status.Segment, cells string) string {
 	return partitionLabel(segment.Label()) + fills[segment.Fill](rest)
 }
 
-func formOf(g status.GPU) string {
+func formOf(g status.GPUSummary) string {
 	if g.Form == gpu.Whole {
 		return "whole"
 	}
@@ -224,7 +224,7 @@ func healthOf(g located) string {
 	return "ok"
 }
 
-func holdersOf(g status.GPU) string {
+func holdersOf(g status.GPUSummary) string {
 	names := g.HolderNames()
 	if more := len(names) - mostHolders; more > 0 {
 		names = append(names[:mostHolders], fmt.Sprintf("+%d", more))

@@ -11,7 +11,7 @@ import (
 
 func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {
 	withdrawn := []string{"kerf.dev/withdrawn"}
-	for want, g := range map[string]status.GPU{
+	for want, g := range map[string]status.GPUSummary{
 		"ok":                         {Offered: true},
 		"withdrawn":                  {Offered: true, Taints: withdrawn},
 		"unusable foreign partition": {Offered: true, Taints: withdrawn, Displaced: true, Unusable: make([]status.Partition, 1)},
@@ -30,7 +30,7 @@ func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {
 func TestWhatNoClaimCanGetHasItsOwnColumn(t *testing.T) {
 	totals := status.Totals{GPUs: 2, Unavailable: 2}
 	o := &status.Overview{Totals: totals, Products: []status.Product{{Name: "L4", Totals: totals}}, Nodes: []status.Node{{
-		Name: "a", Obstacles: []string{"plugin not ready", "cordoned"}, Notices: []string{"the disk is full"}, GPUs: []status.GPU{
+		Name: "a", Obstacles: []string{"plugin not ready", "cordoned"}, Notices: []string{"the disk is full"}, GPUs: []status.GPUSummary{
 			{Product: "L4", Offered: true, Unavailable: 1, Foreign: make([]status.Partition, 2)},
 			{Index: status.NoIndex, Product: "L4", Unreadable: true, Unavailable: 1, Problems: []string{"hung"}},
 		},
@@ -52,7 +52,7 @@ func TestAThousandNodesFitOnAScreenAndTheWorstComeFirst(t *testing.T) {
 	for i := range 1000 {
 		node := status.Node{Name: fmt.Sprintf("node-%04d", i), Totals: status.Totals{GPUs: 8, Allocated: float64(i % 9)}}
 		for index := range 8 {
-			node.GPUs = append(node.GPUs, status.GPU{Index: index, Product: "NVIDIA L4", Offered: true, Health: status.Healthy, Stranded: float64(i) / 1000})
+			node.GPUs = append(node.GPUs, status.GPUSummary{Index: index, Product: "NVIDIA L4", Offered: true, Health: status.Healthy, Stranded: float64(i) / 1000})
 		}
 		o.Nodes = append(o.Nodes, node)
 	}

@@ -21,7 +21,7 @@ import (
 // full has every part of the page, with name wherever a user's text may stand.
 func full(name string, gpus int) *report.Page {
 	start := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
-	g := status.GPU{
+	g := status.GPUSummary{
 		Product: name, MemorySlices: 8, Form: gpu.MIG, Health: status.Faulty, Taints: []string{name}, Problems: []string{name}, Utilization: new(0.25),
 		Holders: []status.Holder{{Namespace: name, Claim: name, Partition: &status.Partition{Profile: name, Size: 4}}},
 	}
@@ -29,7 +29,7 @@ func full(name string, gpus int) *report.Page {
 	step := v1alpha1.ConsolidationStep{Node: name, Moves: []v1alpha1.PlannedMove{{Pod: name, To: name}}, GainGPUHours: resource.MustParse("2760m")}
 	return &report.Page{
 		Cluster: name, Warnings: []string{name},
-		Fleet: &status.Overview{Totals: status.Totals{GPUs: gpus, Busy: new(0.0)}, Nodes: []status.Node{{Name: name, GPUs: []status.GPU{g}}}},
+		Fleet: &status.Overview{Totals: status.Totals{GPUs: gpus, Busy: new(0.0)}, Nodes: []status.Node{{Name: name, GPUs: []status.GPUSummary{g}}}},
 		Usage: nodeusage.Usage{Nodes: map[string]usage.Node{name: {Claims: []usage.Claim{
 			{Namespace: "a", Name: "unmeasured", AllocatedRatio: 1},
 			{Namespace: "b", Name: "busy", AllocatedRatio: 1, BusyRatio: new(0.9)},

@@ -19,7 +19,7 @@ func (p *Page) PlanAge() string {
 func (p *Page) PlanOutdated() string {
 	plan, inUse := p.Plan, 0
 	for _, node := range p.Fleet.Nodes {
-		if slices.ContainsFunc(node.GPUs, func(g status.GPU) bool { return len(g.Holders) > 0 }) {
+		if slices.ContainsFunc(node.GPUs, func(g status.GPUSummary) bool { return len(g.Holders) > 0 }) {
 			inUse++
 		}
 	}

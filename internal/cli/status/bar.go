@@ -38,7 +38,7 @@ type Segment struct {
 }
 
 // Segments covers a GPU from end to end. Partitions are where their memory slices are.
-func (g GPU) Segments() []Segment {
+func (g GPUSummary) Segments() []Segment {
 	if g.MemorySlices > 0 && (g.Form == gpu.MIG || g.Form == "") {
 		return g.bySlice()
 	}
@@ -60,7 +60,7 @@ func (g GPU) Segments() []Segment {
 	return slices.DeleteFunc(append(segments, rest), func(s Segment) bool { return s.Width == 0 })
 }
 
-func (g GPU) bySlice() (segments []Segment) {
+func (g GPUSummary) bySlice() (segments []Segment) {
 	for slice := range g.MemorySlices {
 		next := Segment{Fill: FillFree, Width: 1 / float64(g.MemorySlices)}
 		if i := slices.IndexFunc(g.Holders, func(h Holder) bool { return h.covers(slice) }); i >= 0 {
@@ -99,7 +99,7 @@ func (s Segment) Label() string {
 const BarWidth = 16
 
 // Bar draws a GPU, as in "2g██1g··········". Paint may colour each segment, or be nil.
-func (g GPU) Bar(paint func(Segment, string) string) string {
+func (g GPUSummary) Bar(paint func(Segment, string) string) string {
 	var bar strings.Builder
 	drawn, reached := 0, 0.0
 	for _, segment := range g.Segments() {

@@ -117,7 +117,7 @@ func (d device) fractionOf(result *resourceapi.DeviceRequestAllocationResult) fl
 }
 
 // divide says what becomes of the part of a GPU that is not allocated.
-func (b *board) divide(g *GPU, state placement.GPUState) {
+func (b *board) divide(g *GPUSummary, state placement.GPUState) {
 	if b.open.offer.Devices == 0 {
 		g.withhold()
 		return

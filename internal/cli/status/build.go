@@ -74,7 +74,7 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 		node.GPUs = append(node.GPUs, b.published(name, machine, index))
 	}
 	for _, reported := range b.Reported[name].GPUs {
-		i := slices.IndexFunc(node.GPUs, func(g GPU) bool { return g.UUID == reported.UUID })
+		i := slices.IndexFunc(node.GPUs, func(g GPUSummary) bool { return g.UUID == reported.UUID })
 		if i < 0 {
 			i, node.GPUs = len(node.GPUs), append(node.GPUs, unpublished(reported))
 		}
@@ -110,18 +110,18 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 			g.withhold()
 		}
 	}
-	slices.SortStableFunc(node.GPUs, func(a, b GPU) int { return cmp.Compare(a.Index, b.Index) })
+	slices.SortStableFunc(node.GPUs, func(a, b GPUSummary) int { return cmp.Compare(a.Index, b.Index) })
 	return node
 }
 
-func (b builder) published(node string, machine *fleet.Machine, index int) GPU {
+func (b builder) published(node string, machine *fleet.Machine, index int) GPUSummary {
 	state, attributes := machine.GPUs()[index], machine.Device(index, 0).Attributes
 	board := b.boards[state.Board]
 	if board == nil {
 		board = boardOf(machine, index)
 		b.boards[state.Board] = board
 	}
-	g := GPU{
+	g := GPUSummary{
 		Index: number(attributes["index"]), UUID: cmp.Or(text(attributes["parentUUID"]), text(attributes["uuid"])), Product: text(attributes["productName"]),
 		Offered: true, MemorySlices: board.memorySlices,
 		Holders: []Holder{}, Health: Healthy, Taints: board.taints, Problems: []string{},
@@ -151,7 +151,7 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPU {
 }
 
 // withhold makes all that is not allocated unavailable.
-func (g *GPU) withhold() {
+func (g *GPUSummary) withhold() {
 	g.Free, g.Stranded, g.Unavailable = 0, 0, round(1-g.Allocated)
 	g.StrandedSlices, g.UnavailableSlices = []int{}, nil
 	for slice := range g.MemorySlices {
@@ -162,8 +162,8 @@ func (g *GPU) withhold() {
 }
 
 // unpublished is a GPU that a policy withholds or, on a cluster with limited forms, one in trouble.
-func unpublished(reported v1alpha1.GPUStatus) GPU {
-	g := GPU{
+func unpublished(reported v1alpha1.GPUStatus) GPUSummary {
+	g := GPUSummary{
 		Index: number(reported.Attributes["index"]), UUID: reported.UUID, Product: text(reported.Attributes["productName"]),
 		Holders: []Holder{}, Health: Healthy, Taints: []string{}, Problems: []string{},
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // addForeign takes the GPU's published devices, if it has any.
-func (g *GPU) addForeign(reported v1alpha1.GPUStatus, devices []device) {
+func (g *GPUSummary) addForeign(reported v1alpha1.GPUStatus, devices []device) {
 	for _, status := range reported.Partitions {
 		if !status.Foreign {
 			continue
@@ -29,12 +29,12 @@ func (d device) overlaps(p Partition) bool {
 }
 
 // TellingTaints leaves out the withdrawn taint where a policy or foreign partitions account for it.
-func (g GPU) TellingTaints() []string {
+func (g GPUSummary) TellingTaints() []string {
 	return slices.DeleteFunc(slices.Clone(g.Taints), func(taint string) bool { return taint == gpu.WithdrawnTaint && (g.WithheldBy != "" || g.Displaced) })
 }
 
 // Troubles are the plugin's problems, and a sentence for each unusable partition.
-func (g GPU) Troubles() []string {
+func (g GPUSummary) Troubles() []string {
 	troubles := slices.Clone(g.Problems)
 	for _, p := range g.Unusable {
 		troubles = append(troubles, fmt.Sprintf("the foreign partition %s at slice %d has no compute instance that a claim can get; create one in it, or destroy it", p.Profile, p.Start))

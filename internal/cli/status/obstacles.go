@@ -56,10 +56,10 @@ func (b builder) outage(name string) string {
 }
 
 // noticesOf passes on what a plugin in trouble says, whatever its reason, unless a GPU's problems say it.
-func noticesOf(reported v1alpha1.GPUNodeStatus, gpus []GPU) (notices []string) {
+func noticesOf(reported v1alpha1.GPUNodeStatus, gpus []GPUSummary) (notices []string) {
 	add := func(message string) {
 		says := func(problem string) bool { return strings.HasSuffix(message, problem) }
-		if message != "" && !slices.Contains(notices, message) && !slices.ContainsFunc(gpus, func(g GPU) bool { return slices.ContainsFunc(g.Problems, says) }) {
+		if message != "" && !slices.Contains(notices, message) && !slices.ContainsFunc(gpus, func(g GPUSummary) bool { return slices.ContainsFunc(g.Problems, says) }) {
 			notices = append(notices, message)
 		}
 	}

@@ -54,9 +54,9 @@ type Node struct {
 	// Obstacles say why it takes no new GPU pod.
 	Obstacles []string `json:"obstacles,omitempty"`
 	// Notices are what its plugin says of a trouble that is no GPU's problem.
-	Notices []string `json:"notices,omitempty"`
-	Totals  Totals   `json:"totals"`
-	GPUs    []GPU    `json:"gpus"`
+	Notices []string     `json:"notices,omitempty"`
+	Totals  Totals       `json:"totals"`
+	GPUs    []GPUSummary `json:"gpus"`
 }
 
 // Health is a GPU's state.
@@ -70,8 +70,8 @@ const (
 	Unknown Health = "unknown"
 )
 
-// GPU is one card.
-type GPU struct {
+// GPUSummary is one GPU's row.
+type GPUSummary struct {
 	Index   int    `json:"index"`
 	UUID    string `json:"uuid"`
 	Product string `json:"product"`
@@ -109,7 +109,7 @@ type GPU struct {
 }
 
 // Number is the GPU's index for display.
-func (g GPU) Number() string {
+func (g GPUSummary) Number() string {
 	if g.Index == NoIndex {
 		return "?"
 	}
@@ -149,7 +149,7 @@ func (h Holder) ShortName() string {
 func (h Holder) Name() string { return h.Namespace + "/" + h.ShortName() }
 
 // HolderNames names each holder once, however many of the GPU's devices it has.
-func (g GPU) HolderNames() (names []string) {
+func (g GPUSummary) HolderNames() (names []string) {
 	for _, holder := range g.Holders {
 		if !slices.Contains(names, holder.Name()) {
 			names = append(names, holder.Name())
@@ -162,8 +162,8 @@ func (g GPU) HolderNames() (names []string) {
 func Model(product string) string { return strings.TrimPrefix(product, "NVIDIA ") }
 
 func (o *Overview) sum() {
-	var all []GPU
-	byProduct := map[string][]GPU{}
+	var all []GPUSummary
+	byProduct := map[string][]GPUSummary{}
 	for i := range o.Nodes {
 		node := &o.Nodes[i]
 		node.Totals, all = totalsOf(node.GPUs), append(all, node.GPUs...)
@@ -177,7 +177,7 @@ func (o *Overview) sum() {
 	}
 }
 
-func totalsOf(gpus []GPU) Totals {
+func totalsOf(gpus []GPUSummary) Totals {
 	t := Totals{GPUs: len(gpus)}
 	busy := 0.0
 	for _, g := range gpus {

@@ -20,13 +20,13 @@ const (
 // when one was hung or lost before the plugin started. They are in no slice.
 //
 // A GPU may have two notices: one by NVML's index, and one by its address on the bus.
-func (b builder) unreadable(node string, described []GPU) []GPU {
-	var listed, onBus []GPU
+func (b builder) unreadable(node string, described []GPUSummary) []GPUSummary {
+	var listed, onBus []GPUSummary
 	for _, notice := range b.Reported[node].Notices {
 		if notice.Reason != unreadableReason {
 			continue
 		}
-		g := GPU{Index: NoIndex, Product: unknownProduct, Unreadable: true, Holders: []Holder{}, Health: Faulty, Taints: []string{}, Problems: []string{notice.Message}}
+		g := GPUSummary{Index: NoIndex, Product: unknownProduct, Unreadable: true, Holders: []Holder{}, Health: Faulty, Taints: []string{}, Problems: []string{notice.Message}}
 		var address string
 		if _, err := fmt.Sscanf(notice.Message, "the GPU at %s is", &address); err == nil {
 			b.addHolders(&g, node, (&gpu.GPU{PCIBusID: address}).Name())
@@ -36,7 +36,7 @@ func (b builder) unreadable(node string, described []GPU) []GPU {
 		if _, err := fmt.Sscanf(notice.Message, "GPU %d:", &g.Index); err == nil {
 			_, g.Problems[0], _ = strings.Cut(notice.Message, ": ")
 		}
-		sameIndex := func(other GPU) bool { return other.Index == g.Index && g.Index != NoIndex }
+		sameIndex := func(other GPUSummary) bool { return other.Index == g.Index && g.Index != NoIndex }
 		if !slices.ContainsFunc(listed, sameIndex) && !slices.ContainsFunc(described, sameIndex) {
 			listed = append(listed, g)
 		}
@@ -54,7 +54,7 @@ func (b builder) unreadable(node string, described []GPU) []GPU {
 }
 
 // addHolders goes by the devices' names, which all begin with their GPU's.
-func (b builder) addHolders(g *GPU, node, name string) {
+func (b builder) addHolders(g *GPUSummary, node, name string) {
 	for _, held := range b.Snapshot.Holders(node) {
 		if held.Device != name && !strings.HasPrefix(held.Device, name+"-") {
 			continue
