@@ -15,8 +15,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/carve"
 	"github.com/kerf-gpu/kerf/internal/node/health"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 // Config is what an Inventory needs.
@@ -27,7 +27,7 @@ type Config struct {
 	// HooksErr, if set, says why HookPath, or the start hook beside it, is not there.
 	HooksErr func() error
 
-	Journal *ledger.Journal
+	Journal *state.Journal
 	Health  *health.Monitor
 	Want    func(*gpu.GPU) carve.Want
 	// Sample, if set, runs for each GPU until the GPU or the inventory goes.

@@ -7,17 +7,17 @@ import (
 	"slices"
 
 	"github.com/kerf-gpu/kerf/internal/node/carve"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 // Survey takes one snapshot of a node without changing any GPU. It gives up
 // with carve.ErrHung when ctx ends.
-func Survey(ctx context.Context, root nvidia.Root, journal *ledger.Journal) (Snapshot, error) {
+func Survey(ctx context.Context, root nvidia.Root, journal *state.Journal) (Snapshot, error) {
 	return within(ctx, func() (Snapshot, error) { return survey(root, journal) })
 }
 
-func survey(root nvidia.Root, journal *ledger.Journal) (snapshot Snapshot, err error) {
+func survey(root nvidia.Root, journal *state.Journal) (snapshot Snapshot, err error) {
 	driver, err := nvidia.Open(root)
 	if err != nil {
 		return snapshot, err
@@ -46,7 +46,7 @@ func survey(root nvidia.Root, journal *ledger.Journal) (snapshot Snapshot, err e
 	return snapshot, nil
 }
 
-func look(driver *nvidia.Driver, index int, journal *ledger.Journal) (Seen, error) {
+func look(driver *nvidia.Driver, index int, journal *state.Journal) (Seen, error) {
 	card, err := driver.Describe(index)
 	if err != nil {
 		return Seen{}, err
@@ -58,7 +58,7 @@ func look(driver *nvidia.Driver, index int, journal *ledger.Journal) (Seen, erro
 }
 
 // recallProfiles gives a GPU the profiles that its driver does not show now, if they are stored.
-func recallProfiles(card *nvidia.Card, journal *ledger.Journal) {
+func recallProfiles(card *nvidia.Card, journal *state.Journal) {
 	if card.GPU.ProfilesUnknown() {
 		card.AssumeProfiles(journal.Profiles(card.GPU))
 	}

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/kerf-gpu/kerf/internal/node/carve"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
@@ -19,7 +19,7 @@ func TestASurveyNamesAHiddenGPUAndGivesUpOnAHungOne(t *testing.T) {
 	m := simtest.New(t, "L4:2")
 	root, err := nvidia.FindRoot("/", m.Root)
 	m.Must(err)
-	journal, err := ledger.ReadJournal(t.TempDir())
+	journal, err := state.ReadJournal(t.TempDir())
 	m.Must(err)
 
 	m.Must(m.HideGPU(1))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/claimstatus"
-	"github.com/kerf-gpu/kerf/internal/node/plan"
+	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 )
 
 // claimReports covers prepared claims, and allocated ones whose pods may be
@@ -17,8 +17,8 @@ func (v view) claimReports() claimstatus.Reports {
 	for _, g := range v.gpus {
 		allocations := slices.Clone(g.allocations)
 		for claim, hold := range v.holdsOn(g.GPU.UUID) {
-			held := plan.Allocation{Claim: reference(claim), AllocatedAt: claim.AllocatedAt, Device: hold.Use().Device}
-			if !slices.ContainsFunc(allocations, func(a plan.Allocation) bool { return a.Claim == held.Claim && a.Device == held.Device }) {
+			held := gpunode.Allocation{Claim: reference(claim), AllocatedAt: claim.AllocatedAt, Device: hold.Use().Device}
+			if !slices.ContainsFunc(allocations, func(a gpunode.Allocation) bool { return a.Claim == held.Claim && a.Device == held.Device }) {
 				allocations = append(allocations, held)
 			}
 		}
@@ -36,7 +36,7 @@ func (v view) claimReports() claimstatus.Reports {
 }
 
 // claimReport has nothing to say of a partition that is merely not there yet.
-func (g gpuView) claimReport(allocation plan.Allocation) (claimstatus.Report, bool) {
+func (g gpuView) claimReport(allocation gpunode.Allocation) (claimstatus.Report, bool) {
 	d := allocation.Device
 	if d.Form != gpu.MIG {
 		return claimstatus.Report{}, false

@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
 	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 // Discover prints the node's slices. If some GPUs cannot be read, it prints
@@ -23,7 +23,7 @@ func Discover(ctx context.Context, options Options, out io.Writer) error {
 		return err
 	}
 	// Without the right to read the records, every partition looks foreign.
-	journal, err := ledger.ReadJournal(options.stateDir())
+	journal, err := state.ReadJournal(options.stateDir())
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}

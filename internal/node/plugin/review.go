@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
-	"github.com/kerf-gpu/kerf/internal/node/plan"
+	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
@@ -94,7 +94,7 @@ func (n *node) keepReviewing(ctx context.Context) {
 func (n *node) unlisted(claim record.Claim) bool {
 	return slices.ContainsFunc(claim.Holds, func(hold record.Hold) bool {
 		card, ok := n.inventory.ByUUID(hold.GPU)
-		return ok && !hold.Admin && !slices.ContainsFunc(n.plan.Allocations(card.GPU()), func(a plan.Allocation) bool {
+		return ok && !hold.Admin && !slices.ContainsFunc(n.plan.Allocations(card.GPU()), func(a gpunode.Allocation) bool {
 			return string(a.Claim.UID) == claim.UID && a.AllocatedAt == claim.AllocatedAt && a.Device == hold.Use().Device
 		})
 	})

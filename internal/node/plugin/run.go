@@ -21,16 +21,16 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/claimspec"
 	"github.com/kerf-gpu/kerf/internal/node/claimstatus"
+	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
-	"github.com/kerf-gpu/kerf/internal/node/plan"
 	"github.com/kerf-gpu/kerf/internal/node/podsync"
 	"github.com/kerf-gpu/kerf/internal/node/preflight"
 	"github.com/kerf-gpu/kerf/internal/node/prepare"
 	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 	"github.com/kerf-gpu/kerf/internal/node/usage"
 	"github.com/kerf-gpu/kerf/internal/node/usage/access"
 )
@@ -40,7 +40,7 @@ type node struct {
 	options   Options
 	started   time.Time
 	client    kubernetes.Interface
-	ledger    *ledger.Ledger
+	ledger    *state.Ledger
 	inventory *inventory.Inventory
 	preparer  *prepare.Preparer
 	kubelet   *kubeletService
@@ -50,7 +50,7 @@ type node struct {
 	hooks       *hooks
 	certificate access.Certificate
 
-	plan *plan.Plan
+	plan *gpunode.Plan
 	// lastHints holds a carve.Want for each GPU's UUID.
 	lastHints sync.Map
 	server    atomic.Pointer[publish.Server]
@@ -66,7 +66,7 @@ type node struct {
 	// changes wakes the goroutine that reports, through the writers below.
 	changes     chan struct{}
 	publisher   *publish.Publisher
-	link        *plan.Link
+	link        *gpunode.Link
 	claimStatus *claimstatus.Writer
 	podSync     *podsync.Requester
 	notices     *notices
@@ -134,7 +134,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	if err != nil {
 		return nil, err
 	}
-	state, err := ledger.Open(options.stateDir(), specs.Backups())
+	stored, err := state.Open(options.stateDir(), specs.Backups())
 	if err != nil {
 		return nil, err
 	}
@@ -147,8 +147,8 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		hooks:   installHooks(options.HookBinary, options.stateDir()),
 		started: time.Now(),
 		client:  client,
-		ledger:  state.Ledger,
-		plan:    plan.New(),
+		ledger:  stored.Ledger,
+		plan:    gpunode.New(),
 		notices: newNotices(ctx, client, options.NodeName),
 		changes: make(chan struct{}, 1),
 
@@ -159,10 +159,10 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	}
 	n.usage = usage.NewTracker(usage.Config{
 		Interval: options.SampleInterval, HostRoot: options.HostRoot, DCGM: options.DCGMNames, Clock: clock.RealClock{},
-	}, state.Ledger.Claims())
-	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), ClaimsOn: state.Ledger.ClaimsOn, Changed: n.changed}
+	}, stored.Ledger.Claims())
+	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), ClaimsOn: stored.Ledger.ClaimsOn, Changed: n.changed}
 	n.metrics = n.newMetrics()
-	for _, repair := range append(state.Repairs, setAside...) {
+	for _, repair := range append(stored.Repairs, setAside...) {
 		n.notices.raise(notice{"RecordRepaired", repair})
 	}
 	n.inventory = inventory.New(inventory.Config{
@@ -170,7 +170,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		DriverRoot: options.DriverRoot,
 		HookPath:   options.hookPath(),
 		HooksErr:   n.hooks.Err,
-		Journal:    state.Journal,
+		Journal:    stored.Journal,
 		Health:     monitor,
 		Want:       n.want,
 		Sample:     n.sample,
@@ -182,7 +182,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Driver:    options.DriverName,
 		Pool:      options.NodeName,
 		Inventory: n.inventory,
-		Ledger:    state.Ledger,
+		Ledger:    stored.Ledger,
 		Specs:     specs,
 		MPS:       mps.Directory(options.MPSDir),
 		Claims:    client.ResourceV1(),
@@ -204,7 +204,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		preparer: n.preparer, obstructed: n.obstructed, prepared: n.learnFrom, changed: n.changed,
 		podSync: n.podSync, metrics: n.metrics, failures: newFailures(options.DriverName),
 	}
-	n.link, err = plan.NewLink(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
+	n.link, err = gpunode.NewLink(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
 	return n, err
 }
 

@@ -14,12 +14,12 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
+	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
-	"github.com/kerf-gpu/kerf/internal/node/plan"
 	"github.com/kerf-gpu/kerf/internal/node/prepare"
 	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 const (
@@ -74,7 +74,7 @@ func (f *failures) note(claim *resourceapi.ResourceClaim, err error) {
 // of the same pod, or if no selectors told the scheduler of the terms. The claim
 // for an extended resource gets those only after the scheduler has chosen.
 func (f *failures) outbid(claim *resourceapi.ResourceClaim, err error) bool {
-	conflict, ok := errors.AsType[*ledger.ConflictError](err)
+	conflict, ok := errors.AsType[*state.ConflictError](err)
 	if !ok || !conflict.Disagrees || claim.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true" ||
 		slices.ContainsFunc(prepare.PodsOf(claim), func(pod record.Pod) bool { return slices.Contains(conflict.Holder.Pods, pod) }) {
 		return false
@@ -127,5 +127,5 @@ func (v view) allocatable(cards []publish.Offering, name string, claim types.UID
 	d, ok := g.GPU.Device(name)
 	return ok && slices.Contains(cards[i].Available(), d) &&
 		!slices.ContainsFunc(g.troubles, func(t trouble) bool { return t.Blocks(d) }) &&
-		!slices.ContainsFunc(g.allocations, func(a plan.Allocation) bool { return a.Claim.UID != claim && d.Conflicts(a.Device) })
+		!slices.ContainsFunc(g.allocations, func(a gpunode.Allocation) bool { return a.Claim.UID != claim && d.Conflicts(a.Device) })
 }

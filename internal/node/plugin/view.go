@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/plan"
 	"github.com/kerf-gpu/kerf/internal/node/preflight"
 	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
@@ -35,8 +35,8 @@ type view struct {
 
 type gpuView struct {
 	inventory.Seen
-	orders      plan.Orders
-	allocations []plan.Allocation
+	orders      gpunode.Orders
+	allocations []gpunode.Allocation
 	troubles    []trouble
 }
 

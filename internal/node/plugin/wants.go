@@ -5,8 +5,8 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/carve"
+	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/plan"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
@@ -33,7 +33,7 @@ func (n *node) hints(g *gpu.GPU) carve.Want {
 	return want
 }
 
-func (n *node) orders(g *gpu.GPU, status carve.Status) plan.Orders {
+func (n *node) orders(g *gpu.GPU, status carve.Status) gpunode.Orders {
 	orders := n.plan.For(g, g.CanCarve(status.Layout.MIGEnabled), gpu.PartitionsOf(status.Own.Foreign(status.Layout)))
 	if n.obstructed() != nil {
 		orders.Policy = gpu.Policy{Withheld: true}

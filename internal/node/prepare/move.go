@@ -11,8 +11,8 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
 	"github.com/kerf-gpu/kerf/internal/node/claimspec"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/record"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 // A claim moves when it is allocated anew while the node still holds it. Its
@@ -50,7 +50,7 @@ func clash(wanted, held []record.Hold) string {
 			if w.MPSDaemon != "" && h.MPSDaemon != "" {
 				return "the claim's MPS daemon serves device " + h.Device
 			}
-			if reason := ledger.Conflict(w, h); reason != "" && w != h {
+			if reason := state.Conflict(w, h); reason != "" && w != h {
 				return reason
 			}
 		}

@@ -26,9 +26,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/claimspec"
 	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/record"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
 
@@ -84,18 +84,18 @@ func (n *node) start() {
 	n.t.Helper()
 	specs, err := claimspec.Open(n.path("cdi"), driver)
 	n.Must(err)
-	state, err := ledger.Open(n.path("state"), specs.Backups())
+	stored, err := state.Open(n.path("state"), specs.Backups())
 	n.Must(err)
 	monitor, _, err := health.Open(n.path("faults"), health.Rules{Quiet: time.Hour})
 	n.Must(err)
 	gpus := inventory.New(inventory.Config{
-		HostRoot: "/", DriverRoot: n.driverRoot, HookPath: "/hook", Journal: state.Journal, Health: monitor,
-		Want:    func(g *gpu.GPU) carve.Want { return carve.Want{Held: state.Ledger.Held(g.UUID), Profiles: true} },
+		HostRoot: "/", DriverRoot: n.driverRoot, HookPath: "/hook", Journal: stored.Journal, Health: monitor,
+		Want:    func(g *gpu.GPU) carve.Want { return carve.Want{Held: stored.Ledger.Held(g.UUID), Profiles: true} },
 		Changed: func() {}, Interval: 100 * time.Millisecond, Deadline: n.deadline,
 	})
-	n.repairs = state.Repairs
+	n.repairs = stored.Repairs
 	n.Preparer = &Preparer{
-		Driver: driver, Pool: pool, Inventory: gpus, Ledger: state.Ledger, Specs: specs, MPS: n.mpsDir,
+		Driver: driver, Pool: pool, Inventory: gpus, Ledger: stored.Ledger, Specs: specs, MPS: n.mpsDir,
 		Claims: n.api.ResourceV1(), Core: n.api.CoreV1(), Proc: "/proc", Patience: time.Second, Observer: nobody{},
 		Occupied: func(*inventory.Card, gpu.Device) string { return "" },
 	}

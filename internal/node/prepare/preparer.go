@@ -17,9 +17,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/claimspec"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/record"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 // Preparer serves the claims of one node. Calls for different claims run at
@@ -28,7 +28,7 @@ type Preparer struct {
 	// Driver and Pool pick this node's part out of an allocation.
 	Driver, Pool string
 	Inventory    *inventory.Inventory
-	Ledger       *ledger.Ledger
+	Ledger       *state.Ledger
 	Specs        *claimspec.Directory
 	MPS          mps.Directory
 	// Claims and Proc, the node's proc tree, tell whether a claim is abandoned.
@@ -142,7 +142,7 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 func (p *Preparer) reserve(ctx context.Context, claim record.Claim) error {
 	for {
 		err := p.Ledger.Reserve(claim)
-		conflict, ok := errors.AsType[*ledger.ConflictError](err)
+		conflict, ok := errors.AsType[*state.ConflictError](err)
 		switch {
 		case !ok:
 			return err

@@ -12,16 +12,16 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/record"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 // request is the part of a claim that is this node's to serve.
 type request struct {
 	claim  record.Claim
 	tenant gpu.Tenant
-	ledger *ledger.Ledger
+	ledger *state.Ledger
 	// results are the allocation's entries, one for each of the claim's holds.
 	results []resourceapi.DeviceRequestAllocationResult
 	// cards are the claim's GPUs, by UUID.
@@ -128,7 +128,7 @@ func (r *request) add(claim *resourceapi.ResourceClaim, card *inventory.Card, re
 		hold.Tenant = string(r.tenant)
 	}
 	for _, sibling := range r.claim.Holds {
-		if reason := ledger.Conflict(hold, sibling); reason != "" {
+		if reason := state.Conflict(hold, sibling); reason != "" {
 			return fmt.Errorf("%s of the same claim", reason)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
 // shareIn makes a share of GPU 0 that names a tenant.
@@ -38,7 +38,7 @@ func TestAGPUsSharesBelongToOneTenant(t *testing.T) {
 	a, b, c := n.shareIn("a", friends), n.shareIn("b", friends), n.shareIn("c", "c")
 	n.prepare(a, b)
 	_, err := n.Prepare(t.Context(), c)
-	if conflict, ok := errors.AsType[*ledger.ConflictError](err); !ok || !conflict.Disagrees {
+	if conflict, ok := errors.AsType[*state.ConflictError](err); !ok || !conflict.Disagrees {
 		t.Errorf("another namespace's share: got %v", err)
 	}
 	n.refuses(n.shareIn("c", friends), "does not have the label kerf.dev/mps-group=friends")

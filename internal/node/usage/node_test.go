@@ -26,12 +26,12 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/claimspec"
 	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/ledger"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
 	"github.com/kerf-gpu/kerf/internal/node/prepare"
 	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
+	"github.com/kerf-gpu/kerf/internal/node/state"
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
@@ -68,21 +68,21 @@ func (n *node) start() {
 	n.t.Helper()
 	specs, err := claimspec.Open(filepath.Join(n.dir, "cdi"), driver)
 	n.Must(err)
-	state, err := ledger.Open(filepath.Join(n.dir, "state"), specs.Backups())
+	stored, err := state.Open(filepath.Join(n.dir, "state"), specs.Backups())
 	n.Must(err)
 	monitor, _, err := health.Open(filepath.Join(n.dir, "faults"), health.Rules{Quiet: time.Hour})
 	n.Must(err)
-	tracker := NewTracker(Config{Interval: 120 * time.Millisecond, HostRoot: n.dir, DCGM: true, Clock: clock.RealClock{}}, state.Ledger.Claims())
+	tracker := NewTracker(Config{Interval: 120 * time.Millisecond, HostRoot: n.dir, DCGM: true, Clock: clock.RealClock{}}, stored.Ledger.Claims())
 	gpus := inventory.New(inventory.Config{
-		HostRoot: "/", DriverRoot: n.Root, HookPath: "/hook", Journal: state.Journal, Health: monitor,
-		Want: func(g *gpu.GPU) carve.Want { return carve.Want{Held: state.Ledger.Held(g.UUID)} },
+		HostRoot: "/", DriverRoot: n.Root, HookPath: "/hook", Journal: stored.Journal, Health: monitor,
+		Want: func(g *gpu.GPU) carve.Want { return carve.Want{Held: stored.Ledger.Held(g.UUID)} },
 		Sample: func(ctx context.Context, g func() *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout) {
 			tracker.Watch(ctx, g, meter, layout)
 		},
 		Changed: func() {}, Interval: 50 * time.Millisecond, Deadline: time.Minute,
 	})
 	n.tracker, n.preparer = tracker, &prepare.Preparer{
-		Driver: driver, Pool: "node", Inventory: gpus, Ledger: state.Ledger, Specs: specs, MPS: mps.Directory(n.dir),
+		Driver: driver, Pool: "node", Inventory: gpus, Ledger: stored.Ledger, Specs: specs, MPS: mps.Directory(n.dir),
 		Claims: n.api.ResourceV1(), Proc: "/proc", Patience: time.Second, Observer: n,
 		Occupied: func(*inventory.Card, gpu.Device) string { return "" },
 	}

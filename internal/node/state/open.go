@@ -1,4 +1,4 @@
-package ledger
+package state
 
 import (
 	"cmp"
@@ -39,31 +39,31 @@ func Open(dir string, backups []record.Backup) (*State, error) {
 		return nil, fmt.Errorf("read the GPUs' profiles: %w", err)
 	}
 	ledger.claims, journal.atStart, journal.profilesAtStart = claims.Records, gpus.Records, profiles.Records
-	state := &State{Ledger: ledger, Journal: journal, Repairs: slices.Concat(claims.SetAside(), gpus.SetAside(), profiles.SetAside())}
+	stored := &State{Ledger: ledger, Journal: journal, Repairs: slices.Concat(claims.SetAside(), gpus.SetAside(), profiles.SetAside())}
 
 	for uuid := range gpus.Damaged {
-		state.Repairs = append(state.Repairs, fmt.Sprintf(
+		stored.Repairs = append(stored.Repairs, fmt.Sprintf(
 			"partitions of %s that no claim holds now count as foreign, and stay; if they are Kerf's, destroy them with nvidia-smi mig -dci and -dgi", uuid))
 	}
-	if err := state.rebuildClaims(backups); err != nil {
+	if err := stored.rebuildClaims(backups); err != nil {
 		return nil, err
 	}
-	if err := state.rebuildGPUs(backups); err != nil {
+	if err := stored.rebuildGPUs(backups); err != nil {
 		return nil, err
 	}
 	for uid := range claims.Damaged {
 		if _, rebuilt := ledger.claims[uid]; !rebuilt {
-			return state, state.disownIdle()
+			return stored, stored.disownIdle()
 		}
 	}
-	return state, nil
+	return stored, nil
 }
 
 func (s *State) rebuildClaims(backups []record.Backup) error {
 	for _, backup := range backups {
 		claim := backup.Claim
 		// A record is ahead of its spec after a crash in a move, and containers get what the spec names.
-		if stored, ok := s.Ledger.claims[claim.UID]; ok && stored.Generation <= claim.Generation {
+		if earlier, ok := s.Ledger.claims[claim.UID]; ok && stored.Generation <= claim.Generation {
 			continue
 		}
 		s.Ledger.claims[claim.UID] = claim

@@ -1,4 +1,4 @@
-package ledger
+package state
 
 import (
 	"github.com/kerf-gpu/kerf/internal/gpu"

@@ -1,4 +1,4 @@
-package ledger
+package state
 
 import (
 	"testing"
@@ -20,18 +20,18 @@ func TestNoRecordIsRebuiltForAClaimThatChangedNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, claim := t.TempDir(), record.Claim{UID: "uid", Holds: []record.Hold{tc.hold}}
-			state, err := Open(dir, nil)
+			node, err := Open(dir, nil)
 			if err == nil {
-				err = state.Ledger.Persist(claim)
+				err = node.Ledger.Persist(claim)
 			}
 			if err == nil {
-				state, err = Open(dir, []record.Backup{{Claim: claim, GPUs: map[string]record.GPU{"a": tc.copied}}})
+				node, err = Open(dir, []record.Backup{{Claim: claim, GPUs: map[string]record.GPU{"a": tc.copied}}})
 			}
 			if err != nil {
 				t.Fatal(err)
 			}
-			if stored, err := state.Journal.Read(); err != nil || len(stored.Records) > 0 || len(state.Repairs) > 0 {
-				t.Errorf("got the records %v and the repairs %q: %v", stored.Records, state.Repairs, err)
+			if stored, err := node.Journal.Read(); err != nil || len(stored.Records) > 0 || len(node.Repairs) > 0 {
+				t.Errorf("got the records %v and the repairs %q: %v", stored.Records, node.Repairs, err)
 			}
 		})
 	}

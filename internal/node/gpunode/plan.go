@@ -1,6 +1,6 @@
-// Package plan is the plugin's end of a GPUNode: it follows the controller's
+// Package gpunode is the plugin's end of a GPUNode: it follows the controller's
 // spec and writes the status. It also keeps the plugin on a node that needs it.
-package plan
+package gpunode
 
 import (
 	"fmt"

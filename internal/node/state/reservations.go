@@ -1,5 +1,5 @@
-// Package ledger knows who holds what on a node, whatever the scheduler thinks.
-package ledger
+// Package state knows who holds what on a node, whatever the scheduler thinks.
+package state
 
 import (
 	"fmt"
