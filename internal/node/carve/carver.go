@@ -29,7 +29,7 @@ type Hardware interface {
 
 // Journal keeps GPU records by UUID.
 type Journal interface {
-	Save(uuid string, own record.GPU) error
+	Save(uuid string, own record.Changes) error
 	Delete(uuid string) error
 	SaveProfiles(*gpu.GPU) error
 }
@@ -40,7 +40,7 @@ type Carver struct {
 	hardware Hardware
 	journal  Journal
 	// own is the record as it is on disk.
-	own      record.GPU
+	own      record.Changes
 	refusals refusals
 	fabric   fabricWatch
 	// timeSlice is the interval last applied, kept because reading it is slow.
@@ -49,7 +49,7 @@ type Carver struct {
 }
 
 // NewCarver takes over a GPU, given the record of what Kerf did to it so far.
-func NewCarver(g *gpu.GPU, hardware Hardware, journal Journal, own record.GPU, clock clock.PassiveClock) *Carver {
+func NewCarver(g *gpu.GPU, hardware Hardware, journal Journal, own record.Changes, clock clock.PassiveClock) *Carver {
 	return &Carver{gpu: g, hardware: hardware, journal: journal, own: own, refusals: refusals{clock: clock}, fabric: fabricWatch{clock: clock}}
 }
 
@@ -237,7 +237,7 @@ func (p *pass) settle(t target) {
 }
 
 // ownInLayout is the record without the partitions that no longer exist.
-func (p *pass) ownInLayout() record.GPU {
+func (p *pass) ownInLayout() record.Changes {
 	own := p.own
 	own.Partitions = slices.DeleteFunc(slices.Clone(own.Partitions), func(stored record.Partition) bool {
 		_, exists := p.layout.Instance(gpu.Partition(stored))
@@ -246,7 +246,7 @@ func (p *pass) ownInLayout() record.GPU {
 	return own
 }
 
-func (p *pass) save(own record.GPU) bool {
+func (p *pass) save(own record.Changes) bool {
 	if own.Equal(p.own) {
 		return true
 	}

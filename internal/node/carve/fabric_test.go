@@ -45,9 +45,9 @@ func (b *board) Destroy(gpu.Partition) error {
 
 type noJournal struct{}
 
-func (noJournal) Save(string, record.GPU) error { return nil }
-func (noJournal) Delete(string) error           { return nil }
-func (noJournal) SaveProfiles(*gpu.GPU) error   { return nil }
+func (noJournal) Save(string, record.Changes) error { return nil }
+func (noJournal) Delete(string) error               { return nil }
+func (noJournal) SaveProfiles(*gpu.GPU) error       { return nil }
 
 func TestCarvingNeitherLooksLikeAFabricInTroubleNorCausesOne(t *testing.T) {
 	profile := gpu.Profile{Name: "1g", MaxInstances: 1, ComputeSlices: 1, Size: 1, Starts: []int{0}}
@@ -55,7 +55,7 @@ func TestCarvingNeitherLooksLikeAFabricInTroubleNorCausesOne(t *testing.T) {
 	ready := Want{Ready: []gpu.Partition{profile.At(0)}}
 	held := Want{Held: []gpu.Use{{Device: gpu.Device{Form: gpu.MIG, Partition: profile.At(0)}}}}
 	hardware, clock := &board{described: g}, clocktesting.NewFakePassiveClock(time.Now())
-	carver := NewCarver(g, hardware, noJournal{}, record.GPU{}, clock)
+	carver := NewCarver(g, hardware, noJournal{}, record.Changes{}, clock)
 
 	for _, step := range []struct {
 		name       string

@@ -63,7 +63,7 @@ func (f Failure) Blocks(d gpu.Device, layout gpu.Layout) bool {
 // Outcome is the state in which Converge left a GPU.
 type Outcome struct {
 	Layout   gpu.Layout
-	Own      record.GPU
+	Own      record.Changes
 	Failures []Failure
 	// Refused are the failures, of this pass or a recent one, that retries
 	// did not cure.

@@ -41,7 +41,7 @@ func (p *pass) setTimeSlice(asked gpu.TimeSlice) error {
 	err := setting[gpu.TimeSlice]{
 		read:   p.hardware.TimeSlice,
 		write:  p.hardware.SetTimeSlice,
-		before: func(own *record.GPU) *string { return &own.Before.TimeSlice },
+		before: func(own *record.Changes) *string { return &own.Before.TimeSlice },
 	}.converge(p, asked)
 	if err == nil {
 		p.timeSlice = asked
@@ -53,7 +53,7 @@ func (p *pass) setComputeMode(asked gpu.ComputeMode) error {
 	return setting[gpu.ComputeMode]{
 		read:   p.hardware.ComputeMode,
 		write:  p.hardware.SetComputeMode,
-		before: func(own *record.GPU) *string { return &own.Before.ComputeMode },
+		before: func(own *record.Changes) *string { return &own.Before.ComputeMode },
 	}.converge(p, asked)
 }
 
@@ -62,7 +62,7 @@ type setting[T ~string] struct {
 	read  func() (T, error)
 	write func(T) error
 	// before finds the place of the value to restore.
-	before func(*record.GPU) *string
+	before func(*record.Changes) *string
 }
 
 var errNotRecorded = errors.New("the old value could not be recorded")

@@ -38,7 +38,7 @@ func (t target) keeps(p gpu.Partition) bool {
 }
 
 // resolve settles the ranks of a Want. It is pure.
-func resolve(g *gpu.GPU, layout gpu.Layout, own record.GPU, want Want) target {
+func resolve(g *gpu.GPU, layout gpu.Layout, own record.Changes, want Want) target {
 	var t target
 	whole := false
 	for _, use := range want.Held {

@@ -17,12 +17,12 @@ func TestRanks(t *testing.T) {
 	whole, shared := gpu.Device{Form: gpu.Whole}, gpu.Device{Form: gpu.Shared}
 	allSmall := []gpu.Partition{small.At(0), small.At(1), small.At(2), small.At(3)}
 	carved := gpu.Layout{MIGEnabled: true, Instances: []gpu.Instance{{Partition: small.At(0)}}}
-	owned := record.GPU{Partitions: []record.Partition{record.Partition(small.At(0))}, Before: record.Settings{MIGMode: record.MIGDisabled}}
+	owned := record.Changes{Partitions: []record.Partition{record.Partition(small.At(0))}, Before: record.Settings{MIGMode: record.MIGDisabled}}
 
 	for name, test := range map[string]struct {
 		fixedMode bool
 		layout    gpu.Layout
-		own       record.GPU
+		own       record.Changes
 		want      Want
 		target    target
 	}{

@@ -46,7 +46,7 @@ type Inventory struct {
 	calls sync.WaitGroup
 
 	mu     sync.RWMutex
-	cards  map[string]*Card
+	gpus   map[string]*ManagedGPU
 	links  map[string]string
 	probes map[int]error
 	// onBus are the PCI addresses at which a GPU is expected.
@@ -61,24 +61,24 @@ var errStarting = errors.New("the GPUs have not been discovered yet")
 
 // New returns an inventory that stays empty until Run.
 func New(config Config) *Inventory {
-	return &Inventory{config: config, cards: map[string]*Card{}, probes: map[int]error{}, problem: errStarting}
+	return &Inventory{config: config, gpus: map[string]*ManagedGPU{}, probes: map[int]error{}, problem: errStarting}
 }
 
 // ByUUID finds a GPU.
-func (i *Inventory) ByUUID(uuid string) (*Card, bool) {
+func (i *Inventory) ByUUID(uuid string) (*ManagedGPU, bool) {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	card, ok := i.cards[uuid]
-	return card, ok
+	managed, ok := i.gpus[uuid]
+	return managed, ok
 }
 
 // ByDevice finds the GPU that a device name belongs to.
-func (i *Inventory) ByDevice(name string) (*Card, error) {
+func (i *Inventory) ByDevice(name string) (*ManagedGPU, error) {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	for _, card := range i.cards {
-		if card.GPU().Owns(name) {
-			return card, nil
+	for _, managed := range i.gpus {
+		if managed.GPU().Owns(name) {
+			return managed, nil
 		}
 	}
 	return nil, fmt.Errorf("device %s is not on this node: %w", name,
@@ -116,8 +116,8 @@ func (i *Inventory) Snapshot() Snapshot {
 	defer i.mu.RUnlock()
 	snapshot := Snapshot{Scanned: i.scanned, DriverRoot: i.root, Problem: i.problem}
 	known := map[int]bool{}
-	for _, card := range i.cards {
-		known[card.GPU().Index] = true
+	for _, managed := range i.gpus {
+		known[managed.GPU().Index] = true
 	}
 	for _, index := range slices.Sorted(maps.Keys(i.probes)) {
 		// A GPU that has a worker is reported through its status.
@@ -125,12 +125,12 @@ func (i *Inventory) Snapshot() Snapshot {
 			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", index, err))
 		}
 	}
-	for _, card := range i.cards {
-		switch status := card.Status(); {
+	for _, managed := range i.gpus {
+		switch status := managed.Status(); {
 		case status.Seen:
-			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(card.GPU(), i.links), Status: status, Health: card.health.State(), Unusable: card.unusable})
+			snapshot.GPUs = append(snapshot.GPUs, Seen{GPU: linked(managed.GPU(), i.links), Status: status, Health: managed.health.State(), Unusable: managed.unusable})
 		case len(status.Refused) > 0:
-			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", card.GPU().Index, status.Refused[0]))
+			snapshot.Unreadable = append(snapshot.Unreadable, fmt.Errorf("GPU %d: %w", managed.GPU().Index, status.Refused[0]))
 		}
 	}
 	slices.SortFunc(snapshot.GPUs, byAddress)
@@ -152,17 +152,17 @@ func (s *Snapshot) addUndescribed(onBus []string) {
 	}
 }
 
-// Cards returns every GPU, in no order.
-func (i *Inventory) Cards() []*Card {
+// All returns every GPU, in no order.
+func (i *Inventory) All() []*ManagedGPU {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	return slices.Collect(maps.Values(i.cards))
+	return slices.Collect(maps.Values(i.gpus))
 }
 
 // BootID is that of the node now. It is empty until a GPU has been found.
 func (i *Inventory) BootID() string {
-	if cards := i.Cards(); len(cards) > 0 {
-		return cards[0].editor.BootID()
+	if gpus := i.All(); len(gpus) > 0 {
+		return gpus[0].editor.BootID()
 	}
 	return ""
 }

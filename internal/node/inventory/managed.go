@@ -14,8 +14,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
-// Card is a GPU with the worker that runs it.
-type Card struct {
+// ManagedGPU is a GPU with the worker that runs it.
+type ManagedGPU struct {
 	*carve.Worker
 
 	health *health.Watch
@@ -27,27 +27,27 @@ type Card struct {
 }
 
 // CommonEdits returns what every container that uses the driver needs.
-func (c *Card) CommonEdits(ctx context.Context) (cdispec.ContainerEdits, error) {
-	return within(ctx, c.editor.Common)
+func (m *ManagedGPU) CommonEdits(ctx context.Context) (cdispec.ContainerEdits, error) {
+	return within(ctx, m.editor.Common)
 }
 
 // DeviceEdits returns what a container needs for one device in a layout.
-func (c *Card) DeviceEdits(ctx context.Context, layout gpu.Layout, d gpu.Device) (cdispec.ContainerEdits, error) {
-	return within(ctx, func() (cdispec.ContainerEdits, error) { return c.editor.Device(c.GPU(), layout, d) })
+func (m *ManagedGPU) DeviceEdits(ctx context.Context, layout gpu.Layout, d gpu.Device) (cdispec.ContainerEdits, error) {
+	return within(ctx, func() (cdispec.ContainerEdits, error) { return m.editor.Device(m.GPU(), layout, d) })
 }
 
 // StartHook returns the hook that lets a container start only while a hold's
 // device is as in a layout of that boot.
-func (c *Card) StartHook(bootID string, layout gpu.Layout, hold record.Hold) (*cdispec.Hook, error) {
-	if c.config.HooksErr != nil {
-		if err := c.config.HooksErr(); err != nil {
+func (m *ManagedGPU) StartHook(bootID string, layout gpu.Layout, hold record.Hold) (*cdispec.Hook, error) {
+	if m.config.HooksErr != nil {
+		if err := m.config.HooksErr(); err != nil {
 			return nil, err
 		}
 	}
-	check := c.editor.StartCheck(c.GPU(), layout, hold.Use().Device)
+	check := m.editor.StartCheck(m.GPU(), layout, hold.Use().Device)
 	// Who only looks on takes the GPU in any mode.
 	check.BootID, check.Whole = bootID, check.Whole && !hold.Admin
-	return check.Hook(filepath.Dir(c.config.HookPath))
+	return check.Hook(filepath.Dir(m.config.HookPath))
 }
 
 // within stops waiting for a call into the driver, which cannot be cancelled,

@@ -67,63 +67,63 @@ func (s *scanner) scan(ctx context.Context) error {
 func (s *scanner) probe(ctx context.Context, index int) {
 	slow := time.AfterFunc(s.config.Deadline, func() { s.update(func() { s.probes[index] = carve.ErrHung }) })
 	uuid, err := s.driver.UUID(index)
-	card, known := s.ByUUID(uuid)
+	managed, known := s.ByUUID(uuid)
 	if err == nil && !known {
-		var hardware *nvidia.Card
+		var hardware *nvidia.Handle
 		if hardware, err = s.driver.Describe(index); err == nil {
-			card = s.adopt(ctx, hardware)
-			_, err = card.Sync(ctx)
+			managed = s.adopt(ctx, hardware)
+			_, err = managed.Sync(ctx)
 		}
 	}
 	var unusable error
-	if err == nil && card.Status().Seen {
-		unusable = s.editor.Ready(ctx, card.Status().Layout.Minor)
+	if err == nil && managed.Status().Seen {
+		unusable = s.editor.Ready(ctx, managed.Status().Layout.Minor)
 	}
 	slow.Stop()
 	s.update(func() {
-		if s.probes[index] = err; card != nil {
-			card.unusable = unusable
+		if s.probes[index] = err; managed != nil {
+			managed.unusable = unusable
 		}
 	})
 }
 
-func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Card) *Card {
+func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Handle) *ManagedGPU {
 	recallProfiles(hardware, s.config.Journal)
 	g := hardware.GPU
 	carver := carve.NewCarver(g, hardware, s.config.Journal, s.config.Journal.AtStart(g.UUID, s.bootID), clock.RealClock{})
-	card := &Card{editor: s.editor, config: &s.config, Worker: carve.NewWorker(carver, carve.WorkerConfig{
+	managed := &ManagedGPU{editor: s.editor, config: &s.config, Worker: carve.NewWorker(carver, carve.WorkerConfig{
 		Want:     s.config.Want,
 		Changed:  s.config.Changed,
 		Interval: s.config.Interval,
 		Deadline: s.config.Deadline,
 	})}
-	card.health = s.config.Health.Watch(g.UUID, s.bootID+"/"+g.DriverVersion)
+	managed.health = s.config.Health.Watch(g.UUID, s.bootID+"/"+g.DriverVersion)
 	sensor, meter := hardware.Sensor(), hardware.Meter()
 	klog.FromContext(ctx).Info("Found a GPU", "name", g.Name(), "uuid", g.UUID, "product", g.ProductName)
-	ctx, card.stop = context.WithCancel(ctx)
+	ctx, managed.stop = context.WithCancel(ctx)
 	s.update(func() {
-		for uuid, replaced := range s.cards {
+		for uuid, replaced := range s.gpus {
 			if replaced.GPU().PCIBusID == g.PCIBusID {
 				replaced.stop()
-				delete(s.cards, uuid)
+				delete(s.gpus, uuid)
 			}
 		}
-		s.cards[g.UUID] = card
+		s.gpus[g.UUID] = managed
 	})
-	s.calls.Go(func() { card.Run(ctx) })
-	s.calls.Go(func() { hardware.FollowUUIDs(ctx, card.Kick) })
-	layout := func() gpu.Layout { return card.Status().Layout }
+	s.calls.Go(func() { managed.Run(ctx) })
+	s.calls.Go(func() { hardware.FollowUUIDs(ctx, managed.Kick) })
+	layout := func() gpu.Layout { return managed.Status().Layout }
 	if s.config.Sample != nil {
-		s.calls.Go(func() { s.config.Sample(ctx, card.GPU, meter, layout) })
+		s.calls.Go(func() { s.config.Sample(ctx, managed.GPU, meter, layout) })
 	}
 	s.calls.Go(func() {
-		card.health.Run(ctx, sensor, min(healthPoll, s.config.Interval), layout, func() {
+		managed.health.Run(ctx, sensor, min(healthPoll, s.config.Interval), layout, func() {
 			// A fault may have taken the GPU off the bus, and a reset its partitions.
-			card.Kick()
+			managed.Kick()
 			s.config.Changed()
 		})
 	})
-	return card
+	return managed
 }
 
 // await says whether a group finished in time.

@@ -47,19 +47,19 @@ func survey(root nvidia.Root, journal *state.Journal) (snapshot Snapshot, err er
 }
 
 func look(driver *nvidia.Driver, index int, journal *state.Journal) (Seen, error) {
-	card, err := driver.Describe(index)
+	handle, err := driver.Describe(index)
 	if err != nil {
 		return Seen{}, err
 	}
-	recallProfiles(card, journal)
-	layout, err := card.Layout()
-	own := journal.AtStart(card.GPU.UUID, driver.Root().BootID())
-	return Seen{GPU: card.GPU, Status: carve.Status{Outcome: carve.Outcome{Layout: layout, Own: own}, Seen: true}}, err
+	recallProfiles(handle, journal)
+	layout, err := handle.Layout()
+	own := journal.AtStart(handle.GPU.UUID, driver.Root().BootID())
+	return Seen{GPU: handle.GPU, Status: carve.Status{Outcome: carve.Outcome{Layout: layout, Own: own}, Seen: true}}, err
 }
 
 // recallProfiles gives a GPU the profiles that its driver does not show now, if they are stored.
-func recallProfiles(card *nvidia.Card, journal *state.Journal) {
-	if card.GPU.ProfilesUnknown() {
-		card.AssumeProfiles(journal.Profiles(card.GPU))
+func recallProfiles(handle *nvidia.Handle, journal *state.Journal) {
+	if handle.GPU.ProfilesUnknown() {
+		handle.AssumeProfiles(journal.Profiles(handle.GPU))
 	}
 }

@@ -16,24 +16,24 @@ type finding struct {
 }
 
 func (s session) checkGPU(index int) (finding, error) {
-	card, err := s.driver.Describe(index)
+	handle, err := s.driver.Describe(index)
 	if err != nil {
 		return finding{}, err
 	}
-	layout, err := card.Layout()
+	layout, err := handle.Layout()
 	if err != nil {
 		return finding{}, err
 	}
-	g := card.GPU
+	g := handle.GPU
 	return finding{boardOf(g, layout), []Result{
 		Passed.of("gpus", "%s with %d MiB", g.ProductName, g.MemoryBytes/gpu.MiB),
-		checkHealth(card),
-		checkFabric(card, layout),
-		checkProfiles(card, layout),
+		checkHealth(handle),
+		checkFabric(handle, layout),
+		checkProfiles(handle, layout),
 		checkNodes(s.driver.Root(), layout),
 		s.checkSpecs(g, layout),
-		checkTimeSlice(card, layout),
-		checkSample(card, layout),
+		checkTimeSlice(handle, layout),
+		checkSample(handle, layout),
 	}}, nil
 }
 
@@ -50,8 +50,8 @@ func boardOf(g *gpu.GPU, layout gpu.Layout) Board {
 	return board
 }
 
-func checkHealth(card *nvidia.Card) Result {
-	sensor := card.Sensor()
+func checkHealth(handle *nvidia.Handle) Result {
+	sensor := handle.Sensor()
 	defer sensor.Close()
 	_, deaf := sensor.Wait(0)
 	switch recovery, err := sensor.Recovery(); {
@@ -72,11 +72,11 @@ func checkHealth(card *nvidia.Card) Result {
 	}
 }
 
-func checkFabric(card *nvidia.Card, layout gpu.Layout) Result {
-	switch fabric, err := card.Fabric(); {
+func checkFabric(handle *nvidia.Handle, layout gpu.Layout) Result {
+	switch fabric, err := handle.Fabric(); {
 	case err != nil:
 		return Failed.of("fabric", "%v; see nvidia-smi -q", err)
-	case fabric == gpu.FabricNone && card.GPU.Architecture == "Ampere" && strings.Contains(card.GPU.ProductName, "SXM"):
+	case fabric == gpu.FabricNone && handle.GPU.Architecture == "Ampere" && strings.Contains(handle.GPU.ProductName, "SXM"):
 		return Unchecked.of("fabric", "NVML does not tell its state before Hopper; if the node has NVSwitches, see that nvidia-fabricmanager runs")
 	case fabric == gpu.FabricNone:
 		return Passed.of("fabric", "NVML reports no NVSwitch fabric")
@@ -89,11 +89,11 @@ func checkFabric(card *nvidia.Card, layout gpu.Layout) Result {
 	}
 }
 
-func checkTimeSlice(card *nvidia.Card, layout gpu.Layout) Result {
+func checkTimeSlice(handle *nvidia.Handle, layout gpu.Layout) Result {
 	if layout.MIGEnabled {
 		return Unchecked.of("time-slice", "it cannot be read while MIG is on")
 	}
-	interval, err := card.TimeSlice()
+	interval, err := handle.TimeSlice()
 	if err != nil {
 		return Warned.of("time-slice", "shares work, but a claim that sets an interval would fail: %v", err)
 	}
@@ -101,8 +101,8 @@ func checkTimeSlice(card *nvidia.Card, layout gpu.Layout) Result {
 }
 
 // checkSample reads twice, since some figures come from the difference.
-func checkSample(card *nvidia.Card, layout gpu.Layout) Result {
-	meter := card.Meter()
+func checkSample(handle *nvidia.Handle, layout gpu.Layout) Result {
+	meter := handle.Meter()
 	defer meter.Close()
 	sample, err := meter.Read(layout, false)
 	if err == nil {

@@ -12,8 +12,8 @@ import (
 
 const reportIt = "report it, with the output of kerf-plugin check -o json"
 
-func checkProfiles(card *nvidia.Card, layout gpu.Layout) Result {
-	g := card.GPU
+func checkProfiles(handle *nvidia.Handle, layout gpu.Layout) Result {
+	g := handle.GPU
 	switch {
 	case g.MIG == gpu.MIGNone:
 		return Passed.of("mig", "the board has no MIG")
@@ -22,7 +22,7 @@ func checkProfiles(card *nvidia.Card, layout gpu.Layout) Result {
 	case g.ProfilesUnknown():
 		return Unchecked.of("mig", "this driver shows profiles only with MIG on; until you switch it on, Kerf offers no partition here")
 	}
-	listed, err := card.ListProfiles()
+	listed, err := handle.ListProfiles()
 	if err != nil {
 		return Failed.of("mig", "%v; see nvidia-smi mig -lgip", err)
 	}

@@ -15,8 +15,8 @@ var computeModes = map[gpu.ComputeMode]nvml.ComputeMode{
 }
 
 // ComputeMode reads the compute mode of a GPU with MIG off.
-func (c *Card) ComputeMode() (gpu.ComputeMode, error) {
-	current, ret := c.handle.GetComputeMode()
+func (h *Handle) ComputeMode() (gpu.ComputeMode, error) {
+	current, ret := h.device.GetComputeMode()
 	if ret != nvml.SUCCESS {
 		return "", failed("read the compute mode", ret)
 	}
@@ -29,10 +29,10 @@ func (c *Card) ComputeMode() (gpu.ComputeMode, error) {
 }
 
 // SetComputeMode sets the compute mode of a GPU with MIG off.
-func (c *Card) SetComputeMode(mode gpu.ComputeMode) error {
+func (h *Handle) SetComputeMode(mode gpu.ComputeMode) error {
 	number, ok := computeModes[mode]
 	if !ok {
 		return fmt.Errorf("%w: unknown compute mode %q", gpu.ErrImpossible, mode)
 	}
-	return failed("set the compute mode to "+string(mode), c.handle.SetComputeMode(number))
+	return failed("set the compute mode to "+string(mode), h.device.SetComputeMode(number))
 }

@@ -7,15 +7,15 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// Card is one GPU of an open Driver. Its methods that read or change the
+// Handle is one GPU of an open Driver. Its methods that read or change the
 // layout are for one goroutine at a time.
-type Card struct {
+type Handle struct {
 	// GPU is replaced once, if its profiles become known, and never changed. It
 	// has no NVLinkGroup: see Driver.NVLinkGroups.
 	GPU *gpu.GPU
 
 	driver *Driver
-	handle nvml.Device
+	device nvml.Device
 	// computeProfiles is keyed by the GPU instance's profile ID.
 	computeProfiles map[uint32][]nvml.ComputeInstanceProfileInfo
 	uuids           *migUUIDs
@@ -38,7 +38,7 @@ func (d *Driver) identify(index int) (nvml.Device, string, error) {
 
 // Describe reads all about the GPU at an index and changes nothing. A GPU
 // needs a UUID and a PCI address; any other query may be unsupported.
-func (d *Driver) Describe(index int) (*Card, error) {
+func (d *Driver) Describe(index int) (*Handle, error) {
 	handle, uuid, err := d.identify(index)
 	if err != nil {
 		return nil, err
@@ -62,8 +62,8 @@ func (d *Driver) Describe(index int) (*Card, error) {
 	}
 	d.describeLocation(g)
 
-	card := &Card{
-		GPU: g, driver: d, handle: handle,
+	h := &Handle{
+		GPU: g, driver: d, device: handle,
 		uuids:           newMIGUUIDs(),
 		computeProfiles: map[uint32][]nvml.ComputeInstanceProfileInfo{},
 	}
@@ -71,12 +71,12 @@ func (d *Driver) Describe(index int) (*Card, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := card.describeMIG(guest); err != nil {
+	if err := h.describeMIG(guest); err != nil {
 		return nil, err
 	}
-	g.TimeSlicing = !guest && card.canSetTimeSlice()
+	g.TimeSlicing = !guest && h.canSetTimeSlice()
 	g.MPS = d.root.mpsSupport(g)
-	return card, nil
+	return h, nil
 }
 
 func (d *Driver) describeLocation(g *gpu.GPU) {
@@ -100,39 +100,39 @@ func (d *Driver) isGuest(handle nvml.Device) (bool, error) {
 	return mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU, failed("read its virtualization mode", ret)
 }
 
-func (c *Card) describeMIG(guest bool) error {
-	if !c.driver.has("nvmlDeviceGetMigMode") {
+func (h *Handle) describeMIG(guest bool) error {
+	if !h.driver.has("nvmlDeviceGetMigMode") {
 		return nil
 	}
-	switch _, _, ret := c.handle.GetMigMode(); {
+	switch _, _, ret := h.device.GetMigMode(); {
 	case absent(ret):
 		return nil
 	case ret != nvml.SUCCESS:
 		return failed("read its MIG mode", ret)
 	}
 	var err error
-	if c.GPU.Profiles, err = c.readProfiles(); err != nil {
+	if h.GPU.Profiles, err = h.readProfiles(); err != nil {
 		return err
 	}
-	c.GPU.ProfilesNeedMIG = older(c.driver.version, firstWithOpenProfiles)
-	switch switches, err := c.switchesWithoutReset(); {
+	h.GPU.ProfilesNeedMIG = older(h.driver.version, firstWithOpenProfiles)
+	switch switches, err := h.switchesWithoutReset(); {
 	case err != nil:
 		return err
 	case guest:
-		c.GPU.MIG = gpu.MIGReadOnly
-	case switches && (len(c.GPU.Profiles) > 0 || c.GPU.ProfilesNeedMIG):
-		c.GPU.MIG = gpu.MIGSwitchable
+		h.GPU.MIG = gpu.MIGReadOnly
+	case switches && (len(h.GPU.Profiles) > 0 || h.GPU.ProfilesNeedMIG):
+		h.GPU.MIG = gpu.MIGSwitchable
 	default:
-		c.GPU.MIG = gpu.MIGFixedMode
+		h.GPU.MIG = gpu.MIGFixedMode
 	}
 	return nil
 }
 
-func (c *Card) switchesWithoutReset() (bool, error) {
-	if !c.driver.has("nvmlDeviceGetArchitecture") {
+func (h *Handle) switchesWithoutReset() (bool, error) {
+	if !h.driver.has("nvmlDeviceGetArchitecture") {
 		return false, nil
 	}
-	architecture, ret := c.handle.GetArchitecture()
+	architecture, ret := h.device.GetArchitecture()
 	if absent(ret) {
 		return false, nil
 	}

@@ -29,7 +29,7 @@ func open(t *testing.T, machine *simtest.Machine) *Driver {
 
 func TestDescribe(t *testing.T) {
 	machine := simtest.New(t, "H100-80GB:2")
-	card, err := open(t, machine).Describe(1)
+	handle, err := open(t, machine).Describe(1)
 	must(t, err)
 	truth := machine.GPU(1)
 	want := &gpu.GPU{
@@ -38,14 +38,14 @@ func TestDescribe(t *testing.T) {
 		DriverVersion: sim.DriverVersion, CUDADriverVersion: "13.0", MemoryBytes: 81559 * gpu.MiB, TimeSlicing: true, MIG: gpu.MIGSwitchable,
 		MPS: gpu.MPSSupport{MultiUser: true},
 	}
-	if diff := cmp.Diff(want, card.GPU, cmpopts.IgnoreFields(gpu.GPU{}, "Profiles")); diff != "" {
+	if diff := cmp.Diff(want, handle.GPU, cmpopts.IgnoreFields(gpu.GPU{}, "Profiles")); diff != "" {
 		t.Error(diff)
 	}
 	wantProfile := gpu.Profile{
 		ID: 9, Name: "3g.40gb", MaxInstances: 2, ComputeSlices: 3, Size: 4, Starts: []int{0, 4},
 		Resources: gpu.Resources{MemoryBytes: 40448 * gpu.MiB, Multiprocessors: 60, CopyEngines: 3, Decoders: 3, JPEGEngines: 3},
 	}
-	got, _ := card.GPU.Profile(9)
+	got, _ := handle.GPU.Profile(9)
 	if diff := cmp.Diff(wantProfile, got); diff != "" || machine.Changes() != 0 {
 		t.Errorf("%d changes\n%s", machine.Changes(), diff)
 	}
@@ -60,13 +60,13 @@ var optionalQueries = []string{
 func checkUsable(t *testing.T, machine *simtest.Machine) {
 	t.Helper()
 	driver := open(t, machine)
-	card, err := driver.Describe(0)
+	handle, err := driver.Describe(0)
 	must(t, err)
-	_, err = card.Layout()
+	_, err = handle.Layout()
 	must(t, err)
 	driver.NVLinkGroups(NewWiring(nil))
-	if card.GPU.UUID != machine.GPU(0).UUID {
-		t.Errorf("described %+v", card.GPU)
+	if handle.GPU.UUID != machine.GPU(0).UUID {
+		t.Errorf("described %+v", handle.GPU)
 	}
 }
 
@@ -104,22 +104,22 @@ func TestNVLinkGroups(t *testing.T) {
 func TestAPartitionGetsAllItsMultiprocessorsAndItsOwnUUID(t *testing.T) {
 	machine := simtest.New(t, "H100-80GB:1+mig")
 	machine.Must(machine.SetQuirks(0, hardware.Quirks{FreshMIGUUIDs: true}))
-	card, err := open(t, machine).Describe(0)
+	handle, err := open(t, machine).Describe(0)
 	must(t, err)
-	found := follow(t, card)
-	for _, profile := range append(card.GPU.Profiles, card.GPU.Profiles...) {
+	found := follow(t, handle)
+	for _, profile := range append(handle.GPU.Profiles, handle.GPU.Profiles...) {
 		partition := profile.At(0)
-		must(t, card.CreateInstance(partition))
-		must(t, card.CreateCompute(partition))
-		_, err := card.Layout()
+		must(t, handle.CreateInstance(partition))
+		must(t, handle.CreateCompute(partition))
+		_, err := handle.Layout()
 		must(t, err)
 		<-found
-		layout, err := card.Layout()
+		layout, err := handle.Layout()
 		must(t, err)
 		want := []gpu.ComputeInstance{{UUID: machine.GPU(0).Instances[0].Compute[0].UUID, Slices: profile.ComputeSlices, Multiprocessors: profile.Multiprocessors}}
 		if diff := cmp.Diff(want, layout.Instances[0].Computes, cmpopts.IgnoreFields(gpu.ComputeInstance{}, "Stamp")); diff != "" {
 			t.Errorf("%s\n%s", profile.Name, diff)
 		}
-		must(t, card.Destroy(partition))
+		must(t, handle.Destroy(partition))
 	}
 }

@@ -44,7 +44,7 @@ func Open(root Root) (*Driver, error) {
 	return d, nil
 }
 
-// Close ends the session. No call on it or its cards may be under way.
+// Close ends the session. No call on it or its Handles may be under way.
 func (d *Driver) Close() error {
 	return check(d.nvml.Shutdown())
 }
@@ -134,7 +134,7 @@ func failed(action string, ret nvml.Return) error {
 	return fmt.Errorf("%s: %w", action, check(ret))
 }
 
-// absent says that a query has no answer on this card, as opposed to having failed.
+// absent says that a query has no answer on this GPU, as opposed to having failed.
 func absent(ret nvml.Return) bool {
 	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_INVALID_ARGUMENT || ret == nvml.ERROR_FUNCTION_NOT_FOUND
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
 
-func editorOn(t *testing.T, machine *simtest.Machine) (*Editor, *Card, gpu.Layout) {
+func editorOn(t *testing.T, machine *simtest.Machine) (*Editor, *Handle, gpu.Layout) {
 	t.Helper()
 	root, err := FindRoot(machine.Root, "/")
 	must(t, err)
@@ -27,19 +27,19 @@ func editorOn(t *testing.T, machine *simtest.Machine) (*Editor, *Card, gpu.Layou
 	t.Cleanup(func() { must(t, driver.Close()) })
 	editor, err := NewEditor(driver, "/hook", klog.Logger{})
 	must(t, err)
-	card, err := driver.Describe(0)
+	handle, err := driver.Describe(0)
 	must(t, err)
-	layout, err := card.Layout()
+	layout, err := handle.Layout()
 	must(t, err)
-	return editor, card, layout
+	return editor, handle, layout
 }
 
 func TestAFreshNodeGetsItsDeviceNodes(t *testing.T) {
 	machine := simtest.New(t, "L4:1")
 	machine.Must(machine.RemoveDeviceNodes())
-	editor, card, layout := editorOn(t, machine)
+	editor, handle, layout := editorOn(t, machine)
 	must(t, editor.Ready(t.Context(), layout.Minor))
-	_, err := editor.Device(card.GPU, layout, gpu.Device{Form: gpu.Whole})
+	_, err := editor.Device(handle.GPU, layout, gpu.Device{Form: gpu.Whole})
 	must(t, err)
 
 	machine.Must(errors.Join(machine.RemoveDeviceNodes(), os.Remove(filepath.Join(machine.Root, rootfs.Modprobe))))
@@ -50,11 +50,11 @@ func TestAFreshNodeGetsItsDeviceNodes(t *testing.T) {
 
 func TestALostGPUKeepsNoOtherFromBeingFound(t *testing.T) {
 	machine := simtest.New(t, "L4:2")
-	editor, card, layout := editorOn(t, machine)
+	editor, handle, layout := editorOn(t, machine)
 	machine.Must(machine.LoseGPU(1))
-	_, err := editor.Device(card.GPU, layout, gpu.Device{Form: gpu.Whole})
+	_, err := editor.Device(handle.GPU, layout, gpu.Device{Form: gpu.Whole})
 	must(t, err)
-	meter := card.Meter()
+	meter := handle.Meter()
 	meter.handle = nil
 	_, err = meter.Read(layout, false)
 	must(t, err)
@@ -66,7 +66,7 @@ func TestOnlyAGraphicsPartitionGetsTheDRMNodes(t *testing.T) {
 		_, err := machine.CreateInstance(0, profile, start)
 		must(t, err)
 	}
-	editor, card, layout := editorOn(t, machine)
+	editor, handle, layout := editorOn(t, machine)
 
 	// The toolkit reads the real /sys. This thread gets its own, and ends with the test.
 	runtime.LockOSThread()
@@ -76,7 +76,7 @@ func TestOnlyAGraphicsPartitionGetsTheDRMNodes(t *testing.T) {
 
 	got := map[string][]string{}
 	for _, instance := range layout.Instances {
-		edits, err := editor.Device(card.GPU, layout, gpu.Device{Form: gpu.MIG, Partition: instance.Partition})
+		edits, err := editor.Device(handle.GPU, layout, gpu.Device{Form: gpu.MIG, Partition: instance.Partition})
 		must(t, err)
 		var given []string
 		for _, node := range edits.DeviceNodes {

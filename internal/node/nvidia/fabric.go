@@ -8,8 +8,8 @@ import (
 
 // Fabric reads the GPU's registration with the NVSwitch fabric, and changes
 // nothing. The driver suspends a waiting one for as long as there are partitions.
-func (c *Card) Fabric() (gpu.Fabric, error) {
-	return c.driver.fabric(c.handle)
+func (h *Handle) Fabric() (gpu.Fabric, error) {
+	return h.driver.fabric(h.device)
 }
 
 func (d *Driver) fabric(handle nvml.Device) (gpu.Fabric, error) {

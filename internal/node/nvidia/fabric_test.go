@@ -28,9 +28,9 @@ func TestFabric(t *testing.T) {
 			if tc.hidden != "" {
 				machine.Must(machine.HideSymbol(tc.hidden))
 			}
-			card, err := open(t, machine).Describe(0)
+			handle, err := open(t, machine).Describe(0)
 			must(t, err)
-			if got, err := card.Fabric(); got != tc.want || err != nil {
+			if got, err := handle.Fabric(); got != tc.want || err != nil {
 				t.Errorf("got %q, %v; want %q", got, err, tc.want)
 			}
 		})

@@ -15,11 +15,11 @@ import (
 )
 
 // follow runs FollowUUIDs until the test ends, and tells of each find.
-func follow(t *testing.T, card *Card) <-chan struct{} {
+func follow(t *testing.T, handle *Handle) <-chan struct{} {
 	found := make(chan struct{}, 1)
 	ctx, cancel := context.WithCancel(t.Context())
 	var following sync.WaitGroup
-	following.Go(func() { card.FollowUUIDs(ctx, func() { found <- struct{}{} }) })
+	following.Go(func() { handle.FollowUUIDs(ctx, func() { found <- struct{}{} }) })
 	t.Cleanup(func() {
 		cancel()
 		following.Wait()
@@ -71,11 +71,11 @@ func TestWorkIsSeenOrUnknownButNeverTakenForIdleness(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			machine := simtest.New(t, "L4:1")
-			card, err := open(t, machine).Describe(0)
+			handle, err := open(t, machine).Describe(0)
 			must(t, err)
 			machine.Must(machine.Hold(0, sim.WholeGPU, sim.Process{PID: 7}))
 			machine.Must(machine.AddPastWork(0, hardware.PastWork{PID: 7, Utilization: 50, At: time.Now().Add(-c.sinceWork)}))
-			meter := card.Meter()
+			meter := handle.Meter()
 			meter.last = time.Now().Add(-c.sinceLastSample)
 			sample, err := meter.Read(gpu.Layout{}, false)
 			must(t, err)
@@ -89,11 +89,11 @@ func TestWorkIsSeenOrUnknownButNeverTakenForIdleness(t *testing.T) {
 func TestAUUIDThatSomebodyRemadeUnseenIsCorrected(t *testing.T) {
 	machine := simtest.New(t, "H100-80GB:1+mig")
 	machine.Must(machine.SetQuirks(0, hardware.Quirks{FreshMIGUUIDs: true}))
-	card, err := open(t, machine).Describe(0)
+	handle, err := open(t, machine).Describe(0)
 	must(t, err)
-	found := follow(t, card)
+	found := follow(t, handle)
 	uuid := func() string {
-		layout, err := card.Layout()
+		layout, err := handle.Layout()
 		must(t, err)
 		return layout.Instances[0].Computes[0].UUID
 	}
@@ -105,7 +105,7 @@ func TestAUUIDThatSomebodyRemadeUnseenIsCorrected(t *testing.T) {
 	machine.Must(machine.DestroyInstance(0, first.ID))
 	second, err := machine.CreateInstance(0, "1g.10gb", 0)
 	must(t, err)
-	card.uuids.dropOutdated()
+	handle.uuids.dropOutdated()
 	uuid()
 	<-found
 	if got := uuid(); got != second.Compute[0].UUID {

@@ -9,64 +9,64 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// Layout reads the GPU's mode and instances. A partition that the card has
+// Layout reads the GPU's mode and instances. A partition that the GPU has
 // carved has no UUID until FollowUUIDs has found it.
-func (c *Card) Layout() (layout gpu.Layout, err error) {
-	if err := c.revive(); err != nil {
+func (h *Handle) Layout() (layout gpu.Layout, err error) {
+	if err := h.revive(); err != nil {
 		return layout, err
 	}
 	var ret nvml.Return
-	if layout.Minor, ret = c.handle.GetMinorNumber(); ret != nvml.SUCCESS {
+	if layout.Minor, ret = h.device.GetMinorNumber(); ret != nvml.SUCCESS {
 		return layout, failed("read the minor number", ret)
 	}
-	if c.GPU.MIG == gpu.MIGNone {
+	if h.GPU.MIG == gpu.MIGNone {
 		return layout, nil
 	}
-	if layout.MIGEnabled, layout.MIGPending, err = c.migMode(); err != nil {
+	if layout.MIGEnabled, layout.MIGPending, err = h.migMode(); err != nil {
 		return layout, err
 	}
-	if layout.MIGEnabled && c.GPU.ProfilesUnknown() {
-		if err := c.learnProfiles(); err != nil {
+	if layout.MIGEnabled && h.GPU.ProfilesUnknown() {
+		if err := h.learnProfiles(); err != nil {
 			return layout, err
 		}
 	}
 	if layout.MIGEnabled {
-		if layout.Instances, err = c.instances(); err != nil {
+		if layout.Instances, err = h.instances(); err != nil {
 			return layout, err
 		}
 	}
-	c.driver.root.stamp(layout)
-	return layout, c.uuids.fill(c.handle, layout.Instances)
+	h.driver.root.stamp(layout)
+	return layout, h.uuids.fill(h.device, layout.Instances)
 }
 
 // revive replaces a handle that a reset has ended.
-func (c *Card) revive() error {
-	if uuid, ret := c.handle.GetUUID(); ret == nvml.SUCCESS && uuid == c.GPU.UUID {
+func (h *Handle) revive() error {
+	if uuid, ret := h.device.GetUUID(); ret == nvml.SUCCESS && uuid == h.GPU.UUID {
 		return nil
 	}
-	handle, ret := c.driver.find(c.GPU)
+	handle, ret := h.driver.find(h.GPU)
 	if ret == nvml.SUCCESS {
-		c.handle = handle
+		h.device = handle
 	}
 	return failed("find the GPU", ret)
 }
 
-func (c *Card) migMode() (enabled, pending bool, err error) {
-	currentMode, pendingMode, ret := c.handle.GetMigMode()
+func (h *Handle) migMode() (enabled, pending bool, err error) {
+	currentMode, pendingMode, ret := h.device.GetMigMode()
 	return currentMode == nvml.DEVICE_MIG_ENABLE, pendingMode == nvml.DEVICE_MIG_ENABLE, failed("read the MIG mode", ret)
 }
 
 // instances lists GPU instances and not MIG devices, which would miss an
 // instance that has no compute instance.
-func (c *Card) instances() ([]gpu.Instance, error) {
+func (h *Handle) instances() ([]gpu.Instance, error) {
 	var instances []gpu.Instance
-	for _, profile := range c.GPU.Profiles {
-		handles, ret := c.handle.GetGpuInstances(profileInfo(profile))
+	for _, profile := range h.GPU.Profiles {
+		handles, ret := h.device.GetGpuInstances(profileInfo(profile))
 		if ret != nvml.SUCCESS {
 			return nil, failed("list the "+profile.Name+" instances", ret)
 		}
 		for _, handle := range handles {
-			instance, err := c.readInstance(handle, profile)
+			instance, err := h.readInstance(handle, profile)
 			if err != nil {
 				return nil, err
 			}
@@ -77,14 +77,14 @@ func (c *Card) instances() ([]gpu.Instance, error) {
 	return instances, nil
 }
 
-func (c *Card) readInstance(handle nvml.GpuInstance, profile gpu.Profile) (gpu.Instance, error) {
+func (h *Handle) readInstance(handle nvml.GpuInstance, profile gpu.Profile) (gpu.Instance, error) {
 	info, ret := handle.GetInfo()
 	if ret != nvml.SUCCESS {
 		return gpu.Instance{}, failed("read an instance", ret)
 	}
 	instance := gpu.Instance{ID: int(info.Id), Partition: profile.At(int(info.Placement.Start))}
 	instance.Size = int(info.Placement.Size)
-	err := c.eachCompute(handle, profile.ID, func(compute nvml.ComputeInstance, profile nvml.ComputeInstanceProfileInfo) error {
+	err := h.eachCompute(handle, profile.ID, func(compute nvml.ComputeInstance, profile nvml.ComputeInstanceProfileInfo) error {
 		info, ret := compute.GetInfo()
 		instance.Computes = append(instance.Computes, gpu.ComputeInstance{
 			ID: int(info.Id), Slices: int(profile.SliceCount), Multiprocessors: int64(profile.MultiprocessorCount),
@@ -94,8 +94,8 @@ func (c *Card) readInstance(handle nvml.GpuInstance, profile gpu.Profile) (gpu.I
 	return instance, err
 }
 
-func (c *Card) eachCompute(instance nvml.GpuInstance, profileID uint32, visit func(nvml.ComputeInstance, nvml.ComputeInstanceProfileInfo) error) error {
-	profiles, err := c.computeProfilesOf(instance, profileID)
+func (h *Handle) eachCompute(instance nvml.GpuInstance, profileID uint32, visit func(nvml.ComputeInstance, nvml.ComputeInstanceProfileInfo) error) error {
+	profiles, err := h.computeProfilesOf(instance, profileID)
 	if err != nil {
 		return err
 	}
@@ -115,8 +115,8 @@ func (c *Card) eachCompute(instance nvml.GpuInstance, profileID uint32, visit fu
 
 // computeProfilesOf asks an instance, since its slice count does not tell
 // which compute profiles it supports.
-func (c *Card) computeProfilesOf(instance nvml.GpuInstance, profileID uint32) ([]nvml.ComputeInstanceProfileInfo, error) {
-	if profiles := c.computeProfiles[profileID]; len(profiles) > 0 {
+func (h *Handle) computeProfilesOf(instance nvml.GpuInstance, profileID uint32) ([]nvml.ComputeInstanceProfileInfo, error) {
+	if profiles := h.computeProfiles[profileID]; len(profiles) > 0 {
 		return profiles, nil
 	}
 	var profiles []nvml.ComputeInstanceProfileInfo
@@ -128,6 +128,6 @@ func (c *Card) computeProfilesOf(instance nvml.GpuInstance, profileID uint32) ([
 			return nil, failed("read the compute profiles", ret)
 		}
 	}
-	c.computeProfiles[profileID] = profiles
+	h.computeProfiles[profileID] = profiles
 	return profiles, nil
 }

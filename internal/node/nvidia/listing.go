@@ -28,11 +28,11 @@ func (p Placement) Compare(other Placement) int { return cmp.Compare(p.Start, ot
 
 // ListProfiles asks by another call than Describe, and goes on past the
 // profiles that Kerf knows, so that the two can be compared.
-func (c *Card) ListProfiles() ([]ListedProfile, error) {
+func (h *Handle) ListProfiles() ([]ListedProfile, error) {
 	const mostKinds = 256
 	var listed []ListedProfile
 	for kind := range mostKinds {
-		info, ret := c.handle.GetGpuInstanceProfileInfoV(kind).V2()
+		info, ret := h.device.GetGpuInstanceProfileInfoV(kind).V2()
 		if ret == nvml.ERROR_INVALID_ARGUMENT {
 			break
 		}
@@ -42,7 +42,7 @@ func (c *Card) ListProfiles() ([]ListedProfile, error) {
 		if ret != nvml.SUCCESS {
 			return nil, failed("list its MIG profiles", ret)
 		}
-		placements, ret := c.handle.GetGpuInstancePossiblePlacements(&nvml.GpuInstanceProfileInfo{Id: info.Id})
+		placements, ret := h.device.GetGpuInstancePossiblePlacements(&nvml.GpuInstanceProfileInfo{Id: info.Id})
 		if ret != nvml.SUCCESS && !absent(ret) {
 			return nil, failed("list its MIG placements", ret)
 		}

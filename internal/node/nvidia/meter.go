@@ -26,9 +26,9 @@ type Meter struct {
 	counters map[scope]*counters
 }
 
-// Meter returns a meter that can be used beside the card.
-func (c *Card) Meter() *Meter {
-	return &Meter{driver: c.driver, gpu: c.GPU, handle: c.handle, counters: map[scope]*counters{}}
+// Meter returns a meter that can be used beside the Handle.
+func (h *Handle) Meter() *Meter {
+	return &Meter{driver: h.driver, gpu: h.GPU, handle: h.device, counters: map[scope]*counters{}}
 }
 
 // Read samples the GPU and the instances of a layout, which may be out of date.

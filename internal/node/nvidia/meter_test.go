@@ -19,9 +19,9 @@ func sampler(t *testing.T, machine *simtest.Machine, missing ...string) func() g
 	for _, symbol := range missing {
 		driver.symbols.Store(symbol, false)
 	}
-	card, err := driver.Describe(0)
+	handle, err := driver.Describe(0)
 	must(t, err)
-	meter := card.Meter()
+	meter := handle.Meter()
 	t.Cleanup(meter.Close)
 	return func() gpu.Sample {
 		sample, err := meter.Read(gpu.Layout{}, false)

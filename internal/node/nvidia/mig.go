@@ -12,19 +12,19 @@ import (
 )
 
 // SetMIG switches MIG mode and checks that the switch took effect.
-func (c *Card) SetMIG(enabled bool) error {
+func (h *Handle) SetMIG(enabled bool) error {
 	mode := nvml.DEVICE_MIG_DISABLE
 	if enabled {
 		mode = nvml.DEVICE_MIG_ENABLE
 	}
-	activation, ret := c.handle.SetMigMode(mode)
+	activation, ret := h.device.SetMigMode(mode)
 	if ret = cmp.Or(ret, activation); ret != nvml.SUCCESS {
 		return explainBusy(ret)
 	}
-	if err := c.revive(); err != nil {
+	if err := h.revive(); err != nil {
 		return err
 	}
-	current, _, err := c.migMode()
+	current, _, err := h.migMode()
 	if err == nil && current != enabled {
 		return errors.New("the driver accepted the mode but left it pending; reset the GPU")
 	}
@@ -32,22 +32,22 @@ func (c *Card) SetMIG(enabled bool) error {
 }
 
 // CreateInstance creates a GPU instance at exactly the partition's placement.
-func (c *Card) CreateInstance(p gpu.Partition) error {
-	profile, ok := c.GPU.Profile(p.ProfileID)
+func (h *Handle) CreateInstance(p gpu.Partition) error {
+	profile, ok := h.GPU.Profile(p.ProfileID)
 	if !ok {
 		return fmt.Errorf("%w: the GPU has no profile %d", gpu.ErrImpossible, p.ProfileID)
 	}
-	_, ret := c.handle.CreateGpuInstanceWithPlacement(profileInfo(profile), &nvml.GpuInstancePlacement{Start: uint32(p.Start), Size: uint32(p.Size)})
+	_, ret := h.device.CreateGpuInstanceWithPlacement(profileInfo(profile), &nvml.GpuInstancePlacement{Start: uint32(p.Start), Size: uint32(p.Size)})
 	return check(ret)
 }
 
 // CreateCompute gives a partition the compute instance that spans all of it.
-func (c *Card) CreateCompute(p gpu.Partition) error {
-	instance, err := c.instanceAt(p)
+func (h *Handle) CreateCompute(p gpu.Partition) error {
+	instance, err := h.instanceAt(p)
 	if err != nil {
 		return err
 	}
-	profiles, err := c.computeProfilesOf(instance, p.ProfileID)
+	profiles, err := h.computeProfilesOf(instance, p.ProfileID)
 	if err != nil {
 		return err
 	}
@@ -57,22 +57,22 @@ func (c *Card) CreateCompute(p gpu.Partition) error {
 	largest := slices.MaxFunc(profiles, func(a, b nvml.ComputeInstanceProfileInfo) int {
 		return cmp.Compare(a.MultiprocessorCount, b.MultiprocessorCount)
 	})
-	c.uuids.expect(p)
+	h.uuids.expect(p)
 	_, ret := instance.CreateComputeInstance(&largest)
 	return failed("create its compute instance", ret)
 }
 
 // Destroy removes a partition. One that is already gone is no error. The
 // driver refuses while a process uses it, and nothing here forces that.
-func (c *Card) Destroy(p gpu.Partition) error {
-	instance, err := c.instanceAt(p)
+func (h *Handle) Destroy(p gpu.Partition) error {
+	instance, err := h.instanceAt(p)
 	if errors.Is(err, errNoInstance) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	err = c.eachCompute(instance, p.ProfileID, func(compute nvml.ComputeInstance, _ nvml.ComputeInstanceProfileInfo) error {
+	err = h.eachCompute(instance, p.ProfileID, func(compute nvml.ComputeInstance, _ nvml.ComputeInstanceProfileInfo) error {
 		return explainBusy(compute.Destroy())
 	})
 	if err != nil {
@@ -84,9 +84,9 @@ func (c *Card) Destroy(p gpu.Partition) error {
 var errNoInstance = errors.New("the instance has vanished")
 
 // instanceAt goes by profile and placement, because instance IDs are reused.
-func (c *Card) instanceAt(p gpu.Partition) (nvml.GpuInstance, error) {
-	profile, _ := c.GPU.Profile(p.ProfileID)
-	instances, ret := c.handle.GetGpuInstances(profileInfo(profile))
+func (h *Handle) instanceAt(p gpu.Partition) (nvml.GpuInstance, error) {
+	profile, _ := h.GPU.Profile(p.ProfileID)
+	instances, ret := h.device.GetGpuInstances(profileInfo(profile))
 	if ret != nvml.SUCCESS {
 		return nil, failed("list instances", ret)
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// describeModel leaves empty what the card cannot tell. A query that fails is
+// describeModel leaves empty what the GPU cannot tell. A query that fails is
 // an error: a GPU is described once, and a policy that withholds it by name
 // would miss it for good.
 func (d *Driver) describeModel(g *gpu.GPU, handle nvml.Device) error {

@@ -8,44 +8,44 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// Description returns the card's GPU as it is known now.
-func (c *Card) Description() *gpu.GPU {
-	return c.GPU
+// Description returns the GPU as it is known now.
+func (h *Handle) Description() *gpu.GPU {
+	return h.GPU
 }
 
-// AssumeProfiles gives the card the profiles that it showed earlier, with MIG on.
-func (c *Card) AssumeProfiles(profiles []gpu.Profile) {
-	described := *c.GPU
+// AssumeProfiles gives the GPU the profiles that it showed earlier, with MIG on.
+func (h *Handle) AssumeProfiles(profiles []gpu.Profile) {
+	described := *h.GPU
 	described.Profiles = profiles
-	c.GPU = &described
+	h.GPU = &described
 }
 
 // learnProfiles needs MIG on.
-func (c *Card) learnProfiles() error {
-	profiles, err := c.readProfiles()
+func (h *Handle) learnProfiles() error {
+	profiles, err := h.readProfiles()
 	if err == nil {
-		c.AssumeProfiles(profiles)
+		h.AssumeProfiles(profiles)
 		// If it shows none even now, there is nothing more to learn.
-		c.GPU.ProfilesNeedMIG = len(profiles) > 0
+		h.GPU.ProfilesNeedMIG = len(profiles) > 0
 	}
 	return err
 }
 
-func (c *Card) readProfiles() ([]gpu.Profile, error) {
+func (h *Handle) readProfiles() ([]gpu.Profile, error) {
 	var profiles []gpu.Profile
 	for kind := range nvml.GPU_INSTANCE_PROFILE_COUNT {
-		info, ret := c.handle.GetGpuInstanceProfileInfo(kind)
+		info, ret := h.device.GetGpuInstanceProfileInfo(kind)
 		if absent(ret) || ret == nvml.SUCCESS && info.InstanceCount == 0 {
 			continue
 		}
 		if ret != nvml.SUCCESS {
 			return nil, failed("read its MIG profiles", ret)
 		}
-		placements, ret := c.handle.GetGpuInstancePossiblePlacements(&info)
+		placements, ret := h.device.GetGpuInstancePossiblePlacements(&info)
 		if ret != nvml.SUCCESS && !absent(ret) {
 			return nil, failed("read its MIG placements", ret)
 		}
-		profiles = append(profiles, profileOf(profileName(kind, info, c.GPU.MemoryBytes), info, placements))
+		profiles = append(profiles, profileOf(profileName(kind, info, h.GPU.MemoryBytes), info, placements))
 	}
 	return profiles, nil
 }

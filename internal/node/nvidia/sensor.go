@@ -22,9 +22,9 @@ type Sensor struct {
 	events nvml.EventSet
 }
 
-// Sensor returns a sensor that can be used beside the card.
-func (c *Card) Sensor() *Sensor {
-	return &Sensor{driver: c.driver, gpu: c.GPU, handle: c.handle}
+// Sensor returns a sensor that can be used beside the Handle.
+func (h *Handle) Sensor() *Sensor {
+	return &Sensor{driver: h.driver, gpu: h.GPU, handle: h.device}
 }
 
 // Wait returns the next XID, or nil if there is none in time. A GPU that

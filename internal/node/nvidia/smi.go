@@ -23,8 +23,8 @@ var timeSlices = []gpu.TimeSlice{gpu.TimeSliceDefault, gpu.TimeSliceShort, gpu.T
 var timeSliceRow = regexp.MustCompile(`(?i)Timeslice\s+(\w+)`)
 
 // TimeSlice reads the GPU's time-slice interval.
-func (c *Card) TimeSlice() (gpu.TimeSlice, error) {
-	output, err := c.computePolicy("-l")
+func (h *Handle) TimeSlice() (gpu.TimeSlice, error) {
+	output, err := h.computePolicy("-l")
 	if err != nil {
 		return "", err
 	}
@@ -39,19 +39,19 @@ func (c *Card) TimeSlice() (gpu.TimeSlice, error) {
 }
 
 // SetTimeSlice sets the interval for every process on the GPU.
-func (c *Card) SetTimeSlice(interval gpu.TimeSlice) error {
-	_, err := c.computePolicy("--set-timeslice", strconv.Itoa(slices.Index(timeSlices, interval)))
+func (h *Handle) SetTimeSlice(interval gpu.TimeSlice) error {
+	_, err := h.computePolicy("--set-timeslice", strconv.Itoa(slices.Index(timeSlices, interval)))
 	return err
 }
 
 // canSetTimeSlice asks the GPU, unless it has MIG: all of those can, and their
 // answer would depend on the mode that they happen to be in.
-func (c *Card) canSetTimeSlice() bool {
-	if c.GPU.MIG != gpu.MIGNone {
-		_, err := c.driver.root.Binary("nvidia-smi")
+func (h *Handle) canSetTimeSlice() bool {
+	if h.GPU.MIG != gpu.MIGNone {
+		_, err := h.driver.root.Binary("nvidia-smi")
 		return err == nil
 	}
-	_, err := c.TimeSlice()
+	_, err := h.TimeSlice()
 	// A "no" lasts until the next restart, so a passing error must not be one.
 	exit, ran := errors.AsType[*exec.ExitError](err)
 	return err == nil || ran && slices.Contains(passingErrors, exit.ExitCode())
@@ -61,16 +61,16 @@ func (c *Card) canSetTimeSlice() bool {
 // GPU, or met an error for which it has no code.
 var passingErrors = []int{-1, 15, 255}
 
-func (c *Card) computePolicy(args ...string) ([]byte, error) {
-	smi, err := c.driver.root.Binary("nvidia-smi")
+func (h *Handle) computePolicy(args ...string) ([]byte, error) {
+	smi, err := h.driver.root.Binary("nvidia-smi")
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", gpu.ErrImpossible, err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, smi, append([]string{"compute-policy", "-i", c.GPU.UUID}, args...)...)
+	command := exec.CommandContext(ctx, smi, append([]string{"compute-policy", "-i", h.GPU.UUID}, args...)...)
 	// A library path would bring in the node's libc as well.
-	command.Env = []string{"LD_PRELOAD=" + c.driver.root.Library}
+	command.Env = []string{"LD_PRELOAD=" + h.driver.root.Library}
 	output, err := command.CombinedOutput()
 	output = bytes.TrimSpace(output)
 	if err != nil {

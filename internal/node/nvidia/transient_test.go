@@ -15,17 +15,17 @@ func TestAFailedQueryIsNotTakenForAMissingAttribute(t *testing.T) {
 	driver := open(t, machine)
 	for _, call := range []string{"Name", "Brand", "Architecture", "CudaComputeCapability", "AddressingMode"} {
 		machine.Must(machine.Inject(sim.Fault{Call: "nvmlDeviceGet" + call, Times: 1, Return: hardware.ErrTimeout}))
-		if card, err := driver.Describe(0); err == nil {
-			t.Errorf("%s failed, yet the GPU is described as %+v", call, card.GPU)
+		if handle, err := driver.Describe(0); err == nil {
+			t.Errorf("%s failed, yet the GPU is described as %+v", call, handle.GPU)
 		}
 	}
 }
 
 func TestASensorThatMayNotAskAboutRecoveryStillHearsXIDs(t *testing.T) {
 	machine := simtest.New(t, "L4:1")
-	card, err := open(t, machine).Describe(0)
+	handle, err := open(t, machine).Describe(0)
 	must(t, err)
-	sensor := card.Sensor()
+	sensor := handle.Sensor()
 	defer sensor.Close()
 	_, err = sensor.Wait(0)
 	must(t, err)
@@ -55,14 +55,14 @@ func TestAPassingErrorIsNotTakenForAnAnswer(t *testing.T) {
 			machine := simtest.New(t, tc.board)
 			driver := open(t, machine)
 			machine.Must(machine.Inject(sim.Fault{Call: tc.call, Return: hardware.ErrUnknown}))
-			card, err := driver.Describe(0)
+			handle, err := driver.Describe(0)
 			if err != nil {
 				machine.Must(machine.ClearFaults())
-				card, err = driver.Describe(0)
+				handle, err = driver.Describe(0)
 			}
 			must(t, err)
-			if card.GPU.MIG != tc.mig || card.GPU.TimeSlicing != tc.timeSlicing {
-				t.Errorf("got MIG %v and time slicing %t", card.GPU.MIG, card.GPU.TimeSlicing)
+			if handle.GPU.MIG != tc.mig || handle.GPU.TimeSlicing != tc.timeSlicing {
+				t.Errorf("got MIG %v and time slicing %t", handle.GPU.MIG, handle.GPU.TimeSlicing)
 			}
 		})
 	}

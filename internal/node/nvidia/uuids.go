@@ -157,8 +157,8 @@ func (u *migUUIDs) set(device *migDevice, to migDevice) {
 }
 
 // FollowUUIDs finds the UUIDs that Layout left out, until ctx ends. It runs
-// beside the card's other methods, and calls changed when Layout has more to say.
-func (c *Card) FollowUUIDs(ctx context.Context, changed func()) {
+// beside the Handle's other methods, and calls changed when Layout has more to say.
+func (h *Handle) FollowUUIDs(ctx context.Context, changed func()) {
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
 	for {
@@ -166,15 +166,15 @@ func (c *Card) FollowUUIDs(ctx context.Context, changed func()) {
 		case <-ctx.Done():
 			return
 		case <-recheck.C:
-			c.uuids.dropOutdated()
-		case <-c.uuids.wanted:
+			h.uuids.dropOutdated()
+		case <-h.uuids.wanted:
 			time.Sleep(carveLull)
 		}
-		parent, sought := c.uuids.unknown()
+		parent, sought := h.uuids.unknown()
 		if len(sought) == 0 {
 			continue
 		}
-		found, err := c.uuids.walk(parent, sought)
+		found, err := h.uuids.walk(parent, sought)
 		if err != nil {
 			// A destroy during the walk causes this, and the next Layout asks again.
 			klog.FromContext(ctx).V(2).Info("Cannot read the MIG UUIDs yet", "cause", err)

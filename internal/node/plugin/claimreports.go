@@ -28,7 +28,7 @@ func (v view) claimReports() claimstatus.Reports {
 			}
 		}
 	}
-	// The order must not depend on whether the plan or the ledger named a device.
+	// The order must not depend on whether the plan or the reservations named a device.
 	for _, list := range reports {
 		slices.SortFunc(list, func(a, b claimstatus.Report) int { return strings.Compare(a.Device, b.Device) })
 	}

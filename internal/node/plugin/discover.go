@@ -33,16 +33,16 @@ func Discover(ctx context.Context, options Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	cards := make([]publish.Offering, len(snapshot.GPUs))
+	offerings := make([]publish.Offering, len(snapshot.GPUs))
 	for i, seen := range snapshot.GPUs {
-		cards[i] = cardOf(seen)
+		offerings[i] = offeringOf(seen)
 		if seen.GPU.ProfilesUnknown() {
 			if _, err := fmt.Fprintf(out, "# The partitions of %s are missing: its driver shows them only with MIG on.\n", seen.GPU.Name()); err != nil {
 				return err
 			}
 		}
 	}
-	for _, slice := range publish.Slices(publish.Pool(cards, true), options.DriverName, options.NodeName) {
+	for _, slice := range publish.Slices(publish.Pool(offerings, true), options.DriverName, options.NodeName) {
 		document, err := yaml.Marshal(slice)
 		if err != nil {
 			return err

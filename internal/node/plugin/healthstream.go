@@ -16,10 +16,10 @@ const healthResend = 20 * time.Second
 
 // deviceHealth covers the devices on offer as well as those in use, so that a
 // pod's status is right from its start.
-func (v view) deviceHealth(cards []publish.Offering, pool string) []kubeletplugin.DeviceHealth {
+func (v view) deviceHealth(offerings []publish.Offering, pool string) []kubeletplugin.DeviceHealth {
 	var all []kubeletplugin.DeviceHealth
 	for i, g := range v.gpus {
-		devices := cards[i].Available()
+		devices := offerings[i].Available()
 		for _, hold := range v.holdsOn(g.GPU.UUID) {
 			if d := hold.Use().Device; !slices.Contains(devices, d) {
 				devices = append(devices, d)

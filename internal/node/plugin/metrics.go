@@ -55,10 +55,10 @@ func (n *node) newMetrics() *metrics {
 func (n *node) standings() map[string]usage.Standing {
 	standings := map[string]usage.Standing{}
 	for _, seen := range n.inventory.Snapshot().GPUs {
-		card, troubles := cardOf(seen), troublesOf(seen)
-		card.Policy = n.orders(seen.GPU, seen.Status).Policy
-		standing := usage.Standing{Healthy: true, Policy: card.Policy, Layout: seen.Layout}
-		standing.Offered = slices.DeleteFunc(card.Available(), func(d gpu.Device) bool {
+		offering, troubles := offeringOf(seen), troublesOf(seen)
+		offering.Policy = n.orders(seen.GPU, seen.Status).Policy
+		standing := usage.Standing{Healthy: true, Policy: offering.Policy, Layout: seen.Layout}
+		standing.Offered = slices.DeleteFunc(offering.Available(), func(d gpu.Device) bool {
 			return slices.ContainsFunc(troubles, func(t trouble) bool { return t.Blocks(d) })
 		})
 		for _, t := range troubles {

@@ -46,9 +46,9 @@ func strayTroubles(strays []usage.Stray, layout gpu.Layout) (troubles []trouble)
 }
 
 // occupied names a process without a claim that is in a device's way, or returns "".
-func (n *node) occupied(card *inventory.Card, d gpu.Device) string {
-	strays, _ := n.strays.On(card.GPU().UUID)
-	troubles := strayTroubles(strays, card.Status().Layout)
+func (n *node) occupied(managed *inventory.ManagedGPU, d gpu.Device) string {
+	strays, _ := n.strays.On(managed.GPU().UUID)
+	troubles := strayTroubles(strays, managed.Status().Layout)
 	if i := slices.IndexFunc(troubles, func(t trouble) bool { return t.Blocks(d) }); i >= 0 {
 		return troubles[i].message
 	}

@@ -79,10 +79,10 @@ func (p *pauses) troublesOf(uuid string) []trouble {
 func (n *node) learnFrom(claim *resourceapi.ResourceClaim, err error) {
 	if err == nil {
 		for _, name := range devicesOf(claim, n.options.DriverName) {
-			for _, card := range n.inventory.Cards() {
-				if card.GPU().Owns(name) {
-					d, _ := card.GPU().Device(name)
-					n.pauses.succeed(gpuForm{card.GPU().UUID, d.Form})
+			for _, managed := range n.inventory.All() {
+				if managed.GPU().Owns(name) {
+					d, _ := managed.GPU().Device(name)
+					n.pauses.succeed(gpuForm{managed.GPU().UUID, d.Form})
 				}
 			}
 		}
@@ -93,8 +93,8 @@ func (n *node) learnFrom(claim *resourceapi.ResourceClaim, err error) {
 		return
 	}
 	v := n.view()
-	cards, names := v.cards(), devicesOf(claim, n.options.DriverName)
-	if slices.ContainsFunc(names, func(name string) bool { return !v.allocatable(cards, name, claim.UID) }) {
+	offerings, names := v.offerings(), devicesOf(claim, n.options.DriverName)
+	if slices.ContainsFunc(names, func(name string) bool { return !v.allocatable(offerings, name, claim.UID) }) {
 		return
 	}
 	for _, name := range names {

@@ -58,24 +58,24 @@ func (n *node) keepReporting(ctx context.Context) {
 		if !v.Scanned {
 			continue
 		}
-		cards := v.cards()
+		offerings := v.offerings()
 		// A GPU whose plan is still being fetched must not be published as
 		// withheld: on a restart, its devices would vanish for that moment.
 		// Nor may a new node offer whole GPUs a moment before their partitions,
 		// or any node a GPU before it knows who is on it.
 		if v.server != nil && v.surveyed && (v.waiting || v.planned()) && (published || !v.learning()) {
 			published = true
-			n.publisher.Set(cards, v.server.Overlap())
+			n.publisher.Set(offerings, v.server.Overlap())
 		}
 		n.notices.keep(v.notices())
 		before := hindrances
 		if hindrances = v.hindrances(); slices.ContainsFunc(before, func(h notice) bool { return !slices.Contains(hindrances, h) }) {
 			n.podSync.Recovered()
 		}
-		status := v.status(cards, n.ready())
+		status := v.status(offerings, n.ready())
 		status.Plugin.Certificate = n.certificate.PEM
 		n.link.Report(status)
-		n.kubelet.setHealth(v.deviceHealth(cards, n.options.NodeName))
+		n.kubelet.setHealth(v.deviceHealth(offerings, n.options.NodeName))
 		n.claimStatus.Set(v.claimReports())
 	}
 }

@@ -58,7 +58,7 @@ func (n *node) keepReviewing(ctx context.Context) {
 		watch()
 		var reviews errgroup.Group
 		reviews.SetLimit(parallelReviews)
-		claims := slices.DeleteFunc(n.ledger.Claims(), func(claim record.Claim) bool { return !due(claim) })
+		claims := slices.DeleteFunc(n.reservations.Claims(), func(claim record.Claim) bool { return !due(claim) })
 		for _, claim := range claims {
 			reviews.Go(func() error {
 				err := n.preparer.Review(ctx, claim.UID)
@@ -93,8 +93,8 @@ func (n *node) keepReviewing(ctx context.Context) {
 // unlisted says that the controller does not list one of a claim's holds. It may only be late.
 func (n *node) unlisted(claim record.Claim) bool {
 	return slices.ContainsFunc(claim.Holds, func(hold record.Hold) bool {
-		card, ok := n.inventory.ByUUID(hold.GPU)
-		return ok && !hold.Admin && !slices.ContainsFunc(n.plan.Allocations(card.GPU()), func(a gpunode.Allocation) bool {
+		managed, ok := n.inventory.ByUUID(hold.GPU)
+		return ok && !hold.Admin && !slices.ContainsFunc(n.plan.Allocations(managed.GPU()), func(a gpunode.Allocation) bool {
 			return string(a.Claim.UID) == claim.UID && a.AllocatedAt == claim.AllocatedAt && a.Device == hold.Use().Device
 		})
 	})

@@ -37,15 +37,15 @@ import (
 
 // node is the plugin's parts, joined.
 type node struct {
-	options   Options
-	started   time.Time
-	client    kubernetes.Interface
-	ledger    *state.Ledger
-	inventory *inventory.Inventory
-	preparer  *prepare.Preparer
-	kubelet   *kubeletService
-	usage     *usage.Tracker
-	strays    *usage.Strays
+	options      Options
+	started      time.Time
+	client       kubernetes.Interface
+	reservations *state.Reservations
+	inventory    *inventory.Inventory
+	preparer     *prepare.Preparer
+	kubelet      *kubeletService
+	usage        *usage.Tracker
+	strays       *usage.Strays
 
 	hooks       *hooks
 	certificate access.Certificate
@@ -143,14 +143,14 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		return nil, err
 	}
 	n := &node{
-		options: options,
-		hooks:   installHooks(options.HookBinary, options.stateDir()),
-		started: time.Now(),
-		client:  client,
-		ledger:  stored.Ledger,
-		plan:    gpunode.New(),
-		notices: newNotices(ctx, client, options.NodeName),
-		changes: make(chan struct{}, 1),
+		options:      options,
+		hooks:        installHooks(options.HookBinary, options.stateDir()),
+		started:      time.Now(),
+		client:       client,
+		reservations: stored.Reservations,
+		plan:         gpunode.New(),
+		notices:      newNotices(ctx, client, options.NodeName),
+		changes:      make(chan struct{}, 1),
 
 		replanned: make(chan struct{}, 1),
 	}
@@ -159,8 +159,8 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 	}
 	n.usage = usage.NewTracker(usage.Config{
 		Interval: options.SampleInterval, HostRoot: options.HostRoot, DCGM: options.DCGMNames, Clock: clock.RealClock{},
-	}, stored.Ledger.Claims())
-	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), ClaimsOn: stored.Ledger.ClaimsOn, Changed: n.changed}
+	}, stored.Reservations.Claims())
+	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), ClaimsOn: stored.Reservations.ClaimsOn, Changed: n.changed}
 	n.metrics = n.newMetrics()
 	for _, repair := range append(stored.Repairs, setAside...) {
 		n.notices.raise(notice{"RecordRepaired", repair})
@@ -179,20 +179,20 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Deadline:   options.GPUDeadline,
 	})
 	n.preparer = &prepare.Preparer{
-		Driver:    options.DriverName,
-		Pool:      options.NodeName,
-		Inventory: n.inventory,
-		Ledger:    stored.Ledger,
-		Specs:     specs,
-		MPS:       mps.Directory(options.MPSDir),
-		Claims:    client.ResourceV1(),
-		Core:      client.CoreV1(),
-		Proc:      filepath.Join(options.HostRoot, "proc"),
-		Patience:  options.RetryFor,
-		Grace:     options.ScanInterval,
-		Policy:    n.policy,
-		Occupied:  n.occupied,
-		Observer:  n,
+		Driver:       options.DriverName,
+		Pool:         options.NodeName,
+		Inventory:    n.inventory,
+		Reservations: stored.Reservations,
+		Specs:        specs,
+		MPS:          mps.Directory(options.MPSDir),
+		Claims:       client.ResourceV1(),
+		Core:         client.CoreV1(),
+		Proc:         filepath.Join(options.HostRoot, "proc"),
+		Patience:     options.RetryFor,
+		Grace:        options.ScanInterval,
+		Policy:       n.policy,
+		Occupied:     n.occupied,
+		Observer:     n,
 	}
 	n.publisher = publish.NewPublisher(publish.PublisherConfig{
 		Client: client, Driver: options.DriverName, Node: options.NodeName, Failed: n.publishFailed, Changed: n.changed,

@@ -93,17 +93,17 @@ func (v view) harmlessTroubles() (notices []notice) {
 	return notices
 }
 
-// status takes the view's cards, and the reason why the node is not ready, if any.
-func (v view) status(cards []publish.Offering, notReady error) v1alpha1.GPUNodeStatus {
+// status takes the view's offerings, and the reason why the node is not ready, if any.
+func (v view) status(offerings []publish.Offering, notReady error) v1alpha1.GPUNodeStatus {
 	status := v1alpha1.GPUNodeStatus{Summary: v1alpha1.Summary{GPUs: int32(len(v.gpus)), Claims: int32(len(v.claims)), Products: v.products()}}
 	for i, g := range v.gpus {
-		status.GPUs = append(status.GPUs, v.gpuStatus(g, &cards[i]))
+		status.GPUs = append(status.GPUs, v.gpuStatus(g, &offerings[i]))
 		status.Summary.Partitions += int32(len(g.Layout.Instances))
-		if (notReady == nil || v.waiting) && len(g.troubles) == 0 && isFree(&cards[i]) {
+		if (notReady == nil || v.waiting) && len(g.troubles) == 0 && isFree(&offerings[i]) {
 			status.Summary.FreeGPUs++
 		}
 	}
-	status.Unservable = v.unservable(cards)
+	status.Unservable = v.unservable(offerings)
 	status.Plugin = v1alpha1.PluginStatus{Version: version.Version, DriverRoot: v.DriverRoot, CDIEnabled: v.runtime.EnableCDI, CDISpecDirs: v.runtime.SpecDirs}
 	for _, n := range v.notices() {
 		if listed := (v1alpha1.Notice{Reason: n.reason, Message: n.message}); !slices.Contains(status.Notices, listed) {
@@ -126,8 +126,8 @@ func (v view) status(cards []publish.Offering, notReady error) v1alpha1.GPUNodeS
 }
 
 // isFree says that nobody has any of a GPU, and that it is on offer.
-func isFree(card *publish.Offering) bool {
-	return len(card.InUse) == 0 && len(card.Foreign) == 0 && !card.Policy.Withheld
+func isFree(offering *publish.Offering) bool {
+	return len(offering.InUse) == 0 && len(offering.Foreign) == 0 && !offering.Policy.Withheld
 }
 
 // condition is true unless something speaks against it.
@@ -142,8 +142,8 @@ func condition(kind string, against []notice) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: against[0].reason, Message: message}
 }
 
-func (v view) gpuStatus(g gpuView, card *publish.Offering) v1alpha1.GPUStatus {
-	whole := card.Whole()
+func (v view) gpuStatus(g gpuView, offering *publish.Offering) v1alpha1.GPUStatus {
+	whole := offering.Whole()
 	status := v1alpha1.GPUStatus{
 		Name:       whole.Name,
 		UUID:       g.GPU.UUID,

@@ -13,16 +13,16 @@ import (
 func TestMain(m *testing.M) { simtest.Main(m) }
 
 func TestTheSummaryCountsAsFreeOnlyWhatAClaimCouldGetWhole(t *testing.T) {
-	cards := publishtest.Cards(t, "A30:2+mig")
-	cards[1].Foreign = []gpu.Instance{{Partition: cards[1].GPU.Partitions()[0]}}
-	v := view{gpus: make([]gpuView, len(cards))}
-	for i := range cards {
-		v.gpus[i].GPU = cards[i].GPU
+	offerings := publishtest.Cards(t, "A30:2+mig")
+	offerings[1].Foreign = []gpu.Instance{{Partition: offerings[1].GPU.Partitions()[0]}}
+	v := view{gpus: make([]gpuView, len(offerings))}
+	for i := range offerings {
+		v.gpus[i].GPU = offerings[i].GPU
 	}
-	free := func(cards []publish.Offering, notReady error) int32 {
-		return v.status(cards, notReady).Summary.FreeGPUs
+	free := func(offerings []publish.Offering, notReady error) int32 {
+		return v.status(offerings, notReady).Summary.FreeGPUs
 	}
-	if ready, notReady := free(cards, nil), free(cards, errors.New("a rival runs")); ready != 1 || notReady != 0 {
+	if ready, notReady := free(offerings, nil), free(offerings, errors.New("a rival runs")); ready != 1 || notReady != 0 {
 		t.Errorf("%d free while ready, and %d while not; want 1 and 0", ready, notReady)
 	}
 }

@@ -102,14 +102,14 @@ func (f *failures) list() []failure {
 
 // unservable picks the failures that a new pod would escape. Evicting for any
 // other, such as a bad config, would only repeat it.
-func (v view) unservable(cards []publish.Offering) []v1alpha1.UnservableClaim {
+func (v view) unservable(offerings []publish.Offering) []v1alpha1.UnservableClaim {
 	if v.Problem != nil && v.uptime < driverGrace {
 		return nil
 	}
 	var claims []v1alpha1.UnservableClaim
 	for _, failed := range v.failures {
 		if failed.outbid || failed.avoidsNoMPS && v.outages.mps != "" ||
-			slices.ContainsFunc(failed.devices, func(name string) bool { return !v.allocatable(cards, name, failed.UID) }) {
+			slices.ContainsFunc(failed.devices, func(name string) bool { return !v.allocatable(offerings, name, failed.UID) }) {
 			claims = append(claims, failed.UnservableClaim)
 		}
 	}
@@ -118,14 +118,14 @@ func (v view) unservable(cards []publish.Offering) []v1alpha1.UnservableClaim {
 
 // allocatable says whether the scheduler could hand out a device again, once
 // the claim that has it is gone.
-func (v view) allocatable(cards []publish.Offering, name string, claim types.UID) bool {
+func (v view) allocatable(offerings []publish.Offering, name string, claim types.UID) bool {
 	i := slices.IndexFunc(v.gpus, func(g gpuView) bool { return g.GPU.Owns(name) })
 	if i < 0 {
 		return false
 	}
 	g := v.gpus[i]
 	d, ok := g.GPU.Device(name)
-	return ok && slices.Contains(cards[i].Available(), d) &&
+	return ok && slices.Contains(offerings[i].Available(), d) &&
 		!slices.ContainsFunc(g.troubles, func(t trouble) bool { return t.Blocks(d) }) &&
 		!slices.ContainsFunc(g.allocations, func(a gpunode.Allocation) bool { return a.Claim.UID != claim && d.Conflicts(a.Device) })
 }

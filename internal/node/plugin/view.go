@@ -41,7 +41,7 @@ type gpuView struct {
 }
 
 func (n *node) view() view {
-	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.ledger.Claims(), uptime: time.Since(n.started)}
+	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.reservations.Claims(), uptime: time.Since(n.started)}
 	v.obstacles, v.runtime, v.failures = *n.obstacles.Load(), *n.runtime.Load(), n.kubelet.failures.list()
 	slices.SortFunc(v.claims, func(a, b record.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
@@ -77,27 +77,27 @@ func (v view) learning() bool {
 	})
 }
 
-func (v view) cards() []publish.Offering {
-	cards := make([]publish.Offering, len(v.gpus))
+func (v view) offerings() []publish.Offering {
+	offerings := make([]publish.Offering, len(v.gpus))
 	for i, g := range v.gpus {
-		card := cardOf(g.Seen)
-		card.Policy = g.orders.Policy
-		card.Policy.BindingConditions = card.Policy.BindingConditions && v.server != nil && v.server.BindingConditions
+		offering := offeringOf(g.Seen)
+		offering.Policy = g.orders.Policy
+		offering.Policy.BindingConditions = offering.Policy.BindingConditions && v.server != nil && v.server.BindingConditions
 		for _, trouble := range g.troubles {
-			card.Troubles = append(card.Troubles, trouble.Trouble)
+			offering.Troubles = append(offering.Troubles, trouble.Trouble)
 		}
 		for _, allocation := range g.allocations {
-			card.InUse = append(card.InUse, allocation.Device)
+			offering.InUse = append(offering.InUse, allocation.Device)
 		}
 		for _, hold := range v.holdsOn(g.GPU.UUID) {
 			if !hold.Admin {
-				card.InUse = append(card.InUse, hold.Use().Device)
+				offering.InUse = append(offering.InUse, hold.Use().Device)
 			}
 		}
-		card.Terms = v.termsOn(g.GPU.UUID)
-		cards[i] = card
+		offering.Terms = v.termsOn(g.GPU.UUID)
+		offerings[i] = offering
 	}
-	return cards
+	return offerings
 }
 
 func (v view) termsOn(uuid string) (terms gpu.Terms) {
@@ -115,7 +115,7 @@ func (v view) termsOn(uuid string) (terms gpu.Terms) {
 	return terms
 }
 
-func cardOf(seen inventory.Seen) publish.Offering {
+func offeringOf(seen inventory.Seen) publish.Offering {
 	return publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
 }
 

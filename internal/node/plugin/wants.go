@@ -14,14 +14,14 @@ import (
 func (n *node) want(g *gpu.GPU) carve.Want {
 	want := n.hints(g)
 	n.lastHints.Store(g.UUID, want)
-	want.Held = n.ledger.Held(g.UUID)
+	want.Held = n.reservations.Held(g.UUID)
 	return want
 }
 
 func (n *node) hints(g *gpu.GPU) carve.Want {
 	var status carve.Status
-	if card, ok := n.inventory.ByUUID(g.UUID); ok {
-		status = card.Status()
+	if managed, ok := n.inventory.ByUUID(g.UUID); ok {
+		status = managed.Status()
 	}
 	orders := n.orders(g, status)
 	want := carve.Want{Ready: orders.Ready, Undecided: !orders.Planned || !status.Seen, Profiles: orders.AllowsPartitions()}
@@ -41,21 +41,21 @@ func (n *node) orders(g *gpu.GPU, status carve.Status) gpunode.Orders {
 	return orders
 }
 
-func (n *node) policy(card *inventory.Card) (gpu.Policy, bool) {
-	orders := n.orders(card.GPU(), card.Status())
+func (n *node) policy(managed *inventory.ManagedGPU) (gpu.Policy, bool) {
+	orders := n.orders(managed.GPU(), managed.Status())
 	return orders.Policy, orders.Planned
 }
 
 // followHints wakes the GPUs whose hints are not those of their last pass.
 func (n *node) followHints() {
-	for _, card := range n.inventory.Cards() {
-		stored, ok := n.lastHints.Load(card.GPU().UUID)
+	for _, managed := range n.inventory.All() {
+		stored, ok := n.lastHints.Load(managed.GPU().UUID)
 		if !ok {
 			continue
 		}
-		last, now := stored.(carve.Want), n.hints(card.GPU())
+		last, now := stored.(carve.Want), n.hints(managed.GPU())
 		if last.Undecided != now.Undecided || last.Profiles != now.Profiles || !slices.Equal(last.Ready, now.Ready) || !slices.Equal(last.Expected, now.Expected) {
-			card.Kick()
+			managed.Kick()
 		}
 	}
 }
@@ -75,7 +75,7 @@ func (n *node) planChanged() {
 func (n *node) Prepared(claim record.Claim, err error) {
 	if err != nil {
 		n.plan.Release(claim.UID, claim.AllocatedAt)
-	} else if held, ok := n.ledger.Claim(claim.UID); ok {
+	} else if held, ok := n.reservations.Claim(claim.UID); ok {
 		n.usage.Hold(held)
 	}
 }

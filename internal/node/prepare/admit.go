@@ -16,7 +16,7 @@ import (
 // admit repeats what admission, which can be bypassed, demands of a claim. One
 // that the node has served before keeps its devices.
 func (p *Preparer) admit(claim *resourceapi.ResourceClaim, r request) error {
-	if earlier, known := p.Ledger.Claim(r.claim.UID); known && p.sameAllocation(claim, earlier) {
+	if earlier, known := p.Reservations.Claim(r.claim.UID); known && p.sameAllocation(claim, earlier) {
 		return nil
 	}
 	requests := rules.RequestsOf(claim.Spec.Devices, field.NewPath("spec", "devices"))
@@ -33,7 +33,7 @@ func (p *Preparer) admit(claim *resourceapi.ResourceClaim, r request) error {
 		if !requests[at].ReachesWithheld() {
 			continue
 		}
-		switch policy, known := p.Policy(r.cards[hold.GPU]); {
+		switch policy, known := p.Policy(r.gpus[hold.GPU]); {
 		case !known:
 			return fmt.Errorf("the node does not know yet whether device %s is withheld; check that kerf-controller runs", hold.Device)
 		case !policy.Allows(hold.Use().Device):
@@ -53,7 +53,7 @@ func (p *Preparer) checkVacant(r request, earlier record.Claim) error {
 		if hold.Admin || tolerated || slices.Contains(deviceNames(earlier), hold.Device) {
 			continue
 		}
-		if occupant := p.Occupied(r.cards[hold.GPU], hold.Use().Device); occupant != "" {
+		if occupant := p.Occupied(r.gpus[hold.GPU], hold.Use().Device); occupant != "" {
 			return fmt.Errorf("device %s: %s", hold.Device, occupant)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func (n *node) govern(policy gpu.Policy, known bool) {
-	n.Policy = func(*inventory.Card) (gpu.Policy, bool) { return policy, known }
+	n.Policy = func(*inventory.ManagedGPU) (gpu.Policy, bool) { return policy, known }
 }
 
 func (n *node) tolerating(key, name, device string) *resourceapi.ResourceClaim {

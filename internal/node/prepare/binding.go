@@ -59,12 +59,12 @@ func (p *Preparer) addStartChecks(claim record.Claim) error {
 	}
 	hooks := make([]*cdispec.Hook, len(claim.Holds))
 	for i, hold := range claim.Holds {
-		card, ok := p.Inventory.ByUUID(hold.GPU)
+		managed, ok := p.Inventory.ByUUID(hold.GPU)
 		if !ok {
 			return nil
 		}
 		var err error
-		if hooks[i], err = card.StartHook(p.Inventory.BootID(), layoutIn(written, i, hold.Use().Device), hold); err != nil {
+		if hooks[i], err = managed.StartHook(p.Inventory.BootID(), layoutIn(written, i, hold.Use().Device), hold); err != nil {
 			return err
 		}
 	}

@@ -23,23 +23,23 @@ func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device
 	if err != nil {
 		return nil, err
 	}
-	backup := record.Backup{Claim: r.claim, GPUs: map[string]record.GPU{}}
+	backup := record.Backup{Claim: r.claim, GPUs: map[string]record.Changes{}}
 	var common cdispec.ContainerEdits
 	perHold := make([]cdispec.ContainerEdits, len(r.claim.Holds))
 	for i, hold := range r.claim.Holds {
-		card, outcome := r.cards[hold.GPU], outcomes[hold.GPU]
+		managed, outcome := r.gpus[hold.GPU], outcomes[hold.GPU]
 		backup.GPUs[hold.GPU] = outcome.Own
-		bound.add(card.GPU(), outcome.Layout, hold)
+		bound.add(managed.GPU(), outcome.Layout, hold)
 		if hold.Admin {
 			err = outcome.Failure(carve.Observe)
 		} else {
 			err = outcome.Serves(hold.Use())
 		}
 		if err == nil {
-			perHold[i], err = checkedEdits(ctx, card, bound.bootID, outcome.Layout, hold)
+			perHold[i], err = checkedEdits(ctx, managed, bound.bootID, outcome.Layout, hold)
 		}
 		if err == nil && i == 0 {
-			common, err = card.CommonEdits(ctx)
+			common, err = managed.CommonEdits(ctx)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("device %s: %w", hold.Device, err)
@@ -71,12 +71,12 @@ func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device
 }
 
 // checkedEdits returns a hold's edits with the hook that checks them at each start.
-func checkedEdits(ctx context.Context, card *inventory.Card, bootID string, layout gpu.Layout, hold record.Hold) (cdispec.ContainerEdits, error) {
-	edits, err := card.DeviceEdits(ctx, layout, hold.Use().Device)
+func checkedEdits(ctx context.Context, managed *inventory.ManagedGPU, bootID string, layout gpu.Layout, hold record.Hold) (cdispec.ContainerEdits, error) {
+	edits, err := managed.DeviceEdits(ctx, layout, hold.Use().Device)
 	if err != nil {
 		return edits, err
 	}
-	hook, err := card.StartHook(bootID, layout, hold)
+	hook, err := managed.StartHook(bootID, layout, hold)
 	edits.Hooks = append(slices.Clip(edits.Hooks), hook)
 	return edits, err
 }
@@ -90,11 +90,11 @@ func (p *Preparer) converge(ctx context.Context, r request) (map[string]carve.Ou
 		mu       sync.Mutex
 		outcomes = map[string]carve.Outcome{}
 	)
-	for uuid, card := range r.cards {
+	for uuid, managed := range r.gpus {
 		group.Go(func() error {
-			outcome, err := card.Sync(ctx)
+			outcome, err := managed.Sync(ctx)
 			if err != nil {
-				return fmt.Errorf("%s: %w", card.GPU().Name(), err)
+				return fmt.Errorf("%s: %w", managed.GPU().Name(), err)
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -102,6 +102,6 @@ func (p *Preparer) converge(ctx context.Context, r request) (map[string]carve.Ou
 			return nil
 		})
 	}
-	err := p.Ledger.Persist(r.claim)
+	err := p.Reservations.Persist(r.claim)
 	return outcomes, errors.Join(err, group.Wait())
 }

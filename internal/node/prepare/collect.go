@@ -16,7 +16,7 @@ const collectTimeout = 10 * time.Second
 // Collect releases the claims for which Unprepare will never come, as after a
 // pod was force-deleted while the plugin was down.
 func (p *Preparer) Collect(ctx context.Context) {
-	for _, claim := range p.Ledger.Claims() {
+	for _, claim := range p.Reservations.Claims() {
 		p.collect(ctx, claim)
 	}
 	p.collectDaemons(ctx)
@@ -33,7 +33,7 @@ func (p *Preparer) collect(ctx context.Context, claim record.Claim) bool {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
 	// It may have changed before its turn came.
-	claim, known := p.Ledger.Claim(claim.UID)
+	claim, known := p.Reservations.Claim(claim.UID)
 	if !known {
 		return true
 	}

@@ -35,7 +35,7 @@ func (r *request) daemonName(g *gpu.GPU, form gpu.Form, c config) string {
 	case form == gpu.MPS:
 		// With a home of its own, a tenant finds nothing that a crash left of another's.
 		digest := sha256.Sum256([]byte(r.tenant))
-		return cmp.Or(r.ledger.DaemonOf(r.claim.UID, g.UUID, r.tenant), fmt.Sprintf("%s-%x", g.Name(), digest[:8]))
+		return cmp.Or(r.reservations.DaemonOf(r.claim.UID, g.UUID, r.tenant), fmt.Sprintf("%s-%x", g.Name(), digest[:8]))
 	case c.wantsMPS():
 		return fmt.Sprintf("%s-%d", r.claim.UID, c.index)
 	default:
@@ -80,7 +80,7 @@ func (r *request) describe(name string, outcomes map[string]carve.Outcome) (mps.
 		device, use := mps.Device{UUID: hold.GPU}, hold.Use()
 		switch use.Form {
 		case gpu.MPS:
-			described.MultiUser = r.cards[hold.GPU].GPU().MPS.MultiUser
+			described.MultiUser = r.gpus[hold.GPU].GPU().MPS.MultiUser
 			described.OnlyUser = !described.MultiUser
 		case gpu.MIG:
 			_, compute, _ := outcomes[hold.GPU].Layout.Find(use.Device)
@@ -156,7 +156,7 @@ func (p *Preparer) collectDaemons(ctx context.Context) {
 		if !ok {
 			continue
 		}
-		if _, known := p.Ledger.Claim(uid); !known {
+		if _, known := p.Reservations.Claim(uid); !known {
 			if err := p.MPS.Stop(ctx, uid); err != nil {
 				klog.FromContext(ctx).Error(err, "Cannot stop the MPS daemons of an unknown claim", "holderUID", uid)
 			}

@@ -74,7 +74,7 @@ func TestOnlyAWholeGPUOrAShareWaitsForTheFabric(t *testing.T) {
 		}
 		prepared <- err
 	}()
-	n.eventually("the claim's record", func() bool { return len(n.Ledger.Claims()) == 1 })
+	n.eventually("the claim's record", func() bool { return len(n.Reservations.Claims()) == 1 })
 	n.Must(n.SetFabricManager(hardware.ManagerRunning))
 	n.Must(<-prepared)
 }

@@ -37,8 +37,8 @@ func (n *node) reboot(meanwhile func()) {
 
 // refused lists the steps that a GPU keeps refusing.
 func (n *node) refused(index int) (steps []carve.Step) {
-	card, _ := n.Inventory.ByUUID(n.GPU(index).UUID)
-	for _, failure := range card.Status().Refused {
+	managed, _ := n.Inventory.ByUUID(n.GPU(index).UUID)
+	for _, failure := range managed.Status().Refused {
 		steps = append(steps, failure.Step)
 	}
 	return steps
@@ -156,8 +156,8 @@ func TestUnprepareNeedsNeitherNVMLNorTheAPIServer(t *testing.T) {
 	n.restart(func() { n.driverRoot = t.TempDir() })
 	n.api.ClearActions()
 	n.unprepare(claim, &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{UID: "unknown"}})
-	if len(n.Ledger.Claims()) > 0 || len(n.api.Actions()) > 0 {
-		t.Errorf("claims %v, API calls %v", n.Ledger.Claims(), n.api.Actions())
+	if len(n.Reservations.Claims()) > 0 || len(n.api.Actions()) > 0 {
+		t.Errorf("claims %v, API calls %v", n.Reservations.Claims(), n.api.Actions())
 	}
 	n.expect("on 1g.10gb@6", "off Long")
 	n.restart(func() { n.driverRoot = n.Root })
@@ -364,7 +364,7 @@ func TestGPUsThatComeLateOrHangAtStart(t *testing.T) {
 	n.Must(errors.Join(n.ClearFaults(), n.RestoreGPU(0)))
 	n.prepare(claims...)
 	for i, claim := range claims {
-		if held, _ := n.Ledger.Claim(string(claim.UID)); held.Holds[0].GPU != n.GPU(i).UUID {
+		if held, _ := n.Reservations.Claim(string(claim.UID)); held.Holds[0].GPU != n.GPU(i).UUID {
 			t.Errorf("claim %s got another GPU", claim.Name)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 func (n *node) awaitProfiles() {
 	n.t.Helper()
 	n.eventually("the profiles", func() bool {
-		card, _ := n.Inventory.ByUUID(n.GPU(0).UUID)
-		return len(card.GPU().Profiles) == len(n.State().GPUs[0].Board().Profiles)
+		managed, _ := n.Inventory.ByUUID(n.GPU(0).UUID)
+		return len(managed.GPU().Profiles) == len(n.State().GPUs[0].Board().Profiles)
 	})
 }
 
@@ -48,8 +48,8 @@ func TestAHeldGPUIsNotSwitchedToShowItsProfiles(t *testing.T) {
 	changes := n.Changes()
 	// Another version voids what was stored.
 	n.restart(func() { n.Must(n.SwapDriver("535.274.02")) })
-	if card, _ := n.Inventory.ByUUID(n.GPU(0).UUID); !card.GPU().ProfilesUnknown() || n.Changes() != changes {
-		t.Errorf("%d changes, and the profiles %v", n.Changes()-changes, card.GPU().Profiles)
+	if managed, _ := n.Inventory.ByUUID(n.GPU(0).UUID); !managed.GPU().ProfilesUnknown() || n.Changes() != changes {
+		t.Errorf("%d changes, and the profiles %v", n.Changes()-changes, managed.GPU().Profiles)
 	}
 	n.unprepare(claim)
 	n.awaitProfiles()
@@ -75,7 +75,7 @@ func TestPrepareWaitsForNoSearchByUUID(t *testing.T) {
 	n.prepare(n.claim("first", "0/1g.10gb@0"), n.claim("second", "0/1g.10gb@1"))
 	n.Must(n.ClearFaults())
 	n.eventually("the UUIDs", func() bool {
-		card, _ := n.Inventory.ByUUID(n.GPU(0).UUID)
-		return card.Status().Layout.Instances[1].Computes[0].UUID == n.GPU(0).Instances[1].Compute[0].UUID
+		managed, _ := n.Inventory.ByUUID(n.GPU(0).UUID)
+		return managed.Status().Layout.Instances[1].Computes[0].UUID == n.GPU(0).Instances[1].Compute[0].UUID
 	})
 }

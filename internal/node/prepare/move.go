@@ -60,15 +60,15 @@ func clash(wanted, held []record.Hold) string {
 
 // moveBack returns to the holds that the claim's spec still names.
 func (p *Preparer) moveBack(ctx context.Context, earlier record.Claim) error {
-	attempted, _ := p.Ledger.Claim(earlier.UID)
+	attempted, _ := p.Reservations.Claim(earlier.UID)
 	if attempted.Generation == earlier.Generation {
 		return nil
 	}
-	if err := p.Ledger.Reserve(earlier); err != nil {
+	if err := p.Reservations.Reserve(earlier); err != nil {
 		// They are another claim's by now, so no container may get them.
 		return errors.Join(err, p.Specs.Remove(earlier.UID))
 	}
-	return errors.Join(p.Ledger.Persist(earlier), p.giveBack(ctx, attempted, earlier))
+	return errors.Join(p.Reservations.Persist(earlier), p.giveBack(ctx, attempted, earlier))
 }
 
 // giveBack undoes what a claim needed before and no longer does.
@@ -79,8 +79,8 @@ func (p *Preparer) giveBack(ctx context.Context, before, now record.Claim) error
 		}
 	}
 	for _, uuid := range before.GPUs() {
-		if card, ok := p.Inventory.ByUUID(uuid); ok {
-			card.Kick()
+		if managed, ok := p.Inventory.ByUUID(uuid); ok {
+			managed.Kick()
 		}
 	}
 	return nil
@@ -89,7 +89,7 @@ func (p *Preparer) giveBack(ctx context.Context, before, now record.Claim) error
 // heldInstead answers for a claim that cannot move with the devices that it
 // has. They met the same requests, and its other pods run on them.
 func (p *Preparer) heldInstead(live *resourceapi.ResourceClaim) (devices []kubeletplugin.Device, ok bool) {
-	held, _ := p.Ledger.Claim(string(live.UID))
+	held, _ := p.Reservations.Claim(string(live.UID))
 	if slices.Equal(p.allocatedNames(live), deviceNames(held)) || !p.interchangeable(live, held) {
 		return nil, false
 	}

@@ -35,7 +35,7 @@ func (n *node) review(claim *resourceapi.ResourceClaim, next int, withheld ...st
 		n.t.Fatalf("a container gets %s, want GPU %d", nodes, next)
 	}
 	var got, want []string
-	held, _ := n.Ledger.Claim(uid)
+	held, _ := n.Reservations.Claim(uid)
 	for _, hold := range n.Unallocated(held) {
 		got = append(got, hold.Device)
 	}
@@ -104,11 +104,11 @@ func TestACrashInAMoveLeavesTheHoldsThatTheSpecNames(t *testing.T) {
 	n := newNode(t, "H100-80GB:2")
 	named := n.claim("named", "1/gpu")
 	n.prepare(named)
-	held, _ := n.Ledger.Claim(string(named.UID))
+	held, _ := n.Reservations.Claim(string(named.UID))
 	moving := held.Retired(time.Now())
 	moving.Generation++
-	n.restart(func() { n.Must(n.Ledger.Persist(moving)) })
-	if got, _ := n.Ledger.Claim(held.UID); !cmp.Equal(held, got) {
+	n.restart(func() { n.Must(n.Reservations.Persist(moving)) })
+	if got, _ := n.Reservations.Claim(held.UID); !cmp.Equal(held, got) {
 		t.Error(cmp.Diff(held, got))
 	}
 }
@@ -164,7 +164,7 @@ func TestAStrayProcessKeepsOnlyNewClaimsOffItsDevice(t *testing.T) {
 	n.Patience = 0
 	running, tolerant := n.claim("running", "0/shared"), n.claim("tolerant", "0/shared")
 	n.prepare(running)
-	n.Occupied = func(*inventory.Card, gpu.Device) string { return "process 7" }
+	n.Occupied = func(*inventory.ManagedGPU, gpu.Device) string { return "process 7" }
 	n.refuses(n.claim("new", "0/shared"), "process 7")
 	tolerant.Status.Allocation.Devices.Results[0].Tolerations = []resourceapi.DeviceToleration{{Key: gpu.StrayTaint, Operator: resourceapi.DeviceTolerationOpExists}}
 	n.prepare(running, tolerant)

@@ -193,7 +193,7 @@ func TestDaemonsEndWithoutNVMLOrUnprepare(t *testing.T) {
 	n.restart(func() {
 		n.driverRoot = t.TempDir()
 		n.Must(n.Specs.Remove("uid-lost"))
-		n.Must(n.Ledger.Release("uid-lost"))
+		n.Must(n.Reservations.Release("uid-lost"))
 	})
 	n.unprepare(claims[0])
 	if got := n.servers(); len(got) != 2 {

@@ -90,14 +90,14 @@ func (n *node) start() {
 	n.Must(err)
 	gpus := inventory.New(inventory.Config{
 		HostRoot: "/", DriverRoot: n.driverRoot, HookPath: "/hook", Journal: stored.Journal, Health: monitor,
-		Want:    func(g *gpu.GPU) carve.Want { return carve.Want{Held: stored.Ledger.Held(g.UUID), Profiles: true} },
+		Want:    func(g *gpu.GPU) carve.Want { return carve.Want{Held: stored.Reservations.Held(g.UUID), Profiles: true} },
 		Changed: func() {}, Interval: 100 * time.Millisecond, Deadline: n.deadline,
 	})
 	n.repairs = stored.Repairs
 	n.Preparer = &Preparer{
-		Driver: driver, Pool: pool, Inventory: gpus, Ledger: stored.Ledger, Specs: specs, MPS: n.mpsDir,
+		Driver: driver, Pool: pool, Inventory: gpus, Reservations: stored.Reservations, Specs: specs, MPS: n.mpsDir,
 		Claims: n.api.ResourceV1(), Core: n.api.CoreV1(), Proc: "/proc", Patience: time.Second, Observer: nobody{},
-		Occupied: func(*inventory.Card, gpu.Device) string { return "" },
+		Occupied: func(*inventory.ManagedGPU, gpu.Device) string { return "" },
 	}
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	ended := make(chan error, 1)
@@ -143,16 +143,16 @@ func (n *node) claim(name string, devices ...string) *resourceapi.ResourceClaim 
 
 func (n *node) deviceName(device string) string {
 	n.t.Helper()
-	card, ok := n.Inventory.ByUUID(n.GPU(int(device[0] - '0')).UUID)
+	managed, ok := n.Inventory.ByUUID(n.GPU(int(device[0] - '0')).UUID)
 	if !ok {
 		n.t.Fatalf("the GPU of %s was not found", device)
 	}
-	for _, p := range card.GPU().Partitions() {
+	for _, p := range managed.GPU().Partitions() {
 		if device[2:] == fmt.Sprintf("%s@%d", p.Profile, p.Start) {
-			return card.GPU().DeviceName(gpu.Device{Form: gpu.MIG, Partition: p})
+			return managed.GPU().DeviceName(gpu.Device{Form: gpu.MIG, Partition: p})
 		}
 	}
-	return card.GPU().DeviceName(gpu.Device{Form: gpu.Form(device[2:])})
+	return managed.GPU().DeviceName(gpu.Device{Form: gpu.Form(device[2:])})
 }
 
 func configured(claim *resourceapi.ResourceClaim, source resourceapi.AllocationConfigSource, kind, sharing string, requests ...string) *resourceapi.ResourceClaim {
@@ -249,8 +249,8 @@ func (n *node) expectClean(want ...string) {
 	n.t.Helper()
 	n.await(want...)
 	for _, g := range n.State().GPUs {
-		if card, ok := n.Inventory.ByUUID(g.UUID); ok {
-			_, err := card.Sync(n.t.Context())
+		if managed, ok := n.Inventory.ByUUID(g.UUID); ok {
+			_, err := managed.Sync(n.t.Context())
 			n.Must(err)
 		}
 	}

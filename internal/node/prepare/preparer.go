@@ -28,7 +28,7 @@ type Preparer struct {
 	// Driver and Pool pick this node's part out of an allocation.
 	Driver, Pool string
 	Inventory    *inventory.Inventory
-	Ledger       *state.Ledger
+	Reservations *state.Reservations
 	Specs        *claimspec.Directory
 	MPS          mps.Directory
 	// Claims and Proc, the node's proc tree, tell whether a claim is abandoned.
@@ -44,9 +44,9 @@ type Preparer struct {
 	Grace time.Duration
 
 	// Policy returns what a GPU may offer, if the node knows that yet.
-	Policy func(*inventory.Card) (policy gpu.Policy, known bool)
+	Policy func(*inventory.ManagedGPU) (policy gpu.Policy, known bool)
 	// Occupied names a process without a claim that is in a device's way, or returns "".
-	Occupied func(*inventory.Card, gpu.Device) string
+	Occupied func(*inventory.ManagedGPU, gpu.Device) string
 	Observer Observer
 
 	turns turns
@@ -88,7 +88,7 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 // serve needs the claim's turn.
 func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, patience time.Duration) ([]kubeletplugin.Device, error) {
 	uid := string(claim.UID)
-	earlier, known := p.Ledger.Claim(uid)
+	earlier, known := p.Reservations.Claim(uid)
 	var devices []kubeletplugin.Device
 	reserved := false
 	err := retry(ctx, patience, func() error {
@@ -123,7 +123,7 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 	// The claim may have failed because ctx ended.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
 	defer cancel()
-	switch now, _ := p.Ledger.Claim(uid); {
+	switch now, _ := p.Reservations.Claim(uid); {
 	case !reserved:
 	case err == nil && now.Generation != earlier.Generation:
 		err = p.giveBack(ctx, earlier, now)
@@ -133,7 +133,7 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 	case known:
 		err = errors.Join(err, p.moveBack(ctx, earlier))
 	}
-	if held, ok := p.Ledger.Claim(uid); ok {
+	if held, ok := p.Reservations.Claim(uid); ok {
 		p.compare(claim, held)
 	}
 	return devices, err
@@ -141,7 +141,7 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 
 func (p *Preparer) reserve(ctx context.Context, claim record.Claim) error {
 	for {
-		err := p.Ledger.Reserve(claim)
+		err := p.Reservations.Reserve(claim)
 		conflict, ok := errors.AsType[*state.ConflictError](err)
 		switch {
 		case !ok:

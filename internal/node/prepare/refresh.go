@@ -20,12 +20,12 @@ const refreshTimeout = 10 * time.Second
 func (p *Preparer) Refresh(ctx context.Context) {
 	bootID := p.Inventory.BootID()
 	// These come first, as each rewrite may wait for the API server.
-	for _, claim := range p.Ledger.Claims() {
+	for _, claim := range p.Reservations.Claims() {
 		if err := p.addStartChecks(claim); err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot add the start checks to a CDI spec", "claim", claim.String())
 		}
 	}
-	for _, claim := range p.Ledger.Claims() {
+	for _, claim := range p.Reservations.Claims() {
 		if !p.stale(claim, bootID) {
 			continue
 		}
@@ -45,15 +45,15 @@ func (p *Preparer) stale(claim record.Claim, bootID string) bool {
 	}
 	now := binding{bootID: bootID}
 	for _, hold := range claim.Holds {
-		card, ok := p.Inventory.ByUUID(hold.GPU)
+		managed, ok := p.Inventory.ByUUID(hold.GPU)
 		if !ok {
 			return false
 		}
-		status := card.Status()
+		status := managed.Status()
 		if !status.Seen || status.Hung || status.Failure(carve.Observe) != nil || !hold.Admin && status.Serves(hold.Use()) != nil {
 			return false
 		}
-		now.add(card.GPU(), status.Layout, hold)
+		now.add(managed.GPU(), status.Layout, hold)
 	}
 	return now.String() != written
 }

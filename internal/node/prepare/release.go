@@ -33,7 +33,7 @@ func (p *Preparer) Unprepare(ctx context.Context, uid string) error {
 // letGo releases a claim, but for the holds that a container still has: the
 // kubelet unprepares a force-deleted pod's claims without waiting for its end.
 func (p *Preparer) letGo(ctx context.Context, uid string) error {
-	held, known := p.Ledger.Claim(uid)
+	held, known := p.Reservations.Claim(uid)
 	if !known {
 		return p.release(ctx, uid)
 	}
@@ -48,14 +48,14 @@ func (p *Preparer) letGo(ctx context.Context, uid string) error {
 		return fmt.Errorf("remove the CDI spec: %w", err)
 	}
 	p.Observer.Releasing(held)
-	if err := p.Ledger.Reduce(rest); err != nil {
+	if err := p.Reservations.Reduce(rest); err != nil {
 		return err
 	}
 	return p.giveBack(ctx, held, rest)
 }
 
 func (p *Preparer) release(ctx context.Context, uid string) error {
-	claim, _ := p.Ledger.Claim(uid)
+	claim, _ := p.Reservations.Claim(uid)
 	claim.UID = uid
 	// The spec goes first, or a restart would rebuild the record from it.
 	if err := p.Specs.Remove(uid); err != nil {
@@ -67,25 +67,25 @@ func (p *Preparer) release(ctx context.Context, uid string) error {
 		}
 	}
 	p.Observer.Releasing(claim)
-	if err := p.Ledger.Release(uid); err != nil {
+	if err := p.Reservations.Release(uid); err != nil {
 		return err
 	}
 	p.disowned.Delete(uid)
 	var cleanups sync.WaitGroup
 	for _, uuid := range claim.GPUs() {
-		if card, ok := p.Inventory.ByUUID(uuid); ok {
-			cleanups.Go(func() { p.cleanUp(ctx, card) })
+		if managed, ok := p.Inventory.ByUUID(uuid); ok {
+			cleanups.Go(func() { p.cleanUp(ctx, managed) })
 		}
 	}
 	cleanups.Wait()
 	return nil
 }
 
-func (p *Preparer) cleanUp(ctx context.Context, card *inventory.Card) {
+func (p *Preparer) cleanUp(ctx context.Context, managed *inventory.ManagedGPU) {
 	ctx, cancel := context.WithTimeout(ctx, cleanupPatience)
 	defer cancel()
 	err := retry(ctx, p.Patience, func() error {
-		outcome, err := card.Sync(ctx)
+		outcome, err := managed.Sync(ctx)
 		if err != nil {
 			return finalError{err}
 		}
@@ -96,7 +96,7 @@ func (p *Preparer) cleanUp(ctx context.Context, card *inventory.Card) {
 		return err
 	})
 	if err != nil {
-		card.Kick()
-		klog.FromContext(ctx).Info("Clean-up goes on in the background", "gpu", card.GPU().Name(), "cause", err)
+		managed.Kick()
+		klog.FromContext(ctx).Info("Clean-up goes on in the background", "gpu", managed.GPU().Name(), "cause", err)
 	}
 }

@@ -19,13 +19,13 @@ import (
 
 // request is the part of a claim that is this node's to serve.
 type request struct {
-	claim  record.Claim
-	tenant gpu.Tenant
-	ledger *state.Ledger
+	claim        record.Claim
+	tenant       gpu.Tenant
+	reservations *state.Reservations
 	// results are the allocation's entries, one for each of the claim's holds.
 	results []resourceapi.DeviceRequestAllocationResult
-	// cards are the claim's GPUs, by UUID.
-	cards map[string]*inventory.Card
+	// gpus are the claim's GPUs, by UUID.
+	gpus map[string]*inventory.ManagedGPU
 	// daemons are by name, and shares by the index of their hold.
 	daemons map[string]daemon
 	shares  map[int]mps.Share
@@ -43,34 +43,34 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 		return request{}, finalError{err}
 	}
 	r := request{
-		claim:   identify(claim),
-		tenant:  sharing.TenantOf(p.Driver, claim.Namespace, claim.Spec.Devices),
-		ledger:  p.Ledger,
-		cards:   map[string]*inventory.Card{},
-		daemons: map[string]daemon{},
-		shares:  map[int]mps.Share{},
+		claim:        identify(claim),
+		tenant:       sharing.TenantOf(p.Driver, claim.Namespace, claim.Spec.Devices),
+		reservations: p.Reservations,
+		gpus:         map[string]*inventory.ManagedGPU{},
+		daemons:      map[string]daemon{},
+		shares:       map[int]mps.Share{},
 	}
 	for _, result := range claim.Status.Allocation.Devices.Results {
 		if !p.serves(result) {
 			continue
 		}
-		card, err := p.Inventory.ByDevice(result.Device)
+		managed, err := p.Inventory.ByDevice(result.Device)
 		if err != nil {
 			return request{}, err
 		}
-		if _, known := card.GPU().Device(result.Device); !known && card.GPU().ProfilesUnknown() {
+		if _, known := managed.GPU().Device(result.Device); !known && managed.GPU().ProfilesUnknown() {
 			return request{}, fmt.Errorf("device %s: this driver has not shown the GPU's MIG profiles yet; it does once the GPU is free", result.Device)
 		}
-		if err := r.add(claim, card, result, configs); err != nil {
+		if err := r.add(claim, managed, result, configs); err != nil {
 			return request{}, finalError{err}
 		}
 	}
 	if err := r.checkDaemons(); err != nil {
 		return request{}, err
 	}
-	earlier, _ := p.Ledger.Claim(r.claim.UID)
+	earlier, _ := p.Reservations.Claim(r.claim.UID)
 	r.claim.Generation, r.claim.Leftovers = earlier.Generation, earlier.Leftovers
-	return r, r.checkSameCards(earlier)
+	return r, r.checkSameGPUs(earlier)
 }
 
 func identify(claim *resourceapi.ResourceClaim) record.Claim {
@@ -96,10 +96,10 @@ func (p *Preparer) serves(result resourceapi.DeviceRequestAllocationResult) bool
 	return result.Driver == p.Driver && result.Pool == p.Pool
 }
 
-func (r *request) add(claim *resourceapi.ResourceClaim, card *inventory.Card, result resourceapi.DeviceRequestAllocationResult, configs []config) error {
-	device, ok := card.GPU().Device(result.Device)
+func (r *request) add(claim *resourceapi.ResourceClaim, managed *inventory.ManagedGPU, result resourceapi.DeviceRequestAllocationResult, configs []config) error {
+	device, ok := managed.GPU().Device(result.Device)
 	if !ok {
-		return fmt.Errorf("the %s at that address has no device %s; delete the pod so that it is placed anew", card.GPU().ProductName, result.Device)
+		return fmt.Errorf("the %s at that address has no device %s; delete the pod so that it is placed anew", managed.GPU().ProductName, result.Device)
 	}
 	config, err := configFor(configs, result.Request, device.Form)
 	if err != nil {
@@ -112,18 +112,18 @@ func (r *request) add(claim *resourceapi.ResourceClaim, card *inventory.Card, re
 	}
 	var servedBy string
 	if !admin {
-		if err := config.apply(card.GPU(), &use); err != nil {
+		if err := config.apply(managed.GPU(), &use); err != nil {
 			return err
 		}
-		servedBy = r.daemonName(card.GPU(), device.Form, config)
+		servedBy = r.daemonName(managed.GPU(), device.Form, config)
 	}
 	if !admin && device.Form == gpu.MPS {
 		if r.shares[len(r.claim.Holds)], err = shareOf(claim, result); err != nil {
 			return err
 		}
 	}
-	hold := record.NewHold(card.GPU(), use, admin)
-	hold.MPSDaemon, hold.Grant = servedBy, record.Grant(grantOf(card, device, result))
+	hold := record.NewHold(managed.GPU(), use, admin)
+	hold.MPSDaemon, hold.Grant = servedBy, record.Grant(grantOf(managed, device, result))
 	if hold.IsMPSShare() {
 		hold.Tenant = string(r.tenant)
 	}
@@ -137,13 +137,13 @@ func (r *request) add(claim *resourceapi.ResourceClaim, card *inventory.Card, re
 	}
 	r.claim.Holds = append(r.claim.Holds, hold)
 	r.results = append(r.results, result)
-	r.cards[hold.GPU] = card
+	r.gpus[hold.GPU] = managed
 	return nil
 }
 
-// checkSameCards refuses a card that has taken another's place, since the
+// checkSameGPUs refuses a GPU that has taken another's place, since the
 // claim's selectors were matched against the old one.
-func (r *request) checkSameCards(earlier record.Claim) error {
+func (r *request) checkSameGPUs(earlier record.Claim) error {
 	for _, old := range earlier.Holds {
 		for _, hold := range r.claim.Holds {
 			if hold.Device == old.Device && hold.GPU != old.GPU {

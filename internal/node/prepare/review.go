@@ -21,7 +21,7 @@ import (
 func (p *Preparer) Review(ctx context.Context, uid string) error {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
-	held, known := p.Ledger.Claim(uid)
+	held, known := p.Reservations.Claim(uid)
 	if !known {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (p *Preparer) Unallocated(claim record.Claim) []record.Hold {
 }
 
 func (p *Preparer) followAllocation(ctx context.Context, uid string) error {
-	held, _ := p.Ledger.Claim(uid)
+	held, _ := p.Reservations.Claim(uid)
 	if len(held.Holds) == 0 {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (p *Preparer) followAllocation(ctx context.Context, uid string) error {
 
 // dropLeftovers gives up those that no container has, or can be about to have.
 func (p *Preparer) dropLeftovers(ctx context.Context, uid string) error {
-	held, _ := p.Ledger.Claim(uid)
+	held, _ := p.Reservations.Claim(uid)
 	if len(held.Leftovers) == 0 {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (p *Preparer) dropLeftovers(ctx context.Context, uid string) error {
 	if err := p.Specs.Amend(rest); err != nil {
 		return err
 	}
-	if err := p.Ledger.Reduce(rest); err != nil {
+	if err := p.Reservations.Reduce(rest); err != nil {
 		return err
 	}
 	return p.giveBack(ctx, held, rest)

@@ -10,12 +10,12 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 )
 
-func grantOf(card *inventory.Card, device gpu.Device, result resourceapi.DeviceRequestAllocationResult) gpu.Grant {
+func grantOf(managed *inventory.ManagedGPU, device gpu.Device, result resourceapi.DeviceRequestAllocationResult) gpu.Grant {
 	if !device.Form.Shareable() {
-		return card.GPU().Grant(device, card.Status().Layout)
+		return managed.GPU().Grant(device, managed.Status().Layout)
 	}
 	memory, compute := result.ConsumedCapacity[gpu.MemoryCapacity], result.ConsumedCapacity[gpu.ComputeCapacity]
-	return card.GPU().Share(compute.Value(), memory.Value())
+	return managed.GPU().Share(compute.Value(), memory.Value())
 }
 
 // shareOf returns what a result consumed of an mps device. The claim must have

@@ -154,7 +154,7 @@ func TestOneLostPartitionDoesNotKeepItsNeighbourFromStarting(t *testing.T) {
 	n.awaitStart(spared)
 	n.expectRefusal(n.containerOf(lost), "another partition")
 	missing := n.Inventory.Snapshot().GPUs[0].Missing
-	held, _ := n.Ledger.Claim(string(lost.UID))
+	held, _ := n.Reservations.Claim(string(lost.UID))
 	if cause := missing[held.Holds[0].Use().Device]; len(missing) != 1 || !strings.Contains(fmt.Sprint(cause), "is in the way") {
 		t.Errorf("the missing devices are %v, want only the one that another partition is in the way of", missing)
 	}

@@ -14,7 +14,7 @@ import (
 // checkGroup takes a new share's word for its group only if its namespace bears it out.
 func (p *Preparer) checkGroup(ctx context.Context, r request) error {
 	group, grouped := r.tenant.Group()
-	if _, admitted := p.Ledger.Claim(r.claim.UID); admitted || !grouped || !slices.ContainsFunc(r.claim.Holds, record.Hold.IsMPSShare) {
+	if _, admitted := p.Reservations.Claim(r.claim.UID); admitted || !grouped || !slices.ContainsFunc(r.claim.Holds, record.Hold.IsMPSShare) {
 		return nil
 	}
 	namespace, err := p.Core.Namespaces().Get(ctx, r.claim.Namespace, metav1.GetOptions{})

@@ -66,7 +66,7 @@ func TestSharesWhoseRecordsNameNoTenantGoOn(t *testing.T) {
 		r, err := n.read(claim)
 		n.Must(err)
 		r.claim.Holds[0].Tenant, r.claim.Holds[0].MPSDaemon = "", "of-the-gpu"
-		n.Must(n.Ledger.Persist(r.claim))
+		n.Must(n.Reservations.Persist(r.claim))
 	}
 	n.restart(func() {})
 	n.prepare(a, b)

@@ -22,7 +22,7 @@ var standardAddress = regexp.MustCompile(`^[0-9a-f]{4}(:[0-9a-f]{2}){2}\.[0-9a-f
 // attributes gives every device of a form the same keys, empty where unknown:
 // a selector that reads a missing key aborts its pod's scheduling.
 func (o offer) attributes() Attributes {
-	g := o.card.GPU
+	g := o.offering.GPU
 	attributes := Attributes{
 		"type":                  text(string(o.Form)),
 		"uuid":                  text(g.UUID),
@@ -36,7 +36,7 @@ func (o offer) attributes() Attributes {
 		"cudaDriverVersion":     semver(g.CUDADriverVersion),
 		"addressingMode":        text(g.AddressingMode),
 		"nvlinkGroup":           text(g.NVLinkGroup),
-		"migSupport":            text(o.card.migSupport()),
+		"migSupport":            text(o.offering.migSupport()),
 		"mpsSupport":            text(g.MPS.String()),
 		"timeSlicing":           {BoolValue: new(g.TimeSlicing && (o.Form == gpu.Whole || o.Form == gpu.Shared))},
 	}
@@ -52,7 +52,7 @@ func (o offer) attributes() Attributes {
 		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: g.NUMANode}
 	}
 	if o.Form.Shareable() {
-		attributes[resourceapi.QualifiedName(o.Form.TermAttribute())] = text(o.card.Terms.On(o.Form))
+		attributes[resourceapi.QualifiedName(o.Form.TermAttribute())] = text(o.offering.Terms.On(o.Form))
 	}
 	if o.Form == gpu.MIG {
 		name, computeSlices := o.Partition.Profile, o.profile().ComputeSlices
@@ -70,7 +70,7 @@ func (o offer) attributes() Attributes {
 }
 
 func (o offer) foreignCompute() (gpu.ComputeInstance, bool) {
-	_, compute, ok := gpu.Layout{Instances: o.card.Foreign}.Find(o.Device)
+	_, compute, ok := gpu.Layout{Instances: o.offering.Foreign}.Find(o.Device)
 	return compute, ok
 }
 

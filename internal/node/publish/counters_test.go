@@ -27,12 +27,12 @@ func (b budget) spend(device resourceapi.Device) (budget, bool) {
 	return left, true
 }
 
-// compareWithHardware tries every set of the card's published partitions that
+// compareWithHardware tries every set of the GPU's published partitions that
 // has no impossible subset, on the counters and on NVML. It returns how many
 // sets could be created.
-func compareWithHardware(t *testing.T, card Offering, hardware *nvidia.Card) int {
+func compareWithHardware(t *testing.T, offering Offering, hardware *nvidia.Handle) int {
 	t.Helper()
-	pool := Pool([]Offering{card}, true)
+	pool := Pool([]Offering{offering}, true)
 	full := budget{}
 	for name, counter := range pool.Slices[0].SharedCounters[0].Counters {
 		full[name] = counter.Value.Value()
@@ -56,7 +56,7 @@ func compareWithHardware(t *testing.T, card Offering, hardware *nvidia.Card) int
 			}
 		}
 		for i, device := range rest {
-			target, _ := card.GPU.Device(device.Name)
+			target, _ := offering.GPU.Device(device.Name)
 			after, admitted := left.spend(device)
 			err := hardware.CreateInstance(target.Partition)
 			if admitted != (err == nil) {
@@ -79,9 +79,9 @@ func TestCountersAdmitExactlyWhatTheHardwareCanCreate(t *testing.T) {
 			continue
 		}
 		t.Run(model, func(t *testing.T) {
-			cards, hardware := discover(t, simtest.New(t, model+":1+mig"))
+			offerings, hardware := discover(t, simtest.New(t, model+":1+mig"))
 			published := map[string]int{}
-			for _, d := range cards[0].Available() {
+			for _, d := range offerings[0].Available() {
 				published[d.Partition.Profile]++
 			}
 			for _, profile := range board.Profiles {
@@ -89,7 +89,7 @@ func TestCountersAdmitExactlyWhatTheHardwareCanCreate(t *testing.T) {
 					t.Errorf("%s has %d placements, and %d are published", profile.Name, len(profile.Starts), published[profile.Name])
 				}
 			}
-			t.Logf("%d sets", compareWithHardware(t, cards[0], hardware[0]))
+			t.Logf("%d sets", compareWithHardware(t, offerings[0], hardware[0]))
 		})
 	}
 }
@@ -102,8 +102,8 @@ func TestCountersStayExactBesideAForeignPartition(t *testing.T) {
 			machine := simtest.New(t, model+":1+mig")
 			_, err := machine.CreateInstance(0, profile, 0)
 			must(t, err)
-			cards, hardware := discover(t, machine)
-			if sets := compareWithHardware(t, cards[0], hardware[0]); sets < 10 {
+			offerings, hardware := discover(t, machine)
+			if sets := compareWithHardware(t, offerings[0], hardware[0]); sets < 10 {
 				t.Errorf("only %d sets are left", sets)
 			}
 		})

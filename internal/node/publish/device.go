@@ -11,7 +11,7 @@ import (
 type capacities = map[resourceapi.QualifiedName]resourceapi.DeviceCapacity
 
 func (o offer) device(overlap bool) resourceapi.Device {
-	g := o.card.GPU
+	g := o.offering.GPU
 	device := resourceapi.Device{
 		Name:       g.DeviceName(o.Device),
 		Attributes: o.attributes(),
@@ -21,7 +21,7 @@ func (o offer) device(overlap bool) resourceapi.Device {
 	if o.Form.Shareable() {
 		device.AllowMultipleAllocations = new(true)
 	}
-	if o.Form == gpu.MIG && o.card.Policy.BindingConditions {
+	if o.Form == gpu.MIG && o.offering.Policy.BindingConditions {
 		device.BindingConditions = []string{v1alpha1.DeviceCarved}
 		device.BindingFailureConditions = []string{v1alpha1.DeviceCarveFailed}
 	}
@@ -40,14 +40,14 @@ func (o offer) device(overlap bool) resourceapi.Device {
 // Whole returns a GPU's device of type gpu, whether or not it is on offer.
 // Policies select by it.
 func (c *Offering) Whole() resourceapi.Device {
-	return offer{Device: gpu.Device{Form: gpu.Whole}, card: c}.device(false)
+	return offer{Device: gpu.Device{Form: gpu.Whole}, offering: c}.device(false)
 }
 
 func (o offer) capacities() capacities {
-	memory := o.card.GPU.MemoryBytes
+	memory := o.offering.GPU.MemoryBytes
 	switch {
 	case o.Form.Shareable():
-		mebibytes, shares := memory/gpu.MiB, o.card.Policy.SharesOf(o.Form)
+		mebibytes, shares := memory/gpu.MiB, o.offering.Policy.SharesOf(o.Form)
 		return capacities{
 			gpu.SharesCapacity:  o.shares(shares),
 			gpu.MemoryCapacity:  divisible(func(n int64) resource.Quantity { return bytes(n * gpu.MiB) }, mebibytes, mebibytes/shares),

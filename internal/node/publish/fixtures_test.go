@@ -24,7 +24,7 @@ const driver = "gpu.nvidia.com"
 func TestMain(m *testing.M) { simtest.Main(m) }
 
 // discover reads a machine through NVML. Every partition counts as foreign.
-func discover(t *testing.T, machine *simtest.Machine) ([]Offering, []*nvidia.Card) {
+func discover(t *testing.T, machine *simtest.Machine) ([]Offering, []*nvidia.Handle) {
 	t.Helper()
 	root, err := nvidia.FindRoot("/", machine.Root)
 	must(t, err)
@@ -32,24 +32,24 @@ func discover(t *testing.T, machine *simtest.Machine) ([]Offering, []*nvidia.Car
 	must(t, err)
 	t.Cleanup(func() { must(t, session.Close()) })
 	var (
-		cards    []Offering
-		hardware []*nvidia.Card
+		offerings []Offering
+		hardware  []*nvidia.Handle
 	)
 	for index := range machine.State().GPUs {
-		card, err := session.Describe(index)
+		handle, err := session.Describe(index)
 		must(t, err)
-		layout, err := card.Layout()
+		layout, err := handle.Layout()
 		must(t, err)
-		cards = append(cards, Offering{GPU: card.GPU, MIGEnabled: layout.MIGEnabled, Foreign: layout.Instances})
-		hardware = append(hardware, card)
+		offerings = append(offerings, Offering{GPU: handle.GPU, MIGEnabled: layout.MIGEnabled, Foreign: layout.Instances})
+		hardware = append(hardware, handle)
 	}
-	return cards, hardware
+	return offerings, hardware
 }
 
-func cardsOf(t *testing.T, boards string) []Offering {
+func offeringsOf(t *testing.T, boards string) []Offering {
 	t.Helper()
-	cards, _ := discover(t, simtest.New(t, boards))
-	return cards
+	offerings, _ := discover(t, simtest.New(t, boards))
+	return offerings
 }
 
 func devicesOf(pool resourceslice.Pool) (devices []resourceapi.Device) {
@@ -87,8 +87,8 @@ type scheduler struct {
 	tolerations []resourceapi.DeviceToleration
 }
 
-func newScheduler(t *testing.T, cards []Offering) *scheduler {
-	return &scheduler{t: t, pool: Pool(cards, true), state: structured.AllocatedState{
+func newScheduler(t *testing.T, offerings []Offering) *scheduler {
+	return &scheduler{t: t, pool: Pool(offerings, true), state: structured.AllocatedState{
 		AllocatedDevices:         sets.New[structured.DeviceID](),
 		AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
 		AggregatedCapacity:       structured.NewConsumedCapacityCollection(),

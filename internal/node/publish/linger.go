@@ -15,17 +15,17 @@ type Memory struct {
 	offered map[string]map[gpu.Device]time.Time
 }
 
-// Linger fills in the cards' Lingering devices.
-func (m *Memory) Linger(cards []Offering, now time.Time) {
+// Linger fills in the offerings' Lingering devices.
+func (m *Memory) Linger(offerings []Offering, now time.Time) {
 	next := map[string]map[gpu.Device]time.Time{}
-	for i := range cards {
-		card := &cards[i]
+	for i := range offerings {
+		offering := &offerings[i]
 		// The zero time marks a device that is still on offer.
 		withdrawn := map[gpu.Device]time.Time{}
-		for _, d := range card.Available() {
+		for _, d := range offering.Available() {
 			withdrawn[d] = time.Time{}
 		}
-		for d, since := range m.offered[card.GPU.UUID] {
+		for d, since := range m.offered[offering.GPU.UUID] {
 			if _, available := withdrawn[d]; available {
 				continue
 			}
@@ -34,10 +34,10 @@ func (m *Memory) Linger(cards []Offering, now time.Time) {
 			}
 			if now.Sub(since) < LingerTime {
 				withdrawn[d] = since
-				card.Lingering = append(card.Lingering, d)
+				offering.Lingering = append(offering.Lingering, d)
 			}
 		}
-		next[card.GPU.UUID] = withdrawn
+		next[offering.GPU.UUID] = withdrawn
 	}
 	m.offered = next
 }

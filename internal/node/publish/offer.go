@@ -38,8 +38,8 @@ type Trouble struct {
 // offer is one device to publish.
 type offer struct {
 	gpu.Device
-	card   *Offering
-	taints []resourceapi.DeviceTaint
+	offering *Offering
+	taints   []resourceapi.DeviceTaint
 	// rank is the device's place in its GPU's order of preference.
 	rank      int
 	preferred bool
@@ -130,7 +130,7 @@ func (c *Offering) offer(d gpu.Device, rank int) offer {
 	// A kept-ready partition is quick to hand out. A form that spans the GPU is
 	// best given where it destroys none.
 	preferred := slices.Contains(c.Policy.Ready, d.Partition) || d.Spans() && len(c.Policy.Ready) == 0
-	return offer{Device: d, card: c, rank: rank, preferred: preferred, taints: c.taints(d)}
+	return offer{Device: d, offering: c, rank: rank, preferred: preferred, taints: c.taints(d)}
 }
 
 func (c *Offering) fitsBeside(d gpu.Device, taken []gpu.Device) bool {

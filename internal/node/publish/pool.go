@@ -14,16 +14,16 @@ import (
 
 // Pool lays out a node's devices. With overlap, every form of each GPU is
 // there, on one counter set per GPU; without, only forms that exclude nothing.
-func Pool(cards []Offering, overlap bool) resourceslice.Pool {
+func Pool(offerings []Offering, overlap bool) resourceslice.Pool {
 	var (
 		offers      []offer
 		counterSets []resourceapi.CounterSet
 	)
-	for i := range cards {
-		card := &cards[i]
-		offers = append(offers, card.offers(overlap)...)
+	for i := range offerings {
+		offering := &offerings[i]
+		offers = append(offers, offering.offers(overlap)...)
 		if overlap {
-			counterSets = append(counterSets, resourceapi.CounterSet{Name: card.GPU.Name(), Counters: counters(card.GPU.Counters())})
+			counterSets = append(counterSets, resourceapi.CounterSet{Name: offering.GPU.Name(), Counters: counters(offering.GPU.Counters())})
 		}
 	}
 	slices.SortFunc(offers, firstFitOrder)
@@ -47,13 +47,13 @@ func Pool(cards []Offering, overlap bool) resourceslice.Pool {
 }
 
 // fingerprint is equal for arguments that give Pool the same result.
-func fingerprint(cards []Offering, overlap bool) string {
+func fingerprint(offerings []Offering, overlap bool) string {
 	text := fmt.Append(nil, overlap)
-	for i := range cards {
-		card := &cards[i]
+	for i := range offerings {
+		offering := &offerings[i]
 		// All else about a GPU follows from its UUID while one driver is loaded.
-		text = fmt.Appendln(text, card.GPU.UUID, card.GPU.NVLinkGroup, len(card.GPU.Profiles), card.migSupport(), card.GPU.MPS, card.Policy, card.Terms, card.Foreign)
-		for _, o := range card.offers(overlap) {
+		text = fmt.Appendln(text, offering.GPU.UUID, offering.GPU.NVLinkGroup, len(offering.GPU.Profiles), offering.migSupport(), offering.GPU.MPS, offering.Policy, offering.Terms, offering.Foreign)
+		for _, o := range offering.offers(overlap) {
 			text = fmt.Appendln(text, o.Device, o.taints)
 		}
 	}
@@ -73,7 +73,7 @@ func firstFitOrder(a, b offer) int {
 		cmp.Compare(a.Form, b.Form),
 		gpu.CompareProfiles(a.profile(), b.profile()),
 		compareBool(b.preferred, a.preferred),
-		cmp.Compare(a.card.GPU.PCIBusID, b.card.GPU.PCIBusID),
+		cmp.Compare(a.offering.GPU.PCIBusID, b.offering.GPU.PCIBusID),
 		cmp.Compare(a.rank, b.rank),
 	)
 }
@@ -82,7 +82,7 @@ func (o offer) memory() int64 {
 	if o.Form == gpu.MIG {
 		return o.profile().MemoryBytes
 	}
-	return o.card.GPU.MemoryBytes
+	return o.offering.GPU.MemoryBytes
 }
 
 // profile is the zero Profile for a device that is no partition.
@@ -90,7 +90,7 @@ func (o offer) profile() gpu.Profile {
 	if o.Form != gpu.MIG {
 		return gpu.Profile{}
 	}
-	profile, _ := o.card.GPU.Profile(o.Partition.ProfileID)
+	profile, _ := o.offering.GPU.Profile(o.Partition.ProfileID)
 	return profile
 }
 

@@ -43,7 +43,7 @@ func TestFirstFit(t *testing.T) {
 		"48 shares": {"L4:1", append(slices.Repeat([]claim{{"shared", "true", "0/shared"}}, 48), claim{"shared", "true", ""})},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScheduler(t, cardsOf(t, test.boards))
+			s := newScheduler(t, offeringsOf(t, test.boards))
 			for i, c := range test.claims {
 				if got := s.allocate(c.form, c.selector); got != c.want {
 					t.Fatalf("claim %d (%s, %s) got %q, want %q", i, c.form, c.selector, got, c.want)
@@ -58,9 +58,9 @@ func TestEveryBoardHasTheSameKeys(t *testing.T) {
 	for _, model := range boards.Models() {
 		all = append(all, model+":1")
 	}
-	cards := cardsOf(t, strings.Join(all, ",")+",A100-80GB:2+mig,A30:1+mig")
+	offerings := offeringsOf(t, strings.Join(all, ",")+",A100-80GB:2+mig,A30:1+mig")
 	keysByForm := map[string][]resourceapi.QualifiedName{}
-	for _, device := range devicesOf(Pool(cards, true)) {
+	for _, device := range devicesOf(Pool(offerings, true)) {
 		keys := slices.Concat(slices.Sorted(maps.Keys(device.Attributes)), slices.Sorted(maps.Keys(device.Capacity)))
 		form := *device.Attributes["type"].StringValue
 		if keysByForm[form] == nil {
@@ -73,10 +73,10 @@ func TestEveryBoardHasTheSameKeys(t *testing.T) {
 			t.Errorf("%s: %v", device.Name, problems)
 		}
 	}
-	for _, card := range cards {
-		for _, want := range card.Available() {
-			name := card.GPU.DeviceName(want)
-			if got, _ := card.GPU.Device(name); got != want || !card.GPU.Owns(name) {
+	for _, offering := range offerings {
+		for _, want := range offering.Available() {
+			name := offering.GPU.DeviceName(want)
+			if got, _ := offering.GPU.Device(name); got != want || !offering.GPU.Owns(name) {
 				t.Errorf("%s reads back as %+v", name, got)
 			}
 		}
@@ -101,7 +101,7 @@ func TestFormsFollowWhatTheModeAllows(t *testing.T) {
 	} {
 		t.Run(boards, func(t *testing.T) {
 			var forms []string
-			for _, device := range devicesOf(Pool(cardsOf(t, boards), true)) {
+			for _, device := range devicesOf(Pool(offeringsOf(t, boards), true)) {
 				forms = append(forms, *device.Attributes["type"].StringValue)
 				if got := *device.Attributes["migSupport"].StringValue; got != want.support {
 					t.Fatalf("migSupport is %s", got)
@@ -116,7 +116,7 @@ func TestFormsFollowWhatTheModeAllows(t *testing.T) {
 
 func TestAShareDefaultsToItsPartRoundedDown(t *testing.T) {
 	got := map[resourceapi.QualifiedName]string{}
-	for name, capacity := range devicesOf(Pool(cardsOf(t, "L4:1"), true))[3].Capacity {
+	for name, capacity := range devicesOf(Pool(offeringsOf(t, "L4:1"), true))[3].Capacity {
 		got[name] = capacity.RequestPolicy.Default.String() + " of " + capacity.Value.String()
 	}
 	want := map[resourceapi.QualifiedName]string{"shares": "1 of 48", "memory": "479Mi of 23034Mi", "compute": "20 of 1k"}
@@ -131,8 +131,8 @@ func TestForeignPartitionsArePublishedAsTheyAre(t *testing.T) {
 	must(t, err)
 	_, err = machine.CreateBareInstance(0, "2g.20gb", 4)
 	must(t, err)
-	cards, _ := discover(t, machine)
-	pool := Pool(cards, true)
+	offerings, _ := discover(t, machine)
+	pool := Pool(offerings, true)
 	if diff := cmp.Diff([]string{"1g.10gb@6", "1g.10gb+me@6", "1g.20gb@6", "4g.40gb@0", "monitor"}, describeAll(pool)); diff != "" {
 		t.Fatal(diff)
 	}
@@ -142,12 +142,12 @@ func TestForeignPartitionsArePublishedAsTheyAre(t *testing.T) {
 }
 
 func TestASplitPartitionOffersEachComputeInstance(t *testing.T) {
-	cards := cardsOf(t, "A30:1+mig")
-	profile, _ := cards[0].GPU.Profile(0)
-	cards[0].Foreign = []gpu.Instance{{Partition: profile.At(0), Computes: []gpu.ComputeInstance{
+	offerings := offeringsOf(t, "A30:1+mig")
+	profile, _ := offerings[0].GPU.Profile(0)
+	offerings[0].Foreign = []gpu.Instance{{Partition: profile.At(0), Computes: []gpu.ComputeInstance{
 		{ID: 0, UUID: "MIG-a", Slices: 2, Multiprocessors: 28}, {ID: 1, UUID: "MIG-b", Slices: 1, Multiprocessors: 14},
 	}}}
-	s := newScheduler(t, cards)
+	s := newScheduler(t, offerings)
 	got := []string{s.allocate("mig", `c.multiprocessors == quantity("14")`), s.allocate("mig", `a.uuid == "MIG-a"`), s.allocate("mig", "true")}
 	if diff := cmp.Diff([]string{"0/1c.4g.24gb@0", "0/2c.4g.24gb@0", ""}, got); diff != "" {
 		t.Error(diff)
@@ -155,20 +155,20 @@ func TestASplitPartitionOffersEachComputeInstance(t *testing.T) {
 }
 
 func TestAForeignPartitionOffersTheMultiprocessorsThatItHas(t *testing.T) {
-	cards := cardsOf(t, "H100-80GB:1+mig")
-	profile, _ := cards[0].GPU.Profile(15)
-	cards[0].Foreign = []gpu.Instance{{Partition: profile.At(0), Computes: []gpu.ComputeInstance{{UUID: "MIG-a", Slices: 1, Multiprocessors: 16}}}}
-	if got := newScheduler(t, cards).allocate("mig", `a.uuid == "MIG-a" && c.multiprocessors == quantity("16")`); got != "0/1g.20gb@0" {
+	offerings := offeringsOf(t, "H100-80GB:1+mig")
+	profile, _ := offerings[0].GPU.Profile(15)
+	offerings[0].Foreign = []gpu.Instance{{Partition: profile.At(0), Computes: []gpu.ComputeInstance{{UUID: "MIG-a", Slices: 1, Multiprocessors: 16}}}}
+	if got := newScheduler(t, offerings).allocate("mig", `a.uuid == "MIG-a" && c.multiprocessors == quantity("16")`); got != "0/1g.20gb@0" {
 		t.Errorf("allocated %q, want the 1g.20gb that has 16 of its profile's 26 multiprocessors", got)
 	}
 }
 
 func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
-	card := cardsOf(t, "A100-40GB:1")[0]
+	offering := offeringsOf(t, "A100-40GB:1")[0]
 	var memory Memory
 	start := time.Now()
-	memory.Linger([]Offering{card}, start)
-	card.MIGEnabled, card.InUse = true, []gpu.Device{{Form: gpu.Shared}}
+	memory.Linger([]Offering{offering}, start)
+	offering.MIGEnabled, offering.InUse = true, []gpu.Device{{Form: gpu.Shared}}
 	for _, step := range []struct {
 		after time.Duration
 		want  []string
@@ -176,9 +176,9 @@ func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
 		{time.Hour, []string{"mps " + gpu.WithdrawnTaint, "shared " + gpu.WithdrawnTaint}},
 		{time.Hour + LingerTime, []string{"monitor", "shared " + gpu.WithdrawnTaint}},
 	} {
-		cards := []Offering{card}
-		memory.Linger(cards, start.Add(step.after))
-		got := describeAll(Pool(cards, true))
+		offerings := []Offering{offering}
+		memory.Linger(offerings, start.Add(step.after))
+		got := describeAll(Pool(offerings, true))
 		if diff := cmp.Diff(step.want, got[len(got)-2:]); diff != "" {
 			t.Error(diff)
 		}
@@ -186,14 +186,14 @@ func TestAWithdrawnDeviceStaysWhileAClaimMayHaveIt(t *testing.T) {
 }
 
 func TestNoTolerationJoinsTheHoldersOfAWithheldGPU(t *testing.T) {
-	offered := cardsOf(t, "L4:2")
+	offered := offeringsOf(t, "L4:2")
 	for _, form := range []gpu.Form{gpu.Shared, gpu.MPS} {
-		cards := slices.Clone(offered)
-		s := newScheduler(t, cards)
+		offerings := slices.Clone(offered)
+		s := newScheduler(t, offerings)
 		s.tolerations = []resourceapi.DeviceToleration{{Operator: resourceapi.DeviceTolerationOpExists}}
 		holder := s.allocate(string(form), "true")
-		cards[0].Policy.Withheld, cards[0].InUse = true, []gpu.Device{{Form: form}}
-		s.pool = Pool(cards, true)
+		offerings[0].Policy.Withheld, offerings[0].InUse = true, []gpu.Device{{Form: form}}
+		s.pool = Pool(offerings, true)
 		if next := s.allocate(string(form), "true"); holder != "0/"+string(form) || next != "1/"+string(form) {
 			t.Errorf("the holder has %s, and the next claim got %s", holder, next)
 		}
@@ -204,8 +204,8 @@ func TestWithoutOverlapNothingExcludesAnythingElse(t *testing.T) {
 	machine := simtest.New(t, "A30:2+mig,H100-80GB:1,L4:1")
 	_, err := machine.CreateInstance(1, "2g.12gb", 0)
 	must(t, err)
-	cards, _ := discover(t, machine)
-	pool := Pool(cards, false)
+	offerings, _ := discover(t, machine)
+	pool := Pool(offerings, false)
 	want := []string{"1g.6gb@0", "1g.6gb@1", "1g.6gb@2", "1g.6gb@3", "1g.6gb@2", "1g.6gb@3", "2g.12gb@0", "gpu", "gpu", "monitor", "monitor", "monitor", "monitor"}
 	if diff := cmp.Diff(want, describeAll(pool)); diff != "" || len(pool.Slices) != 1 {
 		t.Errorf("%d slices\n%s", len(pool.Slices), diff)
@@ -237,7 +237,7 @@ func TestSemver(t *testing.T) {
 }
 
 func TestAPolicyNarrowsTheOffer(t *testing.T) {
-	card := cardsOf(t, "H100-80GB:1")[0]
+	offering := offeringsOf(t, "H100-80GB:1")[0]
 	for name, test := range map[string]struct {
 		policy gpu.Policy
 		want   []string
@@ -246,18 +246,18 @@ func TestAPolicyNarrowsTheOffer(t *testing.T) {
 		"forms":               {gpu.Policy{Forms: []gpu.Form{gpu.Whole, gpu.MPS}}, []string{"gpu", "monitor", "mps"}},
 		"forms, and profiles": {gpu.Policy{Forms: []gpu.Form{gpu.MIG}, Profiles: []string{"3g.40gb"}}, []string{"3g.40gb@4", "3g.40gb@0", "monitor"}},
 	} {
-		card.Policy = test.policy
-		if diff := cmp.Diff(test.want, describeAll(Pool([]Offering{card}, true))); diff != "" {
+		offering.Policy = test.policy
+		if diff := cmp.Diff(test.want, describeAll(Pool([]Offering{offering}, true))); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}
 }
 
 func TestKeptReadyPartitionsGoFirstAndAreSparedLongest(t *testing.T) {
-	cards := cardsOf(t, "H100-80GB:3")
-	cards[0].Policy.Ready = cards[0].GPU.Arrange([]string{"2g.20gb"}, nil)
-	cards[2].Policy.Ready = cards[2].GPU.Arrange([]string{"3g.40gb", "1g.10gb"}, nil)
-	s := newScheduler(t, cards)
+	offerings := offeringsOf(t, "H100-80GB:3")
+	offerings[0].Policy.Ready = offerings[0].GPU.Arrange([]string{"2g.20gb"}, nil)
+	offerings[2].Policy.Ready = offerings[2].GPU.Arrange([]string{"3g.40gb", "1g.10gb"}, nil)
+	s := newScheduler(t, offerings)
 	got := []string{s.allocate("gpu", "true"), s.allocate("mig", "true"), s.allocate("mig", `a.profile == "3g.40gb"`)}
 	if diff := cmp.Diff([]string{"1/gpu", "2/1g.10gb@0", "2/3g.40gb@4"}, got); diff != "" {
 		t.Error(diff)

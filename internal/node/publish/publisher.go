@@ -76,18 +76,18 @@ func (p *Publisher) SetOwner(uid types.UID) {
 }
 
 // Set says what to publish, and does not wait. It is for one goroutine.
-func (p *Publisher) Set(cards []Offering, overlap bool) {
-	p.memory.Linger(cards, time.Now())
+func (p *Publisher) Set(offerings []Offering, overlap bool) {
+	p.memory.Linger(offerings, time.Now())
 	p.mu.Lock()
 	owner := p.owner
 	p.mu.Unlock()
 	// Most calls change nothing, and a pool is costly to build and compare.
-	offered := string(owner) + fingerprint(cards, overlap)
+	offered := string(owner) + fingerprint(offerings, overlap)
 	if offered == p.offered {
 		return
 	}
 	p.offered = offered
-	pool := Pool(cards, overlap)
+	pool := Pool(offerings, overlap)
 	p.mu.Lock()
 	p.slices, p.failure = len(pool.Slices), nil
 	p.mu.Unlock()

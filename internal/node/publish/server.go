@@ -42,11 +42,11 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 		return Server{Shortcoming: shortcoming}, nil
 	}
 	always := Trouble{Key: gpu.WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}
-	card := &Offering{GPU: &gpu.GPU{PCIBusID: "probe", MemoryBytes: 1 << 30}, Troubles: []Trouble{always}}
+	offering := &Offering{GPU: &gpu.GPU{PCIBusID: "probe", MemoryBytes: 1 << 30}, Troubles: []Trouble{always}}
 	shared := gpu.Device{Form: gpu.Shared}
 	sample := Slices(Pool(nil, true), driver, node)[0]
 	sample.Name, sample.GenerateName = "", "kerf-probe-"
-	device := card.offer(shared, 0).device(true)
+	device := offering.offer(shared, 0).device(true)
 	device.BindingConditions, device.BindingFailureConditions = []string{v1alpha1.DeviceCarved}, []string{v1alpha1.DeviceCarveFailed}
 	sample.Spec.Devices = []resourceapi.Device{device}
 	kept, err := client.ResourceV1().ResourceSlices().Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})

@@ -67,7 +67,7 @@ func FuzzData(f *testing.F) {
 
 func checkFile(t *testing.T, file []byte) {
 	checkAs[Claim](t, file)
-	checkAs[GPU](t, file)
+	checkAs[Changes](t, file)
 	checkAs[Faults](t, file)
 }
 

@@ -49,7 +49,7 @@ func TestFormat1(t *testing.T) {
 		{XID: 48, Partition: small, At: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), RecoveryAsked: true},
 	}})
 	checkGolden(t, "links-v1.json", Links{BootID: "boot-1", Pairs: [][2]string{{"GPU-a", "GPU-b"}}})
-	checkGolden(t, "gpu-v1.json", GPU{BootID: "boot-1", Partitions: []Partition{small}, Before: Settings{MIGMode: MIGDisabled, TimeSlice: "Short"}})
+	checkGolden(t, "gpu-v1.json", Changes{BootID: "boot-1", Partitions: []Partition{small}, Before: Settings{MIGMode: MIGDisabled, TimeSlice: "Short"}})
 	checkGolden(t, "claim-v1-mps.json", Claim{UID: "uid-2", Namespace: "team", Name: "share", Holds: []Hold{
 		{GPU: "GPU-a", Device: "gpu-0000-1a-00-0-mps", Form: "mps", ComputeMode: "ExclusiveProcess", MPSDaemon: "gpu-0000-1a-00-0"},
 	}})
@@ -57,41 +57,41 @@ func TestFormat1(t *testing.T) {
 		ID: 5, Name: "2g.12gb", MaxInstances: 2, ComputeSlices: 2, Size: 2, Starts: []int{0, 2},
 		Resources: Resources{MemoryBytes: 11968 << 20, Multiprocessors: 28, CopyEngines: 2, Decoders: 2},
 	}}})
-	checkGolden(t, "gpu-v1-mps.json", GPU{BootID: "boot-1", Before: Settings{ComputeMode: "Default"}})
+	checkGolden(t, "gpu-v1-mps.json", Changes{BootID: "boot-1", Before: Settings{ComputeMode: "Default"}})
 }
 
 func TestALaterReleasesFieldsSurviveARewrite(t *testing.T) {
 	type later struct {
-		GPU
+		Changes
 		Added string `json:"added"`
 	}
 	dir := t.TempDir()
-	must(t, NewStore[later](dir).Save("a", later{GPU{BootID: "1", Partitions: []Partition{small}}, "kept"}))
+	must(t, NewStore[later](dir).Save("a", later{Changes{BootID: "1", Partitions: []Partition{small}}, "kept"}))
 
-	store := NewStore[GPU](dir)
+	store := NewStore[Changes](dir)
 	_, err := store.Open()
 	must(t, err)
-	must(t, store.Save("a", GPU{BootID: "2"}))
+	must(t, store.Save("a", Changes{BootID: "2"}))
 
 	contents, err := NewStore[later](dir).Read()
 	must(t, err)
-	if diff := cmp.Diff(later{GPU{BootID: "2"}, "kept"}, contents.Records["a"]); diff != "" {
+	if diff := cmp.Diff(later{Changes{BootID: "2"}, "kept"}, contents.Records["a"]); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestNoDamageGoesUnnoticed(t *testing.T) {
 	stored := bytes.TrimSpace(read(t, "testdata/gpu-v1.json"))
-	want, _, err := decode[GPU](stored)
+	want, _, err := decode[Changes](stored)
 	must(t, err)
 	for i := range stored {
-		if _, _, err := decode[GPU](stored[:i]); err == nil {
+		if _, _, err := decode[Changes](stored[:i]); err == nil {
 			t.Fatalf("accepted the first %d bytes", i)
 		}
 		for bit := range 8 {
 			damaged := bytes.Clone(stored)
 			damaged[i] ^= 1 << bit
-			got, _, err := decode[GPU](damaged)
+			got, _, err := decode[Changes](damaged)
 			if errors.Is(err, ErrNewerFormat) || err == nil && !cmp.Equal(want, got) {
 				t.Fatalf("misread %s: %v", damaged, err)
 			}
@@ -101,12 +101,12 @@ func TestNoDamageGoesUnnoticed(t *testing.T) {
 
 func TestOpenSetsDamageAsideAndReadDoesNot(t *testing.T) {
 	dir := t.TempDir()
-	store := NewStore[GPU](dir)
-	must(t, store.Save("good", GPU{BootID: "1"}))
+	store := NewStore[Changes](dir)
+	must(t, store.Save("good", Changes{BootID: "1"}))
 	must(t, os.WriteFile(filepath.Join(dir, "bad.json"), []byte("{"), 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, ".good.json123"), nil, 0o600))
 	for _, step := range []struct {
-		load  func() (Contents[GPU], error)
+		load  func() (Contents[Changes], error)
 		files []string
 	}{
 		{store.Read, []string{".good.json123", "bad.json", "good.json"}},
@@ -133,7 +133,7 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.json")
 	stored := `{"version":2,"sha256":"` + checksum(2, []byte("{}")) + `","data":{}}`
 	must(t, os.WriteFile(path, []byte(stored), 0o600))
-	if _, err := NewStore[GPU](filepath.Dir(path)).Open(); !errors.Is(err, ErrNewerFormat) {
+	if _, err := NewStore[Changes](filepath.Dir(path)).Open(); !errors.Is(err, ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
 	if got := read(t, path); string(got) != stored {

@@ -56,7 +56,7 @@ func (c Claim) Terms(h Hold) gpu.Terms {
 
 // Hold is one allocated device of a claim.
 type Hold struct {
-	// GPU is the UUID of the card that had the device's name at Prepare.
+	// GPU is the UUID of the GPU that had the device's name at Prepare.
 	GPU       string    `json:"gpu"`
 	Device    string    `json:"device"`
 	Form      string    `json:"form"`
@@ -118,8 +118,8 @@ type Partition struct {
 	Size      int    `json:"size"`
 }
 
-// GPU says what Kerf has changed on one GPU, or is about to.
-type GPU struct {
+// Changes says what Kerf has changed on one GPU, or is about to.
+type Changes struct {
 	// BootID voids the record after a reboot, which undoes all that it lists.
 	BootID string `json:"bootID"`
 	// Partitions are Kerf's own. Any other belongs to somebody else.
@@ -146,31 +146,31 @@ const (
 )
 
 // Owns says whether a partition is Kerf's.
-func (g GPU) Owns(p gpu.Partition) bool {
-	return slices.Contains(g.Partitions, Partition(p))
+func (c Changes) Owns(p gpu.Partition) bool {
+	return slices.Contains(c.Partitions, Partition(p))
 }
 
 // Empty says that there is nothing to undo.
-func (g GPU) Empty() bool {
-	return len(g.Partitions) == 0 && g.Before == Settings{}
+func (c Changes) Empty() bool {
+	return len(c.Partitions) == 0 && c.Before == Settings{}
 }
 
 // Equal compares two records.
-func (g GPU) Equal(other GPU) bool {
-	return g.Before == other.Before && slices.Equal(g.Partitions, other.Partitions)
+func (c Changes) Equal(other Changes) bool {
+	return c.Before == other.Before && slices.Equal(c.Partitions, other.Partitions)
 }
 
 // Foreign returns the instances that Kerf did not make.
-func (g GPU) Foreign(layout gpu.Layout) []gpu.Instance {
-	return slices.DeleteFunc(slices.Clone(layout.Instances), func(i gpu.Instance) bool { return g.Owns(i.Partition) })
+func (c Changes) Foreign(layout gpu.Layout) []gpu.Instance {
+	return slices.DeleteFunc(slices.Clone(layout.Instances), func(i gpu.Instance) bool { return c.Owns(i.Partition) })
 }
 
 // RestingMIG says whether MIG is on when Kerf asks nothing of the GPU.
-func (g GPU) RestingMIG(layout gpu.Layout) bool {
-	if g.Before.MIGMode == "" {
+func (c Changes) RestingMIG(layout gpu.Layout) bool {
+	if c.Before.MIGMode == "" {
 		return layout.MIGEnabled
 	}
-	return g.Before.MIGMode == MIGEnabled
+	return c.Before.MIGMode == MIGEnabled
 }
 
 // Backup is the copy of its records that a claim's CDI spec carries. Specs
@@ -178,7 +178,7 @@ func (g GPU) RestingMIG(layout gpu.Layout) bool {
 type Backup struct {
 	Claim Claim `json:"claim"`
 	// GPUs are the records of the claim's GPUs at Prepare, by UUID.
-	GPUs map[string]GPU `json:"gpus"`
+	GPUs map[string]Changes `json:"gpus"`
 	// Binding stands for the driver and the device numbers that the spec names.
 	Binding string `json:"binding,omitzero"`
 }

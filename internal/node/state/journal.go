@@ -9,8 +9,8 @@ import (
 
 // Journal holds the GPUs' records. Each has one writer, the GPU's carver.
 type Journal struct {
-	*record.Store[record.GPU]
-	atStart map[string]record.GPU
+	*record.Store[record.Changes]
+	atStart map[string]record.Changes
 	// Links is about all the GPUs together.
 	Links *LinkStore
 
@@ -20,7 +20,7 @@ type Journal struct {
 
 func newJournal(dir string) *Journal {
 	return &Journal{
-		Store:    record.NewStore[record.GPU](filepath.Join(dir, "gpus")),
+		Store:    record.NewStore[record.Changes](filepath.Join(dir, "gpus")),
 		Links:    newLinkStore(dir),
 		profiles: record.NewStore[record.Profiles](filepath.Join(dir, "profiles")),
 	}
@@ -37,11 +37,11 @@ func ReadJournal(dir string) (*Journal, error) {
 
 // AtStart returns a GPU's record as it was when the journal was opened. A
 // record from another boot counts as empty.
-func (j *Journal) AtStart(uuid, bootID string) record.GPU {
+func (j *Journal) AtStart(uuid, bootID string) record.Changes {
 	if own := j.atStart[uuid]; own.BootID == bootID {
 		return own
 	}
-	return record.GPU{BootID: bootID}
+	return record.Changes{BootID: bootID}
 }
 
 // DropStale deletes the records of other boots.

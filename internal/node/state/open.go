@@ -10,19 +10,19 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
-// State is what a node remembers.
-type State struct {
-	Ledger  *Ledger
-	Journal *Journal
+// Node is what a node remembers.
+type Node struct {
+	Reservations *Reservations
+	Journal      *Journal
 	// Repairs describe the records that were damaged or missing.
 	Repairs []string
 }
 
 // Open reads the records under a directory. It sets damaged ones aside, and
 // rebuilds those and missing ones from the backups.
-func Open(dir string, backups []record.Backup) (*State, error) {
-	ledger := &Ledger{claimStore: record.NewStore[record.Claim](filepath.Join(dir, "claims"))}
-	claims, err := ledger.claimStore.Open()
+func Open(dir string, backups []record.Backup) (*Node, error) {
+	reservations := &Reservations{claimStore: record.NewStore[record.Claim](filepath.Join(dir, "claims"))}
+	claims, err := reservations.claimStore.Open()
 	if err != nil {
 		return nil, fmt.Errorf("read the claims' records: %w", err)
 	}
@@ -38,8 +38,8 @@ func Open(dir string, backups []record.Backup) (*State, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the GPUs' profiles: %w", err)
 	}
-	ledger.claims, journal.atStart, journal.profilesAtStart = claims.Records, gpus.Records, profiles.Records
-	stored := &State{Ledger: ledger, Journal: journal, Repairs: slices.Concat(claims.SetAside(), gpus.SetAside(), profiles.SetAside())}
+	reservations.claims, journal.atStart, journal.profilesAtStart = claims.Records, gpus.Records, profiles.Records
+	stored := &Node{Reservations: reservations, Journal: journal, Repairs: slices.Concat(claims.SetAside(), gpus.SetAside(), profiles.SetAside())}
 
 	for uuid := range gpus.Damaged {
 		stored.Repairs = append(stored.Repairs, fmt.Sprintf(
@@ -52,23 +52,23 @@ func Open(dir string, backups []record.Backup) (*State, error) {
 		return nil, err
 	}
 	for uid := range claims.Damaged {
-		if _, rebuilt := ledger.claims[uid]; !rebuilt {
+		if _, rebuilt := reservations.claims[uid]; !rebuilt {
 			return stored, stored.disownIdle()
 		}
 	}
 	return stored, nil
 }
 
-func (s *State) rebuildClaims(backups []record.Backup) error {
+func (s *Node) rebuildClaims(backups []record.Backup) error {
 	for _, backup := range backups {
 		claim := backup.Claim
 		// A record is ahead of its spec after a crash in a move, and containers get what the spec names.
-		if earlier, ok := s.Ledger.claims[claim.UID]; ok && stored.Generation <= claim.Generation {
+		if earlier, ok := s.Reservations.claims[claim.UID]; ok && earlier.Generation <= claim.Generation {
 			continue
 		}
-		s.Ledger.claims[claim.UID] = claim
+		s.Reservations.claims[claim.UID] = claim
 		s.Repairs = append(s.Repairs, fmt.Sprintf("rebuilt the record of claim %s from its CDI spec", claim))
-		if err := s.Ledger.Persist(claim); err != nil {
+		if err := s.Reservations.Persist(claim); err != nil {
 			return err
 		}
 	}
@@ -77,8 +77,8 @@ func (s *State) rebuildClaims(backups []record.Backup) error {
 
 // rebuildGPUs takes back only the partitions and settings of the backups' own
 // claims. The others that a backup lists may since have become somebody else's.
-func (s *State) rebuildGPUs(backups []record.Backup) error {
-	rebuilt := map[string]record.GPU{}
+func (s *Node) rebuildGPUs(backups []record.Backup) error {
+	rebuilt := map[string]record.Changes{}
 	for _, backup := range backups {
 		for _, hold := range backup.Claim.AllHolds() {
 			copied := backup.GPUs[hold.GPU]
@@ -113,9 +113,9 @@ func (s *State) rebuildGPUs(backups []record.Backup) error {
 
 // disownIdle gives up the partitions that no known claim holds, because the
 // claim whose record is lost might: they are never destroyed from now on.
-func (s *State) disownIdle() error {
+func (s *Node) disownIdle() error {
 	for uuid, own := range s.Journal.atStart {
-		held := s.Ledger.Held(uuid)
+		held := s.Reservations.Held(uuid)
 		own.Partitions = slices.DeleteFunc(own.Partitions, func(p record.Partition) bool {
 			return !slices.ContainsFunc(held, func(use gpu.Use) bool { return use.Partition == gpu.Partition(p) })
 		})
@@ -126,7 +126,7 @@ func (s *State) disownIdle() error {
 	return nil
 }
 
-func (s *State) replace(uuid string, own record.GPU) error {
+func (s *Node) replace(uuid string, own record.Changes) error {
 	s.Journal.atStart[uuid] = own
 	if own.Empty() {
 		return s.Journal.Delete(uuid)

@@ -13,19 +13,19 @@ func TestNoRecordIsRebuiltForAClaimThatChangedNothing(t *testing.T) {
 	neighbour := record.Partition{ProfileID: 19, Profile: "1g.10gb", Start: 6, Size: 1}
 	for name, tc := range map[string]struct {
 		hold   record.Hold
-		copied record.GPU
+		copied record.Changes
 	}{
-		"on a foreign partition":    {record.Hold{GPU: "a", Form: "mig", Partition: foreign}, record.GPU{Partitions: []record.Partition{neighbour}}},
-		"share without an interval": {record.Hold{GPU: "a", Form: "shared"}, record.GPU{Before: record.Settings{TimeSlice: "Short"}}},
+		"on a foreign partition":    {record.Hold{GPU: "a", Form: "mig", Partition: foreign}, record.Changes{Partitions: []record.Partition{neighbour}}},
+		"share without an interval": {record.Hold{GPU: "a", Form: "shared"}, record.Changes{Before: record.Settings{TimeSlice: "Short"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, claim := t.TempDir(), record.Claim{UID: "uid", Holds: []record.Hold{tc.hold}}
 			node, err := Open(dir, nil)
 			if err == nil {
-				err = node.Ledger.Persist(claim)
+				err = node.Reservations.Persist(claim)
 			}
 			if err == nil {
-				node, err = Open(dir, []record.Backup{{Claim: claim, GPUs: map[string]record.GPU{"a": tc.copied}}})
+				node, err = Open(dir, []record.Backup{{Claim: claim, GPUs: map[string]record.Changes{"a": tc.copied}}})
 			}
 			if err != nil {
 				t.Fatal(err)

@@ -11,9 +11,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
-// Ledger holds the prepared claims and those being prepared. Its lock covers
+// Reservations holds the prepared claims and those being prepared. Its lock covers
 // memory only, never the disk or the hardware.
-type Ledger struct {
+type Reservations struct {
 	claimStore *record.Store[record.Claim]
 
 	mu     sync.RWMutex
@@ -37,13 +37,13 @@ func (e *ConflictError) Error() string {
 // Reserve enters a claim in memory, or returns a *ConflictError. It replaces
 // an earlier entry of the same claim, so the caller must carry over, as
 // leftovers, the holds that containers may still have.
-func (l *Ledger) Reserve(claim record.Claim) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (r *Reservations) Reserve(claim record.Claim) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	// Shares that have run together may go on, whatever their tenants and their sum.
-	earlier, known := l.claims[claim.UID]
+	earlier, known := r.claims[claim.UID]
 	admitted := known && earlier.Generation >= claim.Generation
-	for _, holder := range l.claims {
+	for _, holder := range r.claims {
 		if holder.UID == claim.UID {
 			continue
 		}
@@ -63,22 +63,22 @@ func (l *Ledger) Reserve(claim record.Claim) error {
 		}
 	}
 	if !admitted {
-		if err := l.checkShares(claim); err != nil {
+		if err := r.checkShares(claim); err != nil {
 			return err
 		}
 	}
-	l.claims[claim.UID] = claim
+	r.claims[claim.UID] = claim
 	return nil
 }
 
 // Reduce replaces a claim's entry and its record with one that holds no more.
-func (l *Ledger) Reduce(claim record.Claim) error {
-	if err := l.Persist(claim); err != nil {
+func (r *Reservations) Reduce(claim record.Claim) error {
+	if err := r.Persist(claim); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.claims[claim.UID] = claim
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.claims[claim.UID] = claim
 	return nil
 }
 
@@ -99,10 +99,10 @@ func distrust(claim, holder record.Claim, wanted, held record.Hold) string {
 
 // DaemonOf names the daemon that a claim's share of a GPU has, or else that of
 // its tenant's other shares. It returns "" if there are none.
-func (l *Ledger) DaemonOf(uid, uuid string, tenant gpu.Tenant) (name string) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	for _, claim := range l.claims {
+func (r *Reservations) DaemonOf(uid, uuid string, tenant gpu.Tenant) (name string) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, claim := range r.claims {
 		for _, hold := range claim.AllHolds() {
 			switch {
 			case hold.GPU != uuid || !hold.IsMPSShare():
@@ -134,44 +134,44 @@ func Conflict(wanted, held record.Hold) string {
 }
 
 // Persist writes a reserved claim to disk.
-func (l *Ledger) Persist(claim record.Claim) error {
-	if err := l.claimStore.Save(claim.UID, claim); err != nil {
+func (r *Reservations) Persist(claim record.Claim) error {
+	if err := r.claimStore.Save(claim.UID, claim); err != nil {
 		return fmt.Errorf("write the claim's record: %w; check the node's disk", err)
 	}
 	return nil
 }
 
 // Release forgets a claim. One that is unknown is no error.
-func (l *Ledger) Release(uid string) error {
-	if err := l.claimStore.Delete(uid); err != nil {
+func (r *Reservations) Release(uid string) error {
+	if err := r.claimStore.Delete(uid); err != nil {
 		return fmt.Errorf("remove the claim's record: %w", err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.claims, uid)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.claims, uid)
 	return nil
 }
 
 // Claim finds a claim by UID.
-func (l *Ledger) Claim(uid string) (record.Claim, bool) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	claim, ok := l.claims[uid]
+func (r *Reservations) Claim(uid string) (record.Claim, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	claim, ok := r.claims[uid]
 	return claim, ok
 }
 
 // Claims returns every claim, in no order.
-func (l *Ledger) Claims() []record.Claim {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return slices.AppendSeq(make([]record.Claim, 0, len(l.claims)), maps.Values(l.claims))
+func (r *Reservations) Claims() []record.Claim {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.AppendSeq(make([]record.Claim, 0, len(r.claims)), maps.Values(r.claims))
 }
 
 // ClaimsOn returns those that have or had a device of one GPU.
-func (l *Ledger) ClaimsOn(uuid string) (claims []record.Claim) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	for _, claim := range l.claims {
+func (r *Reservations) ClaimsOn(uuid string) (claims []record.Claim) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, claim := range r.claims {
 		if slices.ContainsFunc(claim.AllHolds(), func(hold record.Hold) bool { return hold.GPU == uuid }) {
 			claims = append(claims, claim)
 		}
@@ -180,11 +180,11 @@ func (l *Ledger) ClaimsOn(uuid string) (claims []record.Claim) {
 }
 
 // Held returns what claims need of one GPU.
-func (l *Ledger) Held(uuid string) []gpu.Use {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
+func (r *Reservations) Held(uuid string) []gpu.Use {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
 	var uses []gpu.Use
-	for _, claim := range l.claims {
+	for _, claim := range r.claims {
 		for _, hold := range claim.AllHolds() {
 			if hold.GPU == uuid && !hold.Admin {
 				uses = append(uses, hold.Use())

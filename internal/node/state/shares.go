@@ -14,14 +14,14 @@ const wholeGPU = 1 + 1e-9
 
 // checkShares refuses a share that would take a GPU's sum above the whole. The
 // scheduler's own sum lacks the shares that it has taken back.
-func (l *Ledger) checkShares(claim record.Claim) error {
+func (r *Reservations) checkShares(claim record.Claim) error {
 	for _, wanted := range claim.Holds {
 		if !isShare(wanted) {
 			continue
 		}
 		sum, _ := sharesOn(claim.Holds, wanted.GPU)
 		var sharers []record.Claim
-		for _, holder := range l.claims {
+		for _, holder := range r.claims {
 			if held, has := sharesOn(holder.AllHolds(), wanted.GPU); has && holder.UID != claim.UID {
 				sum, sharers = sum.Plus(held), append(sharers, holder)
 			}

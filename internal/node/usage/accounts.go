@@ -17,19 +17,19 @@ const (
 	maxLingering = 128
 )
 
-// card keeps the accounts of one GPU.
-type card struct {
+// gpuAccounts keeps the accounts of one GPU.
+type gpuAccounts struct {
 	clock      clock.PassiveClock
 	staleAfter time.Duration
 
 	mu sync.Mutex
 	// describe gives the GPU anew, since its profiles may become known late.
 	describe func() *gpu.GPU
-	state
+	gpuState
 }
 
-// state is all that is known of a GPU. A copy shares nothing that changes, except its two lists.
-type state struct {
+// gpuState is all that is known of a GPU. A copy shares nothing that changes, except its two lists.
+type gpuState struct {
 	uuid string
 	// gpu is nil while the GPU has not been found.
 	gpu *gpu.GPU
@@ -79,7 +79,7 @@ type podUse struct {
 }
 
 // settle counts the time since the last call, during which no hold changed.
-func (c *card) settle() time.Time {
+func (c *gpuAccounts) settle() time.Time {
 	now := c.clock.Now()
 	seconds := now.Sub(c.settled).Seconds()
 	c.settled = now
@@ -93,7 +93,7 @@ func (c *card) settle() time.Time {
 	return now
 }
 
-func (s *state) heldFraction() (held float64) {
+func (s *gpuState) heldFraction() (held float64) {
 	for i := range s.holdings {
 		held += s.holdings[i].fraction
 	}
@@ -101,7 +101,7 @@ func (s *state) heldFraction() (held float64) {
 }
 
 // replace makes a claim's holdings on this GPU those that it has now.
-func (c *card) replace(claim record.Claim) {
+func (c *gpuAccounts) replace(claim record.Claim) {
 	holds := holdsOn(claim, c.uuid)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -137,7 +137,7 @@ func (c *card) replace(claim record.Claim) {
 
 // open finds or starts a holding. One that ended a moment ago resumes its
 // counters, since its series are the same, and nothing else.
-func (c *card) open(claim record.Claim, device string, now time.Time) *holding {
+func (c *gpuAccounts) open(claim record.Claim, device string, now time.Time) *holding {
 	for i := range c.holdings {
 		if h := &c.holdings[i]; h.claimUID == claim.UID && h.hold.Device == device {
 			return h
@@ -184,34 +184,34 @@ func (h *holding) pod(uid string) int {
 }
 
 // snapshot returns the accounts as of now, without measurements that are stale.
-func (c *card) snapshot() state {
+func (c *gpuAccounts) snapshot() gpuState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.expire(c.settle())
 	c.redescribe()
-	s := c.state
+	s := c.gpuState
 	s.holdings, s.ended = slices.Clone(s.holdings), slices.Clone(s.ended)
 	return s
 }
 
-func (c *card) redescribe() {
+func (c *gpuAccounts) redescribe() {
 	if c.describe != nil && c.gpu != nil {
 		c.gpu = c.describe()
 	}
 }
 
-func (c *card) expire(now time.Time) {
+func (c *gpuAccounts) expire(now time.Time) {
 	if c.sampled() && now.Sub(c.sample.End) > c.staleAfter {
 		c.forget()
 	}
 }
 
-func (s *state) sampled() bool {
+func (s *gpuState) sampled() bool {
 	return !s.sample.End.IsZero()
 }
 
 // forget drops all that was measured, but for the counters.
-func (c *card) forget() {
+func (c *gpuAccounts) forget() {
 	c.sample, c.utilization, c.memoryUtilization, c.power = gpu.Sample{}, smoothed{}, smoothed{}, smoothed{}
 	for i := range c.holdings {
 		h := &c.holdings[i]

@@ -65,7 +65,7 @@ func TestAccountsAddUp(t *testing.T) {
 			for _, hold := range held {
 				granted += gpu.Grant(hold.Grant).Fraction()
 			}
-			if granted > 1+1e-9 && !slices.ContainsFunc(tracker.allCards()[0].holdings, func(h holding) bool { return h.hold.Form == string(gpu.Shared) }) {
+			if granted > 1+1e-9 && !slices.ContainsFunc(tracker.allAccounts()[0].holdings, func(h holding) bool { return h.hold.Form == string(gpu.Shared) }) {
 				t.Fatalf("seed %d: partitions add up to %v", seed, granted)
 			}
 			for name, hold := range held {

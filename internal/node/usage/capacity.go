@@ -73,7 +73,7 @@ func bestPacking(g *gpu.GPU, partitions []gpu.Device) (best float64) {
 	return best
 }
 
-func (s *state) stranded(standing Standing) float64 {
+func (s *gpuState) stranded(standing Standing) float64 {
 	var (
 		holds   []gpu.Device
 		granted gpu.Grant

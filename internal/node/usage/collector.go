@@ -49,8 +49,8 @@ func (Collector) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (c Collector) Collect(metrics chan<- prometheus.Metric) {
 	out, standings := scrape(metrics), c.Standings()
-	for _, card := range c.Tracker.allCards() {
-		s := card.snapshot()
+	for _, a := range c.Tracker.allAccounts() {
+		s := a.snapshot()
 		standing, described := standings[s.uuid]
 		if s.gpu == nil || !described {
 			continue
@@ -69,7 +69,7 @@ func (c Collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-func (out scrape) gpu(s *state, standing Standing, l labels) {
+func (out scrape) gpu(s *gpuState, standing Standing, l labels) {
 	out.value(gpuInfo, l.with("model", s.gpu.ProductName, "pci_bus_id", s.gpu.PCIBusID, "driver_version", s.gpu.DriverVersion), 1)
 	out.value(gpuAllocated, l, round(s.heldFraction()))
 	out.value(gpuFree, l, round(1-s.heldFraction()))
@@ -102,7 +102,7 @@ func (out scrape) account(a *account, ofGPU labels) labels {
 	return l
 }
 
-func (out scrape) holding(s *state, h *holding, ofGPU labels) {
+func (out scrape) holding(s *gpuState, h *holding, ofGPU labels) {
 	l := out.account(&h.account, ofGPU)
 	out.value(claimAllocated, l, round(h.fraction))
 	out.figure(claimUtilization, l, h.utilization.mean())

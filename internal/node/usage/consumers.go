@@ -67,7 +67,7 @@ func (f *follower) findOutdated() (outdated []record.Claim) {
 	claims := slices.Collect(maps.Values(f.claims))
 	f.mu.Unlock()
 	now, arrived, left := f.config.Clock.Now(), false, sets.Set[string](nil)
-	if slices.ContainsFunc(claims, func(c record.Claim) bool { return !c.OwnedByPod }) {
+	if slices.ContainsFunc(claims, func(a record.Claim) bool { return !a.OwnedByPod }) {
 		arrived, left = f.listPods()
 	}
 	if arrived {
@@ -76,16 +76,16 @@ func (f *follower) findOutdated() (outdated []record.Claim) {
 	strangers := f.strangers()
 	next := make(map[string]followed, len(claims))
 	for _, claim := range claims {
-		state, known := f.followed[claim.UID]
+		gpuState, known := f.followed[claim.UID]
 		if !known {
-			state.read = now
+			gpuState.read = now
 		}
 		mayHaveGrown := !claim.OwnedByPod && (arrived || !known && now.Sub(f.lastArrival) < recheck)
-		mayHaveShrunk := len(claim.Pods) > 1 && now.Sub(state.read) > recheck || slices.ContainsFunc(claim.Pods, func(p record.Pod) bool { return left.Has(p.UID) })
+		mayHaveShrunk := len(claim.Pods) > 1 && now.Sub(gpuState.read) > recheck || slices.ContainsFunc(claim.Pods, func(p record.Pod) bool { return left.Has(p.UID) })
 		stranger := strangers[claim.UID]
-		state.outdated = state.outdated || mayHaveGrown || mayHaveShrunk || stranger != "" && stranger != state.stranger
-		state.stranger = stranger
-		if next[claim.UID] = state; state.outdated {
+		gpuState.outdated = gpuState.outdated || mayHaveGrown || mayHaveShrunk || stranger != "" && stranger != gpuState.stranger
+		gpuState.stranger = stranger
+		if next[claim.UID] = gpuState; gpuState.outdated {
 			outdated = append(outdated, claim)
 		}
 	}
@@ -110,10 +110,10 @@ func (f *follower) listPods() (arrived bool, left sets.Set[string]) {
 // strangers has, by claim, a pod that uses it without being named.
 func (f *follower) strangers() map[string]string {
 	strangers := map[string]string{}
-	for _, c := range f.allCards() {
-		c.update(func() {
-			for i := range c.holdings {
-				if h := &c.holdings[i]; h.stranger != "" {
+	for _, a := range f.allAccounts() {
+		a.update(func() {
+			for i := range a.holdings {
+				if h := &a.holdings[i]; h.stranger != "" {
 					strangers[h.claimUID] = max(strangers[h.claimUID], h.stranger)
 				}
 			}

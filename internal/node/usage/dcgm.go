@@ -25,7 +25,7 @@ var (
 	dcgmDRAM              = gauge("DCGM_FI_PROF_DRAM_ACTIVE", "The memory interface's activity, from 0 to 1.")
 )
 
-func (out scrape) dcgm(s *state, standing Standing, node string) {
+func (out scrape) dcgm(s *gpuState, standing Standing, node string) {
 	// NVML, and so dcgm-exporter, gives a PCI domain eight digits.
 	busID := strings.Repeat("0", max(0, len("00000000:00:00.0")-len(s.gpu.PCIBusID))) + strings.ToUpper(s.gpu.PCIBusID)
 	l := labels{}.with("gpu", strconv.Itoa(s.gpu.Index), "UUID", s.uuid, "pci_bus_id", busID,

@@ -72,19 +72,19 @@ func (n *node) start() {
 	n.Must(err)
 	monitor, _, err := health.Open(filepath.Join(n.dir, "faults"), health.Rules{Quiet: time.Hour})
 	n.Must(err)
-	tracker := NewTracker(Config{Interval: 120 * time.Millisecond, HostRoot: n.dir, DCGM: true, Clock: clock.RealClock{}}, stored.Ledger.Claims())
+	tracker := NewTracker(Config{Interval: 120 * time.Millisecond, HostRoot: n.dir, DCGM: true, Clock: clock.RealClock{}}, stored.Reservations.Claims())
 	gpus := inventory.New(inventory.Config{
 		HostRoot: "/", DriverRoot: n.Root, HookPath: "/hook", Journal: stored.Journal, Health: monitor,
-		Want: func(g *gpu.GPU) carve.Want { return carve.Want{Held: stored.Ledger.Held(g.UUID)} },
+		Want: func(g *gpu.GPU) carve.Want { return carve.Want{Held: stored.Reservations.Held(g.UUID)} },
 		Sample: func(ctx context.Context, g func() *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout) {
 			tracker.Watch(ctx, g, meter, layout)
 		},
 		Changed: func() {}, Interval: 50 * time.Millisecond, Deadline: time.Minute,
 	})
 	n.tracker, n.preparer = tracker, &prepare.Preparer{
-		Driver: driver, Pool: "node", Inventory: gpus, Ledger: stored.Ledger, Specs: specs, MPS: mps.Directory(n.dir),
+		Driver: driver, Pool: "node", Inventory: gpus, Reservations: stored.Reservations, Specs: specs, MPS: mps.Directory(n.dir),
 		Claims: n.api.ResourceV1(), Proc: "/proc", Patience: time.Second, Observer: n,
-		Occupied: func(*inventory.Card, gpu.Device) string { return "" },
+		Occupied: func(*inventory.ManagedGPU, gpu.Device) string { return "" },
 	}
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	ended := make(chan error, 1)
@@ -102,7 +102,7 @@ func (n *node) start() {
 }
 
 func (n *node) Prepared(claim record.Claim, _ error) {
-	held, _ := n.preparer.Ledger.Claim(claim.UID)
+	held, _ := n.preparer.Reservations.Claim(claim.UID)
 	n.tracker.Hold(held)
 }
 
@@ -127,13 +127,13 @@ func uidOf(name string) string {
 
 // device finds one such as "0/gpu", "1/shared" or "0/1g.10gb@6".
 func (n *node) device(name string) (*gpu.GPU, gpu.Device) {
-	card, _ := n.preparer.Inventory.ByUUID(n.GPU(int(name[0] - '0')).UUID)
-	for _, p := range card.GPU().Partitions() {
+	offering, _ := n.preparer.Inventory.ByUUID(n.GPU(int(name[0] - '0')).UUID)
+	for _, p := range offering.GPU().Partitions() {
 		if name[2:] == fmt.Sprintf("%s@%d", p.Profile, p.Start) {
-			return card.GPU(), gpu.Device{Form: gpu.MIG, Partition: p}
+			return offering.GPU(), gpu.Device{Form: gpu.MIG, Partition: p}
 		}
 	}
-	return card.GPU(), gpu.Device{Form: gpu.Form(name[2:])}
+	return offering.GPU(), gpu.Device{Form: gpu.Form(name[2:])}
 }
 
 // prepare gives a claim a device. A share is a quarter of the compute and 10 GiB.
@@ -196,8 +196,8 @@ func (n *node) run(pod, device string, process sim.Process, claims ...string) in
 func (n *node) standings() map[string]Standing {
 	standings := map[string]Standing{}
 	for _, seen := range n.preparer.Inventory.Snapshot().GPUs {
-		card := publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
-		standings[seen.GPU.UUID] = Standing{Healthy: true, Offered: card.Available(), Layout: seen.Layout}
+		offering := publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
+		standings[seen.GPU.UUID] = Standing{Healthy: true, Offered: offering.Available(), Layout: seen.Layout}
 	}
 	return standings
 }

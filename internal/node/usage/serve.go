@@ -37,7 +37,7 @@ func (t *Tracker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (t *Tracker) byClaim() (node report.Node, sampled bool) {
-	for _, c := range t.allCards() {
+	for _, c := range t.allAccounts() {
 		s := c.snapshot()
 		sampled = sampled || s.sampled()
 		if s.gpu != nil {
@@ -54,7 +54,7 @@ func (t *Tracker) byClaim() (node report.Node, sampled bool) {
 	return node, sampled
 }
 
-func (s *state) claim(h *holding) report.Claim {
+func (s *gpuState) claim(h *holding) report.Claim {
 	utilization := h.utilization.mean()
 	busy := utilization
 	if h.hold.Form == string(gpu.MIG) {
@@ -79,7 +79,7 @@ func (s *state) claim(h *holding) report.Claim {
 func (t *Tracker) byPod(wanted sets.Set[string]) (node report.Node, sampled bool) {
 	node.Pods = []report.Pod{}
 	places := map[string]int{}
-	for _, c := range t.allCards() {
+	for _, c := range t.allAccounts() {
 		s := c.snapshot()
 		sampled = sampled || s.sampled()
 		for i := range s.holdings {
@@ -108,7 +108,7 @@ func (t *Tracker) byPod(wanted sets.Set[string]) (node report.Node, sampled bool
 	return node, sampled
 }
 
-func (s *state) device(h *holding, pod podUse) report.Device {
+func (s *gpuState) device(h *holding, pod podUse) report.Device {
 	device := report.Device{
 		Claim: h.claim, ClaimUID: types.UID(h.claimUID), Name: h.hold.Device, GPUIndex: -1, GPUUUID: s.uuid,
 		UtilizationPercent:       optional[float64](percent(pod.utilization.mean())),

@@ -38,14 +38,14 @@ type Tracker struct {
 	config Config
 
 	mu     sync.Mutex
-	cards  map[string]*card
+	gpus   map[string]*gpuAccounts
 	claims map[string]record.Claim
 }
 
 // NewTracker returns a tracker of the claims that are prepared already.
 func NewTracker(config Config, prepared []record.Claim) *Tracker {
 	config.Interval = min(config.Interval, MaxInterval)
-	t := &Tracker{config: config, cards: map[string]*card{}, claims: map[string]record.Claim{}}
+	t := &Tracker{config: config, gpus: map[string]*gpuAccounts{}, claims: map[string]record.Claim{}}
 	for _, claim := range prepared {
 		t.Hold(claim)
 	}
@@ -83,20 +83,20 @@ func (t *Tracker) replace(claim record.Claim) {
 	uuids := append(claim.GPUs(), t.claims[claim.UID].GPUs()...)
 	slices.Sort(uuids)
 	for _, uuid := range slices.Compact(uuids) {
-		t.card(uuid).replace(claim)
+		t.accountsOf(uuid).replace(claim)
 	}
 }
 
-// card needs the tracker's lock.
-func (t *Tracker) card(uuid string) *card {
-	if t.cards[uuid] == nil {
-		t.cards[uuid] = &card{clock: t.config.Clock, staleAfter: max(3*t.config.Interval, 2*time.Second), state: state{uuid: uuid, settled: t.config.Clock.Now()}}
+// accountsOf needs the tracker's lock.
+func (t *Tracker) accountsOf(uuid string) *gpuAccounts {
+	if t.gpus[uuid] == nil {
+		t.gpus[uuid] = &gpuAccounts{clock: t.config.Clock, staleAfter: max(3*t.config.Interval, 2*time.Second), gpuState: gpuState{uuid: uuid, settled: t.config.Clock.Now()}}
 	}
-	return t.cards[uuid]
+	return t.gpus[uuid]
 }
 
-func (t *Tracker) allCards() []*card {
+func (t *Tracker) allAccounts() []*gpuAccounts {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Collect(maps.Values(t.cards))
+	return slices.Collect(maps.Values(t.gpus))
 }

@@ -21,7 +21,7 @@ func (t *Tracker) Watch(ctx context.Context, describe func() *gpu.GPU, meter Met
 	defer meter.Close()
 	c := t.attach(describe())
 	c.update(func() { c.describe = describe })
-	// A card that has been replaced ends its series, even if a call to it hangs.
+	// A GPU that has been replaced ends its series, even if a call to it hangs.
 	context.AfterFunc(ctx, func() { c.update(func() { c.gpu = nil }) })
 	if t.config.Interval == 0 {
 		return
@@ -49,22 +49,22 @@ func (t *Tracker) Watch(ctx context.Context, describe func() *gpu.GPU, meter Met
 	}
 }
 
-func (t *Tracker) attach(g *gpu.GPU) *card {
+func (t *Tracker) attach(g *gpu.GPU) *gpuAccounts {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := t.card(g.UUID)
+	c := t.accountsOf(g.UUID)
 	c.update(func() { c.gpu, c.describe = g, nil })
 	return c
 }
 
-func (c *card) update(change func()) {
+func (c *gpuAccounts) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
 }
 
 // record takes in a sample, given the owner of each of its processes.
-func (c *card) record(sample gpu.Sample, layout gpu.Layout, owners []owner) {
+func (c *gpuAccounts) record(sample gpu.Sample, layout gpu.Layout, owners []owner) {
 	if c.gpu == nil {
 		return
 	}

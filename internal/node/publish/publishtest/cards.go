@@ -1,4 +1,4 @@
-// Package publishtest gives tests the cards of simulated boards. Their TestMain
+// Package publishtest gives tests the offerings of simulated boards. Their TestMain
 // must call simtest.Main.
 package publishtest
 
@@ -11,15 +11,15 @@ import (
 )
 
 // Cards reads boards such as "H100-80GB:2,L4:1" through NVML.
-func Cards(t *testing.T, boards string) (cards []publish.Offering) {
+func Cards(t *testing.T, boards string) (offerings []publish.Offering) {
 	t.Helper()
-	t.Run("discover", func(t *testing.T) { cards = Discover(t, boards) })
-	return cards
+	t.Run("discover", func(t *testing.T) { offerings = Discover(t, boards) })
+	return offerings
 }
 
 // Discover is Cards for one call in a test or benchmark: a process has one
 // simulated machine at a time, which ends with its test.
-func Discover(t testing.TB, boards string) (cards []publish.Offering) {
+func Discover(t testing.TB, boards string) (offerings []publish.Offering) {
 	t.Helper()
 	machine := simtest.New(t, boards)
 	root, err := nvidia.FindRoot("/", machine.Root)
@@ -28,11 +28,11 @@ func Discover(t testing.TB, boards string) (cards []publish.Offering) {
 	machine.Must(err)
 	defer func() { machine.Must(session.Close()) }()
 	for index := range machine.State().GPUs {
-		card, err := session.Describe(index)
+		handle, err := session.Describe(index)
 		machine.Must(err)
-		layout, err := card.Layout()
+		layout, err := handle.Layout()
 		machine.Must(err)
-		cards = append(cards, publish.Offering{GPU: card.GPU, MIGEnabled: layout.MIGEnabled})
+		offerings = append(offerings, publish.Offering{GPU: handle.GPU, MIGEnabled: layout.MIGEnabled})
 	}
-	return cards
+	return offerings
 }
