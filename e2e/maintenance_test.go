@@ -17,10 +17,10 @@ import (
 	"github.com/kerf-gpu/kerf/internal/sim"
 )
 
-// follow runs the commands of one task in docs/maintenance.md, with onNode in place of its ssh.
+// follow runs the commands of one task in docs/tasks/maintain-nodes.md, with onNode in place of its ssh.
 func (e *env) follow(task string, node *cluster.Node, onNode func()) {
 	e.t.Helper()
-	page, err := os.ReadFile("../docs/maintenance.md")
+	page, err := os.ReadFile("../docs/tasks/maintain-nodes.md")
 	e.must(err)
 	_, section, _ := strings.Cut(string(page), "\n## "+task+"\n")
 	_, script, _ := strings.Cut(section, "```sh\n")
