@@ -1,4 +1,4 @@
-# Runs kerf-plugin check once on one node. Set nodeName and the image: see docs/drivers.md.
+# Runs kerf-plugin check once on one node. Set nodeName and the image: see docs/reference/drivers.md.
 apiVersion: v1
 kind: Pod
 metadata:
