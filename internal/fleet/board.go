@@ -42,7 +42,7 @@ func (f *Fleet) boardOf(c *card) (*board, error) {
 	devices := make([]placement.Device, len(c.devices))
 	for i, published := range c.devices {
 		device := &devices[i]
-		device.Size = sizeOf(published, memorySlices)
+		device.Size = roomOf(published, memorySlices)
 		for _, consumption := range published.ConsumesCounters {
 			device.Cost = values(names, consumption.Counters)
 			for name := range consumption.Counters {
@@ -121,7 +121,7 @@ func memorySlicesOf(devices []*resourceapi.Device, counters []string) int {
 	return 4
 }
 
-func sizeOf(device *resourceapi.Device, memorySlices int) int {
+func roomOf(device *resourceapi.Device, memorySlices int) int {
 	switch gpu.Form(text(device, "type")) {
 	case gpu.Monitor:
 		return 0
@@ -130,7 +130,7 @@ func sizeOf(device *resourceapi.Device, memorySlices int) int {
 			// NVIDIA's driver does not say. Sizes only rank placements.
 			return placement.Whole / 8
 		}
-		return placement.Whole * number(device, "placementSize") / memorySlices
+		return gpu.Slices{Memory: float64(number(device, "placementSize"))}.Room(gpu.Slices{Memory: float64(memorySlices)})
 	default:
 		return placement.Whole
 	}

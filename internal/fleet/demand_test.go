@@ -18,7 +18,7 @@ func TestAnExtendedResourceIsARequestForEachLastingContainer(t *testing.T) {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{InitContainers: []corev1.Container{asking("7"), sidecar}, Containers: []corev1.Container{asking("2"), {}}}}
 
 	var got []int64
-	for _, claim := range ClaimsForExtended(pod, name, 7, "gpu") {
+	for _, claim := range claimsForExtended(pod, name, 7, "gpu") {
 		got = append(got, claim.Requests[0].Exactly.Count)
 	}
 	if want := []int64{1, 2, 4}; !slices.Equal(got, want) {

@@ -36,9 +36,17 @@ func (c Classes) Get(name string) (*resourceapi.DeviceClass, error) {
 	return c[name], nil
 }
 
+// ExtendedClasses are DeviceClasses by the extended resource that each serves.
+type ExtendedClasses map[corev1.ResourceName]*resourceapi.DeviceClass
+
+// GetDeviceClass implements ClassResolver.
+func (e ExtendedClasses) GetDeviceClass(name corev1.ResourceName) *resourceapi.DeviceClass {
+	return e[name]
+}
+
 // Extended returns the class that serves each extended resource.
-func (c Classes) Extended() map[corev1.ResourceName]*resourceapi.DeviceClass {
-	extended := map[corev1.ResourceName]*resourceapi.DeviceClass{}
+func (c Classes) Extended() ExtendedClasses {
+	extended := ExtendedClasses{}
 	for _, className := range slices.Sorted(maps.Keys(c)) {
 		class := c[className]
 		extended[corev1.ResourceName(resourceapi.ResourceDeviceClassPrefix+class.Name)] = class

@@ -10,18 +10,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/poolstate"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
 // readPool gives a pool that is still being written no GPUs, as upstream does.
 func (f *Fleet) readPool(pool []*resourceapi.ResourceSlice) *Machine {
-	machine := &Machine{sliceCount: len(pool)}
-	machine.slice = slices.MaxFunc(pool, func(a, b *resourceapi.ResourceSlice) int {
-		return cmp.Compare(a.Spec.Pool.Generation, b.Spec.Pool.Generation)
-	})
-	newest := machine.slice.Spec.Pool
+	var count poolstate.Count
+	for _, slice := range pool {
+		count.Add(slice.Spec.Pool)
+	}
+	machine, newest := &Machine{sliceCount: len(pool)}, count.Newest
 	pool = slices.DeleteFunc(pool, func(s *resourceapi.ResourceSlice) bool { return s.Spec.Pool.Generation != newest.Generation })
-	if int64(len(pool)) != newest.ResourceSliceCount {
+	machine.slice = pool[0]
+	if !count.Complete() {
 		machine.Incomplete = true
 		return machine
 	}

@@ -10,7 +10,7 @@ type Grant struct {
 	MemoryBytes     int64
 }
 
-// Fraction is the one number by which a grant is accounted. Neither compute nor
+// Fraction is what a grant is charged (see Slices.Charge). Neither compute nor
 // memory is ever given out twice, so a GPU's fractions add up to at most 1.
 func (g Grant) Fraction() float64 {
 	return (g.Compute + g.Memory) / 2
@@ -30,19 +30,17 @@ func (g *GPU) Grant(d Device, layout Layout) Grant {
 	if !ok {
 		return Grant{}
 	}
-	computeSlices, memorySlices := 1, 1
+	whole := Slices{Compute: 1, Memory: 1}
 	for _, p := range g.Profiles {
-		computeSlices, memorySlices = max(computeSlices, p.ComputeSlices), max(memorySlices, p.Size)
+		whole = Slices{Compute: max(whole.Compute, float64(p.ComputeSlices)), Memory: max(whole.Memory, float64(p.Size))}
 	}
 	part := 1.0
 	if _, compute, ok := layout.Find(d); ok && d.Split {
 		part = float64(compute.Slices) / float64(profile.ComputeSlices)
 	}
-	return Grant{
-		Compute:     part * float64(profile.ComputeSlices) / float64(computeSlices),
-		Memory:      part * float64(profile.Size) / float64(memorySlices),
-		MemoryBytes: profile.MemoryBytes,
-	}
+	grant := Slices{Compute: part * float64(profile.ComputeSlices), Memory: part * float64(profile.Size)}.grant(whole)
+	grant.MemoryBytes = profile.MemoryBytes
+	return grant
 }
 
 // Share returns the grant of a share. On a board that reports no memory, compute alone counts.

@@ -9,11 +9,13 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 const (
 	// Whole is the size of a GPU. Sizes are in thousandths.
-	Whole = 1000
+	Whole = gpu.WholeRoom
 	// MaxDevices is the most devices that a board can have.
 	MaxDevices = 64
 )

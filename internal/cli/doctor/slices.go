@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+	"github.com/kerf-gpu/kerf/internal/fleet/poolstate"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
@@ -56,26 +57,20 @@ func checkSlices(c *cluster, check *Check) string {
 }
 
 func (c *cluster) judgePools(check *Check, h host, node string, own []slice) {
-	newest := map[string]resourceapi.ResourcePool{}
+	pools, old := map[string]poolstate.Count{}, 0
 	for _, s := range own {
-		if s.pool.Generation >= newest[s.pool.Name].Generation {
-			newest[s.pool.Name] = s.pool
-		}
-	}
-	current, old := map[string]int64{}, 0
-	for _, s := range own {
-		if s.pool.Generation == newest[s.pool.Name].Generation {
-			current[s.pool.Name]++
-		} else {
-			old++
-		}
+		count := pools[s.pool.Name]
+		count.Add(s.pool)
+		pools[s.pool.Name] = count
 	}
 	const remedy = "this passes within a minute while a plugin publishes; if it lasts, restart the plugin, which disturbs no pod"
 	restart := c.onPlugin(h, "delete pod")
-	for _, name := range slices.Sorted(maps.Keys(newest)) {
-		if want := newest[name].ResourceSliceCount; current[name] != want {
+	for _, name := range slices.Sorted(maps.Keys(pools)) {
+		count := pools[name]
+		old += int(count.Outdated)
+		if !count.Complete() {
 			check.add(Finding{Severity: Problem, Reason: "PoolIncomplete", Seen: "a pool is incomplete, so the scheduler allocates nothing from it", Remedy: remedy, Command: restart},
-				Node{node, fmt.Sprintf("%d of %d slices", current[name], want)})
+				Node{node, fmt.Sprintf("%d of %d slices", count.Current, count.Newest.ResourceSliceCount)})
 		}
 	}
 	if old > 0 {

@@ -3,14 +3,12 @@ package explain
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
@@ -152,15 +150,13 @@ func (c *catalog) addEntry(ctx context.Context, d *demand, pod *corev1.Pod, entr
 }
 
 func (w *World) addExtended(d *demand, pod *corev1.Pod) {
-	requests, classes := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), w.Classes.Extended()
-	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		total, wanted := requests[name], claim{name: string(name), extended: true}
+	for name, claims := range fleet.ExtendedClaims(pod, fleet.PodRequests(pod), w.Classes.Extended()) {
+		wanted := claim{name: string(name), extended: true}
 		byPlugin := func(n *node) bool { return n.hasPluginFor(wanted) }
 		switch {
-		case total.IsZero() || !strings.Contains(wanted.name, "/"):
 		case pod.Spec.NodeName != "" && slices.ContainsFunc(admitted(d.rules, w.nodes), byPlugin):
-		case classes[name] != nil:
-			for _, wanted.DeviceClaim = range fleet.ClaimsForExtended(pod, name, total.Value(), classes[name].Name) {
+		case len(claims) > 0:
+			for _, wanted.DeviceClaim = range claims {
 				d.claims = append(d.claims, wanted)
 			}
 		case slices.ContainsFunc(w.nodes, byPlugin):

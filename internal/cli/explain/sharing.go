@@ -20,7 +20,7 @@ func (w *World) confine(ctx context.Context, d *demand) {
 	d.claims = slices.Clone(d.claims)
 	for i := range d.claims {
 		c := &d.claims[i]
-		confined := sharing.Confine(w.Driver, sharing.TenantOf(w.Driver, d.Namespace, c.DeviceClaim), c.DeviceClaim, w.Classes)
+		confined := w.fleet.Confine(d.Namespace, c.DeviceClaim, w.Classes)
 		stored := c.shared != nil && c.shared.UID != ""
 		hasTenant := slices.ContainsFunc(slices.Collect(sharing.TermsAsked(w.Driver, confined)), func(t gpu.Terms) bool { return t.Tenant != "" })
 		if !stored && hasTenant && w.client != nil {

@@ -1,13 +1,14 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/kerf-gpu/kerf/internal/fleet/poolstate"
 )
 
 const (
@@ -37,16 +38,11 @@ func (s *Snapshot) awaitPools(ctx context.Context, list func(context.Context, fi
 
 // complete says whether the driver's pool on a node has all slices of its newest generation.
 func (s *Snapshot) complete(node string) bool {
-	var pools []resourceapi.ResourcePool
+	var count poolstate.Count
 	for _, slice := range s.packed[node] {
 		if pool := slice.pool(); slice.driver() == s.Driver && pool.Name == node {
-			pools = append(pools, pool)
+			count.Add(pool)
 		}
 	}
-	if len(pools) == 0 {
-		return true
-	}
-	newest := slices.MaxFunc(pools, func(a, b resourceapi.ResourcePool) int { return cmp.Compare(a.Generation, b.Generation) })
-	pools = slices.DeleteFunc(pools, func(p resourceapi.ResourcePool) bool { return p.Generation != newest.Generation })
-	return int64(len(pools)) == newest.ResourceSliceCount
+	return count.Complete()
 }

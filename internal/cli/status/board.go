@@ -94,16 +94,16 @@ func deviceOf(published *resourceapi.Device, memorySlices int) device {
 		_, _ = fmt.Sscanf(d.partition.Profile, "%f", &sevenths) // Without a number it counts for nothing.
 		return device{form: gpu.MIG, fraction: sevenths / 7}
 	}
-	grant := gpu.Grant{Memory: float64(d.partition.Size) / float64(max(1, memorySlices))}
+	own, whole := gpu.Slices{Memory: float64(d.partition.Size)}, gpu.Slices{Memory: float64(max(1, memorySlices))}
 	var part, of int
 	if _, err := fmt.Sscanf(d.partition.Profile, "%dc.%dg", &part, &of); err == nil && of > 0 {
-		grant.Memory *= float64(part) / float64(of)
+		own.Memory *= float64(part) / float64(of)
 	}
 	// Boards with eight memory slices have seven of compute. On the others the two are cut alike.
-	if grant.Compute = grant.Memory; memorySlices == 8 {
-		grant.Compute = float64(number(a["computeSlices"])) / 7
+	if own.Compute, whole.Compute = own.Memory, whole.Memory; memorySlices == 8 {
+		own.Compute, whole.Compute = float64(number(a["computeSlices"])), 7
 	}
-	d.fraction = grant.Fraction()
+	d.fraction = own.Charge(whole)
 	return d
 }
 

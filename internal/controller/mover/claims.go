@@ -11,7 +11,6 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -29,7 +28,7 @@ type claims map[types.NamespacedName]*claim
 func (s *survey) readClaims(ctx context.Context) error {
 	state := fleet.NewAllocated()
 	err := each(ctx, s.api, &resourceapi.ResourceClaimList{}, func(object *resourceapi.ResourceClaim) error {
-		c := &claim{uid: object.UID, devices: s.confined(object), allocated: object.Status.Allocation != nil}
+		c := &claim{uid: object.UID, devices: s.pools.Confine(object.Namespace, object.Spec.Devices, s.classes), allocated: object.Status.Allocation != nil}
 		c.devices.Config = nil
 		if owner := metav1.GetControllerOf(object); owner != nil && len(object.Status.ReservedFor) <= 1 {
 			c.owner = owner.UID
@@ -41,10 +40,6 @@ func (s *survey) readClaims(ctx context.Context) error {
 	})
 	s.pools.SetAllocated(state)
 	return err
-}
-
-func (s *survey) confined(object *resourceapi.ResourceClaim) resourceapi.DeviceClaim {
-	return sharing.Confine(s.driver, sharing.TenantOf(s.driver, object.Namespace, object.Spec.Devices), object.Spec.Devices, s.classes)
 }
 
 // claimNamesOf also says whether all of the pod's claims have been made.

@@ -3,7 +3,6 @@ package mover
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
@@ -86,7 +84,7 @@ func (s *survey) addBound(object *corev1.Pod) {
 	for _, c := range claims {
 		held, complete = append(held, c.held...), complete && c.allocated
 	}
-	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
+	requests := fleet.PodRequests(object)
 	n := s.nodes[object.Spec.NodeName]
 	if n != nil {
 		n.free, n.freeSlots = n.free.Minus(fleet.ResourcesOf(requests)), n.freeSlots-1
@@ -97,7 +95,7 @@ func (s *survey) addBound(object *corev1.Pod) {
 	if len(held) == 0 {
 		return
 	}
-	p := s.newPod(object, claims, requests)
+	p := s.newPod(object, claims)
 	p.Picks, p.Budgets, p.MovedFrom = s.pools.Machine(p.node).Picks(held), s.budgetsOf(object), s.movedFrom[p.owner]
 	var err error
 	p.ColdStart, err = coldStartOf(object)
@@ -136,8 +134,8 @@ func (s *survey) addPending(object *corev1.Pod) {
 		!complete || slices.ContainsFunc(claims, func(c *claim) bool { return c.allocated }) {
 		return
 	}
-	requests := resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})
-	p := s.newPod(object, claims, requests)
+	requests := fleet.PodRequests(object)
+	p := s.newPod(object, claims)
 	p.noOpening = podstate.Condition(object, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable ||
 		s.now.Sub(p.created) < s.Interval || s.constraint(object, requests) != "" || s.served[p.ID]
 	if len(p.Request.Needs) > 0 {
@@ -146,7 +144,7 @@ func (s *survey) addPending(object *corev1.Pod) {
 }
 
 // newPod gives a pod whose claims cannot be judged a request without needs.
-func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.ResourceList) *pod {
+func (s *survey) newPod(object *corev1.Pod, claims []*claim) *pod {
 	p := &pod{
 		key: client.ObjectKeyFromObject(object), uid: object.UID, labels: object.Labels, node: object.Spec.NodeName,
 		priority: schedulinghelper.PodPriority(object), created: object.CreationTimestamp.Time,
@@ -154,29 +152,22 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim, requests corev1.Res
 	if owner := metav1.GetControllerOf(object); owner != nil {
 		p.owner, p.ownerName, p.ordered = owner.UID, owner.Kind+"/"+owner.Name, owner.Kind == "StatefulSet"
 	}
+	// The pod's own claims were confined as they were read.
+	demand := s.pools.DemandOf(object, nil, s.classes, s.extended)
 	var wanted []resourceapi.DeviceClaim
 	for _, c := range claims {
 		wanted = append(wanted, c.devices)
 	}
 	if object.Status.ExtendedResourceClaimStatus == nil {
-		wanted = append(wanted, s.claimsForExtended(object, requests)...)
+		wanted = append(wanted, demand.Claims...)
 	}
 	request, err := s.requestOf(object.Namespace, wanted)
 	if err != nil {
 		request = &placement.Request{}
 	}
-	request.Resources = fleet.ResourcesOf(requests)
+	request.Resources = demand.Resources
 	p.ID, p.Request, p.asked, p.RunsOn = p.key.String(), request, request, s.runsOn(object)
 	return p
-}
-
-func (s *survey) claimsForExtended(object *corev1.Pod, requests corev1.ResourceList) (claims []resourceapi.DeviceClaim) {
-	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		if class, count := s.extended[name], requests[name]; class != nil {
-			claims = append(claims, fleet.ClaimsForExtended(object, name, count.Value(), class.Name)...)
-		}
-	}
-	return claims
 }
 
 func (s *survey) runsOn(object *corev1.Pod) func(string) bool {

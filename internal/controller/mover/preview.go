@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,7 +36,7 @@ func (s *survey) preview(ctx context.Context, move consolidate.Move, record *v1a
 	if err := s.checkReferences(ctx, replacement); err != nil {
 		return err
 	}
-	requests := resourcehelper.PodRequests(replacement, resourcehelper.PodResourcesOptions{})
+	requests := fleet.PodRequests(replacement)
 	claims, err := s.previewClaims(ctx, replacement, requests)
 	if err != nil {
 		return err
@@ -144,16 +143,18 @@ func (s *survey) previewClaims(ctx context.Context, pod *corev1.Pod, requests co
 		}
 		claims = append(claims, resourceapi.ResourceClaim{ObjectMeta: template.Spec.ObjectMeta, Spec: template.Spec.Spec})
 	}
-	for _, devices := range s.claimsForExtended(pod, requests) {
-		devices.Requests[0].Name = "extended"
-		claims = append(claims, resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: devices}})
+	for _, extended := range fleet.ExtendedClaims(pod, requests, s.extended) {
+		for _, devices := range extended {
+			devices.Requests[0].Name = "extended"
+			claims = append(claims, resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: devices}})
+		}
 	}
 	for _, c := range claims {
 		c.Namespace, c.GenerateName = pod.Namespace, previewName
 		if err := s.api.Create(ctx, &c, client.DryRunAll); err != nil {
 			return nil, err
 		}
-		asked = append(asked, s.confined(&c))
+		asked = append(asked, s.pools.Confine(c.Namespace, c.Spec.Devices, s.classes))
 	}
 	return asked, nil
 }

@@ -34,7 +34,7 @@ type survey struct {
 	now      time.Time
 	claims   claims
 	classes  fleet.Classes
-	extended map[corev1.ResourceName]*resourceapi.DeviceClass
+	extended fleet.ExtendedClasses
 	// nodes are those whose GPUs placement can judge.
 	nodes   map[string]*node
 	holders []*pod

@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/kerf-gpu/kerf/internal/fleet/poolstate"
 )
 
 // restoreDelay is how soon slices come back after a restarting kubelet has
@@ -186,17 +188,16 @@ func (p *Publisher) Complete() error {
 	if p.failure != nil {
 		return fmt.Errorf("the ResourceSlices cannot be written: %w", p.failure)
 	}
-	perGeneration := map[int64]int{}
-	newest := int64(0)
+	var count poolstate.Count
 	for _, object := range p.informer.GetStore().List() {
-		pool := object.(*resourceapi.ResourceSlice).Spec.Pool
-		newest = max(newest, pool.Generation)
-		if pool.ResourceSliceCount == int64(p.slices) {
-			perGeneration[pool.Generation]++
-		}
+		count.Add(object.(*resourceapi.ResourceSlice).Spec.Pool)
 	}
-	if have := perGeneration[newest]; have != p.slices {
-		return fmt.Errorf("%d of %d ResourceSlices are published", have, p.slices)
+	if count.Newest.ResourceSliceCount != int64(p.slices) {
+		// These are the slices of an earlier call to Publish.
+		return fmt.Errorf("0 of %d ResourceSlices are published", p.slices)
+	}
+	if !count.Complete() {
+		return fmt.Errorf("%d of %d ResourceSlices are published", count.Current, p.slices)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package packing
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -9,12 +8,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -39,8 +35,7 @@ type demand struct {
 }
 
 func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (demand, error) {
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	d := demand{resources: fleet.ResourcesOf(requests)}
+	var d demand
 	tracker := p.lens.ResourceClaims()
 	for _, podClaim := range pod.Spec.ResourceClaims {
 		name, _, err := resourceclaim.Name(pod, &podClaim)
@@ -60,19 +55,8 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 			d.claims, d.uids = append(d.claims, claim.Spec.Devices), append(d.uids, claim.UID)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		total := requests[name]
-		if total.IsZero() || !schedutil.IsDRAExtendedResourceName(name) {
-			continue
-		}
-		if class := p.lens.DeviceClassResolver().GetDeviceClass(name); class != nil {
-			d.extended = append(d.extended, name)
-			d.claims = append(d.claims, fleet.ClaimsForExtended(pod, name, total.Value(), class.Name)...)
-		}
-	}
-	for i, claim := range d.claims {
-		d.claims[i] = sharing.Confine(p.driver, sharing.TenantOf(p.driver, pod.Namespace, claim), claim, p.lens.DeviceClasses())
-	}
+	asked := p.fleet.DemandOf(pod, d.claims, p.lens.DeviceClasses(), p.lens.DeviceClassResolver())
+	d.resources, d.claims, d.extended = asked.Resources, asked.Claims, asked.Extended
 	if len(d.extended) == 0 {
 		return d, nil
 	}

@@ -1,0 +1,30 @@
+// Package poolstate says whether all ResourceSlices of a pool have been written.
+// Every program asks this. It stands apart from package fleet so that the plugin
+// need not link that.
+package poolstate
+
+import resourceapi "k8s.io/api/resource/v1"
+
+// Count counts the slices of one pool. Its zero value has seen none.
+type Count struct {
+	// Newest is the pool as the slices of its highest generation describe it.
+	Newest resourceapi.ResourcePool
+	// Current slices are of that generation, and Outdated ones of an earlier one.
+	Current, Outdated int64
+}
+
+// Add counts a slice, given its spec.pool. The order does not matter.
+func (c *Count) Add(pool resourceapi.ResourcePool) {
+	switch {
+	case c.Current == 0 || pool.Generation > c.Newest.Generation:
+		*c = Count{Newest: pool, Current: 1, Outdated: c.Outdated + c.Current}
+	case pool.Generation == c.Newest.Generation:
+		c.Current++
+	default:
+		c.Outdated++
+	}
+}
+
+// Complete says that the newest generation has as many slices as it announces.
+// Until then the scheduler allocates nothing from the pool. No slices announce none.
+func (c Count) Complete() bool { return c.Current == c.Newest.ResourceSliceCount }
