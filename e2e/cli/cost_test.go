@@ -149,10 +149,10 @@ func TestCostOfAWorkedExample(t *testing.T) {
 
 	t.Run("the manual shows its output", func(t *testing.T) {
 		text := run(t, prices, "--outcomes=deployments/cost/outcomes.jsonl").expect(t, 0).stdout
-		manual, err := os.ReadFile("../../docs/cost.md")
+		manual, err := os.ReadFile("../../docs/tasks/report-cost.md")
 		must(t, err)
 		if !strings.Contains(string(manual), text) {
-			t.Errorf("docs/cost.md lacks:\n%s", text)
+			t.Errorf("docs/tasks/report-cost.md lacks:\n%s", text)
 		}
 	})
 

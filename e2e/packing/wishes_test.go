@@ -58,7 +58,7 @@ func testWishes(e *env) {
 }
 
 func testMostAllocated(e *env) {
-	page, err := os.ReadFile("../../docs/routing.md")
+	page, err := os.ReadFile("../../docs/tasks/enable-scheduler.md")
 	must(e.t, err)
 	documented := e.Installed
 	documented.Config = string(regexp.MustCompile("(?s)```yaml\n(apiVersion: kubescheduler.*?)```").FindSubmatch(page)[1])
