@@ -1,39 +1,46 @@
-# docs/chart.md describes each value.
+# `make generate` turns these comments into docs/reference/chart-values.md.
 
 image:
+  # The one image of all programs.
   repository: localhost/kerf
-  # Empty means the chart's appVersion.
+  # Empty means the chart's appVersion, which is `dev` in a checkout.
   tag: ""
+  # For every container.
   pullPolicy: IfNotPresent
+# For every pod.
 imagePullSecrets: []
-# For every pod of the chart.
+# For every pod.
 podAnnotations: {}
 
+# The DRA driver's name, which is also the domain of its attributes. Class names do not follow it.
 driverName: gpu.nvidia.com
 # The NVIDIA driver's root on the nodes. Empty searches the usual places.
 driverRoot: ""
+# The kubelet's `--root-dir`.
 kubeletDir: /var/lib/kubelet
+# Where the container runtime reads CDI specs.
 cdiDir: /var/run/cdi
+# 1 logs each claim, and 4 the search for the driver's files.
 logLevel: 0
 
 health:
-  # Classes of XIDs that differ from the default, as in {109: transient}.
+  # Classes of XIDs that differ from the default, as in `{109: transient}`.
   xids: {}
   # Time without an XID after which its taint ends, unless the driver asks for a reset.
   quiet: 2m
 
 metrics:
-  # Time between samples of the GPUs' use: at least 200ms, or 0s for none.
+  # Time between samples of the GPUs' use: from 200ms to 10s, or 0s for none.
   sampleInterval: 5s
   # Also export dcgm-exporter's names and labels.
   dcgmNames: false
 
 deviceClasses:
-  # Turn off while NVIDIA's chart still owns gpu.nvidia.com and mig.nvidia.com.
+  # Create the classes `gpu.nvidia.com` and `mig.nvidia.com`. Turn it off while NVIDIA's chart still owns them.
   nvidiaNames: true
   # The resource that whole GPUs also serve. Empty serves none.
   extendedResourceName: nvidia.com/gpu
-  # Each gets the class PROFILE.mig.nvidia.com, which also serves nvidia.com/mig-PROFILE.
+  # Each gets the class `PROFILE.mig.nvidia.com`, which also serves `nvidia.com/mig-PROFILE`.
   migProfiles: [
     # A100 with 40 GB
     1g.5gb, 1g.5gb+me, 2g.10gb, 3g.20gb, 4g.20gb, 7g.40gb,
@@ -50,96 +57,117 @@ deviceClasses:
     ]
 
 plugin:
+  # Narrows the nodes further.
   nodeSelector: {}
   # Empty means the nodes that carry one of the usual GPU labels.
   affinity: {}
-  # For the chart's Jobs. The plugin and kerf-mps tolerate every taint.
+  # For the chart's Jobs, with the controller's. The plugin and kerf-mps tolerate every taint.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
+  # GKE needs a ResourceQuota for it outside `kube-system`. Empty means none.
   priorityClassName: system-node-critical
+  # Of the plugin's container.
   resources:
     requests: {cpu: 10m, memory: 64Mi}
   # Nodes updated at a time: a number or a percentage.
   maxUnavailable: 3
+  # More flags of kerf-plugin.
   extraArgs: []
 
 controller:
-  # Policies, carving ahead and admission. The plugin works without it.
+  # Run kerf-controller, for policies, carving ahead and admission. The plugin works without it.
   enabled: true
+  # One leads, and all serve admission.
   replicas: 1
+  # Of its pods.
   nodeSelector: {}
+  # Of its pods.
   affinity: {}
   # A cluster may have only GPU nodes.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
+  # As for the plugin.
   priorityClassName: system-cluster-critical
+  # Raise them for a large cluster.
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
 consolidation:
-  # "off"; report, which plans and evicts nothing; or act, which needs Kubernetes 1.37.
+  # `"off"`; `report`, which plans and evicts nothing; or `act`, which needs `scheduler.enabled`.
   mode: report
+  # Time between plans. It is also how long a pod must be pending to get a placement opened,
+  # and how long, up to a minute, a replacement must stay Ready.
   interval: 1m
+  # The most evictions in any hour, up to 1,000.
   movesPerHour: 10
-  # To empty one node, or open one placement.
+  # The most evictions to empty one node or open one placement, up to 100.
   movesPerStep: 8
-  # How long a workload is left alone after one of its pods was moved.
+  # How long a workload is left alone after one of its pods was moved, up to 24h.
   cooldown: 1h
-  # How long a fence waits for the replacements.
+  # How long a fence and the booked places wait for the replacements.
   fenceTimeout: 5m
   # Claims that have done no work for this long are reported. 0s reports none.
   idleAfter: 1h
 
 scaler:
-  # Has the controller serve KEDA's external scaler. Install KEDA first.
+  # Have the controller serve KEDA's external scaler. Install KEDA first.
   enabled: false
-  # Where KEDA reads the Secrets of a ClusterTriggerAuthentication: its own namespace.
+  # KEDA's namespace, where the chart puts its client certificate.
   kedaNamespace: keda
 
 scheduler:
-  # Runs kerf-scheduler, which packs, and routes GPU pods to it. Needs Kubernetes 1.37.
+  # Run kerf-scheduler, which packs, and route GPU pods to it. Needs Kubernetes 1.37.
   enabled: false
+  # One leads.
   replicas: 2
-  # Give it the gates that the cluster's own scheduler has, as in {GenericWorkload: true}.
+  # Give it the gates that the cluster's own scheduler has, as in `{GenericWorkload: true}`.
   featureGates: {}
+  # More of kube-scheduler's flags.
   extraArgs: []
+  # Of its pods.
   nodeSelector: {}
+  # Of its pods.
   affinity: {}
+  # The controller's if unset, and `[]` for none.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
+  # The controller's if unset, and empty for none.
   priorityClassName: system-cluster-critical
-  # Serves 100 nodes of 8 GPUs. Add 0.7 MiB for each further node.
+  # These serve 100 nodes of 8 GPUs. Add 0.7 MiB for each further node.
   resources:
     requests: {cpu: 100m, memory: 192Mi}
 
 mps:
-  # Runs kerf-mps beside each plugin. Without it, claims for MPS fail.
+  # Run kerf-mps beside each plugin. Without it, no node offers MPS.
   enabled: true
   # The MPS daemons and servers count against these, so set no memory limit lightly.
   resources:
     requests: {cpu: 1m, memory: 16Mi}
 
-# Both need the Prometheus Operator. Give them the labels that your Prometheus selects.
 monitoring:
   podMonitor:
+    # Create PodMonitors. They need the Prometheus Operator.
     enabled: false
+    # The labels by which your Prometheus selects them.
     labels: {}
-    # Empty means Prometheus's own.
+    # Time between scrapes. Empty means Prometheus's own.
     interval: ""
     # A scrape class of your Prometheus that sends its own token to the plugins.
     # Empty means the token of the ServiceAccount kerf-usage-reader, in a Secret.
     scrapeClass: ""
   rules:
+    # Create the alerts. They need the Prometheus Operator.
     enabled: false
+    # The labels by which your Prometheus selects them.
     labels: {}
     # How long a claim may do no work before KerfClaimIdle fires.
     idleSeconds: 3600
 
 simulator:
-  # Gives every node simulated GPUs in place of real ones.
+  # Give every node simulated GPUs in place of real ones.
   enabled: false
-  # The boards of a node without the label kerf.dev/simulated-gpus.
+  # The boards of a node without the label `kerf.dev/simulated-gpus`.
   gpus: H100-80GB:2
-  # The driver of a node without the label kerf.dev/simulated-driver: a generation
+  # The driver of a node without the label `kerf.dev/simulated-driver`: a generation
   # such as 535, or a whole version. Empty means the simulator's default.
   driver: ""

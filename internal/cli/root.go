@@ -53,6 +53,9 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	return execute(ctx, root, cluster)
 }
 
+// NewCommand returns kerf's commands, for the manual. Run runs them.
+func NewCommand() *cobra.Command { return newRoot(&cluster{}) }
+
 func newRoot(cluster *cluster) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kerf",
