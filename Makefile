@@ -25,6 +25,7 @@ BINDIR = $(patsubst ~/%,$(HOME)/%,$(PREFIX)/bin)
 # gRPC's trace pages use templates, and so stop the linker from dropping unused
 # methods: a third of the plugin, which would be resident on every node.
 GO_BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION) -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)'
+INTEROP = go -C e2e test -count=1 -timeout=30m -tags interop
 BUILD_STATIC = CGO_ENABLED=0 $(GO_BUILD)
 # The release that kerf-scheduler is built on, and reports.
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' cmd/kerf-scheduler/go.mod)
@@ -37,7 +38,8 @@ export PATH := $(PATH):/usr/sbin:/sbin
 .DEFAULT_GOAL := help
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
-.PHONY: help demo cluster-up cluster-down build install dist static-kerf generate test lint portable unit verify e2e test-dist interop \
+.PHONY: help demo cluster-up cluster-down build install dist static-kerf generate check test lint portable unit verify e2e test-dist \
+	interop interop-keda interop-kueue interop-oldest interop-nvidia \
 	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-cli bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
@@ -86,7 +88,11 @@ generate: ## Regenerate the generated files
 	@tools/install.sh codegen proto
 	PATH="$(TOOLS)/codegen:$(TOOLS)/proto:$$PATH" go generate ./...
 
-test: preflight lint portable unit verify e2e ## Run every check
+check: lint ## Run before each commit: the linters, and the unit tests without the race detector; needs no root
+	go test ./... $(ARGS)
+	go -C cmd/kerf-scheduler test ./... $(ARGS)
+
+test: preflight lint portable unit verify e2e ## Run every check that needs no other project's programs
 
 lint: ## Run go vet and golangci-lint
 	@tools/install.sh lint
@@ -111,14 +117,28 @@ verify: ## Check that generated files are current and go.mod files tidy
 	@tools/verify.sh
 
 e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS goes to go test
-	go -C e2e test -count=1 -p=2 -timeout=30m ./... $(ARGS)
+	go -C e2e test -count=1 -p=3 -timeout=30m ./... $(ARGS)
 
 test-dist: cluster-tools ## Run make install and make dist in a clone of HEAD, and Kerf from what they made
 	go -C e2e test -count=1 -timeout=1h -v -tags dist ./dist $(ARGS)
 
-interop: cluster-tools build ## Test Kerf and its simulator against NVIDIA's programs; PEERS names the folder of those built from source
+interop: interop-keda interop-kueue interop-oldest interop-nvidia ## Run all four of the following
+
+interop-keda: cluster-tools build ## Test the scaler with KEDA
+	@tools/install.sh keda
+	$(INTEROP) ./autoscaling $(ARGS)
+
+interop-kueue: cluster-tools build ## Test the queues with Kueue
+	@tools/install.sh kueue
+	$(INTEROP) ./queues $(ARGS)
+
+interop-oldest: cluster-tools build ## Test on the oldest supported Kubernetes; needs micromamba
+	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES)
+	$(INTEROP) -run=TestTheOldestKubernetes . $(ARGS)
+
+interop-nvidia: cluster-tools build ## Test Kerf and its simulator against NVIDIA's programs; PEERS names the folder of those built from source
 	@tools/nvidia-packages.sh
-	PEERS="$(if $(PEERS),$(shell realpath -m "$(PEERS:~/%=$(HOME)/%)"))" go -C e2e test -count=1 -timeout=30m -tags interop ./interop $(ARGS)
+	PEERS="$(if $(PEERS),$(shell realpath -m "$(PEERS:~/%=$(HOME)/%)"))" $(INTEROP) ./interop $(ARGS)
 
 soak: cluster-tools build ## Run the model test for 100,000 operations with 1,000 crashes; SEED sets its seed
 	go -C e2e test -count=1 -timeout=2h -v -run=TestModel ./proof -seed=$(SEED) -operations=100000 -crashes=1000 $(ARGS)
@@ -172,7 +192,6 @@ cluster-tools: packages cluster-cli
 	@for name in kerf $(KERF_NAMES); do ln -sf ../../bin/kerf .local/bin/$$name; done
 
 e2e-tools: cluster-tools ## Get all that `go test` in e2e/ needs, except bin/
-	@tools/install.sh kubernetes-$(OLDEST_KUBERNETES) keda kueue
 	@tools/packages.sh prometheus
 
 clean: cluster-down ## Remove bin/, dist/ and .local/, but not the tools in ~/.cache/kerf

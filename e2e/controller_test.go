@@ -23,6 +23,7 @@ type planning struct {
 }
 
 func TestTheController(t *testing.T) {
+	t.Parallel()
 	r := rig.Start(t)
 	leader := r.StartController(t, "first")
 	step := func(name string, test func(planning)) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -21,27 +22,24 @@ const driver = "gpu.nvidia.com"
 var (
 	patience = flag.Duration("patience", 2*time.Minute, "how long to wait for something before a test fails")
 
+	// idle holds the clusters that most tests use. Each test has one to itself, and leaves it empty.
+	idle = make(chan *cluster.Cluster, 64)
+	// leases holds the cluster of each running test, for its subtests.
+	leases   sync.Map
 	stateDir string
-	// shared is the cluster of most tests. They take turns, and each leaves it empty.
-	shared = sync.OnceValues(func() (*cluster.Cluster, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-		defer cancel()
-		c, err := cluster.Start(ctx, cluster.Config{Dir: stateDir, Nodes: []string{"H100-80GB:8", "A100-40GB:4+mig,L4:2"}})
-		if err != nil {
-			return nil, err
-		}
-		return c, c.Install(ctx, quick...)
-	})
 	// quick makes the plugin notice changes sooner than it does by default, and export every series.
 	quick = []string{"plugin.extraArgs={--scan-interval=1s}", "metrics.sampleInterval=500ms", "metrics.dcgmNames=true"}
 )
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "kerf-e2e-")
-	if err == nil {
-		stateDir = filepath.Join(dir, "cluster")
+	var err error
+	if stateDir, err = os.MkdirTemp("", "kerf-e2e-"); err == nil {
 		m.Run()
-		err = errors.Join(cluster.Down(context.Background(), stateDir), os.RemoveAll(dir))
+		dirs, _ := filepath.Glob(filepath.Join(stateDir, "*"))
+		for _, dir := range dirs {
+			err = errors.Join(err, cluster.Down(context.Background(), dir))
+		}
+		err = errors.Join(err, os.RemoveAll(stateDir))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -57,13 +55,41 @@ type env struct {
 	resting []string
 }
 
-// use gives a test the shared cluster, and afterwards checks that deleting the
-// test's namespaces leaves nothing on the GPUs or on disk.
+// lease returns an idle cluster, or starts one. There are thus no more than tests that run at once.
+func lease(t *testing.T) *cluster.Cluster {
+	t.Helper()
+	select {
+	case c := <-idle:
+		return c
+	default:
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	dir, err := os.MkdirTemp(stateDir, "") //nolint:usetesting // The cluster outlives the test.
+	testcheck.Must(t, err)
+	c, err := cluster.Start(ctx, cluster.Config{Dir: dir, Nodes: []string{"H100-80GB:8", "A100-40GB:4+mig,L4:2"}})
+	testcheck.Must(t, err)
+	testcheck.Must(t, c.Install(ctx, quick...))
+	return c
+}
+
+// use gives a test a cluster with Kerf installed, and afterwards checks that deleting the
+// test's namespaces leaves nothing on the GPUs or on disk. Such tests run side by side.
 func use(t *testing.T) *env {
 	t.Helper()
-	c, err := shared()
-	e := &env{Cluster: c, t: t}
-	e.must(err)
+	test, _, _ := strings.Cut(t.Name(), "/")
+	leased, ok := leases.Load(test)
+	if !ok {
+		t.Parallel()
+		c := lease(t)
+		leases.Store(test, c)
+		t.Cleanup(func() {
+			leases.Delete(test)
+			idle <- c
+		})
+		leased = c
+	}
+	e := &env{Cluster: leased.(*cluster.Cluster), t: t}
 	e.resting = e.hardware()
 	t.Cleanup(e.clear)
 	return e

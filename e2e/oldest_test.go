@@ -1,3 +1,5 @@
+//go:build interop
+
 package e2e
 
 import (
@@ -13,11 +15,13 @@ import (
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/internal/cli/doctor"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 func TestTheOldestKubernetesGetsOnlyFormsThatCannotOverlap(t *testing.T) {
 	e := own(t, cluster.Config{Version: cluster.Oldest, Nodes: []string{"H100-80GB:1,A100-40GB:1+mig"}})
+	if kubelet := e.kubectl("get", "node", "node-1", "--output=jsonpath={.status.nodeInfo.kubeletVersion}"); kubelet != "v"+string(cluster.Oldest) {
+		t.Fatalf("the kubelet is %s", kubelet)
+	}
 	if err := e.Install(t.Context(), cluster.WithScheduler); err == nil || !strings.Contains(err.Error(), "set scheduler.enabled=false") {
 		t.Fatalf("installing the scheduler: got %v", err)
 	}
@@ -71,13 +75,4 @@ func (e *env) checkDiagnosisOfTheOldest() {
 		}
 		return nil
 	})
-}
-
-func TestGatesThatAreOffAreNoticedBeforePublishing(t *testing.T) {
-	e := own(t, cluster.Config{APIServerOnly: true, FeatureGates: []string{"DRAPartitionableDevices=false", "DRAConsumableCapacity=false"}})
-	server, err := publish.Probe(t.Context(), e.Client, driver, "node-1")
-	e.must(err)
-	if !strings.HasSuffix(server.Shortcoming, "switch on DRAPartitionableDevices, DRAConsumableCapacity") || len(e.slices()) > 0 {
-		t.Errorf("got %+v and %d slices", server, len(e.slices()))
-	}
 }

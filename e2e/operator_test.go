@@ -185,6 +185,7 @@ func (n *operatorNode) leaveOldDriver() {
 }
 
 func TestTheGPUOperatorUpgradesTheDriverUnderThePlugin(t *testing.T) {
+	t.Parallel()
 	n := &operatorNode{probed: newProbed(rig.New(t, "H100-80GB")), t: t}
 	n.Must(os.MkdirAll(filepath.Dir(n.mountPoint()), 0o755))
 	n.leaveOldDriver()

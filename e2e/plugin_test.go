@@ -68,6 +68,7 @@ func awaitOutput(r *rig.Rig, text string, args ...string) {
 }
 
 func TestThePluginAsAProcess(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t, "H100-80GB:2")
 	port := newProbed(r)
 	scraper := r.NewScraper()

@@ -13,7 +13,7 @@ import (
 	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
 )
 
-// The shared cluster has only the stock scheduler, except during this test.
+// The shared clusters have only the stock scheduler, except during this test.
 func TestKerfSchedulerOnRealNodes(t *testing.T) {
 	e := use(t)
 	t.Cleanup(func() { e.must(e.Install(e.ctx(), quick...)) })

@@ -62,7 +62,7 @@ download() {
 
 	if ! command -v micromamba >/dev/null; then
 		echo "The tests on Kubernetes $version take it from conda-forge, with micromamba." >&2
-		echo "Put micromamba on your PATH and try again. Only the tests need it." >&2
+		echo "Put micromamba on your PATH and try again. Only make interop needs it." >&2
 		exit 1
 	fi
 	echo "==> Fetching Kubernetes $version from conda-forge, once"

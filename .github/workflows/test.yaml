@@ -19,7 +19,6 @@ jobs:
           go-version: "1.26"
           check-latest: true
           cache: false
-      - uses: mamba-org/setup-micromamba@v2
       - uses: actions/cache@v4
         with:
           path: ${{ runner.temp }}/cache

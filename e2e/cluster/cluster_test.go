@@ -21,9 +21,8 @@ import (
 func TestDownLeavesNothing(t *testing.T) {
 	// Longer than the path of a socket may be.
 	dir := filepath.Join(t.TempDir(), strings.Repeat("long", 30))
-	c := start(t, Config{Dir: dir, Version: Oldest, Nodes: []string{""}})
+	c := start(t, Config{Dir: dir, Nodes: []string{""}})
 	runWebServer(t, c.Nodes[0], "server")
-	awaitOutput(t, c, "v"+string(Oldest), "get", "node", "node-1", "--output=jsonpath={.status.nodeInfo.kubeletVersion}")
 
 	var traces []string
 	for _, m := range []machine.Machine{c.ControlPlane(), c.Nodes[0].Machine} {

@@ -1,3 +1,3 @@
 // Package interop tests Kerf and its simulator against NVIDIA's own programs.
-// The tests have the tag interop, and `make interop PEERS=DIR` runs them.
+// The tests have the tag interop, and `make interop-nvidia PEERS=DIR` runs them.
 package interop
