@@ -14,8 +14,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// holding is an allocated claim that would be freed if its pods ended.
-type holding struct {
+// allocatedClaim is an allocated claim that would be freed if its pods ended.
+type allocatedClaim struct {
 	picks []placement.Pick
 	// results include other drivers' devices.
 	results []resourceapi.DeviceRequestAllocationResult
@@ -23,10 +23,10 @@ type holding struct {
 	pods []*corev1.Pod
 }
 
-// holdingsOn lists the claims by node. It leaves out those that no pod's end
-// would free: one that is reserved for nobody, or for something else than pods.
-func (p *Plugin) holdingsOn(candidates map[string]*candidate, claims []*resourceapi.ResourceClaim) map[string][]holding {
-	holdings := map[string][]holding{}
+// allocatedClaimsOn lists the allocated claims by node. It leaves out those that preemption
+// cannot free, which are reserved for nobody or for something other than pods.
+func (p *Plugin) allocatedClaimsOn(candidates map[string]*candidate, claims []*resourceapi.ResourceClaim) map[string][]allocatedClaim {
+	claimsByNode := map[string][]allocatedClaim{}
 	notAPod := func(r resourceapi.ResourceClaimConsumerReference) bool { return !podstate.IsPod(r) }
 	for _, claim := range claims {
 		consumers := claim.Status.ReservedFor
@@ -34,23 +34,23 @@ func (p *Plugin) holdingsOn(candidates map[string]*candidate, claims []*resource
 			continue
 		}
 		results := fleet.Held(claim)
-		c := candidateHolding(candidates, claim.Status.Allocation)
+		c := candidateOf(candidates, claim.Status.Allocation)
 		if c == nil || len(results) == 0 {
 			continue
 		}
-		h := holding{picks: c.machine.Picks(results), results: results}
+		held := allocatedClaim{picks: c.machine.Picks(results), results: results}
 		for _, consumer := range consumers {
 			if pod := p.livePod(claim.Namespace, consumer.Name, consumer.UID); pod != nil {
-				h.pods = append(h.pods, pod)
+				held.pods = append(held.pods, pod)
 			}
 		}
-		holdings[c.name] = append(holdings[c.name], h)
+		claimsByNode[c.name] = append(claimsByNode[c.name], held)
 	}
-	return holdings
+	return claimsByNode
 }
 
-// candidateHolding returns nil for devices that belong to no one node.
-func candidateHolding(candidates map[string]*candidate, allocation *resourceapi.AllocationResult) *candidate {
+// candidateOf returns nil for devices that belong to no one node.
+func candidateOf(candidates map[string]*candidate, allocation *resourceapi.AllocationResult) *candidate {
 	for _, term := range ptr.Deref(allocation.NodeSelector, corev1.NodeSelector{}).NodeSelectorTerms {
 		for _, field := range term.MatchFields {
 			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
@@ -75,9 +75,9 @@ func (p *Plugin) livePod(namespace, name string, uid types.UID) *corev1.Pod {
 func (a *attempt) siteWithout(c *candidate, ends func(*corev1.Pod) bool) fleet.Site {
 	site := c.site()
 	var freed []placement.Pick
-	for _, h := range a.holdings()[c.name] {
-		if !slices.ContainsFunc(h.pods, func(pod *corev1.Pod) bool { return !ends(pod) }) {
-			freed, site.Freed = append(freed, h.picks...), append(site.Freed, h.results...)
+	for _, claim := range a.claimsByNode()[c.name] {
+		if !slices.ContainsFunc(claim.pods, func(pod *corev1.Pod) bool { return !ends(pod) }) {
+			freed, site.Freed = append(freed, claim.picks...), append(site.Freed, claim.results...)
 		}
 	}
 	nothing := &placement.Request{}

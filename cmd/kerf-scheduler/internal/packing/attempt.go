@@ -17,10 +17,11 @@ import (
 
 const stateKey fwk.StateKey = Name
 
-// attempt is one try to schedule a pod.
+// attempt is what PreFilter works out for the later extension points of one scheduling cycle.
 type attempt struct {
 	demand
-	// options has one request, with no needs, when the pod is unjudged.
+	// options are the ways to serve the pod, the preferred first. If placement cannot judge the
+	// pod, unjudged says why, and there is one option with no needs.
 	options  *fleet.Options
 	unjudged fleet.Unjudged
 	mix      *placement.Mix
@@ -30,16 +31,19 @@ type attempt struct {
 	allocated *structured.AllocatedState
 	// candidates is nil once a node has been chosen.
 	candidates map[string]*candidate
-	// holdings are by node, and worked out only if somebody preempts.
-	holdings func() map[string][]holding
-	record   *podRecord
-	effort   *effort
-	// follows says that another pod of one of the pod's claims has preempted for it.
-	follows bool
-	// step is the consolidation under way, if its bookings bear on the pod. A
-	// replacement has the node that is booked for it, and the booking as its first option.
+	// claimsByNode is computed on first use, as most attempts do not need it.
+	claimsByNode func() map[string][]allocatedClaim
+	record       *podRecord
+	budget       *budget
+	// sharesNominatedClaim says that a pod which shares a claim with this one has preempted
+	// already.
+	sharesNominatedClaim bool
+	// step is the consolidation under way, if its bookings affect the pod. If the pod replaces a
+	// moved one, booked is its node, and the booked devices are its first option.
 	step   *step
 	booked string
+	// picks are the devices that Reserve has picked on the fast path.
+	picks []placement.Pick
 	// mutex guards placement and record where Filter and preemption, which run in parallel, need them.
 	mutex sync.Mutex
 }
@@ -49,18 +53,20 @@ type candidate struct {
 	name    string
 	object  *corev1.Node
 	machine *fleet.Machine
-	// node includes what is reserved for nominated pods.
+	// node counts the reserved devices as taken, and unreserved does not. They are reserved for
+	// nominated pods and for moves.
 	node, unreserved *placement.Node
 	reserved         []placement.Pick
-	// upstreams says that upstream judges this node.
-	upstreams bool
+	// byUpstream says that upstream's allocator decides whether the pod fits here.
+	byUpstream bool
 	// option is the first that the node can serve, and cost what that takes.
 	option int
 	cost   placement.Cost
 	score  int64
 }
 
-// Clone implements fwk.StateData. What preemption changes is in a trial.
+// Clone implements fwk.StateData. Preemption changes only the set of removed pods, which is
+// kept apart.
 func (a *attempt) Clone() fwk.StateData { return a }
 
 func attemptIn(state fwk.CycleState) (*attempt, bool) {
@@ -74,21 +80,21 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 	if err != nil {
 		return nil, err
 	}
-	// Upstream has read the cluster for any pod with claims to allocate. For
-	// others the last view will do, as it only ranks nodes.
-	now, complete := p.lens.complete()
+	// Upstream has just read the cluster if the pod has claims to allocate. For any other pod an
+	// older view will do, as it is used only to rank nodes.
+	now, complete := p.overlay.complete()
 	if complete {
-		p.terms = p.terms.addTo(now.allocated, claims, p.lens.ResourceClaims())
+		p.terms = p.terms.addTo(now.allocated, claims, p.overlay.ResourceClaims())
 		p.fleet.Update(now.slices, now.allocated)
 	}
-	p.effort.beginSearch(selectorTime)
-	if err := p.fleet.Vet(d.claims, p.lens.DeviceClasses()); err != nil {
+	p.budget.beginSearch(selectorTime)
+	if err := p.fleet.Vet(d.claims, p.overlay.DeviceClasses()); err != nil {
 		return nil, err
 	}
-	a := &attempt{demand: d, effort: p.effort, refusal: noRoom, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
+	a := &attempt{demand: d, budget: p.budget, refusal: noRoom, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
 	record := p.recordOf(pod)
-	a.record, a.holdings = record, sync.OnceValue(func() map[string][]holding { return p.holdingsOn(a.candidates, claims) })
-	a.options, err = p.fleet.Options(d.claims, p.lens.DeviceClasses())
+	a.record, a.claimsByNode = record, sync.OnceValue(func() map[string][]allocatedClaim { return p.allocatedClaimsOn(a.candidates, claims) })
+	a.options, err = p.fleet.Options(d.claims, p.overlay.DeviceClasses())
 	switch {
 	case errors.Is(err, fleet.TooCostly), errors.Is(err, fleet.OutOfTime):
 		return nil, err
@@ -105,8 +111,8 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 		r.Resources, r.Spread = d.resources, spread
 	}
 
-	p.effort.beginForOthers(nomineeTime)
-	// A fixed order breaks ties the same way each time, which itself packs.
+	p.budget.beginUncharged(nomineeTime)
+	// A fixed order breaks ties the same way each time, which fills one node before the next.
 	infos = slices.SortedFunc(slices.Values(infos), func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
 	candidates, nodes := make([]candidate, len(infos)), make([]*placement.Node, len(infos))
 	for i, info := range infos {
@@ -121,27 +127,27 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 		nodes[i] = candidates[i].node
 	}
 	p.history.Follow(nodes)
-	if !record.observed && a.unjudged == "" && !fleet.Pinned(a.favourite()) {
+	if !record.observed && a.unjudged == "" && !fleet.Pinned(a.firstOption()) {
 		record.observed = true
-		p.history.Observe(a.favourite(), nodes)
+		p.history.Observe(a.firstOption(), nodes)
 	}
 	a.mix = p.history.Mix()
 	if own != nil {
-		p.holdTo(own, a)
+		p.restrictToBooking(own, a)
 	}
-	p.effort.beginRating(a)
+	p.budget.beginRating(a)
 	p.rateNodes(a, candidates, nodes)
 	return a, nil
 }
 
-func (a *attempt) favourite() *placement.Request { return a.options.Requests[0] }
+func (a *attempt) firstOption() *placement.Request { return a.options.Requests[0] }
 
 // picksGPUs is false for a pod without devices, and for one that is unjudged.
-func (a *attempt) picksGPUs() bool { return len(a.favourite().Needs) > 0 }
+func (a *attempt) picksGPUs() bool { return len(a.firstOption().Needs) > 0 }
 
-// path is why upstream searches for the pod's devices, if it does.
-func (a *attempt) path() fleet.Unjudged {
-	if a.unjudged == "" && a.record.disputed {
+// upstreamReason says why the pod takes upstream's path. It is empty on the fast path.
+func (a *attempt) upstreamReason() fleet.Unjudged {
+	if a.unjudged == "" && a.record.disagreed {
 		return disagreed
 	}
 	return a.unjudged
@@ -154,17 +160,17 @@ func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
 	c := candidate{name: info.Node().Name, object: info.Node(), machine: p.fleet.Machine(info.Node().Name)}
 	c.node = c.machine.Node(total, free)
 	c.unreserved = c.node
-	c.upstreams = a.unjudged != "" || c.machine.Unreadable != ""
+	c.byUpstream = a.unjudged != "" || c.machine.Unreadable != ""
 
 	// Where upstream picks the devices, the node with the fewest free GPUs is best.
 	c.cost.Waste = float64(c.node.FreeGPU()) / placement.Whole
 	for _, name := range a.extended {
 		if byDevicePlugin := allocatable.GetScalarResources()[name]; byDevicePlugin > 0 {
-			c.upstreams = true
+			c.byUpstream = true
 			c.cost.Waste += float64(byDevicePlugin - requested.GetScalarResources()[name])
 		}
 	}
-	if a.favourite().Spread {
+	if a.firstOption().Spread {
 		c.cost.Waste = -c.cost.Waste
 	}
 	return c

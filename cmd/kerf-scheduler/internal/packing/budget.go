@@ -11,7 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-const effortKey fwk.StateKey = Name + "/effort"
+const budgetKey fwk.StateKey = Name + "/budget"
 
 // What each phase of an attempt may take. No attempt goes through all of them,
 // and the longest way stays under a second.
@@ -23,136 +23,141 @@ const (
 	explainTime    = 50 * time.Millisecond
 	preemptionTime = 200 * time.Millisecond
 	reserveTime    = 200 * time.Millisecond
-	// haste divides the time for a search that follows another's costly one.
-	haste = 5
+	// shortenBy divides the time for a search that follows another namespace's costly attempt.
+	shortenBy = 5
 )
 
-// effort is the work of one attempt. Its phases follow each other, and only
-// within one does anything run in parallel.
-type effort struct {
+// budget limits and measures the time of one attempt. The attempt goes through phases, each
+// with its own allowance. Work runs in parallel only within a phase.
+type budget struct {
 	plugin *Plugin
 	pod    *corev1.Pod
 	record *podRecord
-	// hurried shortens the searches. unrated says that some nodes got no cost.
-	hurried, unrated, inGroup bool
-	preempting                bool
+	// shortened applies shortenBy. unrated says that time ran out before all nodes had a cost.
+	// inGroup says that the pod is scheduled with its PodGroup.
+	shortened, unrated, inGroup bool
+	preempting                  bool
 
 	phase atomic.Pointer[phase]
 	// spent is by the stopwatch, and took by the wall clock, which is what others have waited.
 	spent, took time.Duration
-	// busyUntil ends the bill of an attempt that the framework ends without a word.
+	// busyUntil is when the plugin last worked. The charge ends there, as the framework may drop
+	// an attempt without telling the plugin.
 	busyUntil atomic.Pointer[time.Time]
-	// struck says that the pod has been parked as too costly.
-	settled, struck bool
+	// ended says that the namespace has been charged, and parked that the pod was too costly.
+	ended, parked bool
 
-	// cores admits as many searches as can run, so that each one's time is its own.
+	// cores admits one search for each CPU, so that none is charged for waiting on another.
 	cores       chan struct{}
 	beginFilter sync.Once
-	// serial admits one search of placement's.
+	// serial lets only one of placement's searches run at a time.
 	serial sync.Mutex
-	// cutOff says that some work was left undone, and the others what came of nodes' searches.
-	cutOff, stalled, decided atomic.Bool
+	// incomplete says that some work was left undone, nodeTimedOut that a node used up its own
+	// time, and nodeRefused that one was searched to the end without success.
+	incomplete, nodeTimedOut, nodeRefused atomic.Bool
 }
 
 type phase struct {
-	ctx    context.Context
-	stop   context.CancelFunc
-	watch  stopwatch
-	billed bool
+	ctx     context.Context
+	stop    context.CancelFunc
+	watch   stopwatch
+	charged bool
 }
 
 // Clone implements fwk.StateData.
-func (e *effort) Clone() fwk.StateData { return e }
+func (b *budget) Clone() fwk.StateData { return b }
 
-// effortIn returns nil if another plugin's PreFilter has refused the pod.
-func effortIn(state fwk.CycleState) *effort {
-	data, _ := state.Read(effortKey)
-	e, _ := data.(*effort)
-	return e
+// budgetIn returns nil if another plugin's PreFilter has refused the pod.
+func budgetIn(state fwk.CycleState) *budget {
+	data, _ := state.Read(budgetKey)
+	b, _ := data.(*budget)
+	return b
 }
 
-// newEffort starts with no limit and no bill, as reading the cluster is nobody's fault.
-func (p *Plugin) newEffort(state fwk.CycleState, pod *corev1.Pod) *effort {
-	if last := p.effort; last != nil && !last.settled {
-		last.conclude()
+// newBudget starts with no limit and no charge, as reading the cluster is not the pod's doing.
+func (p *Plugin) newBudget(state fwk.CycleState, pod *corev1.Pod) *budget {
+	if last := p.budget; last != nil && !last.ended {
+		last.finishRefused()
 	}
-	e := &effort{plugin: p, pod: pod, record: p.recordOf(pod), inGroup: state.IsPodGroupSchedulingCycle(), cores: make(chan struct{}, runtime.GOMAXPROCS(0))}
-	e.phase.Store(&phase{ctx: context.Background(), stop: func() {}})
-	e.touch()
-	p.effort, p.fleet.GiveUp = e, e.givesUp
-	state.Write(effortKey, e)
-	return e
+	b := &budget{plugin: p, pod: pod, record: p.recordOf(pod), inGroup: state.IsPodGroupSchedulingCycle(), cores: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	b.phase.Store(&phase{ctx: context.Background(), stop: func() {}})
+	b.markBusy()
+	p.budget, p.fleet.GiveUp = b, b.expired
+	state.Write(budgetKey, b)
+	return b
 }
 
-// begin ends the phase in hand, and starts one that the pod's namespace pays for.
-func (e *effort) begin(allowance time.Duration) { e.enter(allowance, true) }
+// begin ends the current phase, and starts one that is charged to the pod's namespace.
+func (b *budget) begin(allowance time.Duration) { b.enter(allowance, true) }
 
 // beginSearch is begin for work that a later attempt can take up again.
-func (e *effort) beginSearch(allowance time.Duration) {
-	if e.hurried {
-		allowance /= haste
+func (b *budget) beginSearch(allowance time.Duration) {
+	if b.shortened {
+		allowance /= shortenBy
 	}
-	e.begin(allowance)
+	b.begin(allowance)
 }
 
-// beginRating leaves a pod without devices unlimited, as its rating is the same for all.
-func (e *effort) beginRating(a *attempt) {
-	if e.beginSearch(ratingTime); a.picksGPUs() {
-		a.options.GiveUpWhen(e.givesUp)
+// beginRating sets no limit for a pod without devices, as all such pods are equally quick to
+// rate.
+func (b *budget) beginRating(a *attempt) {
+	if b.beginSearch(ratingTime); a.picksGPUs() {
+		a.options.GiveUpWhen(b.expired)
 	}
 }
 
-// beginForOthers is begin for work that is not the pod's doing.
-func (e *effort) beginForOthers(allowance time.Duration) { e.enter(allowance, false) }
+// beginUncharged is begin for work that is not the pod's doing.
+func (b *budget) beginUncharged(allowance time.Duration) { b.enter(allowance, false) }
 
-func (e *effort) enter(allowance time.Duration, billed bool) {
-	e.touch()
-	e.endPhase()
+func (b *budget) enter(allowance time.Duration, charged bool) {
+	b.markBusy()
+	b.endPhase()
 	ctx, stop := withAllowance(context.Background(), allowance)
-	e.phase.Store(&phase{ctx: ctx, stop: stop, watch: startStopwatch(), billed: billed})
+	b.phase.Store(&phase{ctx: ctx, stop: stop, watch: startStopwatch(), charged: charged})
 }
 
-func (e *effort) endPhase() {
-	last := e.phase.Load()
-	if last.stop(); last.billed {
-		end := *e.busyUntil.Load()
-		e.spent, e.took = e.spent+last.watch.until(end), e.took+max(0, end.Sub(last.watch.wall))
+func (b *budget) endPhase() {
+	last := b.phase.Load()
+	if last.stop(); last.charged {
+		end := *b.busyUntil.Load()
+		b.spent, b.took = b.spent+last.watch.until(end), b.took+max(0, end.Sub(last.watch.wall))
 	}
 }
 
-func (e *effort) touch() { e.busyUntil.Store(new(time.Now())) }
+func (b *budget) markBusy() { b.busyUntil.Store(new(time.Now())) }
 
-// context ends with the phase in hand.
-func (e *effort) context() context.Context { return e.phase.Load().ctx }
+// context ends with the current phase.
+func (b *budget) context() context.Context { return b.phase.Load().ctx }
 
-func (e *effort) givesUp() bool { return e.context().Err() != nil }
+func (b *budget) expired() bool { return b.context().Err() != nil }
 
-// elapsed is how long the phase in hand has taken.
-func (e *effort) elapsed() time.Duration { return e.phase.Load().watch.until(time.Now()) }
+// elapsed is how long the current phase has taken.
+func (b *budget) elapsed() time.Duration { return b.phase.Load().watch.until(time.Now()) }
 
-// takeCore waits for one. Unless the phase has ended first, the caller must call releaseCore.
-func (e *effort) takeCore() bool {
-	e.cores <- struct{}{}
-	if e.givesUp() {
-		e.cutOff.Store(true)
-		e.releaseCore()
+// takeCore waits for a CPU. It returns false if the phase has ended; otherwise the caller must
+// call releaseCore.
+func (b *budget) takeCore() bool {
+	b.cores <- struct{}{}
+	if b.expired() {
+		b.incomplete.Store(true)
+		b.releaseCore()
 		return false
 	}
 	return true
 }
 
-func (e *effort) releaseCore() {
-	e.touch()
-	<-e.cores
+func (b *budget) releaseCore() {
+	b.markBusy()
+	<-b.cores
 }
 
-// settle bills the namespace, once.
-func (e *effort) settle(failed bool) {
-	if !e.settled {
-		e.settled = true
-		e.endPhase()
-		if e.spent >= freeTime || e.cutOff.Load() || e.stalled.Load() {
-			e.plugin.tenants.charge(e.pod.Namespace, e.took, failed)
+// end charges the namespace if the attempt was costly. Later calls do nothing.
+func (b *budget) end(failed bool) {
+	if !b.ended {
+		b.ended = true
+		b.endPhase()
+		if b.spent >= freeTime || b.incomplete.Load() || b.nodeTimedOut.Load() {
+			b.plugin.throttle.charge(b.pod.Namespace, b.took, failed)
 		}
 	}
 }

@@ -31,12 +31,13 @@ type demand struct {
 	uids   []types.UID
 	// extended are the extended resources that a DeviceClass serves.
 	extended []corev1.ResourceName
-	held     bool
+	// held says that one of the pod's claims is allocated already.
+	held bool
 }
 
 func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (demand, error) {
 	var d demand
-	tracker := p.lens.ResourceClaims()
+	tracker := p.overlay.ResourceClaims()
 	for _, podClaim := range pod.Spec.ResourceClaims {
 		name, _, err := resourceclaim.Name(pod, &podClaim)
 		if err != nil {
@@ -55,7 +56,7 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 			d.claims, d.uids = append(d.claims, claim.Spec.Devices), append(d.uids, claim.UID)
 		}
 	}
-	asked := p.fleet.DemandOf(pod, d.claims, p.lens.DeviceClasses(), p.lens.DeviceClassResolver())
+	asked := p.fleet.DemandOf(pod, d.claims, p.overlay.DeviceClasses(), p.overlay.DeviceClassResolver())
 	d.resources, d.claims, d.extended = asked.Resources, asked.Claims, asked.Extended
 	if len(d.extended) == 0 {
 		return d, nil

@@ -2,7 +2,6 @@ package packing
 
 import (
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -17,69 +16,30 @@ const (
 	unmetConstraints = "node(s) had GPUs free, but none that meet the claim's constraints"
 )
 
-// rate lets upstream check the claims, and then rates every node.
-func (p *Plugin) rate(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	// Listed before the allocations are read, a claim that is freed meanwhile
-	// cannot look held by nobody, and so held for good.
-	claims, err := p.lens.ResourceClaims().List()
-	if err != nil {
-		return nil, fwk.AsStatus(err)
-	}
-	p.lens.view = view{}
-	start := p.watchDeadline(pod)
-	result, status := p.DynamicResources.PreFilter(ctx, state, pod, nodes)
-	if !status.IsSuccess() && !status.IsSkip() {
-		p.hadTurn(pod)
-		return result, status
-	}
-	a, err := p.newAttempt(pod, nodes, claims)
-	if err != nil {
-		return nil, fwk.AsStatus(err)
-	}
-	e, inGroup := p.effort, p.effort.inGroup
-	e.unrated = a.picksGPUs() && e.givesUp()
-	if p.yields(ctx, pod, start, len(a.claims) > 0 && !inGroup && pod.Status.NominatedNodeName == "") {
-		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "pods with less slack before their deadlines go first")
-	}
-	if allocated := a.withReservations(); allocated != nil {
-		p.lens.view.allocated = allocated
-		result, status = p.DynamicResources.PreFilter(ctx, state, pod, nodes)
-	}
-	if inGroup && a.picksGPUs() {
-		// The members of a group get no PostFilter.
-		e.begin(explainTime)
-		a.refusal = strings.Join(append([]string{noRoom}, p.explain(a, func(string) bool { return true })...), ": ")
-	}
-	state.Write(stateKey, a)
-	if status.IsSuccess() {
-		countAttempt(a.path())
-	}
-	return result, status
-}
-
 // Filter passes the nodes whose GPUs have room.
 func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	a, c := judged(state, node.Node().Name)
-	e := effortIn(state)
+	a, c := ratedCandidate(state, node.Node().Name)
+	b := budgetIn(state)
 	if c == nil {
-		ask := func(ctx context.Context) *fwk.Status { return e.askUpstream(ctx, state, pod, node) }
-		if e.preempting || a == nil || a.candidates[node.Node().Name] == nil {
+		ask := func(ctx context.Context) *fwk.Status { return b.askUpstream(ctx, state, pod, node) }
+		if b.preempting || a == nil || a.candidates[node.Node().Name] == nil {
 			return ask(ctx)
 		}
-		return e.search(ctx, a.candidates[node.Node().Name], ask)
+		return b.search(ctx, a.candidates[node.Node().Name], ask)
 	}
-	// A rating is not the last word if it ran out of time, or knows nothing of a constraint or a NIC.
-	open := e.unrated && c.cost == placement.NoRoom || a.options.Provisional() && c.cost != placement.NoRoom
-	if e.preempting || !open {
-		return a.verdict(c, a.fits(c, trialIn(state)))
+	// The cost does not settle the matter if rating ran out of time, or if the claim has a
+	// constraint or another driver's device that rating ignores.
+	open := b.unrated && c.cost == placement.NoRoom || a.options.Provisional() && c.cost != placement.NoRoom
+	if b.preempting || !open {
+		return a.verdict(c, a.fits(c, removedIn(state)))
 	}
-	e.serial.Lock()
-	defer e.serial.Unlock()
-	return e.search(ctx, c, func(ctx context.Context) *fwk.Status {
+	b.serial.Lock()
+	defer b.serial.Unlock()
+	return b.search(ctx, c, func(ctx context.Context) *fwk.Status {
 		a.mutex.Lock()
 		defer a.mutex.Unlock()
-		a.options.GiveUpWhen(func() bool { return ctx.Err() != nil || e.givesUp() })
-		defer a.options.GiveUpWhen(e.givesUp)
+		a.options.GiveUpWhen(func() bool { return ctx.Err() != nil || b.expired() })
+		defer a.options.GiveUpWhen(b.expired)
 		placed, fits := a.options.Place(ctx, c.site(), a.mix)
 		if fits && c.node.Free.Covers(a.resources) {
 			c.option, c.cost = placed.Option, placement.CostOf(c.node, a.options.Requests[placed.Option], placed.Picks, a.mix)
@@ -88,6 +48,7 @@ func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	})
 }
 
+// verdict turns a node's result into Filter's status.
 func (a *attempt) verdict(c *candidate, fits bool) *fwk.Status {
 	switch {
 	case fits:
@@ -103,35 +64,38 @@ func (a *attempt) verdict(c *candidate, fits bool) *fwk.Status {
 	}
 }
 
-func (a *attempt) fits(c *candidate, t trial) bool {
+// fits says whether the node has room once removedPods, which is nil outside preemption, have
+// ended.
+func (a *attempt) fits(c *candidate, removedPods podSet) bool {
 	if c.cost != placement.NoRoom && !a.options.Provisional() {
 		return true
 	}
-	if c.cost == placement.NoRoom && t == nil && c.node.Free.Covers(a.resources) {
+	if c.cost == placement.NoRoom && removedPods == nil && c.node.Free.Covers(a.resources) {
 		return false
 	}
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	site := c.site()
-	if t != nil {
-		site = a.siteWithout(c, t.removed)
+	if removedPods != nil {
+		site = a.siteWithout(c, removedPods.has)
 	}
 	_, fits := a.place(site)
 	return fits
 }
 
-// place looks at one node, for as long as the phase in hand lasts.
+// place picks devices on one node, within the current phase's time.
 func (a *attempt) place(site fleet.Site) (fleet.Placed, bool) {
-	return a.options.Place(a.effort.context(), site, a.mix)
+	return a.options.Place(a.budget.context(), site, a.mix)
 }
 
-// judged returns no candidate where upstream decides.
-func judged(state fwk.CycleState, node string) (*attempt, *candidate) {
+// ratedCandidate returns the attempt and the node's candidate, which is nil if upstream
+// decides.
+func ratedCandidate(state fwk.CycleState, node string) (*attempt, *candidate) {
 	a, found := attemptIn(state)
 	if !found {
 		return nil, nil
 	}
-	if c := a.candidates[node]; c != nil && !c.upstreams {
+	if c := a.candidates[node]; c != nil && !c.byUpstream {
 		return a, c
 	}
 	return a, nil

@@ -12,25 +12,25 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// vacancy is the placement that a pod's victims on one node will open.
-type vacancy struct {
+// freedPlacement is the placement that a pod's victims on one node will open.
+type freedPlacement struct {
 	picks []placement.Pick
 	// gpus tell whether the node has published other devices since.
 	gpus []placement.GPUState
 }
 
-func (a *attempt) noteVacancy(c *candidate, victims []*corev1.Pod) {
+func (a *attempt) noteFreedPlacement(c *candidate, victims []*corev1.Pod) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if a.record.vacancies == nil {
-		a.record.vacancies = map[string]vacancy{}
+	if a.record.freedPlacements == nil {
+		a.record.freedPlacements = map[string]freedPlacement{}
 	}
-	placed, _ := a.place(a.siteWithout(c, trialOf(victims).removed))
-	a.record.vacancies[c.name] = vacancy{picks: placed.Picks, gpus: c.node.GPUs}
+	placed, _ := a.place(a.siteWithout(c, podSetOf(victims).has))
+	a.record.freedPlacements[c.name] = freedPlacement{picks: placed.Picks, gpus: c.node.GPUs}
 }
 
-// reserveForNominees keeps a placement for each pod that has preempted on the
-// node, unless the pod in hand outranks it.
+// reserveForNominees sets devices aside for each pod that has preempted on the node, unless
+// the pod being scheduled has a higher priority.
 func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, claims []*resourceapi.ResourceClaim) {
 	for _, info := range p.handle.NominatedPodsForNode(c.name) {
 		nominee := info.GetPod()
@@ -42,39 +42,39 @@ func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, c
 			continue
 		}
 		if slices.ContainsFunc(d.uids, func(uid types.UID) bool { return slices.Contains(a.uids, uid) }) {
-			a.follows = true
+			a.sharesNominatedClaim = true
 			continue
 		}
-		picks := p.vacancyFor(nominee, d, a, c)
+		picks := p.freedPlacementFor(nominee, d, a, c)
 		c.reserved = append(c.reserved, picks...)
 		c.node = c.node.With(&placement.Request{}, picks)
 	}
 }
 
-// vacancyFor works the placement out again if it is not remembered, as after a restart.
-func (p *Plugin) vacancyFor(nominee *corev1.Pod, d demand, a *attempt, c *candidate) []placement.Pick {
-	v, known := p.recordOf(nominee).vacancies[c.name]
+// freedPlacementFor works the placement out again if it is not remembered, as after a restart.
+func (p *Plugin) freedPlacementFor(nominee *corev1.Pod, d demand, a *attempt, c *candidate) []placement.Pick {
+	v, known := p.recordOf(nominee).freedPlacements[c.name]
 	if known && slices.EqualFunc(v.gpus, c.node.GPUs, func(then, now placement.GPUState) bool { return then.Hardware == now.Hardware }) {
 		return v.picks
 	}
-	options, err := p.fleet.Options(d.claims, p.lens.DeviceClasses())
+	options, err := p.fleet.Options(d.claims, p.overlay.DeviceClasses())
 	if err != nil {
 		return nil
 	}
-	options.GiveUpWhen(p.effort.givesUp)
+	options.GiveUpWhen(p.budget.expired)
 	ending := func(holder *corev1.Pod) bool {
 		return holder.DeletionTimestamp != nil && corev1helpers.PodPriority(holder) < corev1helpers.PodPriority(nominee)
 	}
-	placed, _ := options.Place(p.effort.context(), a.siteWithout(c, ending), p.history.Mix())
+	placed, _ := options.Place(p.budget.context(), a.siteWithout(c, ending), p.history.Mix())
 	return placed.Picks
 }
 
-// withReservations returns the allocations as upstream must see them on the
-// nodes that it judges, or nil if none of those has a reservation, or sharers
-// that the pod must not join.
+// withReservations returns the allocations to show upstream. On the nodes that it judges,
+// reserved devices and shared GPUs that the pod must not join count as taken. The result is
+// nil if there are none of either.
 func (a *attempt) withReservations() (allocated *structured.AllocatedState) {
 	for _, c := range a.candidates {
-		if !c.upstreams || a.allocated == nil {
+		if !c.byUpstream || a.allocated == nil {
 			continue
 		}
 		barred := append(c.machine.Closed(c.node, a.claims), c.reserved...)
@@ -96,12 +96,12 @@ func (a *attempt) withReservations() (allocated *structured.AllocatedState) {
 // awaitsRelease says whether a node will have room as soon as the claims of
 // pods that are gone have been freed. Preempting more would then be for nothing.
 func (a *attempt) awaitsRelease(usable func(node string) bool) bool {
-	for name, holdings := range a.holdings() {
+	for name, claims := range a.claimsByNode() {
 		c := a.candidates[name]
-		if c.upstreams || !usable(name) || !slices.ContainsFunc(holdings, func(h holding) bool { return len(h.pods) == 0 }) {
+		if c.byUpstream || !usable(name) || !slices.ContainsFunc(claims, func(claim allocatedClaim) bool { return len(claim.pods) == 0 }) {
 			continue
 		}
-		if _, fits := a.place(a.siteWithout(c, trial{}.removed)); fits {
+		if _, fits := a.place(a.siteWithout(c, podSet{}.has)); fits {
 			return true
 		}
 	}

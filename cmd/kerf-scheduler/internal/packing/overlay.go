@@ -12,50 +12,51 @@ type view struct {
 	allocated *structured.AllocatedState
 }
 
-// lens is upstream's plugin's window on the cluster. It notes what upstream
-// reads, so that placement judges the very same state, and can show upstream
-// another. Only the scheduling cycle, which is serial, looks through it.
-type lens struct {
+// overlay stands between upstream and the scheduler's DRA caches. It keeps what upstream
+// reads, so that placement judges the same state. Setting its view shows upstream other
+// devices or allocations. Only the scheduling cycle uses it, so it needs no lock.
+type overlay struct {
 	fwk.SharedDRAManager
 	// view is read from the cluster where it is empty.
 	view view
 }
 
-type lensHandle struct {
+type overlayHandle struct {
 	fwk.Handle
-	lens *lens
+	overlay *overlay
 }
 
-func (h lensHandle) SharedDRAManager() fwk.SharedDRAManager { return h.lens }
+func (h overlayHandle) SharedDRAManager() fwk.SharedDRAManager { return h.overlay }
 
-func (l *lens) ResourceSlices() fwk.ResourceSliceLister { return l }
+func (o *overlay) ResourceSlices() fwk.ResourceSliceLister { return o }
 
-func (l *lens) ListWithDeviceTaintRules() (_ []*resourceapi.ResourceSlice, err error) {
-	if l.view.slices == nil {
-		l.view.slices, err = l.SharedDRAManager.ResourceSlices().ListWithDeviceTaintRules()
+func (o *overlay) ListWithDeviceTaintRules() (_ []*resourceapi.ResourceSlice, err error) {
+	if o.view.slices == nil {
+		o.view.slices, err = o.SharedDRAManager.ResourceSlices().ListWithDeviceTaintRules()
 	}
-	return l.view.slices, err
+	return o.view.slices, err
 }
 
-func (l *lens) ResourceClaims() fwk.ResourceClaimTracker {
-	return lensClaims{ResourceClaimTracker: l.SharedDRAManager.ResourceClaims(), lens: l}
+func (o *overlay) ResourceClaims() fwk.ResourceClaimTracker {
+	return overlayClaims{ResourceClaimTracker: o.SharedDRAManager.ResourceClaims(), overlay: o}
 }
 
-type lensClaims struct {
+type overlayClaims struct {
 	fwk.ResourceClaimTracker
-	lens *lens
+	overlay *overlay
 }
 
-func (c lensClaims) GatherAllocatedState() (_ *structured.AllocatedState, err error) {
-	if c.lens.view.allocated == nil {
-		c.lens.view.allocated, err = c.ResourceClaimTracker.GatherAllocatedState()
+func (c overlayClaims) GatherAllocatedState() (_ *structured.AllocatedState, err error) {
+	if c.overlay.view.allocated == nil {
+		c.overlay.view.allocated, err = c.ResourceClaimTracker.GatherAllocatedState()
 	}
-	return c.lens.view.allocated, err
+	return c.overlay.view.allocated, err
 }
 
-// complete reads what upstream had no need of. That fails only while a claim changes.
-func (l *lens) complete() (view, bool) {
-	_, slicesErr := l.ListWithDeviceTaintRules()
-	_, allocatedErr := l.ResourceClaims().GatherAllocatedState()
-	return l.view, slicesErr == nil && allocatedErr == nil
+// complete reads whatever upstream has not, and returns the view. That fails only while a
+// claim is changing.
+func (o *overlay) complete() (view, bool) {
+	_, slicesErr := o.ListWithDeviceTaintRules()
+	_, allocatedErr := o.ResourceClaims().GatherAllocatedState()
+	return o.view, slicesErr == nil && allocatedErr == nil
 }

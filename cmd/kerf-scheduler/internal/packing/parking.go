@@ -1,12 +1,9 @@
 package packing
 
 import (
-	"context"
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -17,122 +14,89 @@ const (
 	firstPause, longestPause = time.Second, 5 * time.Minute
 	releaseInterval          = 100 * time.Millisecond
 
-	costlySearch = fleet.CostlyVerdict + ": the search for its devices ran out of time; ask for fewer devices, or with fewer requests and constraints"
-	unfinished   = "the search for its devices is not finished, and goes on after other pods have had a turn"
-	resting      = "its namespace's pods have taken much of the scheduler's time, so those of others go first"
+	costlySearch       = fleet.CostlyVerdict + ": the search for its devices ran out of time; ask for fewer devices, or with fewer requests and constraints"
+	unfinished         = "the search for its devices is not finished, and goes on after other pods have had a turn"
+	namespaceThrottled = "its namespace's pods have taken much of the scheduler's time, so those of others go first"
 )
 
-// PreEnqueue keeps a parked pod out of the queue, whatever happens in the
-// cluster, and gives any other its turn.
-func (p *Plugin) PreEnqueue(ctx context.Context, pod *corev1.Pod) *fwk.Status {
-	if !p.tenants.admits(pod) {
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod is parked")
-	}
-	status := p.DynamicResources.PreEnqueue(ctx, pod)
-	if status.IsSuccess() {
-		queueTurns.assign(pod)
-	}
-	return status
-}
-
-// releaseParked calls up the pods whose pause is over, until the context ends.
-func (p *Plugin) releaseParked(ctx context.Context) {
-	ticker := time.NewTicker(releaseInterval)
-	defer ticker.Stop()
-	exists := func(pod *corev1.Pod) bool { return p.livePod(pod.Namespace, pod.Name, pod.UID) != nil }
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+// checkThrottle returns a refusal if the pod or its namespace must let others go first.
+func (b *budget) checkThrottle() *fwk.Status {
+	queueRounds.serve(b.pod)
+	throttle := b.plugin.throttle
+	if throttle.mustWait(b.pod, b.inGroup) {
+		throttle.park(b.pod, 0)
+		b.ended = true
+		if b.record.costlyReason != "" {
+			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, b.record.costlyReason)
 		}
-		if due := p.tenants.release(exists); len(due) > 0 {
-			p.handle.Activate(klog.FromContext(ctx), due)
-		}
-		if due := p.bookings.release(time.Now()); len(due) > 0 {
-			p.handle.Activate(klog.FromContext(ctx), due)
-		}
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, namespaceThrottled)
 	}
-}
-
-// open returns a refusal if it is not the pod's turn.
-func (e *effort) open() *fwk.Status {
-	queueTurns.serve(e.pod)
-	tenants := e.plugin.tenants
-	if tenants.mustWait(e.pod, e.inGroup) {
-		tenants.park(e.pod, 0)
-		e.settled = true
-		if e.record.complaint != "" {
-			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, e.record.complaint)
-		}
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, resting)
-	}
-	// No pod is hurried twice in a row, so each gets its full time in the end.
-	e.hurried = !e.record.hurried && tenants.hurries(e.pod.Namespace, e.inGroup)
-	e.record.hurried = e.hurried
+	// No pod's budget is shortened twice in a row, so each gets its full time in the end.
+	b.shortened = !b.record.shortened && throttle.shortens(b.pod.Namespace, b.inGroup)
+	b.record.shortened = b.shortened
 	return nil
 }
 
-// strike parks a pod that is too costly, and tells its owner.
-func (e *effort) strike(complaint string) *fwk.Status {
-	pause := min(longestPause, firstPause<<min(e.record.strikes, 16))
-	e.record.strikes, e.record.complaint = e.record.strikes+1, complaint
-	e.plugin.tenants.park(e.pod, pause)
-	e.plugin.warn(e.pod, "TooCostly", "The pod is %s. It is set aside for longer after each try", complaint)
+// parkAsCostly parks a pod that is too costly, and tells its owner.
+func (b *budget) parkAsCostly(costlyReason string) *fwk.Status {
+	pause := min(longestPause, firstPause<<min(b.record.timesParked, 16))
+	b.record.timesParked, b.record.costlyReason = b.record.timesParked+1, costlyReason
+	b.plugin.throttle.park(b.pod, pause)
+	b.plugin.warn(b.pod, "TooCostly", "The pod is %s. It is set aside for longer after each try", costlyReason)
 	parkings.Inc()
-	e.struck = true
-	e.touch()
-	e.settle(true)
-	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, complaint)
+	b.parked = true
+	b.markBusy()
+	b.end(true)
+	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, costlyReason)
 }
 
-// adjourn sends a pod whose work is unfinished, but kept, to the back of the queue.
-func (e *effort) adjourn() *fwk.Status {
-	// Enough for any sweep that gets on, with a few nodes in each attempt.
-	if e.record.adjournments++; e.record.adjournments > 50+e.plugin.nodes/4 {
-		return e.strike(costlySearch)
+// postpone sends a pod whose work is unfinished, but kept, to the back of the queue.
+func (b *budget) postpone() *fwk.Status {
+	// The limit is enough for any search that covers a few nodes in each attempt.
+	if b.record.postponements++; b.record.postponements > 50+b.plugin.nodes/4 {
+		return b.parkAsCostly(costlySearch)
 	}
-	e.cutOff.Store(true)
-	e.touch()
-	e.plugin.tenants.park(e.pod, 0)
-	e.settle(true)
-	if e.record.complaint != "" {
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, fmt.Sprintf("%s; %s", e.record.complaint, unfinished))
+	b.incomplete.Store(true)
+	b.markBusy()
+	b.plugin.throttle.park(b.pod, 0)
+	b.end(true)
+	if b.record.costlyReason != "" {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, fmt.Sprintf("%s; %s", b.record.costlyReason, unfinished))
 	}
 	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, unfinished)
 }
 
-// shortfall parks a pod that found no node for want of time. It returns nil if
-// every node has had its say.
-func (e *effort) shortfall() *fwk.Status {
-	sweep := &e.record.sweep
-	switch cutOff := e.cutOff.Load(); {
-	case cutOff && e.stalled.Load() && !e.decided.Load():
-		return e.strike(costlySearch)
-	case cutOff:
-		return e.adjourn()
-	case sweep.stalled:
-		sweep.restart()
-		return e.strike(costlySearch)
+// parkIfIncomplete parks or postpones a pod that found no node because time ran out. It
+// returns nil if every node was searched to the end.
+func (b *budget) parkIfIncomplete() *fwk.Status {
+	progress := &b.record.nodeSearch
+	switch incomplete := b.incomplete.Load(); {
+	case incomplete && b.nodeTimedOut.Load() && !b.nodeRefused.Load():
+		return b.parkAsCostly(costlySearch)
+	case incomplete:
+		return b.postpone()
+	case progress.nodeTimedOut:
+		progress.reset()
+		return b.parkAsCostly(costlySearch)
 	}
-	sweep.restart()
+	progress.reset()
 	return nil
 }
 
-// conclude ends an attempt that has found no node.
-func (e *effort) conclude() {
-	if !e.settled && e.shortfall() == nil {
-		e.finish()
+// finishRefused ends an attempt that has found no node.
+func (b *budget) finishRefused() {
+	if !b.ended && b.parkIfIncomplete() == nil {
+		b.finish()
 	}
 }
 
 // finish ends an attempt that had all the time that it needed.
-func (e *effort) finish() {
-	if !e.settled {
-		e.record.sweep.restart()
-		e.record.victimSweep.restart()
-		e.record.adjournments, e.record.complaint = 0, ""
-		e.plugin.tenants.unpark(e.pod)
-		e.settle(false)
+func (b *budget) finish() {
+	if !b.ended {
+		b.record.nodeSearch.reset()
+		b.record.victimSearch.reset()
+		b.record.postponements, b.record.costlyReason = 0, ""
+		b.plugin.throttle.unpark(b.pod)
+		b.end(false)
 	}
 }

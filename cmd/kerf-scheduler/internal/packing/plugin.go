@@ -1,6 +1,3 @@
-// Package packing is the scheduler plugin that chooses node, GPU and placement
-// together. It wraps upstream's DynamicResources plugin, which validates every
-// claim, judges what placement cannot, and writes every allocation.
 package packing
 
 import (
@@ -46,38 +43,42 @@ const pendingPods = 1 << 14
 type Plugin struct {
 	*slicecache.DynamicResources
 	handle    fwk.Handle
-	lens      *lens
+	overlay   *overlay
 	podLister corelisters.PodLister
 
 	fleet   *fleet.Fleet
 	history placement.History
 	driver  string
-	terms   heldTerms
+	terms   termsCache
 	// pods holds a *podRecord by UID.
 	pods    *lru.Cache
 	waiters map[types.UID]*waiter
 
 	bookings *bookings
-	tenants  *tenants
-	// effort is that of the attempt in hand, and nodes how many the cluster had then.
-	effort *effort
+	throttle *throttle
+	// budget is the current attempt's, and nodes is how many nodes that attempt saw.
+	budget *budget
 	nodes  int
 }
 
 // podRecord is what one attempt leaves for the next.
 type podRecord struct {
-	observed, disputed bool
+	// observed says that the pod's request is in the history already, and disagreed that upstream
+	// has refused a placement for it.
+	observed, disagreed bool
 	// yielded says that the pod gave way to others on its last attempt.
 	yielded bool
-	// vacancies are those of the pod's last preemption, had it been on each node.
-	vacancies map[string]vacancy
+	// freedPlacements has, for each node, what the victims chosen there would free.
+	freedPlacements map[string]freedPlacement
 
-	// sweep and victimSweep are the searches for room and for victims, as far as they have got.
-	sweep, victimSweep    sweep
-	strikes, adjournments int
-	hurried               bool
-	// complaint is why the pod was last found too costly.
-	complaint string
+	// nodeSearch and victimSearch are how far Filter and preemption have got.
+	nodeSearch, victimSearch searchProgress
+	// timesParked and postponements count the calls of parkAsCostly and postpone.
+	timesParked, postponements int
+	// shortened says that the last attempt had a shortened budget.
+	shortened bool
+	// costlyReason is why the pod was last found too costly.
+	costlyReason string
 }
 
 var (
@@ -88,6 +89,18 @@ var (
 
 // New is the plugin's factory.
 func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	p, err := newPlugin(ctx, raw, handle)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.bookings.watch(ctx, handle.KubeConfig()); err != nil {
+		return nil, fmt.Errorf("watch the GPUConsolidation: %w", err)
+	}
+	go p.releaseParked(ctx)
+	return p, nil
+}
+
+func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plugin, error) {
 	var args Args
 	if err := frameworkruntime.DecodeInto(raw, &args); err != nil {
 		return nil, fmt.Errorf("read the plugin's args: %w", err)
@@ -105,12 +118,12 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if !features.EnableDRAConsumableCapacity {
 		return nil, errors.New("the feature gate DRAConsumableCapacity is off: switch it on, as it is by default")
 	}
-	table := slicecache.NewTable(args.DriverName)
-	if err := handle.SharedInformerFactory().Resource().V1().ResourceSlices().Informer().SetTransform(table.Transform); err != nil {
+	dedup := slicecache.NewDeduplicator(args.DriverName)
+	if err := handle.SharedInformerFactory().Resource().V1().ResourceSlices().Informer().SetTransform(dedup.Transform); err != nil {
 		return nil, fmt.Errorf("set up the cache of ResourceSlices: %w", err)
 	}
-	lens := &lens{SharedDRAManager: handle.SharedDRAManager()}
-	upstream, err := table.NewDynamicResources(ctx, upstreamArgs, lensHandle{Handle: handle, lens: lens}, features)
+	overlay := &overlay{SharedDRAManager: handle.SharedDRAManager()}
+	upstream, err := dedup.NewDynamicResources(ctx, upstreamArgs, overlayHandle{Handle: handle, overlay: overlay}, features)
 	if err != nil {
 		return nil, fmt.Errorf("start DynamicResources, which the profile must disable: %w", err)
 	}
@@ -120,21 +133,17 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	p := &Plugin{
 		DynamicResources: upstream,
 		handle:           handle,
-		lens:             lens,
+		overlay:          overlay,
 		driver:           args.DriverName,
 		fleet:            gpus,
 		pods:             lru.New(pendingPods),
 		podLister:        handle.SharedInformerFactory().Core().V1().Pods().Lister(),
 		waiters:          map[types.UID]*waiter{},
-		tenants:          newTenants(time.Now),
+		throttle:         newThrottle(time.Now),
 		bookings:         &bookings{},
 	}
-	// The first compilation sets CEL up, for which no pod should pay.
+	// The first compilation sets CEL up. Do it now, outside any pod's time budget.
 	p.fleet.TellsGPUsApart("true")
-	if err := p.bookings.watch(ctx, handle.KubeConfig()); err != nil {
-		return nil, fmt.Errorf("watch the GPUConsolidation: %w", err)
-	}
-	go p.releaseParked(ctx)
 	return p, nil
 }
 
@@ -147,7 +156,7 @@ func withDefaults(versioned, internal runtime.Object) error {
 // Name implements fwk.Plugin.
 func (*Plugin) Name() string { return Name }
 
-// SignPod declines batching, which would send like pods to different nodes.
+// SignPod opts out of batching, which would send similar pods to different nodes.
 func (*Plugin) SignPod(context.Context, *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	return nil, fwk.NewStatus(fwk.Unschedulable, "each pod changes where the next fits best")
 }

@@ -7,10 +7,41 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
+
+// PostFilter explains a refusal. If the pod was refused because time ran out, it may well fit
+// somewhere, so nobody is preempted for it.
+func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	b := budgetIn(state)
+	if b == nil {
+		return p.DynamicResources.PostFilter(ctx, state, pod, statuses)
+	}
+	if b.ended {
+		return b.nomination(), fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
+	}
+	b.markBusy()
+	if status := b.parkIfIncomplete(); status != nil {
+		return b.nomination(), status
+	}
+	b.begin(explainTime)
+	result, status := p.explainRefusal(ctx, state, pod, statuses)
+	if b.markBusy(); status.Code() != fwk.Unschedulable {
+		b.finish()
+	}
+	return result, status
+}
+
+// nomination clears the nominated node of a parked pod, which may be away for minutes.
+func (b *budget) nomination() *fwk.PostFilterResult {
+	if b.parked {
+		return framework.NewPostFilterResultWithNominatedNode("")
+	}
+	return nil
+}
 
 // explainRefusal lets upstream free the pod's stale claims, and says in GPU terms
 // why the pod does not fit.
@@ -26,13 +57,13 @@ func (p *Plugin) explainRefusal(ctx context.Context, state fwk.CycleState, pod *
 		return refusal != nil && refusal.Plugin() == Name
 	}
 	if why := p.awaitStep(a, pod, usable); why != "" {
-		// A move must cost no third pod its place, and this code ends the PostFilters.
+		// No pod may be preempted because of a move. This code keeps preemption from running.
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
 	}
 	reasons := append(status.Reasons(), p.explain(a, usable)...)
-	p.effort.begin(explainTime)
-	if a.follows || a.unjudged == "" && a.awaitsRelease(usable) {
-		// This code ends the PostFilters, and the pod keeps its nomination.
+	p.budget.begin(explainTime)
+	if a.sharesNominatedClaim || a.unjudged == "" && a.awaitsRelease(usable) {
+		// This code keeps preemption from running, and the pod keeps its nomination.
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, append(reasons, "room is about to be released")...)
 	}
 	return result, fwk.NewStatus(fwk.Unschedulable, reasons...)
@@ -53,7 +84,7 @@ func (p *Plugin) explain(a *attempt, usable func(node string) bool) (reasons []s
 		return nil
 	}
 	for _, r := range p.partsOf(a) {
-		r.GiveUp = p.effort.givesUp
+		r.GiveUp = p.budget.expired
 		hasRoom := func(node *placement.Node) bool {
 			_, fits := placement.PlaceOn(node, r, a.mix)
 			return fits
@@ -77,7 +108,7 @@ func (p *Plugin) partsOf(a *attempt) (parts []*placement.Request) {
 	}
 	for _, claim := range a.claims {
 		for _, request := range claim.Requests {
-			for _, part := range p.alone(request) {
+			for _, part := range p.alternativesOf(request) {
 				if !slices.ContainsFunc(parts, func(r *placement.Request) bool { return r.Needs[0] == part.Needs[0] }) {
 					parts = append(parts, part)
 				}

@@ -23,9 +23,9 @@ import (
 // PreemptionName is the name in a profile of the plugin that takes DefaultPreemption's place.
 const PreemptionName = "KerfPreemption"
 
-// Preemption is DefaultPreemption, tried on each part of a node. Left to itself,
-// that spares pods one by one, and may keep one large partition at the cost of
-// seven small ones.
+// Preemption takes DefaultPreemption's place. That plugin spares pods one by one, so it may
+// keep one large partition and evict seven small ones. This one runs it on several subsets of
+// a node's pods, and takes the cheapest result.
 type Preemption struct {
 	*defaultpreemption.DefaultPreemption
 }
@@ -43,6 +43,7 @@ func NewPreemption(ctx context.Context, raw runtime.Object, handle fwk.Handle) (
 	if err != nil {
 		return nil, err
 	}
+	logVictims(upstream.Executor)
 	p := &Preemption{upstream}
 	upstream.Evaluator.Interface = p
 	return p, nil
@@ -53,90 +54,90 @@ func (*Preemption) Name() string { return PreemptionName }
 
 // PostFilter preempts on the best of the nodes that there was time to look at.
 func (p *Preemption) PostFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	e := effortIn(state)
-	if e == nil || e.settled {
+	b := budgetIn(state)
+	if b == nil || b.ended {
 		return p.DefaultPreemption.PostFilter(ctx, state, pod, statuses)
 	}
-	e.preempting = true
-	e.decided.Store(false)
-	e.beginSearch(preemptionTime)
+	b.preempting = true
+	b.nodeRefused.Store(false)
+	b.beginSearch(preemptionTime)
 	result, status := p.DefaultPreemption.PostFilter(ctx, state, pod, statuses)
 	switch {
-	case status.IsSuccess() || !e.cutOff.Load():
-		e.finish()
+	case status.IsSuccess() || !b.incomplete.Load():
+		b.finish()
 		return result, status
-	case e.hurried || e.decided.Load():
-		return nil, e.adjourn()
+	case b.shortened || b.nodeRefused.Load():
+		return nil, b.postpone()
 	}
-	status = e.strike(costlySearch)
-	return e.nomination(), status
+	status = b.parkAsCostly(costlySearch)
+	return b.nomination(), status
 }
 
 // SelectVictimsOnNode drops an answer that was cut short, as it may name pods that could stay.
 func (p *Preemption) SelectVictimsOnNode(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
-	all []*preemption.DomainVictim, budgets []*policyv1.PodDisruptionBudget,
+	all []*preemption.DomainVictim, pdbs []*policyv1.PodDisruptionBudget,
 ) ([]*corev1.Pod, int, *fwk.Status) {
 	a, found := attemptIn(state)
 	if !found || a.candidates[node.Node().Name] == nil {
-		return p.DefaultPreemption.SelectVictimsOnNode(ctx, state, pod, node, all, budgets)
+		return p.DefaultPreemption.SelectVictimsOnNode(ctx, state, pod, node, all, pdbs)
 	}
-	e, c := effortIn(state), a.candidates[node.Node().Name]
-	if status := e.record.victimSweep.recall(c); status != nil {
+	b, c := budgetIn(state), a.candidates[node.Node().Name]
+	if status := b.record.victimSearch.earlierRefusal(c); status != nil {
 		return nil, 0, status
 	}
-	if !e.takeCore() {
+	if !b.takeCore() {
 		return nil, 0, fwk.NewStatus(fwk.Unschedulable, notReached)
 	}
-	defer e.releaseCore()
-	victims, violations, status := p.cheapestVictims(ctx, state, pod, node, all, budgets)
-	if e.givesUp() {
-		e.cutOff.Store(true)
+	defer b.releaseCore()
+	victims, violations, status := p.cheapestVictims(ctx, state, pod, node, all, pdbs)
+	if b.expired() {
+		b.incomplete.Store(true)
 		return nil, 0, fwk.NewStatus(fwk.Unschedulable, notReached)
 	}
 	if status.IsRejected() && ctx.Err() == nil {
-		e.decided.Store(true)
-		e.record.victimSweep.note(c, status, false)
+		b.nodeRefused.Store(true)
+		b.record.victimSearch.remember(c, status, false)
 	}
 	return victims, violations, status
 }
 
 // cheapestVictims returns the cheapest of upstream's answers.
 func (p *Preemption) cheapestVictims(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
-	all []*preemption.DomainVictim, budgets []*policyv1.PodDisruptionBudget,
+	all []*preemption.DomainVictim, pdbs []*policyv1.PodDisruptionBudget,
 ) ([]*corev1.Pod, int, *fwk.Status) {
-	try := func(among []*preemption.DomainVictim) (choice, *fwk.Status) {
-		pods, violations, status := p.DefaultPreemption.SelectVictimsOnNode(ctx, state.Clone(), pod, node.Snapshot(), among, budgets)
-		return choice{pods, violations}, status
+	try := func(among []*preemption.DomainVictim) (victimChoice, *fwk.Status) {
+		pods, violations, status := p.DefaultPreemption.SelectVictimsOnNode(ctx, state.Clone(), pod, node.Snapshot(), among, pdbs)
+		return victimChoice{pods, violations}, status
 	}
 	best, status := try(all)
-	a, c := judged(state, node.Node().Name)
+	a, c := ratedCandidate(state, node.Node().Name)
 	if !status.IsSuccess() || c == nil || len(best.pods) == 0 {
 		return best.pods, best.violations, status
 	}
-	for _, suspects := range a.suspectsOn(c) {
-		// Better victims that are not the cheapest than none, for want of time.
-		if effortIn(state).elapsed() > preemptionTime*3/4 || effortIn(state).givesUp() {
+	for _, set := range a.victimSetsOn(c) {
+		// Stop early: when time runs out, even the victims found so far are dropped.
+		if budgetIn(state).elapsed() > preemptionTime*3/4 || budgetIn(state).expired() {
 			break
 		}
 		among := slices.DeleteFunc(slices.Clone(all), func(victim *preemption.DomainVictim) bool {
-			return !slices.ContainsFunc(victim.Pods(), func(info fwk.PodInfo) bool { return suspects.removed(info.GetPod()) })
+			return !slices.ContainsFunc(victim.Pods(), func(info fwk.PodInfo) bool { return set.has(info.GetPod()) })
 		})
 		if other, status := try(among); status.IsSuccess() && len(other.pods) > 0 && other.compare(best) < 0 {
 			best = other
 		}
 	}
-	a.noteVacancy(c, best.pods)
+	a.noteFreedPlacement(c, best.pods)
 	return best.pods, best.violations, nil
 }
 
-// choice is a set of victims.
-type choice struct {
+// victimChoice is a set of victims.
+type victimChoice struct {
 	pods       []*corev1.Pod
 	violations int
 }
 
 // compare puts the cheaper first, by the rule with which upstream compares nodes.
-func (c choice) compare(other choice) int {
+func (c victimChoice) compare(other victimChoice) int {
 	highest, sum := c.priorities()
 	otherHighest, otherSum := other.priorities()
 	return cmp.Or(
@@ -146,8 +147,9 @@ func (c choice) compare(other choice) int {
 	)
 }
 
-// priorities counts the sum from the lowest possible, so that each pod adds to it.
-func (c choice) priorities() (highest, sum int64) {
+// priorities returns the highest priority and the sum. Each is shifted to be positive, so that
+// one more victim always costs more.
+func (c victimChoice) priorities() (highest, sum int64) {
 	for _, pod := range c.pods {
 		priority := int64(corev1helpers.PodPriority(pod)) - math.MinInt32 + 1
 		highest, sum = max(highest, priority), sum+priority

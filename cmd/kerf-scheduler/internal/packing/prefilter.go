@@ -3,77 +3,72 @@ package packing
 import (
 	"context"
 	"errors"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
-// The framework's ways into the plugin, each of which puts its work under the attempt's limits.
-
-// PreFilter lets a pod start its attempt if it is its turn.
+// PreFilter starts the attempt's time budget and rates the nodes, unless the pod is throttled.
 func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	e := p.newEffort(state, pod)
-	if status := e.open(); status != nil {
+	b := p.newBudget(state, pod)
+	if status := b.checkThrottle(); status != nil {
 		return nil, status
 	}
 	p.nodes = len(nodes)
-	defer e.touch()
+	defer b.markBusy()
 	result, status := p.rate(ctx, state, pod, nodes)
 	switch err := status.AsError(); {
 	case errors.Is(err, fleet.TooCostly):
-		return nil, e.strike(fleet.CostlySelectors)
+		return nil, b.parkAsCostly(fleet.CostlySelectors)
 	case errors.Is(err, fleet.OutOfTime):
-		return nil, e.adjourn()
+		return nil, b.postpone()
 	}
 	return result, status
 }
 
-// PostFilter explains a refusal, unless the pod was refused for want of time.
-// Then nothing is known of its room, and nobody may be preempted for it.
-func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	e := effortIn(state)
-	if e == nil {
-		return p.DynamicResources.PostFilter(ctx, state, pod, statuses)
+// rate lets upstream check the claims, and then rates every node.
+func (p *Plugin) rate(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	// List the claims before reading the allocations. In the other order, the devices of a claim
+	// that is freed in between would look taken, with no pod to preempt for them.
+	claims, err := p.overlay.ResourceClaims().List()
+	if err != nil {
+		return nil, fwk.AsStatus(err)
 	}
-	if e.settled {
-		return e.nomination(), fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
+	p.overlay.view = view{}
+	start := p.watchDeadline(pod)
+	result, status := p.DynamicResources.PreFilter(ctx, state, pod, nodes)
+	if !status.IsSuccess() && !status.IsSkip() {
+		p.hadTurn(pod)
+		return result, status
 	}
-	e.touch()
-	if status := e.shortfall(); status != nil {
-		return e.nomination(), status
+	a, err := p.newAttempt(pod, nodes, claims)
+	if err != nil {
+		return nil, fwk.AsStatus(err)
 	}
-	e.begin(explainTime)
-	result, status := p.explainRefusal(ctx, state, pod, statuses)
-	if e.touch(); status.Code() != fwk.Unschedulable {
-		e.finish()
+	b, inGroup := p.budget, p.budget.inGroup
+	b.unrated = a.picksGPUs() && b.expired()
+	if p.yields(ctx, pod, start, len(a.claims) > 0 && !inGroup && pod.Status.NominatedNodeName == "") {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "pods with less slack before their deadlines go first")
+	}
+	if allocated := a.withReservations(); allocated != nil {
+		p.overlay.view.allocated = allocated
+		result, status = p.DynamicResources.PreFilter(ctx, state, pod, nodes)
+	}
+	if inGroup && a.picksGPUs() {
+		// The members of a group get no PostFilter.
+		b.begin(explainTime)
+		a.refusal = strings.Join(append([]string{noRoom}, p.explain(a, func(string) bool { return true })...), ": ")
+	}
+	state.Write(stateKey, a)
+	if status.IsSuccess() {
+		countAttempt(a.upstreamReason())
+		if logger := klog.FromContext(ctx).V(decisionLevel); logger.Enabled() && a.upstreamReason() != "" {
+			logger.Info("Leaving the search for devices to DynamicResources", "upstreamReason", string(a.upstreamReason()))
+		}
 	}
 	return result, status
-}
-
-// nomination keeps no room for a pod that may be parked for minutes.
-func (e *effort) nomination() *fwk.PostFilterResult {
-	if e.struck {
-		return framework.NewPostFilterResultWithNominatedNode("")
-	}
-	return nil
-}
-
-// Reserve bounds the allocation on the chosen node.
-func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	e := effortIn(state)
-	// A PodGroup reserves a second time, with what the first has worked out.
-	if e == nil || e.settled {
-		return p.reserve(ctx, state, pod, node)
-	}
-	e.begin(reserveTime)
-	status := p.reserve(ctx, state, pod, node)
-	if !status.IsSuccess() && e.givesUp() {
-		return e.strike(costlySearch)
-	}
-	e.touch()
-	e.finish()
-	return status
 }

@@ -18,12 +18,13 @@ func (p *Plugin) rateNodes(a *attempt, candidates []candidate, nodes []*placemen
 	options, costs := firstFits(nodes, a.options.Requests, a.mix)
 	for i := range candidates {
 		c := &candidates[i]
-		if c.upstreams {
+		if c.byUpstream {
 			continue
 		}
 		c.option, c.cost = options[i], costs[i]
-		// After a disagreement upstream has the last word on room, but a full node stays one to preempt on.
-		c.upstreams = a.record.disputed && c.cost != placement.NoRoom
+		// After a disagreement upstream decides whether there is room. A full node stays on the fast
+		// path, so that preemption still works there.
+		c.byUpstream = a.record.disagreed && c.cost != placement.NoRoom
 	}
 }
 
@@ -43,12 +44,12 @@ func firstFits(nodes []*placement.Node, requests []*placement.Request, mix *plac
 	return indexes, costs
 }
 
-// estimateBulk sends a pod whose devices upstream picks to the node that has the
-// smallest for each request by itself. There, upstream tries small ones first.
+// estimateBulk rates nodes for a pod on upstream's path. It adds up the smallest device that
+// each request would get by itself, since upstream tries small devices first.
 func (p *Plugin) estimateBulk(a *attempt, candidates []candidate, nodes []*placement.Node) {
 	for _, claim := range a.claims {
 		for _, request := range claim.Requests {
-			_, costs := firstFits(nodes, p.alone(request), a.mix)
+			_, costs := firstFits(nodes, p.alternativesOf(request), a.mix)
 			for i, cost := range costs {
 				if cost != placement.NoRoom {
 					candidates[i].cost.Bulk += cost.Bulk
@@ -58,11 +59,11 @@ func (p *Plugin) estimateBulk(a *attempt, candidates []candidate, nodes []*place
 	}
 }
 
-// alone returns those alternatives of a request that placement can judge.
-func (p *Plugin) alone(request resourceapi.DeviceRequest) (parts []*placement.Request) {
+// alternativesOf returns those alternatives of a request that placement can judge.
+func (p *Plugin) alternativesOf(request resourceapi.DeviceRequest) (parts []*placement.Request) {
 	for _, exact := range fleet.AlternativesOf(request) {
-		if part, err := p.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(exact)}, p.lens.DeviceClasses()); err == nil {
-			part.GiveUp = p.effort.givesUp
+		if part, err := p.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(exact)}, p.overlay.DeviceClasses()); err == nil {
+			part.GiveUp = p.budget.expired
 			parts = append(parts, part)
 		}
 	}

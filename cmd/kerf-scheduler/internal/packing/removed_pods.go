@@ -6,51 +6,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-const trialKey fwk.StateKey = Name + "/trial"
+const removedKey fwk.StateKey = Name + "/removed"
 
-// trial holds the pods that preemption has taken away to see whether that helps.
-type trial sets.Set[types.UID]
+// podSet is a set of pods. In the cycle's state, it is those that preemption has taken away to
+// see whether that makes room.
+type podSet sets.Set[types.UID]
 
 // Clone implements fwk.StateData.
-func (t trial) Clone() fwk.StateData { return trial(sets.Set[types.UID](t).Clone()) }
+func (s podSet) Clone() fwk.StateData { return podSet(sets.Set[types.UID](s).Clone()) }
 
-func (t trial) removed(pod *corev1.Pod) bool { return sets.Set[types.UID](t).Has(pod.UID) }
+func (s podSet) has(pod *corev1.Pod) bool { return sets.Set[types.UID](s).Has(pod.UID) }
 
-func trialOf(pods []*corev1.Pod) trial {
-	t := trial{}
+func podSetOf(pods []*corev1.Pod) podSet {
+	s := podSet{}
 	for _, pod := range pods {
-		t[pod.UID] = sets.Empty{}
+		s[pod.UID] = sets.Empty{}
 	}
-	return t
+	return s
 }
 
-// trialIn returns nil outside preemption.
-func trialIn(state fwk.CycleState) trial {
-	data, _ := state.Read(trialKey)
-	t, _ := data.(trial)
-	return t
-}
-
-// EventsToRegister adds the binding of a pod that could be a victim. Until then
-// its allocation is in flight, and no preemption can free it.
-func (p *Plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
-	events, err := p.DynamicResources.EventsToRegister(ctx)
-	return append(events, fwk.ClusterEventWithHint{
-		Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Add},
-		QueueingHintFn: func(_ klog.Logger, waiting *corev1.Pod, _, added any) (fwk.QueueingHint, error) {
-			bound, ok := added.(*corev1.Pod)
-			if ok && corev1helpers.PodPriority(bound) < corev1helpers.PodPriority(waiting) &&
-				(len(bound.Spec.ResourceClaims) > 0 || bound.Status.ExtendedResourceClaimStatus != nil) {
-				return fwk.Queue, nil
-			}
-			return fwk.QueueSkip, nil
-		},
-	}), err
+// removedIn returns nil outside preemption.
+func removedIn(state fwk.CycleState) podSet {
+	data, _ := state.Read(removedKey)
+	s, _ := data.(podSet)
+	return s
 }
 
 // PreFilterExtensions implements fwk.PreFilterPlugin.
@@ -58,18 +40,18 @@ func (p *Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return p }
 
 // RemovePod implements fwk.PreFilterExtensions.
 func (*Plugin) RemovePod(_ context.Context, state fwk.CycleState, _ *corev1.Pod, victim fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
-	t := trialIn(state)
-	if t == nil {
-		t = trial{}
-		state.Write(trialKey, t)
+	s := removedIn(state)
+	if s == nil {
+		s = podSet{}
+		state.Write(removedKey, s)
 	}
-	t[victim.GetPod().UID] = sets.Empty{}
+	s[victim.GetPod().UID] = sets.Empty{}
 	return nil
 }
 
 // AddPod spares a victim. The framework also adds nominated pods, whose
 // placements the attempt has reserved already.
 func (*Plugin) AddPod(_ context.Context, state fwk.CycleState, _ *corev1.Pod, spared fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
-	delete(trialIn(state), spared.GetPod().UID)
+	delete(removedIn(state), spared.GetPod().UID)
 	return nil
 }

@@ -17,18 +17,20 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// patience is how long a replacement whose place has gone waits for one as
-// good, such as the one that it came from. After that it is a pod like any other.
-const patience = time.Minute
+// replacementWait is how long a replacement whose booked devices are taken waits for equally
+// capable ones. After that it is scheduled like any other pod.
+const replacementWait = time.Minute
 
+// replaces says whether the pod is a replacement: one that the evicted pod's controller has
+// made since the eviction.
 func replaces(pod *corev1.Pod, move *v1alpha1.RecentMove) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return move.Outcome == v1alpha1.MoveInProgress && owner != nil && owner.UID == move.OwnerUID && pod.DeletionTimestamp == nil && !pod.CreationTimestamp.Before(&move.At)
 }
 
-// unserved returns the moves whose replacements have no node yet. One that is
+// openMoves returns the moves whose replacements have no node yet. One that is
 // still being bound counts as having it.
-func (p *Plugin) unserved(s *step) (open []*v1alpha1.RecentMove) {
+func (p *Plugin) openMoves(s *step) (open []*v1alpha1.RecentMove) {
 	counted := map[types.UID]bool{}
 	for i := range s.moves {
 		move := &s.moves[i]
@@ -48,23 +50,23 @@ func (p *Plugin) unserved(s *step) (open []*v1alpha1.RecentMove) {
 	return open
 }
 
-// reserveBookings keeps the pod out of other replacements' places, unless it
-// outranks them. It returns the pod's own move, if it has one.
+// reserveBookings sets aside the devices that are booked for other pods' moves, unless this
+// pod has a higher priority. It returns the pod's own move, if it has one.
 func (p *Plugin) reserveBookings(a *attempt, pod *corev1.Pod) (own *v1alpha1.RecentMove) {
 	s := p.bookings.current(time.Now())
 	if s == nil || len(a.claims) == 0 {
 		return nil
 	}
-	open := p.unserved(s)
-	if a.picksGPUs() && len(a.options.Requests) == 1 && !a.options.Provisional() && !a.effort.inGroup && time.Since(pod.CreationTimestamp.Time) < patience {
+	open := p.openMoves(s)
+	if a.picksGPUs() && len(a.options.Requests) == 1 && !a.options.Provisional() && !a.budget.inGroup && time.Since(pod.CreationTimestamp.Time) < replacementWait {
 		for _, move := range open {
-			if replaces(pod, move) && (own == nil || a.vacant(own) == nil) {
+			if replaces(pod, move) && (own == nil || a.bookedPicks(own) == nil) {
 				own, a.step = move, s
 			}
 		}
 	}
 	for _, move := range open {
-		if picks := a.vacant(move); picks != nil && move != own && move.Booking.Priority >= corev1helpers.PodPriority(pod) && (own != nil || !replaces(pod, move)) {
+		if picks := a.bookedPicks(move); picks != nil && move != own && move.Booking.Priority >= corev1helpers.PodPriority(pod) && (own != nil || !replaces(pod, move)) {
 			c := a.candidates[move.PlannedTo]
 			c.reserved, c.node, a.step = append(c.reserved, picks...), c.node.With(&placement.Request{}, picks), s
 		}
@@ -72,8 +74,8 @@ func (p *Plugin) reserveBookings(a *attempt, pod *corev1.Pod) (own *v1alpha1.Rec
 	return own
 }
 
-// vacant returns a move's booked devices, or nil if any has gone.
-func (a *attempt) vacant(move *v1alpha1.RecentMove) []placement.Pick {
+// bookedPicks returns a move's booked devices, or nil if any has gone.
+func (a *attempt) bookedPicks(move *v1alpha1.RecentMove) []placement.Pick {
 	c := a.candidates[move.PlannedTo]
 	if c == nil {
 		return nil
@@ -89,10 +91,10 @@ func (a *attempt) vacant(move *v1alpha1.RecentMove) []placement.Pick {
 	return picks
 }
 
-// holdTo gives a replacement two options: its booked devices, and then any that
+// restrictToBooking gives a replacement two options: its booked devices, and then any that
 // are as capable as the least of those that the evicted pod had.
-func (p *Plugin) holdTo(move *v1alpha1.RecentMove, a *attempt) {
-	asked, target := a.favourite(), p.fleet.Machine(move.PlannedTo)
+func (p *Plugin) restrictToBooking(move *v1alpha1.RecentMove, a *attempt) {
+	asked, target := a.firstOption(), p.fleet.Machine(move.PlannedTo)
 	capable := *asked
 	if had := p.fleet.Machine(move.From).Capabilities(move.Booking.Vacated...); len(had) > 0 {
 		floor := had[0]
@@ -109,19 +111,19 @@ func (p *Plugin) holdTo(move *v1alpha1.RecentMove, a *attempt) {
 	a.booked, a.options.Requests = move.PlannedTo, []*placement.Request{target.Among(asked, target.Booked(move.Booking.Devices)), &capable}
 }
 
-// awaitStep has a refused pod tried again as the step goes on. It returns a
-// reason if the step alone may be in the pod's way.
+// awaitStep has a refused pod tried again when the consolidation step changes. It returns a
+// reason if only the step may be keeping the pod out.
 func (p *Plugin) awaitStep(a *attempt, pod *corev1.Pod, usable func(node string) bool) string {
 	if a.step == nil {
 		return ""
 	}
 	if a.booked != "" {
-		p.bookings.hold(pod, a.step, pod.CreationTimestamp.Add(patience))
+		p.bookings.hold(pod, a.step, pod.CreationTimestamp.Add(replacementWait))
 		return "it replaces a moved pod, its place on " + a.booked + " has gone, and it waits up to a minute for devices as capable as that pod's"
 	}
 	p.bookings.hold(pod, a.step, a.step.until)
 	for _, move := range a.step.moves {
-		if c := a.candidates[move.PlannedTo]; c != nil && !c.upstreams && usable(c.name) {
+		if c := a.candidates[move.PlannedTo]; c != nil && !c.byUpstream && usable(c.name) {
 			site := c.site()
 			site.Room = c.unreserved
 			if _, fits := a.place(site); fits {
@@ -135,8 +137,9 @@ func (p *Plugin) awaitStep(a *attempt, pod *corev1.Pod, usable func(node string)
 // MovesName is the name in a profile of the plugin that sends a replacement to its booked node.
 const MovesName = "KerfMoves"
 
-// Moves is a score and no filter, so that a node which has gone holds no pod up.
-// It is apart from Kerf for its weight, which must outdo the pod's preferences.
+// Moves scores and does not filter, so that a booked node which has gone blocks no pod. It is
+// a plugin of its own because its weight must outdo the pod's preferences, and Kerf's must
+// not.
 type Moves struct{}
 
 // NewMoves is the plugin's factory.

@@ -13,60 +13,62 @@ import (
 // urgentPerRound is how many of a namespace's pods with deadlines share a round.
 const urgentPerRound = 8
 
-// queueTurns serves all profiles, as they share one queue.
-var queueTurns = newTurns()
+// queueRounds serves all profiles, as they share one queue.
+var queueRounds = newRounds()
 
-// turns divides the queue of each priority into rounds, in each of which a
-// namespace has one pod, and a few with deadlines. A namespace's next pod thus
-// waits for a round and not for another's whole backlog. A pod's round is fixed
-// while it is queued, as the queue is a heap.
-type turns struct {
+// rounds makes namespaces take turns. The queue of each priority is divided into rounds, and a
+// namespace has one pod in each, plus a few with deadlines. So a pod waits for one round, and
+// not for another namespace's whole backlog. A pod's round is fixed while it is queued, as the
+// queue is a heap.
+type rounds struct {
 	mutex sync.Mutex
 	// current is the round being served, by priority.
 	current map[int32]int
-	// next is each lane's first free place, of which a round has urgentPerRound.
-	next map[lane]int
-	// rounds holds an int by UID.
-	rounds *lru.Cache
+	// nextSlot is each lane's first free slot. A round has urgentPerRound slots: a pod with a
+	// deadline takes one, and any other takes them all.
+	nextSlot map[lane]int
+	// byPod holds each queued pod's round, an int, by UID.
+	byPod *lru.Cache
 }
 
+// lane is the pods that compete for the same slots.
 type lane struct {
 	namespace string
 	priority  int32
 	urgent    bool
 }
 
-func newTurns() *turns {
+func newRounds() *rounds {
 	const mostQueued = 1 << 17
-	return &turns{current: map[int32]int{}, next: map[lane]int{}, rounds: lru.New(mostQueued)}
+	return &rounds{current: map[int32]int{}, nextSlot: map[lane]int{}, byPod: lru.New(mostQueued)}
 }
 
-func (t *turns) assign(pod *corev1.Pod) {
-	l, places := lane{pod.Namespace, corev1helpers.PodPriority(pod), !rankOf(pod).Equal(whenever)}, urgentPerRound
+func (r *rounds) assign(pod *corev1.Pod) {
+	l, slots := lane{pod.Namespace, corev1helpers.PodPriority(pod), !urgencyOf(pod).Equal(noDeadline)}, urgentPerRound
 	if l.urgent {
-		places = 1
+		slots = 1
 	}
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	place := max(t.next[l], t.current[l.priority]*urgentPerRound)
-	t.next[l] = place + places
-	t.rounds.Add(pod.UID, place/urgentPerRound)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	slot := max(r.nextSlot[l], r.current[l.priority]*urgentPerRound)
+	r.nextSlot[l] = slot + slots
+	r.byPod.Add(pod.UID, slot/urgentPerRound)
 }
 
 // serve notes that the queue has got as far as this pod.
-func (t *turns) serve(pod *corev1.Pod) {
-	round, priority := t.roundOf(pod), corev1helpers.PodPriority(pod)
-	t.rounds.Remove(pod.UID)
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if round != math.MaxInt && round > t.current[priority] {
-		t.current[priority] = round
-		maps.DeleteFunc(t.next, func(l lane, place int) bool { return l.priority == priority && place <= round*urgentPerRound })
+func (r *rounds) serve(pod *corev1.Pod) {
+	round, priority := r.roundOf(pod), corev1helpers.PodPriority(pod)
+	r.byPod.Remove(pod.UID)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if round != math.MaxInt && round > r.current[priority] {
+		r.current[priority] = round
+		maps.DeleteFunc(r.nextSlot, func(l lane, slot int) bool { return l.priority == priority && slot <= round*urgentPerRound })
 	}
 }
 
-func (t *turns) roundOf(pod *corev1.Pod) int {
-	if round, known := t.rounds.Get(pod.UID); known {
+func (r *rounds) roundOf(pod *corev1.Pod) int {
+	if round, known := r.byPod.Get(pod.UID); known {
 		return round.(int)
 	}
 	return math.MaxInt

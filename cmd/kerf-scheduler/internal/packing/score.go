@@ -27,7 +27,7 @@ func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 			continue
 		}
 		c.score = 0
-		if a.path() != "" {
+		if a.upstreamReason() != "" {
 			var status *fwk.Status
 			if c.score, status = p.DynamicResources.Score(ctx, state, pod, node); !status.IsSuccess() {
 				return status
@@ -36,7 +36,7 @@ func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 		ranked = append(ranked, c)
 	}
 	slices.SortFunc(ranked, func(a, b *candidate) int {
-		if order := cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.scale(), b.scale()), cmp.Compare(a.option, b.option), a.cost.Compare(b.cost)); order != 0 {
+		if order := cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.tier(), b.tier()), cmp.Compare(a.option, b.option), a.cost.Compare(b.cost)); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.name, b.name)
@@ -51,9 +51,10 @@ func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 	return nil
 }
 
-// scale puts last the nodes that upstream judges, whose costs are of another kind.
-func (c *candidate) scale() int {
-	if c.upstreams {
+// tier puts last the nodes that upstream judges, as their costs do not compare with the
+// others'.
+func (c *candidate) tier() int {
+	if c.byUpstream {
 		return 1
 	}
 	return 0

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// nodeTime keeps a few hard nodes from taking the time of all. A pod that has
-	// been parked gets the longer.
+	// nodeTime limits the search of one node, so that a few hard ones cannot use up the budget. A
+	// pod that has been parked gets longNodeTime.
 	nodeTime, longNodeTime = 50 * time.Millisecond, 150 * time.Millisecond
 	// stopTime is how long upstream's allocator gets to notice that it must stop.
 	stopTime = 50 * time.Millisecond
@@ -22,12 +22,13 @@ const (
 	tooHard    = "node(s) took too long to search"
 )
 
-// sweep is one pass over the nodes, which may take several attempts.
-type sweep struct {
+// searchProgress remembers which nodes have refused a pod, so that a search which ran out of
+// time goes on in the next attempt where it stopped.
+type searchProgress struct {
 	mutex   sync.Mutex
 	refused map[string]refusal
-	// stalled says that some node was given up on.
-	stalled bool
+	// nodeTimedOut says that some node was given up on.
+	nodeTimedOut bool
 }
 
 // refusal holds while the node's GPUs stay as they are.
@@ -37,7 +38,7 @@ type refusal struct {
 	reasons []string
 }
 
-func (s *sweep) recall(c *candidate) *fwk.Status {
+func (s *searchProgress) earlierRefusal(c *candidate) *fwk.Status {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	r, known := s.refused[c.name]
@@ -48,30 +49,30 @@ func (s *sweep) recall(c *candidate) *fwk.Status {
 	return fwk.NewStatus(r.code, r.reasons...)
 }
 
-func (s *sweep) note(c *candidate, status *fwk.Status, stalled bool) {
+func (s *searchProgress) remember(c *candidate, status *fwk.Status, nodeTimedOut bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.refused == nil {
 		s.refused = map[string]refusal{}
 	}
-	s.refused[c.name], s.stalled = refusal{c.machine, status.Code(), status.Reasons()}, s.stalled || stalled
+	s.refused[c.name], s.nodeTimedOut = refusal{c.machine, status.Code(), status.Reasons()}, s.nodeTimedOut || nodeTimedOut
 }
 
-func (s *sweep) restart() { s.refused, s.stalled = nil, false }
+func (s *searchProgress) reset() { s.refused, s.nodeTimedOut = nil, false }
 
-// search judges a node, unless the sweep has done so or time is up. The pod
-// then takes the best of the nodes that have passed.
-func (e *effort) search(ctx context.Context, c *candidate, judge func(context.Context) *fwk.Status) *fwk.Status {
-	if status := e.record.sweep.recall(c); status != nil {
+// search judges a node, unless an earlier attempt has done so or time is up. The pod then
+// takes the best of the nodes that have passed.
+func (b *budget) search(ctx context.Context, c *candidate, judge func(context.Context) *fwk.Status) *fwk.Status {
+	if status := b.record.nodeSearch.earlierRefusal(c); status != nil {
 		return status
 	}
-	e.beginFilter.Do(func() { e.beginSearch(filterTime) })
-	if !e.takeCore() {
-		return e.unsearched(notReached)
+	b.beginFilter.Do(func() { b.beginSearch(filterTime) })
+	if !b.takeCore() {
+		return b.unsearched(notReached)
 	}
-	defer e.releaseCore()
+	defer b.releaseCore()
 	allowance := nodeTime
-	if e.record.strikes > 0 {
+	if b.record.timesParked > 0 {
 		allowance = longNodeTime
 	}
 	onNode, stop := withAllowance(ctx, allowance)
@@ -80,40 +81,41 @@ func (e *effort) search(ctx context.Context, c *candidate, judge func(context.Co
 	case status.IsSuccess():
 		return status
 	case onNode.Err() != nil && ctx.Err() == nil:
-		e.stalled.Store(true)
-		status = e.unsearched(tooHard)
-		e.record.sweep.note(c, status, true)
+		b.nodeTimedOut.Store(true)
+		status = b.unsearched(tooHard)
+		b.record.nodeSearch.remember(c, status, true)
 		return status
-	case e.givesUp():
-		e.cutOff.Store(true)
-		return e.unsearched(notReached)
+	case b.expired():
+		b.incomplete.Store(true)
+		return b.unsearched(notReached)
 	default:
 		if status.IsRejected() && ctx.Err() == nil {
-			e.decided.Store(true)
-			e.record.sweep.note(c, status, false)
+			b.nodeRefused.Store(true)
+			b.record.nodeSearch.remember(c, status, false)
 		}
 		return status
 	}
 }
 
-func (e *effort) unsearched(reason string) *fwk.Status {
-	if e.inGroup {
-		// The members of a group get no PostFilter, and nothing else may call this one up again.
-		e.plugin.tenants.park(e.pod, 0)
+func (b *budget) unsearched(reason string) *fwk.Status {
+	if b.inGroup {
+		// The members of a group get no PostFilter. Parking makes sure that this one is activated
+		// again.
+		b.plugin.throttle.park(b.pod, 0)
 	}
 	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reason)
 }
 
-// askUpstream is upstream's Filter, ended with the phase. The allocator may go
-// through all of a node's devices before it looks up, so it can be left behind.
-// It then records nothing, and its namespace rests until it has stopped.
-func (e *effort) askUpstream(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	current := e.phase.Load()
+// askUpstream runs upstream's Filter until the phase ends. The allocator may be slow to notice
+// that, and is then abandoned: its result is dropped, and the pod's namespace is throttled
+// until it has stopped.
+func (b *budget) askUpstream(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	current := b.phase.Load()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(current.ctx, cancel)()
 	answer, node := make(chan *fwk.Status, 1), node.Snapshot()
-	go func() { answer <- e.plugin.DynamicResources.Filter(ctx, state, pod, node) }()
+	go func() { answer <- b.plugin.DynamicResources.Filter(ctx, state, pod, node) }()
 	select {
 	case status := <-answer:
 		return status
@@ -127,7 +129,7 @@ func (e *effort) askUpstream(ctx context.Context, state fwk.CycleState, pod *cor
 	case <-grace.Done():
 	}
 	current.stop()
-	done := e.plugin.tenants.linger(pod.Namespace)
+	done := b.plugin.throttle.noteAbandoned(pod.Namespace)
 	go func() {
 		<-answer
 		done()

@@ -8,16 +8,17 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
-// heldTerms spares decoding each sharer's config for each pod.
-type heldTerms map[*resourceapi.AllocationResult]fleet.HeldTerms
+// termsCache keeps the sharing terms of each allocation, so that its config is not decoded
+// again for each pod.
+type termsCache map[*resourceapi.AllocationResult]fleet.HeldTerms
 
 // addTo enters the terms of all shares, in flight or written, into upstream's
 // set of allocations. It returns what to remember for the next time.
-func (known heldTerms) addTo(allocated *structured.AllocatedState, claims []*resourceapi.ResourceClaim, tracker fwk.ResourceClaimTracker) heldTerms {
+func (known termsCache) addTo(allocated *structured.AllocatedState, claims []*resourceapi.ResourceClaim, tracker fwk.ResourceClaimTracker) termsCache {
 	if len(allocated.AggregatedCapacity) == 0 {
 		return nil
 	}
-	next := make(heldTerms, len(known))
+	next := make(termsCache, len(known))
 	for _, listed := range claims {
 		allocation := allocationOf(listed, tracker)
 		if allocation == nil {
@@ -35,7 +36,8 @@ func (known heldTerms) addTo(allocated *structured.AllocatedState, claims []*res
 	return next
 }
 
-// allocationOf looks in the order in which an allocation moves, so as to miss none.
+// allocationOf also finds an allocation that was made after the claim was listed. Such a one
+// is first pending and then in the cache, so looking in that order misses none.
 func allocationOf(listed *resourceapi.ResourceClaim, tracker fwk.ResourceClaimTracker) *resourceapi.AllocationResult {
 	if listed.Status.Allocation != nil {
 		return listed.Status.Allocation

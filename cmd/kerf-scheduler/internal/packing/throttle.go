@@ -11,41 +11,45 @@ import (
 )
 
 const (
-	// freeTime is what an attempt may take without its namespace having to rest.
+	// freeTime is what an attempt may take without counting as costly.
 	freeTime = 50 * time.Millisecond
-	// restFactor leaves costly pods, all together, about a fifth of the time while others wait.
-	restFactor  = 4
-	longestRest = 30 * time.Second
-	// presence is how long a namespace counts as waiting after it has been heard of.
-	presence = time.Second
-	// probation is how long after its rest a namespace whose attempt failed also waits out others'.
+	// cooldownFactor leaves costly pods, all together, about a fifth of the time while others wait.
+	cooldownFactor  = 4
+	longestCooldown = 30 * time.Second
+	// recently is how long a namespace counts as waiting after one of its pods was queued or
+	// tried.
+	recently = time.Second
+	// probation follows the cooldown of a namespace whose attempt failed. During it, the namespace
+	// also waits for a gap after any other's costly attempt.
 	probation = 10 * time.Second
 	// releaseBatch keeps a namespace's parked pods from filling the queue at once.
 	releaseBatch = 8
 )
 
-// tenants says which namespaces and pods must let others go first.
-type tenants struct {
-	now    func() time.Time
-	mutex  sync.Mutex
-	debts  map[string]debt
-	parked map[types.UID]parkedPod
-	// lingering counts each namespace's searches that were left behind.
-	lingering map[string]int
-	// heard are the last two namespaces to want a turn, the later first.
-	heard [2]moment
-	// costly is who made the last costly attempt, and until when others are hurried for it.
-	costly moment
-	// calm ends the gap after that attempt, in which namespaces on probation rest.
-	calm time.Time
+// throttle shares the scheduler's time. After a costly attempt a namespace cools down: while
+// other namespaces are waiting, its pods are parked.
+type throttle struct {
+	now       func() time.Time
+	mutex     sync.Mutex
+	cooldowns map[string]cooldown
+	parked    map[types.UID]parkedPod
+	// abandoned counts each namespace's searches that ran out of time and have not stopped yet.
+	abandoned map[string]int
+	// waiting are the last two namespaces that had a pod queued or tried, the later first.
+	waiting [2]namespaceAt
+	// lastCostly is who made the last costly attempt, and until when others' budgets are
+	// shortened.
+	lastCostly namespaceAt
+	// gapEnd ends the gap after that attempt, in which namespaces on probation wait.
+	gapEnd time.Time
 }
 
-type moment struct {
+type namespaceAt struct {
 	namespace string
 	at        time.Time
 }
 
-type debt struct {
+type cooldown struct {
 	until time.Time
 	// failed says that the costly attempt came to nothing.
 	failed bool
@@ -56,100 +60,105 @@ type parkedPod struct {
 	until time.Time
 }
 
-func newTenants(now func() time.Time) *tenants {
-	return &tenants{now: now, debts: map[string]debt{}, parked: map[types.UID]parkedPod{}, lingering: map[string]int{}}
+func newThrottle(now func() time.Time) *throttle {
+	return &throttle{now: now, cooldowns: map[string]cooldown{}, parked: map[types.UID]parkedPod{}, abandoned: map[string]int{}}
 }
 
-// charge has a namespace rest after a costly attempt, the longer the more others do.
-func (t *tenants) charge(namespace string, took time.Duration, failed bool) {
+// charge starts a namespace's cooldown, which is longer the more namespaces are cooling down.
+func (t *throttle) charge(namespace string, took time.Duration, failed bool) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	now := t.now()
-	maps.DeleteFunc(t.debts, func(name string, d debt) bool { return name == namespace || now.Sub(d.until) > probation })
-	resting := time.Duration(1)
-	for other := range t.debts {
-		if t.owes(other) {
-			resting++
+	maps.DeleteFunc(t.cooldowns, func(name string, d cooldown) bool { return name == namespace || now.Sub(d.until) > probation })
+	cooling := time.Duration(1)
+	for other := range t.cooldowns {
+		if t.coolsDown(other) {
+			cooling++
 		}
 	}
-	t.debts[namespace] = debt{now.Add(min(longestRest, restFactor*took*resting)), failed}
-	t.costly, t.calm = moment{namespace, now.Add(presence)}, now.Add(min(took, presence))
+	t.cooldowns[namespace] = cooldown{now.Add(min(longestCooldown, cooldownFactor*took*cooling)), failed}
+	t.lastCostly, t.gapEnd = namespaceAt{namespace, now.Add(recently)}, now.Add(min(took, recently))
 }
 
-// linger has a namespace rest until the result is called.
-func (t *tenants) linger(namespace string) (done func()) {
+// noteAbandoned throttles a namespace until done is called.
+func (t *throttle) noteAbandoned(namespace string) (done func()) {
 	add := func(n int) {
 		t.mutex.Lock()
 		defer t.mutex.Unlock()
-		if t.lingering[namespace] += n; t.lingering[namespace] == 0 {
-			delete(t.lingering, namespace)
+		if t.abandoned[namespace] += n; t.abandoned[namespace] == 0 {
+			delete(t.abandoned, namespace)
 		}
 	}
 	add(1)
 	return func() { add(-1) }
 }
 
-func (t *tenants) owes(namespace string) bool { return t.debts[namespace].until.After(t.now()) }
-
-// rests is false for a namespace that has the scheduler to itself.
-func (t *tenants) rests(namespace string) bool {
-	waits := func(m moment) bool { return m.namespace != namespace && t.now().Sub(m.at) < presence }
-	// Else the namespaces whose rests end together would have their costly attempts in a row.
-	d := t.debts[namespace]
-	waitsOut := d.failed && t.now().Sub(d.until) < probation && t.calm.After(t.now())
-	return t.lingering[namespace] > 0 || (t.owes(namespace) || waitsOut) && slices.ContainsFunc(t.heard[:], waits)
+func (t *throttle) coolsDown(namespace string) bool {
+	return t.cooldowns[namespace].until.After(t.now())
 }
 
-func (t *tenants) hear(namespace string) {
-	if t.owes(namespace) {
+// throttled says whether the namespace must let others go first. A cooldown counts only while
+// another namespace is waiting.
+func (t *throttle) throttled(namespace string) bool {
+	waits := func(m namespaceAt) bool { return m.namespace != namespace && t.now().Sub(m.at) < recently }
+	// Without the gap, namespaces whose cooldowns end together would make their costly attempts in
+	// a row.
+	d := t.cooldowns[namespace]
+	inGap := d.failed && t.now().Sub(d.until) < probation && t.gapEnd.After(t.now())
+	return t.abandoned[namespace] > 0 || (t.coolsDown(namespace) || inGap) && slices.ContainsFunc(t.waiting[:], waits)
+}
+
+func (t *throttle) noteWaiting(namespace string) {
+	if t.coolsDown(namespace) {
 		return
 	}
-	if t.heard[0].namespace != namespace {
-		t.heard[1] = t.heard[0]
+	if t.waiting[0].namespace != namespace {
+		t.waiting[1] = t.waiting[0]
 	}
-	t.heard[0] = moment{namespace, t.now()}
+	t.waiting[0] = namespaceAt{namespace, t.now()}
 }
 
 // admits says whether a pod may join the queue.
-func (t *tenants) admits(pod *corev1.Pod) bool {
+func (t *throttle) admits(pod *corev1.Pod) bool {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	_, parked := t.parked[pod.UID]
 	if !parked {
-		t.hear(pod.Namespace)
+		t.noteWaiting(pod.Namespace)
 	}
 	return !parked
 }
 
 // mustWait says whether a pod at the head of the queue must give up its turn. A
 // group that is getting its nodes is not broken off.
-func (t *tenants) mustWait(pod *corev1.Pod, inGroup bool) bool {
+func (t *throttle) mustWait(pod *corev1.Pod, inGroup bool) bool {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if t.parked[pod.UID].until.After(t.now()) || t.rests(pod.Namespace) && (!inGroup || t.debts[pod.Namespace].failed) {
+	if t.parked[pod.UID].until.After(t.now()) || t.throttled(pod.Namespace) && (!inGroup || t.cooldowns[pod.Namespace].failed) {
 		return true
 	}
-	t.hear(pod.Namespace)
+	t.noteWaiting(pod.Namespace)
 	return false
 }
 
-// hurries keeps the costly attempts of many namespaces, or of one group, from adding up.
-func (t *tenants) hurries(namespace string, inGroup bool) bool {
+// shortens says whether to shorten a budget, so that the costly attempts of many namespaces,
+// or of one group, do not add up.
+func (t *throttle) shortens(namespace string, inGroup bool) bool {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	return t.costly.at.After(t.now()) && (inGroup || t.costly.namespace != namespace)
+	return t.lastCostly.at.After(t.now()) && (inGroup || t.lastCostly.namespace != namespace)
 }
 
-// deserves says whether another pod should step back for this one.
-func (t *tenants) deserves(pod *corev1.Pod) bool {
+// canRun says that the pod is neither parked nor throttled, so it is worth yielding to.
+func (t *throttle) canRun(pod *corev1.Pod) bool {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	_, parked := t.parked[pod.UID]
-	return !parked && !t.rests(pod.Namespace)
+	return !parked && !t.throttled(pod.Namespace)
 }
 
 // park never shortens a pause.
-func (t *tenants) park(pod *corev1.Pod, pause time.Duration) {
+func (t *throttle) park(pod *corev1.Pod, pause time.Duration) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if until := t.now().Add(pause); until.After(t.parked[pod.UID].until) {
@@ -157,19 +166,19 @@ func (t *tenants) park(pod *corev1.Pod, pause time.Duration) {
 	}
 }
 
-func (t *tenants) unpark(pod *corev1.Pod) {
+func (t *throttle) unpark(pod *corev1.Pod) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	delete(t.parked, pod.UID)
 }
 
 // release unparks some of the pods that are due, those that have waited longest first.
-func (t *tenants) release(exists func(*corev1.Pod) bool) map[string]*corev1.Pod {
+func (t *throttle) release(exists func(*corev1.Pod) bool) map[string]*corev1.Pod {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	var due []parkedPod
 	for _, p := range t.parked {
-		if !p.until.After(t.now()) && !t.rests(p.pod.Namespace) {
+		if !p.until.After(t.now()) && !t.throttled(p.pod.Namespace) {
 			due = append(due, p)
 		}
 	}

@@ -20,12 +20,12 @@ func podIn(namespace string, number int) *corev1.Pod {
 
 func anyPod(*corev1.Pod) bool { return true }
 
-func TestANamespaceRestsOnlyWhileAnotherWaits(t *testing.T) {
+func TestANamespaceIsThrottledOnlyWhileAnotherWaits(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	all := newTenants(func() time.Time { return now })
+	all := newThrottle(func() time.Time { return now })
 	all.charge("costly", 200*time.Millisecond, true)
 	if all.mustWait(podIn("costly", 0), false) {
-		t.Error("it rests with nobody waiting")
+		t.Error("it is throttled with nobody waiting")
 	}
 	all.admits(podIn("honest", 0))
 	if !all.mustWait(podIn("costly", 1), false) || all.mustWait(podIn("honest", 0), false) {
@@ -35,9 +35,9 @@ func TestANamespaceRestsOnlyWhileAnotherWaits(t *testing.T) {
 		all.park(podIn("costly", i), 0)
 	}
 	if all.admits(podIn("costly", 0)) || len(all.release(anyPod)) > 0 {
-		t.Error("a pod got out while its namespace rests")
+		t.Error("a pod got out while its namespace is throttled")
 	}
-	now = now.Add(restFactor * 200 * time.Millisecond)
+	now = now.Add(cooldownFactor * 200 * time.Millisecond)
 	if released := all.release(anyPod); len(released) != releaseBatch {
 		t.Errorf("%d pods were released", len(released))
 	}
@@ -45,7 +45,7 @@ func TestANamespaceRestsOnlyWhileAnotherWaits(t *testing.T) {
 
 func TestCostlyNamespacesDoNotFollowEachOther(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	all := newTenants(func() time.Time { return now })
+	all := newThrottle(func() time.Time { return now })
 	all.charge("first", 200*time.Millisecond, true)
 	now = now.Add(time.Second)
 	all.charge("second", 200*time.Millisecond, true)
@@ -60,7 +60,7 @@ func TestCostlyNamespacesDoNotFollowEachOther(t *testing.T) {
 
 func TestAPauseIsNotCutShort(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	all, pod := newTenants(func() time.Time { return now }), podIn("costly", 0)
+	all, pod := newThrottle(func() time.Time { return now }), podIn("costly", 0)
 	all.park(pod, time.Minute)
 	all.park(pod, 0)
 	if now = now.Add(59 * time.Second); len(all.release(anyPod)) > 0 || all.admits(pod) {
@@ -71,8 +71,8 @@ func TestAPauseIsNotCutShort(t *testing.T) {
 	}
 }
 
-func TestANewcomerJoinsTheRoundInHand(t *testing.T) {
-	queue := newTurns()
+func TestANewcomerJoinsTheCurrentRound(t *testing.T) {
+	queue := newRounds()
 	for i := range 100 {
 		queue.assign(podIn("busy", i))
 	}
@@ -85,41 +85,41 @@ func TestANewcomerJoinsTheRoundInHand(t *testing.T) {
 	}
 }
 
-func TestThePastBuysNoRank(t *testing.T) {
+func TestAPastDeadlineGivesNoHeadStart(t *testing.T) {
 	created := time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 	for deadline, want := range map[string]time.Time{
-		"1970-01-01T00:00:00Z": whenever,
+		"1970-01-01T00:00:00Z": noDeadline,
 		"2027-01-01T12:30:00Z": created,
 		"2027-01-01T15:00:00Z": created.Add(2 * time.Hour),
 	} {
 		pod := podIn("a", 0)
 		pod.CreationTimestamp, pod.Annotations = metav1.NewTime(created), map[string]string{fleet.DeadlineAnnotation: deadline, runtimeAnnotation: "1h"}
-		if got := rankOf(pod); !got.Equal(want) {
+		if got := urgencyOf(pod); !got.Equal(want) {
 			t.Errorf("%s ranks as %v", deadline, got)
 		}
 	}
 }
 
-func TestASweepGoesOnWhereItStopped(t *testing.T) {
+func TestASearchGoesOnWhereItStopped(t *testing.T) {
 	plugin, record := &Plugin{}, &podRecord{}
 	nodes := []*candidate{{name: "a", machine: &fleet.Machine{}}, {name: "b", machine: &fleet.Machine{}}, {name: "c", machine: &fleet.Machine{}}}
 	for attempt := range nodes {
-		e := &effort{plugin: plugin, record: record, cores: make(chan struct{}, 1)}
-		e.phase.Store(&phase{stop: func() {}})
-		e.beginFilter.Do(func() { e.begin(time.Hour) })
+		b := &budget{plugin: plugin, record: record, cores: make(chan struct{}, 1)}
+		b.phase.Store(&phase{stop: func() {}})
+		b.beginFilter.Do(func() { b.begin(time.Hour) })
 		var searched []string
 		for _, c := range nodes {
-			e.search(t.Context(), c, func(context.Context) *fwk.Status {
+			b.search(t.Context(), c, func(context.Context) *fwk.Status {
 				searched = append(searched, c.name)
 				return fwk.NewStatus(fwk.Unschedulable, noRoom)
 			})
 			// Each attempt has time for one node.
 			if len(searched) > 0 {
-				e.endPhase()
+				b.endPhase()
 			}
 		}
-		if len(searched) != 1 || searched[0] != nodes[attempt].name || e.cutOff.Load() != (attempt < 2) {
-			t.Errorf("attempt %d searched %v, and cutOff is %v", attempt, searched, e.cutOff.Load())
+		if len(searched) != 1 || searched[0] != nodes[attempt].name || b.incomplete.Load() != (attempt < 2) {
+			t.Errorf("attempt %d searched %v, and incomplete is %v", attempt, searched, b.incomplete.Load())
 		}
 	}
 }

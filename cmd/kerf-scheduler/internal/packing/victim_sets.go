@@ -9,25 +9,25 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// suspectsOn lists sets of pods whose end might be enough: those in the way of
-// each device that would do, those of each GPU, and those of the few GPUs that
-// are cheapest to empty.
-func (a *attempt) suspectsOn(c *candidate) []trial {
-	holdings := a.holdings()[c.name]
+// victimSetsOn lists sets of pods whose eviction might make room: those that block each
+// suitable device, those on each GPU, and those on the one, two, three and more GPUs that are
+// cheapest to empty.
+func (a *attempt) victimSetsOn(c *candidate) []podSet {
+	claims := a.claimsByNode()[c.name]
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 
-	var suspects []trial
+	var sets []podSet
 	add := func(pods []*corev1.Pod) {
-		set := trialOf(pods)
-		if len(set) > 0 && !slices.ContainsFunc(suspects, func(other trial) bool { return maps.Equal(set, other) }) {
-			suspects = append(suspects, set)
+		set := podSetOf(pods)
+		if len(set) > 0 && !slices.ContainsFunc(sets, func(other podSet) bool { return maps.Equal(set, other) }) {
+			sets = append(sets, set)
 		}
 	}
 	holders := func(matters func(placement.Pick) bool) (pods []*corev1.Pod) {
-		for _, h := range holdings {
-			if slices.ContainsFunc(h.picks, matters) {
-				pods = append(pods, h.pods...)
+		for _, claim := range claims {
+			if slices.ContainsFunc(claim.picks, matters) {
+				pods = append(pods, claim.pods...)
 			}
 		}
 		return pods
@@ -41,7 +41,7 @@ func (a *attempt) suspectsOn(c *candidate) []trial {
 			}
 		}
 	}
-	var byGPU []choice
+	var byGPU []victimChoice
 	for i, g := range c.node.GPUs {
 		wanted := false
 		for _, need := range needs {
@@ -54,15 +54,15 @@ func (a *attempt) suspectsOn(c *candidate) []trial {
 			}
 		}
 		if wanted {
-			byGPU = append(byGPU, choice{pods: holders(func(pick placement.Pick) bool { return pick.GPU == i })})
+			byGPU = append(byGPU, victimChoice{pods: holders(func(pick placement.Pick) bool { return pick.GPU == i })})
 		}
 	}
-	slices.SortStableFunc(byGPU, choice.compare)
+	slices.SortStableFunc(byGPU, victimChoice.compare)
 	var cheapest []*corev1.Pod
 	for _, g := range byGPU {
 		cheapest = append(cheapest, g.pods...)
 		add(g.pods)
 		add(cheapest)
 	}
-	return suspects
+	return sets
 }

@@ -9,20 +9,21 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// stepBack is the longest that a pod stays out of the queue when it yields.
-const stepBack = 200 * time.Millisecond
+// yieldTime is the longest that a pod stays out of the queue when it yields.
+const yieldTime = 200 * time.Millisecond
 
 // waiter is a pod with a deadline that has no node yet.
 type waiter struct {
 	pod               *corev1.Pod
 	latestStart, rank time.Time
-	// openings is the fleet's count when the pod last had its turn.
+	// openings is fleet.Openings, which counts the times that room was freed, at the pod's last
+	// attempt.
 	openings int
 	alarm    *time.Timer
 }
 
-// watchDeadline has an Event raised when the pod can no longer be on time, and
-// returns its rank.
+// watchDeadline has an Event raised when the pod can no longer be on time, and returns its
+// urgency.
 func (p *Plugin) watchDeadline(pod *corev1.Pod) time.Time {
 	start, err := latestStart(pod)
 	if err != nil {
@@ -36,11 +37,11 @@ func (p *Plugin) watchDeadline(pod *corev1.Pod) time.Time {
 			delete(p.waiters, uid)
 		}
 	}
-	if start.Equal(whenever) || p.waiters[pod.UID] != nil {
-		return rankOf(pod)
+	if start.Equal(noDeadline) || p.waiters[pod.UID] != nil {
+		return urgencyOf(pod)
 	}
 	// One that is late already gets its Event even if it is bound at once.
-	w, late := &waiter{pod: pod, latestStart: start, rank: rankOf(pod)}, time.Now().After(start)
+	w, late := &waiter{pod: pod, latestStart: start, rank: urgencyOf(pod)}, time.Now().After(start)
 	w.alarm = time.AfterFunc(time.Until(start), func() {
 		if late || p.stillWaits(w) {
 			p.warn(pod, "DeadlineUnreachable", "The pod cannot meet its deadline, for which it had to start by %s", start.UTC().Format(time.RFC3339))
@@ -64,24 +65,24 @@ func (p *Plugin) stillWaits(w *waiter) bool {
 	return start.Equal(w.latestStart)
 }
 
-// yields calls up the pods of equal priority and less slack that have not had a
-// turn since room last opened. The queue's order alone would not do, as a pod
-// that is backing off can be overtaken. No pod yields twice in a row, so pods
+// yields says whether the pod steps back for more urgent pods of the same priority that have
+// not been tried since room was last freed, and activates those. The queue's order is not
+// enough, as a pod that is backing off can be overtaken. No pod yields twice in a row, so pods
 // that never fit cannot starve it.
-func (p *Plugin) yields(ctx context.Context, pod *corev1.Pod, start time.Time, may bool) bool {
+func (p *Plugin) yields(ctx context.Context, pod *corev1.Pod, start time.Time, mayYield bool) bool {
 	record, first := p.recordOf(pod), map[string]*corev1.Pod{}
 	for uid, w := range p.waiters {
-		if may && !record.yielded && w.openings < p.fleet.Openings() && w.rank.Before(start) &&
-			corev1helpers.PodPriority(w.pod) == corev1helpers.PodPriority(pod) && p.tenants.deserves(w.pod) {
+		if mayYield && !record.yielded && w.openings < p.fleet.Openings() && w.rank.Before(start) &&
+			corev1helpers.PodPriority(w.pod) == corev1helpers.PodPriority(pod) && p.throttle.canRun(w.pod) {
 			first[string(uid)] = w.pod
 		}
 	}
 	if record.yielded = len(first) > 0; record.yielded {
-		// Calling up the pod in hand has it requeued, with no wait for an event.
+		// Activating the current pod too has it requeued without waiting for an event.
 		first[string(pod.UID)] = pod
 		p.handle.Activate(klog.FromContext(ctx), first)
 		// In a busy queue it would sit out a whole back-off.
-		time.AfterFunc(stepBack, func() { p.handle.Activate(klog.FromContext(ctx), map[string]*corev1.Pod{string(pod.UID): pod}) })
+		time.AfterFunc(yieldTime, func() { p.handle.Activate(klog.FromContext(ctx), map[string]*corev1.Pod{string(pod.UID): pod}) })
 	} else {
 		p.hadTurn(pod)
 	}

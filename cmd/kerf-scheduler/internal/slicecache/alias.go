@@ -23,41 +23,41 @@ var uuidAttributes = []resourceapi.QualifiedName{"parentUUID", "uuid", "nvlinkGr
 // aliasPrefix makes an alias longer than the API lets any real value be.
 var aliasPrefix = strings.Repeat("#", resourceapi.DeviceAttributeMaxValueLength)
 
-// maxAliases bounds the ledger of a node whose GPUs keep changing. Further UUIDs stand for themselves.
+// maxAliases bounds the table of a node whose GPUs keep changing. Further UUIDs get no alias.
 const maxAliases = 256
 
-// ledger lists one node's UUIDs. The NodeName of each of the node's cached slices
+// uuidTable lists one node's UUIDs. The NodeName of each of the node's cached slices
 // points into it, so it lasts exactly as long as one of them is in use.
-type ledger struct {
+type uuidTable struct {
 	node  string
 	mutex sync.RWMutex
 	uuids []*string
 }
 
-// ledgers has a weak.Pointer[ledger] for each node. It is the process's, as the
-// informer is, however many profiles have the plugin.
-var ledgers sync.Map
+// uuidTables has a weak.Pointer[uuidTable] for each node. It is global because all profiles
+// share one informer.
+var uuidTables sync.Map
 
-func ledgerOf(node string) *ledger {
-	if entry, known := ledgers.Load(node); known {
-		return entry.(weak.Pointer[ledger]).Value()
+func uuidTableOf(node string) *uuidTable {
+	if entry, known := uuidTables.Load(node); known {
+		return entry.(weak.Pointer[uuidTable]).Value()
 	}
 	return nil
 }
 
-var opening sync.Mutex
+var ensureMutex sync.Mutex
 
-func openLedger(node string) *ledger {
-	opening.Lock()
-	defer opening.Unlock()
-	l := ledgerOf(node)
-	if l == nil {
-		l = &ledger{node: node}
-		entry := weak.Make(l)
-		ledgers.Store(node, entry)
-		runtime.AddCleanup(l, func(node string) { ledgers.CompareAndDelete(node, entry) }, node)
+func ensureUUIDTable(node string) *uuidTable {
+	ensureMutex.Lock()
+	defer ensureMutex.Unlock()
+	table := uuidTableOf(node)
+	if table == nil {
+		table = &uuidTable{node: node}
+		entry := weak.Make(table)
+		uuidTables.Store(node, entry)
+		runtime.AddCleanup(table, func(node string) { uuidTables.CompareAndDelete(node, entry) }, node)
 	}
-	return l
+	return table
 }
 
 // nodeOf is empty unless the slice is in its node's own pool. Only those get aliases.
@@ -68,21 +68,21 @@ func nodeOf(slice *resourceapi.ResourceSlice) string {
 	return ""
 }
 
-// conceal writes to the attributes, so they must not be shared yet.
-func (l *ledger) conceal(all attributes) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
+// replaceWithAliases writes to the attributes, so they must not be shared yet.
+func (table *uuidTable) replaceWithAliases(all attributes) {
+	table.mutex.Lock()
+	defer table.mutex.Unlock()
 	for _, name := range uuidAttributes {
 		uuid := all[name].StringValue
 		if uuid == nil || *uuid == "" || strings.HasPrefix(*uuid, aliasPrefix) {
 			continue
 		}
-		place := slices.IndexFunc(l.uuids, func(known *string) bool { return *known == *uuid })
+		place := slices.IndexFunc(table.uuids, func(known *string) bool { return *known == *uuid })
 		if place < 0 {
-			if len(l.uuids) == maxAliases {
+			if len(table.uuids) == maxAliases {
 				continue
 			}
-			place, l.uuids = len(l.uuids), append(l.uuids, uuid)
+			place, table.uuids = len(table.uuids), append(table.uuids, uuid)
 		}
 		all[name] = resourceapi.DeviceAttribute{StringValue: new(aliasPrefix + strconv.Itoa(place))}
 	}
@@ -90,26 +90,26 @@ func (l *ledger) conceal(all attributes) {
 
 // Reveal returns the attributes of a node's cached device as they were published.
 func Reveal(node string, cached attributes) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
-	l := ledgerOf(node)
-	if l == nil {
+	table := uuidTableOf(node)
+	if table == nil {
 		return cached
 	}
-	l.mutex.RLock()
-	defer l.mutex.RUnlock()
-	whole := maps.Clone(cached)
+	table.mutex.RLock()
+	defer table.mutex.RUnlock()
+	published := maps.Clone(cached)
 	for _, name := range uuidAttributes {
 		if value := cached[name].StringValue; value != nil {
 			digits, isAlias := strings.CutPrefix(*value, aliasPrefix)
-			if place, err := strconv.Atoi(digits); isAlias && err == nil && place < len(l.uuids) {
-				whole[name] = resourceapi.DeviceAttribute{StringValue: l.uuids[place]}
+			if place, err := strconv.Atoi(digits); isAlias && err == nil && place < len(table.uuids) {
+				published[name] = resourceapi.DeviceAttribute{StringValue: table.uuids[place]}
 			}
 		}
 	}
-	return whole
+	return published
 }
 
-// wholeDevices returns a cached slice's devices as they were published.
-func wholeDevices(slice *resourceapi.ResourceSlice) []resourceapi.Device {
+// publishedDevices returns a cached slice's devices as they were published.
+func publishedDevices(slice *resourceapi.ResourceSlice) []resourceapi.Device {
 	devices := slices.Clone(slice.Spec.Devices)
 	for i := range devices {
 		devices[i].Attributes = Reveal(nodeOf(slice), devices[i].Attributes)

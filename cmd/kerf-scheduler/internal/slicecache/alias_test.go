@@ -17,15 +17,15 @@ import (
 )
 
 func TestAllocatorSeesUUIDsAndWritesNothing(t *testing.T) {
-	table := NewTable(driver)
-	all := slices.Concat(cached(t, table, published(t, "a")), cached(t, table, published(t, "b")))
+	dedup := NewDeduplicator(driver)
+	all := slices.Concat(cached(t, dedup, published(t, "a")), cached(t, dedup, published(t, "b")))
 	var before []*resourceapi.ResourceSlice
 	for _, slice := range all {
 		before = append(before, slice.DeepCopy())
 	}
-	s := newStage(driver, all)
+	s := newSliceCopies(driver, all)
 	features := structured.Features{PartitionableDevices: true, ConsumableCapacity: true}
-	allocator, err := structured.NewAllocator(t.Context(), features, *fleet.NewAllocated(), fleet.Classes{"any": {}}, s.shown, cel.NewCache(1, cel.Features{}))
+	allocator, err := structured.NewAllocator(t.Context(), features, *fleet.NewAllocated(), fleet.Classes{"any": {}}, s.copies, cel.NewCache(1, cel.Features{}))
 	must(t, err)
 	claim := &resourceapi.ResourceClaim{}
 	claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: "gpu", Exactly: &resourceapi.ExactDeviceRequest{
@@ -35,7 +35,7 @@ func TestAllocatorSeesUUIDsAndWritesNothing(t *testing.T) {
 	for name, want := range map[string]string{"a": "", "b": "gpu-1-whole"} {
 		node, got := &corev1.Node{}, ""
 		node.Name = name
-		done := s.reveal(name)
+		done := s.restore(name)
 		allocations, err := allocator.Allocate(t.Context(), node, []*resourceapi.ResourceClaim{claim})
 		done()
 		must(t, err)
@@ -46,15 +46,15 @@ func TestAllocatorSeesUUIDsAndWritesNothing(t *testing.T) {
 			t.Errorf("node %s gives %q, want %q", name, got, want)
 		}
 	}
-	if !reflect.DeepEqual(all, before) || !reflect.DeepEqual(s.shown, before) {
-		t.Error("the cached slices have changed, or the stand-ins are still whole")
+	if !reflect.DeepEqual(all, before) || !reflect.DeepEqual(s.copies, before) {
+		t.Error("the cached slices have changed, or the copies still have UUIDs")
 	}
 }
 
 func TestFleetSeesUUIDs(t *testing.T) {
-	table, f := NewTable(driver), fleet.New(driver, structured.Features{PartitionableDevices: true, ConsumableCapacity: true})
+	dedup, f := NewDeduplicator(driver), fleet.New(driver, structured.Features{PartitionableDevices: true, ConsumableCapacity: true})
 	f.Reveal = Reveal
-	f.Update(slices.Concat(cached(t, table, published(t, "a")), cached(t, table, published(t, "b"))), fleet.NewAllocated())
+	f.Update(slices.Concat(cached(t, dedup, published(t, "a")), cached(t, dedup, published(t, "b"))), fleet.NewAllocated())
 	for _, node := range []string{"a", "b"} {
 		if got := *f.Machine(node).Device(1, 0).Attributes["uuid"].StringValue; got != node+"gpu-1" {
 			t.Errorf("the second GPU of node %s is %s", node, got)
@@ -62,33 +62,33 @@ func TestFleetSeesUUIDs(t *testing.T) {
 	}
 }
 
-func TestLedgerIsBounded(t *testing.T) {
-	l := openLedger("changing")
+func TestUUIDTableIsBounded(t *testing.T) {
+	table := ensureUUIDTable("changing")
 	for i := range 2 * maxAliases {
 		uuid := fmt.Sprint("GPU-", i)
 		all := attributes{"uuid": {StringValue: &uuid}}
-		l.conceal(all)
+		table.replaceWithAliases(all)
 		if got := *Reveal("changing", all)["uuid"].StringValue; got != uuid {
 			t.Fatalf("%s came back as %s", uuid, got)
 		}
 	}
-	if len(l.uuids) > maxAliases {
-		t.Errorf("the ledger has %d UUIDs", len(l.uuids))
+	if len(table.uuids) > maxAliases {
+		t.Errorf("the table has %d UUIDs", len(table.uuids))
 	}
 }
 
-func TestLedgerLastsAsLongAsItsSlices(t *testing.T) {
-	table := NewTable(driver)
-	slice := cached(t, table, published(t, "leaving"))[1]
+func TestUUIDTableLastsAsLongAsItsSlices(t *testing.T) {
+	dedup := NewDeduplicator(driver)
+	slice := cached(t, dedup, published(t, "leaving"))[1]
 	runtime.GC()
-	if ledgerOf("leaving") == nil {
-		t.Error("the ledger went before its slice")
+	if uuidTableOf("leaving") == nil {
+		t.Error("the table went before its slice")
 	}
 	runtime.KeepAlive(slice)
 	testcheck.Eventually(t, func() error {
 		runtime.GC()
-		if _, kept := ledgers.Load("leaving"); kept {
-			return fmt.Errorf("the ledger outlives its slices, beside %d parts", table.parts.Len())
+		if _, kept := uuidTables.Load("leaving"); kept {
+			return fmt.Errorf("the table outlives its slices, beside %d parts", dedup.parts.Len())
 		}
 		return nil
 	})

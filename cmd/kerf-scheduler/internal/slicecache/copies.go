@@ -8,23 +8,23 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// stage stands in for a list of cached slices. Upstream's allocator is given all
-// of them at once, but reads the devices of only the node that it is asked
-// about. So a node's stand-ins are whole while it is filtered, and no longer.
-type stage struct {
+// sliceCopies are shallow copies of the cached slices, for upstream's allocator. It takes all
+// slices at once, but reads only the devices of the node that it is asked about. So a node's
+// copies have the real UUIDs only while that node is being filtered.
+type sliceCopies struct {
 	cached map[*resourceapi.ResourceSlice]struct{}
-	shown  []*resourceapi.ResourceSlice
-	nodes  map[string]*standIns
+	copies []*resourceapi.ResourceSlice
+	nodes  map[string]*nodeCopies
 }
 
-type standIns struct {
-	mutex         sync.Mutex
-	readers       int
-	cached, shown []*resourceapi.ResourceSlice
+type nodeCopies struct {
+	mutex          sync.Mutex
+	readers        int
+	cached, copies []*resourceapi.ResourceSlice
 }
 
-func newStage(driver string, cached []*resourceapi.ResourceSlice) *stage {
-	s := &stage{cached: make(map[*resourceapi.ResourceSlice]struct{}, len(cached)), shown: slices.Clone(cached), nodes: map[string]*standIns{}}
+func newSliceCopies(driver string, cached []*resourceapi.ResourceSlice) *sliceCopies {
+	s := &sliceCopies{cached: make(map[*resourceapi.ResourceSlice]struct{}, len(cached)), copies: slices.Clone(cached), nodes: map[string]*nodeCopies{}}
 	for i, slice := range cached {
 		s.cached[slice] = struct{}{}
 		node := nodeOf(slice)
@@ -32,27 +32,27 @@ func newStage(driver string, cached []*resourceapi.ResourceSlice) *stage {
 			continue
 		}
 		if s.nodes[node] == nil {
-			s.nodes[node] = &standIns{}
+			s.nodes[node] = &nodeCopies{}
 		}
 		n := s.nodes[node]
-		s.shown[i] = new(*slice)
-		n.cached, n.shown = append(n.cached, slice), append(n.shown, s.shown[i])
+		s.copies[i] = new(*slice)
+		n.cached, n.copies = append(n.cached, slice), append(n.copies, s.copies[i])
 	}
 	return s
 }
 
 // Clone implements fwk.StateData.
-func (s *stage) Clone() fwk.StateData { return s }
+func (s *sliceCopies) Clone() fwk.StateData { return s }
 
-func (s *stage) standsFor(cached []*resourceapi.ResourceSlice) bool {
+func (s *sliceCopies) madeFrom(cached []*resourceapi.ResourceSlice) bool {
 	return s != nil && len(cached) == len(s.cached) && !slices.ContainsFunc(cached, func(slice *resourceapi.ResourceSlice) bool {
 		_, known := s.cached[slice]
 		return !known
 	})
 }
 
-// reveal makes a node's slices whole until done is called.
-func (s *stage) reveal(node string) (done func()) {
+// restore puts the real UUIDs into a node's copies until done is called.
+func (s *sliceCopies) restore(node string) (done func()) {
 	n := s.nodes[node]
 	if n == nil {
 		return func() {}
@@ -61,18 +61,18 @@ func (s *stage) reveal(node string) (done func()) {
 	defer n.mutex.Unlock()
 	if n.readers++; n.readers == 1 {
 		for i, slice := range n.cached {
-			n.shown[i].Spec.Devices = wholeDevices(slice)
+			n.copies[i].Spec.Devices = publishedDevices(slice)
 		}
 	}
-	return n.leave
+	return n.release
 }
 
-func (n *standIns) leave() {
+func (n *nodeCopies) release() {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	if n.readers--; n.readers == 0 {
 		for i, slice := range n.cached {
-			n.shown[i].Spec.Devices = slice.Spec.Devices
+			n.copies[i].Spec.Devices = slice.Spec.Devices
 		}
 	}
 }

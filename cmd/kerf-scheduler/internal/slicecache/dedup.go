@@ -1,5 +1,7 @@
-// Package slicecache keeps the scheduler's cache of ResourceSlices small. Nearly all
-// nodes publish the same devices, so it holds one copy of each.
+// Package slicecache keeps kerf-scheduler's cache of ResourceSlices small. Nearly all nodes
+// publish the same devices but for their UUIDs. So the cache replaces each UUID with an alias
+// (alias.go) and keeps one copy of each device (dedup.go). Upstream's allocator gets the real
+// UUIDs back, one node at a time (copies.go and upstream.go).
 package slicecache
 
 import (
@@ -9,65 +11,66 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// remembered is how many distinct devices and maps a table holds: those of some
-// twenty kinds of node. What it forgets stays valid, and is merely not shared further.
-const remembered = 1 << 13
+// maxParts is how many distinct devices and maps are remembered: enough for some twenty kinds
+// of node. A forgotten one stays valid, but later slices do not share it.
+const maxParts = 1 << 13
 
-// Table shares what the slices of one driver have in common.
-type Table struct {
+// Deduplicator makes the slices of one driver share the memory of their equal parts.
+type Deduplicator struct {
 	driver string
 	// parts holds a *resourceapi.Device by the hash of its encoding.
 	parts *lru.Cache
 }
 
-// NewTable returns a table that leaves the slices of other drivers alone.
-func NewTable(driver string) *Table {
-	return &Table{driver: driver, parts: lru.New(remembered)}
+// NewDeduplicator returns one that leaves the slices of other drivers alone.
+func NewDeduplicator(driver string) *Deduplicator {
+	return &Deduplicator{driver: driver, parts: lru.New(maxParts)}
 }
 
 // Transform is a cache.TransformFunc. Like all that an informer holds, its results are
 // read-only. They have aliases for UUIDs: see Reveal and DynamicResources.
-func (t *Table) Transform(object any) (any, error) {
+func (d *Deduplicator) Transform(object any) (any, error) {
 	slice, ok := object.(*resourceapi.ResourceSlice)
-	if !ok || slice.Spec.Driver != t.driver {
+	if !ok || slice.Spec.Driver != d.driver {
 		return object, nil
 	}
 	if node := nodeOf(slice); node != "" {
-		l := openLedger(node)
-		if slice.Spec.NodeName == &l.node {
+		uuids := ensureUUIDTable(node)
+		if slice.Spec.NodeName == &uuids.node {
 			// A watch-list transforms each slice twice.
 			return slice, nil
 		}
-		slice.Spec.NodeName = &l.node
+		slice.Spec.NodeName = &uuids.node
 		for i := range slice.Spec.Devices {
-			l.conceal(slice.Spec.Devices[i].Attributes)
+			uuids.replaceWithAliases(slice.Spec.Devices[i].Attributes)
 		}
 	}
 	// Decoding leaves spare capacity.
 	devices := append([]resourceapi.Device(nil), slice.Spec.Devices...)
 	for i := range devices {
-		devices[i] = t.device(devices[i])
+		devices[i] = d.device(devices[i])
 	}
 	slice.Spec.Devices = devices
 	for i := range slice.Spec.SharedCounters {
 		set := &slice.Spec.SharedCounters[i]
-		set.Counters = t.counters(set.Counters)
+		set.Counters = d.counters(set.Counters)
 	}
 	return slice, nil
 }
 
-func (t *Table) device(device resourceapi.Device) resourceapi.Device {
+func (d *Deduplicator) device(device resourceapi.Device) resourceapi.Device {
 	var own map[resourceapi.QualifiedName]resourceapi.DeviceCapacity
 	if hasPolicy(device) {
-		// A policy points to quantities, which even a comparison may rewrite, and nodes are filtered in parallel.
+		// A request policy cannot be shared: even comparing its quantities may write to them, and
+		// nodes are filtered in parallel.
 		own, device.Capacity = device.Capacity, nil
 	}
-	shared := t.first(device, func(unseen *resourceapi.Device) {
-		unseen.Capacity = t.first(resourceapi.Device{Capacity: unseen.Capacity}, nil).Capacity
+	shared := d.intern(device, func(unseen *resourceapi.Device) {
+		unseen.Capacity = d.intern(resourceapi.Device{Capacity: unseen.Capacity}, nil).Capacity
 		unseen.ConsumesCounters = append([]resourceapi.DeviceCounterConsumption(nil), unseen.ConsumesCounters...)
 		for i := range unseen.ConsumesCounters {
 			consumption := &unseen.ConsumesCounters[i]
-			consumption.Counters = t.counters(consumption.Counters)
+			consumption.Counters = d.counters(consumption.Counters)
 		}
 	})
 	if own != nil {
@@ -85,25 +88,25 @@ func hasPolicy(device resourceapi.Device) bool {
 	return false
 }
 
-func (t *Table) counters(counters map[string]resourceapi.Counter) map[string]resourceapi.Counter {
+func (d *Deduplicator) counters(counters map[string]resourceapi.Counter) map[string]resourceapi.Counter {
 	part := resourceapi.Device{ConsumesCounters: []resourceapi.DeviceCounterConsumption{{Counters: counters}}}
-	return t.first(part, nil).ConsumesCounters[0].Counters
+	return d.intern(part, nil).ConsumesCounters[0].Counters
 }
 
-// first returns the earliest device that equals part. If there is none, it
-// keeps part, once shrink has had its turn.
-func (t *Table) first(part resourceapi.Device, shrink func(*resourceapi.Device)) resourceapi.Device {
+// intern returns the first device seen that equals part. If there is none, it calls shrink on
+// part and remembers the result.
+func (d *Deduplicator) intern(part resourceapi.Device, shrink func(*resourceapi.Device)) resourceapi.Device {
 	encoded, err := part.Marshal()
 	if err != nil {
 		return part
 	}
 	key := sha256.Sum256(encoded)
-	if known, ok := t.parts.Get(key); ok {
+	if known, ok := d.parts.Get(key); ok {
 		return *known.(*resourceapi.Device)
 	}
 	if shrink != nil {
 		shrink(&part)
 	}
-	t.parts.Add(key, &part)
+	d.parts.Add(key, &part)
 	return part
 }

@@ -56,10 +56,10 @@ func published(t *testing.T, node string) (pool []*resourceapi.ResourceSlice) {
 }
 
 // cached transforms each slice twice, as a watch-list does.
-func cached(t *testing.T, table *Table, pool []*resourceapi.ResourceSlice) []*resourceapi.ResourceSlice {
+func cached(t *testing.T, dedup *Deduplicator, pool []*resourceapi.ResourceSlice) []*resourceapi.ResourceSlice {
 	for range 2 {
 		for i, slice := range pool {
-			object, err := table.Transform(slice)
+			object, err := dedup.Transform(slice)
 			must(t, err)
 			pool[i] = object.(*resourceapi.ResourceSlice)
 		}
@@ -72,20 +72,20 @@ func same[M ~map[K]V, K comparable, V any](a, b M) bool {
 }
 
 func TestSlicesLoseNothing(t *testing.T) {
-	table := NewTable(driver)
+	dedup := NewDeduplicator(driver)
 	for _, node := range []string{"a", "b", "a"} {
-		s := newStage(driver, cached(t, table, published(t, node)))
-		done := s.reveal(node)
-		if want := published(t, node); !reflect.DeepEqual(s.shown, want) {
-			t.Errorf("got %v, want %v", s.shown, want)
+		s := newSliceCopies(driver, cached(t, dedup, published(t, node)))
+		done := s.restore(node)
+		if want := published(t, node); !reflect.DeepEqual(s.copies, want) {
+			t.Errorf("got %v, want %v", s.copies, want)
 		}
 		done()
 	}
 }
 
 func TestNodesShareAllButPolicies(t *testing.T) {
-	table := NewTable(driver)
-	a, b := cached(t, table, published(t, "a")), cached(t, table, published(t, "b"))
+	dedup := NewDeduplicator(driver)
+	a, b := cached(t, dedup, published(t, "a")), cached(t, dedup, published(t, "b"))
 	if !same(a[0].Spec.SharedCounters[0].Counters, b[0].Spec.SharedCounters[1].Counters) {
 		t.Error("equal counter sets are kept twice")
 	}
@@ -100,12 +100,12 @@ func TestNodesShareAllButPolicies(t *testing.T) {
 	}
 }
 
-func TestTableIsBounded(t *testing.T) {
-	table := NewTable(driver)
-	for i := range 2 * remembered {
-		table.device(resourceapi.Device{Name: fmt.Sprint(i)})
+func TestDeduplicatorIsBounded(t *testing.T) {
+	dedup := NewDeduplicator(driver)
+	for i := range 2 * maxParts {
+		dedup.device(resourceapi.Device{Name: fmt.Sprint(i)})
 	}
-	if table.parts.Len() > remembered {
-		t.Errorf("the table holds %d parts", table.parts.Len())
+	if dedup.parts.Len() > maxParts {
+		t.Errorf("the table holds %d parts", dedup.parts.Len())
 	}
 }

@@ -1,0 +1,38 @@
+// Package packing holds the plugins that kerf-scheduler adds to kube-scheduler.
+//
+// The main one, Kerf, chooses a pod's node, GPUs and partitions together, so that
+// large partitions and whole GPUs stay free. It wraps Kubernetes' DynamicResources
+// plugin, called "upstream" here, which still validates every claim and writes
+// every allocation. On the fast path, package placement picks the devices. A pod
+// or node that placement cannot judge takes upstream's path, where upstream's
+// allocator searches by itself.
+//
+// The scheduler calls the extension points in this order:
+//
+//  1. PreEnqueue (queue.go) keeps parked pods out of the queue, and gives each
+//     other pod a round, so that namespaces take turns (rounds.go).
+//  2. QueueSort (Less in queue.go) orders pods by priority, round, deadline
+//     (deadline.go) and arrival.
+//  3. PreFilter (prefilter.go) does most of the work. It reads what the pod asks
+//     for (demand.go), sets devices aside for nominated pods (nominees.go) and for
+//     pods that consolidation is moving (bookings.go, replacement.go), and gives
+//     each node a cost (rating.go). The result is an attempt (attempt.go). The pod
+//     may also be sent back, to let a more urgent one go first (yield.go).
+//  4. Filter (filter.go) passes the nodes that have room. Where the cost does not
+//     settle that, it searches the node (search.go).
+//  5. PostFilter runs only if no node passed. Kerf's explains why (postfilter.go).
+//     Then the plugin KerfPreemption chooses victims (preemption.go,
+//     victim_sets.go). It calls RemovePod and AddPod (removed_pods.go), and Filter
+//     again, to see whose claims (allocated_claims.go) would make room.
+//  6. PreScore and Score (score.go) rank the nodes by cost. The plugin KerfMoves
+//     (replacement.go) sends a moved pod to the node that is booked for it.
+//  7. Reserve (reserve.go) shows upstream only the picked devices (overlay.go) and
+//     has it allocate them.
+//  8. Unreserve and PreBind are upstream's, unchanged.
+//
+// One costly pod must not hold up the others, so each attempt has a time budget
+// (budget.go). A pod that exceeds it is parked, which means kept out of the queue
+// for a while (parking.go), and its namespace is throttled (throttle.go).
+//
+// Each preempted pod is logged, and at -v=3 each placement (logs.go).
+package packing

@@ -1,0 +1,90 @@
+package packing
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+)
+
+// PreEnqueue keeps a parked pod out of the queue, whatever happens in the cluster, and gives
+// any other its round.
+func (p *Plugin) PreEnqueue(ctx context.Context, pod *corev1.Pod) *fwk.Status {
+	if !p.throttle.admits(pod) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod is parked")
+	}
+	status := p.DynamicResources.PreEnqueue(ctx, pod)
+	if status.IsSuccess() {
+		queueRounds.assign(pod)
+	}
+	return status
+}
+
+// releaseParked activates the pods whose pause, or wait for a move, is over. It runs until the
+// context ends.
+func (p *Plugin) releaseParked(ctx context.Context) {
+	ticker := time.NewTicker(releaseInterval)
+	defer ticker.Stop()
+	exists := func(pod *corev1.Pod) bool { return p.livePod(pod.Namespace, pod.Name, pod.UID) != nil }
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if due := p.throttle.release(exists); len(due) > 0 {
+			p.handle.Activate(klog.FromContext(ctx), due)
+		}
+		if due := p.bookings.release(time.Now()); len(due) > 0 {
+			p.handle.Activate(klog.FromContext(ctx), due)
+		}
+	}
+}
+
+// Less sorts the queue by priority, then by round, then by slack, then by arrival.
+func (*Plugin) Less(a, b fwk.QueuedEntityInfo) bool {
+	if a.GetPriority() != b.GetPriority() {
+		return a.GetPriority() > b.GetPriority()
+	}
+	roundA, rankA := queuePosition(a)
+	roundB, rankB := queuePosition(b)
+	return cmp.Or(cmp.Compare(roundA, roundB), rankA.Compare(rankB), a.GetTimestamp().Compare(b.GetTimestamp())) < 0
+}
+
+// queuePosition makes a group as urgent as its most urgent member.
+func queuePosition(entity fwk.QueuedEntityInfo) (round int, rank time.Time) {
+	round, rank = math.MaxInt, noDeadline
+	if queued, ok := entity.(framework.QueuedEntityInfo); ok {
+		queued.ForEachPodInfo(func(info *framework.QueuedPodInfo) bool {
+			if start := urgencyOf(info.Pod); start.Before(rank) {
+				rank = start
+			}
+			round = min(round, queueRounds.roundOf(info.Pod))
+			return true
+		})
+	}
+	return round, rank
+}
+
+// EventsToRegister also retries a refused pod when a possible victim is bound. Until then the
+// victim's allocation is in flight, and preemption cannot free it.
+func (p *Plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
+	events, err := p.DynamicResources.EventsToRegister(ctx)
+	return append(events, fwk.ClusterEventWithHint{
+		Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Add},
+		QueueingHintFn: func(_ klog.Logger, waiting *corev1.Pod, _, added any) (fwk.QueueingHint, error) {
+			bound, ok := added.(*corev1.Pod)
+			if ok && corev1helpers.PodPriority(bound) < corev1helpers.PodPriority(waiting) &&
+				(len(bound.Spec.ResourceClaims) > 0 || bound.Status.ExtendedResourceClaimStatus != nil) {
+				return fwk.Queue, nil
+			}
+			return fwk.QueueSkip, nil
+		},
+	}), err
+}
