@@ -75,6 +75,14 @@ func attemptIn(state fwk.CycleState) (*attempt, bool) {
 	return a, found
 }
 
+// candidateIn returns the attempt and its candidate for a node. Either may be nil.
+func candidateIn(state fwk.CycleState, node string) (*attempt, *candidate) {
+	if a, found := attemptIn(state); found {
+		return a, a.candidates[node]
+	}
+	return nil, nil
+}
+
 func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*resourceapi.ResourceClaim) (*attempt, error) {
 	d, err := p.demandOf(pod, claims)
 	if err != nil {

@@ -124,6 +124,7 @@ func (b *budget) endPhase() {
 	}
 }
 
+// markBusy notes that the plugin has worked until now.
 func (b *budget) markBusy() { b.busyUntil.Store(new(time.Now())) }
 
 // context ends with the current phase.

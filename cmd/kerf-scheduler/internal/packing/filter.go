@@ -18,14 +18,14 @@ const (
 
 // Filter passes the nodes whose GPUs have room.
 func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	a, c := ratedCandidate(state, node.Node().Name)
+	a, c := candidateIn(state, node.Node().Name)
 	b := budgetIn(state)
-	if c == nil {
+	if c == nil || c.byUpstream {
 		ask := func(ctx context.Context) *fwk.Status { return b.askUpstream(ctx, state, pod, node) }
-		if b.preempting || a == nil || a.candidates[node.Node().Name] == nil {
+		if b.preempting || c == nil {
 			return ask(ctx)
 		}
-		return b.search(ctx, a.candidates[node.Node().Name], ask)
+		return b.search(ctx, c, ask)
 	}
 	// The cost does not settle the matter if rating ran out of time, or if the claim has a
 	// constraint or another driver's device that rating ignores.
@@ -86,17 +86,4 @@ func (a *attempt) fits(c *candidate, removedPods podSet) bool {
 // place picks devices on one node, within the current phase's time.
 func (a *attempt) place(site fleet.Site) (fleet.Placed, bool) {
 	return a.options.Place(a.budget.context(), site, a.mix)
-}
-
-// ratedCandidate returns the attempt and the node's candidate, which is nil if upstream
-// decides.
-func ratedCandidate(state fwk.CycleState, node string) (*attempt, *candidate) {
-	a, found := attemptIn(state)
-	if !found {
-		return nil, nil
-	}
-	if c := a.candidates[node]; c != nil && !c.byUpstream {
-		return a, c
-	}
-	return a, nil
 }

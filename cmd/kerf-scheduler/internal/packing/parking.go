@@ -1,6 +1,7 @@
 package packing
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 const (
 	// A pod's pause doubles each time that it is parked.
 	firstPause, longestPause = time.Second, 5 * time.Minute
-	releaseInterval          = 100 * time.Millisecond
 
 	costlySearch       = fleet.CostlyVerdict + ": the search for its devices ran out of time; ask for fewer devices, or with fewer requests and constraints"
 	unfinished         = "the search for its devices is not finished, and goes on after other pods have had a turn"
@@ -26,10 +26,7 @@ func (b *budget) checkThrottle() *fwk.Status {
 	if throttle.mustWait(b.pod, b.inGroup) {
 		throttle.park(b.pod, 0)
 		b.ended = true
-		if b.record.costlyReason != "" {
-			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, b.record.costlyReason)
-		}
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, namespaceThrottled)
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, cmp.Or(b.record.costlyReason, namespaceThrottled))
 	}
 	// No pod's budget is shortened twice in a row, so each gets its full time in the end.
 	b.shortened = !b.record.shortened && throttle.shortens(b.pod.Namespace, b.inGroup)
@@ -37,7 +34,7 @@ func (b *budget) checkThrottle() *fwk.Status {
 	return nil
 }
 
-// parkAsCostly parks a pod that is too costly, and tells its owner.
+// parkAsCostly parks a pod for twice as long as the last time, and tells its owner.
 func (b *budget) parkAsCostly(costlyReason string) *fwk.Status {
 	pause := min(longestPause, firstPause<<min(b.record.timesParked, 16))
 	b.record.timesParked, b.record.costlyReason = b.record.timesParked+1, costlyReason

@@ -77,11 +77,11 @@ func (p *Preemption) PostFilter(ctx context.Context, state fwk.CycleState, pod *
 func (p *Preemption) SelectVictimsOnNode(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
 	all []*preemption.DomainVictim, pdbs []*policyv1.PodDisruptionBudget,
 ) ([]*corev1.Pod, int, *fwk.Status) {
-	a, found := attemptIn(state)
-	if !found || a.candidates[node.Node().Name] == nil {
+	_, c := candidateIn(state, node.Node().Name)
+	if c == nil {
 		return p.DefaultPreemption.SelectVictimsOnNode(ctx, state, pod, node, all, pdbs)
 	}
-	b, c := budgetIn(state), a.candidates[node.Node().Name]
+	b := budgetIn(state)
 	if status := b.record.victimSearch.earlierRefusal(c); status != nil {
 		return nil, 0, status
 	}
@@ -110,8 +110,8 @@ func (p *Preemption) cheapestVictims(ctx context.Context, state fwk.CycleState, 
 		return victimChoice{pods, violations}, status
 	}
 	best, status := try(all)
-	a, c := ratedCandidate(state, node.Node().Name)
-	if !status.IsSuccess() || c == nil || len(best.pods) == 0 {
+	a, c := candidateIn(state, node.Node().Name)
+	if !status.IsSuccess() || c.byUpstream || len(best.pods) == 0 {
 		return best.pods, best.violations, status
 	}
 	for _, set := range a.victimSetsOn(c) {

@@ -26,6 +26,8 @@ func (p *Plugin) PreEnqueue(ctx context.Context, pod *corev1.Pod) *fwk.Status {
 	return status
 }
 
+const releaseInterval = 100 * time.Millisecond
+
 // releaseParked activates the pods whose pause, or wait for a move, is over. It runs until the
 // context ends.
 func (p *Plugin) releaseParked(ctx context.Context) {

@@ -2,10 +2,10 @@ package packing
 
 import (
 	"context"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
@@ -13,17 +13,17 @@ const removedKey fwk.StateKey = Name + "/removed"
 
 // podSet is a set of pods. In the cycle's state, it is those that preemption has taken away to
 // see whether that makes room.
-type podSet sets.Set[types.UID]
+type podSet map[types.UID]bool
 
 // Clone implements fwk.StateData.
-func (s podSet) Clone() fwk.StateData { return podSet(sets.Set[types.UID](s).Clone()) }
+func (s podSet) Clone() fwk.StateData { return maps.Clone(s) }
 
-func (s podSet) has(pod *corev1.Pod) bool { return sets.Set[types.UID](s).Has(pod.UID) }
+func (s podSet) has(pod *corev1.Pod) bool { return s[pod.UID] }
 
 func podSetOf(pods []*corev1.Pod) podSet {
 	s := podSet{}
 	for _, pod := range pods {
-		s[pod.UID] = sets.Empty{}
+		s[pod.UID] = true
 	}
 	return s
 }
@@ -45,7 +45,7 @@ func (*Plugin) RemovePod(_ context.Context, state fwk.CycleState, _ *corev1.Pod,
 		s = podSet{}
 		state.Write(removedKey, s)
 	}
-	s[victim.GetPod().UID] = sets.Empty{}
+	s[victim.GetPod().UID] = true
 	return nil
 }
 

@@ -28,8 +28,8 @@ func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 
 // reserve has upstream allocate the devices that placement picked, and reserve them.
 func (p *Plugin) reserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	a, c := ratedCandidate(state, node)
-	if c != nil && a.picksGPUs() {
+	a, c := candidateIn(state, node)
+	if c != nil && !c.byUpstream && a.picksGPUs() {
 		if status := p.allocate(ctx, state, pod, a, c); !status.IsSuccess() {
 			if budgetIn(state).expired() {
 				return status
@@ -43,8 +43,8 @@ func (p *Plugin) reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 	p.recordOf(pod).freedPlacements = nil
 	status := p.DynamicResources.Reserve(ctx, state, pod, node)
 	if a != nil {
-		if logger := klog.FromContext(ctx).V(decisionLevel); logger.Enabled() && status.IsSuccess() && a.candidates[node] != nil {
-			p.logPlacement(logger, a, a.candidates[node])
+		if logger := klog.FromContext(ctx).V(decisionLevel); logger.Enabled() && status.IsSuccess() && c != nil {
+			p.logPlacement(logger, a, c)
 		}
 		// Free the attempt's memory. Binding keeps the state a while, and a PodGroup
 		// reserves again with it, but both need only upstream's part.

@@ -62,10 +62,8 @@ func (c *candidate) tier() int {
 
 // Score returns what PreScore worked out.
 func (p *Plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
-	if a, found := attemptIn(state); found {
-		if c := a.candidates[node.Node().Name]; c != nil {
-			return c.score, nil
-		}
+	if _, c := candidateIn(state, node.Node().Name); c != nil {
+		return c.score, nil
 	}
 	return fwk.MinScore, nil
 }
