@@ -48,7 +48,6 @@ type Plugin struct {
 
 	fleet   *fleet.Fleet
 	history placement.History
-	driver  string
 	terms   termsCache
 	// pods holds a *podRecord by UID.
 	pods    *lru.Cache
@@ -134,7 +133,6 @@ func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plu
 		DynamicResources: upstream,
 		handle:           handle,
 		overlay:          overlay,
-		driver:           args.DriverName,
 		fleet:            gpus,
 		pods:             lru.New(pendingPods),
 		podLister:        handle.SharedInformerFactory().Core().V1().Pods().Lister(),
