@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
-// stored is the format as docs/architecture.md gives it.
+// stored is the format as docs/concepts/architecture.md gives it.
 type stored struct {
 	Version int             `json:"version"`
 	SHA256  string          `json:"sha256"`

@@ -1,5 +1,5 @@
 // Package record keeps the plugin's state on disk. Its types are the storage
-// format: docs/architecture.md says how they may change.
+// format: docs/concepts/architecture.md says how they may change.
 package record
 
 import (
