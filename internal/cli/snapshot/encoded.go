@@ -2,14 +2,15 @@ package snapshot
 
 import (
 	"context"
-	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	resourceapi "k8s.io/api/resource/v1"
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 )
 
@@ -20,40 +21,44 @@ const (
 	specDriver, specPool, specNode protowire.Number = 1, 2, 3
 )
 
-// packedSlice is a ResourceSlice as protobuf.
-type packedSlice []byte
+// encodedSlice is a ResourceSlice as protobuf. Its few fields are found by hand,
+// because generated code can only decode all of a page, with every device.
+//
+// For 300 nodes of eight H100s, BenchmarkSlices measures 1.3 s of CPU and a peak
+// of 255 MiB this way. With generated code it measures 2.4 s and 869 MiB if the
+// objects are kept, and 3.9 s and 733 MiB if they are encoded again. A mere
+// listing takes 1.9 s.
+type encodedSlice []byte
 
-func (p packedSlice) driver() string { return string(field(field(p, sliceSpec), specDriver)) }
-func (p packedSlice) node() string   { return string(field(field(p, sliceSpec), specNode)) }
+func (p encodedSlice) driver() string { return string(field(field(p, sliceSpec), specDriver)) }
+func (p encodedSlice) node() string   { return string(field(field(p, sliceSpec), specNode)) }
 
-func (p packedSlice) pool() (pool resourceapi.ResourcePool) {
+func (p encodedSlice) pool() (pool resourceapi.ResourcePool) {
 	_ = pool.Unmarshal(field(field(p, sliceSpec), specPool)) // Decoding the whole slice reports any damage.
 	return pool
 }
 
-// listPacked lists without decoding. A node's slices come far apart in the
+// listEncoded lists without decoding. A node's slices come far apart in the
 // list, so none could be read and dropped before its end.
-func listPacked(ctx context.Context, api rest.Interface, selector fields.Selector) (packed []packedSlice, err error) {
-	for next := ""; ; {
-		result := api.Get().Resource("resourceslices").SetHeader("Accept", runtime.ContentTypeProtobuf).
-			Param("limit", strconv.Itoa(pageSize)).Param("continue", next).Param("fieldSelector", selector.String()).Do(ctx)
+func listEncoded(ctx context.Context, api rest.Interface, selector fields.Selector) (encoded []encodedSlice, err error) {
+	page := func(ctx context.Context, options metav1.ListOptions) (*metainternal.List, error) {
+		result := api.Get().Resource("resourceslices").SetHeader("Accept", runtime.ContentTypeProtobuf).VersionedParams(&options, scheme.ParameterCodec).Do(ctx)
 		body, err := result.Raw()
 		if err != nil {
 			return nil, result.Error()
 		}
-		var page runtime.Unknown
-		if _, _, err := protobuf.NewSerializer(nil, nil).Decode(body, nil, &page); err != nil {
+		var envelope runtime.Unknown
+		if _, _, err := protobuf.NewSerializer(nil, nil).Decode(body, nil, &envelope); err != nil {
 			return nil, err
 		}
-		for _, item := range repeated(page.Raw, listItems) {
-			packed = append(packed, item)
+		list := &metainternal.List{}
+		for _, item := range repeated(envelope.Raw, listItems) {
+			list.Items = append(list.Items, &runtime.Unknown{Raw: item})
 		}
-		var metadata metav1.ListMeta
-		if err := metadata.Unmarshal(field(page.Raw, listMetadata)); err != nil || metadata.Continue == "" {
-			return packed, err
-		}
-		next = metadata.Continue
+		return list, list.ListMeta.Unmarshal(field(envelope.Raw, listMetadata))
 	}
+	err = Each(ctx, page, metav1.ListOptions{FieldSelector: selector.String()}, func(item *runtime.Unknown) { encoded = append(encoded, item.Raw) })
+	return encoded, err
 }
 
 func field(message []byte, number protowire.Number) []byte {

@@ -20,7 +20,7 @@ const (
 
 // awaitPools reads again the pools that were caught half written. A plugin rewrites
 // its slices one by one for every taint, just when an operator is likely to look.
-func (s *Snapshot) awaitPools(ctx context.Context, list func(context.Context, fields.Selector) ([]packedSlice, error)) (err error) {
+func (s *Snapshot) awaitPools(ctx context.Context, list func(context.Context, fields.Selector) ([]encodedSlice, error)) (err error) {
 	nodes := s.Nodes()
 	for range poolRounds {
 		if nodes = slices.DeleteFunc(nodes, s.complete); len(nodes) == 0 || len(nodes) > mostAwaitedPools {
@@ -28,7 +28,7 @@ func (s *Snapshot) awaitPools(ctx context.Context, list func(context.Context, fi
 		}
 		time.Sleep(poolPause)
 		for _, node := range nodes {
-			if s.packed[node], err = list(ctx, fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorNodeName, node)); err != nil {
+			if s.encoded[node], err = list(ctx, fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorNodeName, node)); err != nil {
 				return err
 			}
 		}
@@ -39,7 +39,7 @@ func (s *Snapshot) awaitPools(ctx context.Context, list func(context.Context, fi
 // complete says whether the driver's pool on a node has all slices of its newest generation.
 func (s *Snapshot) complete(node string) bool {
 	var count poolstate.Count
-	for _, slice := range s.packed[node] {
+	for _, slice := range s.encoded[node] {
 		if pool := slice.pool(); slice.driver() == s.Driver && pool.Name == node {
 			count.Add(pool)
 		}

@@ -21,15 +21,15 @@ const pageSize = 500
 func Read(ctx context.Context, client kubernetes.Interface, driver string) (*Snapshot, error) {
 	var (
 		api     = client.ResourceV1()
-		packed  []packedSlice
+		encoded []encodedSlice
 		objects = Objects{Classes: fleet.Classes{}}
 	)
-	listSlices := func(ctx context.Context, selector fields.Selector) ([]packedSlice, error) {
-		return listPacked(ctx, api.RESTClient(), selector)
+	listSlices := func(ctx context.Context, selector fields.Selector) ([]encodedSlice, error) {
+		return listEncoded(ctx, api.RESTClient(), selector)
 	}
 	group, listing := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		packed, err = listSlices(listing, fields.Everything())
+		encoded, err = listSlices(listing, fields.Everything())
 		return err
 	})
 	group.Go(func() error {
@@ -54,11 +54,11 @@ func Read(ctx context.Context, client kubernetes.Interface, driver string) (*Sna
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	s := assemble(driver, packed, objects)
+	s := assemble(driver, encoded, objects)
 	return s, s.awaitPools(ctx, listSlices)
 }
 
-// Each visits what a typed client's List returns, a page at a time.
+// Each visits what a typed client's List returns, through client-go's pager.
 func Each[Item, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item)) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return list(ctx, options)

@@ -1,5 +1,5 @@
-// Package snapshot holds a cluster's slices, claims and classes at one moment,
-// for a program that reads them once.
+// Package snapshot lists a cluster's ResourceSlices, ResourceClaims and DeviceClasses
+// once, for the commands of kerf, and holds them in little memory.
 package snapshot
 
 import (
@@ -32,8 +32,8 @@ type Snapshot struct {
 	// Allocated is what the claims hold, of every driver.
 	Allocated *structured.AllocatedState
 
-	// packed is by node. Slices that belong to no one node are under "".
-	packed  map[string][]packedSlice
+	// encoded is by node. Slices that belong to no one node are under "".
+	encoded map[string][]encodedSlice
 	holders map[string][]Holder
 }
 
@@ -45,20 +45,20 @@ type Holder struct {
 
 // New makes a snapshot of objects that are at hand.
 func New(driver string, all []*resourceapi.ResourceSlice, objects Objects) (*Snapshot, error) {
-	packed := make([]packedSlice, len(all))
+	encoded := make([]encodedSlice, len(all))
 	for i, slice := range all {
 		var err error
-		if packed[i], err = slice.Marshal(); err != nil {
+		if encoded[i], err = slice.Marshal(); err != nil {
 			return nil, err
 		}
 	}
-	return assemble(driver, packed, objects), nil
+	return assemble(driver, encoded, objects), nil
 }
 
-func assemble(driver string, packed []packedSlice, objects Objects) *Snapshot {
-	s := &Snapshot{Objects: objects, Driver: driver, Allocated: fleet.NewAllocated(), packed: map[string][]packedSlice{}, holders: map[string][]Holder{}}
-	for _, slice := range packed {
-		s.packed[slice.node()] = append(s.packed[slice.node()], slice)
+func assemble(driver string, encoded []encodedSlice, objects Objects) *Snapshot {
+	s := &Snapshot{Objects: objects, Driver: driver, Allocated: fleet.NewAllocated(), encoded: map[string][]encodedSlice{}, holders: map[string][]Holder{}}
+	for _, slice := range encoded {
+		s.encoded[slice.node()] = append(s.encoded[slice.node()], slice)
 	}
 	slices.SortFunc(s.Claims, func(a, b *resourceapi.ResourceClaim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -76,14 +76,14 @@ func assemble(driver string, packed []packedSlice, objects Objects) *Snapshot {
 
 // Nodes names, in order, those that have slices of the driver's.
 func (s *Snapshot) Nodes() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.packed)), func(node string) bool {
-		return node == "" || !slices.ContainsFunc(s.packed[node], func(p packedSlice) bool { return p.driver() == s.Driver })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.encoded)), func(node string) bool {
+		return node == "" || !slices.ContainsFunc(s.encoded[node], func(p encodedSlice) bool { return p.driver() == s.Driver })
 	})
 }
 
 // KeepNodes forgets the slices of all nodes but those that keep chooses.
 func (s *Snapshot) KeepNodes(keep func(node string) bool) {
-	maps.DeleteFunc(s.packed, func(node string, _ []packedSlice) bool { return node != "" && !keep(node) })
+	maps.DeleteFunc(s.encoded, func(node string, _ []encodedSlice) bool { return node != "" && !keep(node) })
 }
 
 // Holders lists who holds the driver's devices on a node, in the order of the claims.
@@ -92,10 +92,10 @@ func (s *Snapshot) Holders(node string) []Holder { return s.holders[node] }
 // Slices decodes a node's slices, of every driver and with the rules' taints.
 // For "" they are those that belong to no one node. It may be called concurrently.
 func (s *Snapshot) Slices(node string) ([]*resourceapi.ResourceSlice, error) {
-	decoded := make([]*resourceapi.ResourceSlice, len(s.packed[node]))
-	for i, packed := range s.packed[node] {
+	decoded := make([]*resourceapi.ResourceSlice, len(s.encoded[node]))
+	for i, encoded := range s.encoded[node] {
 		decoded[i] = &resourceapi.ResourceSlice{}
-		if err := decoded[i].Unmarshal(packed); err != nil {
+		if err := decoded[i].Unmarshal(encoded); err != nil {
 			return nil, err
 		}
 		fleet.ApplyTaintRules(decoded[i], s.Rules)

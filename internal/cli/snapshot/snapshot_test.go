@@ -48,9 +48,9 @@ func TestEveryPageIsReadAndGroupedByNode(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	packed, err := listPacked(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}).ResourceV1().RESTClient(), fields.Everything())
+	encoded, err := listEncoded(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}).ResourceV1().RESTClient(), fields.Everything())
 	testcheck.Must(t, err)
-	s := assemble(driver, packed, Objects{})
+	s := assemble(driver, encoded, Objects{})
 	got, err := s.Slices("a")
 	if diff := cmp.Diff(poolOf("a", 1, 1), got); err != nil || diff != "" || !slices.Equal(s.Nodes(), []string{"a"}) {
 		t.Error(s.Nodes(), err, diff)
@@ -62,14 +62,14 @@ func TestAPoolThatIsBeingWrittenIsReadAgain(t *testing.T) {
 	testcheck.Must(t, err)
 	reads := map[string]int{}
 	synctest.Test(t, func(t *testing.T) {
-		testcheck.Must(t, s.awaitPools(t.Context(), func(_ context.Context, selector fields.Selector) ([]packedSlice, error) {
+		testcheck.Must(t, s.awaitPools(t.Context(), func(_ context.Context, selector fields.Selector) ([]encodedSlice, error) {
 			node, _ := selector.RequiresExactMatch("spec.nodeName")
 			written := poolOf(node, 2, 2)
 			if reads[node]++; node == "stuck" || reads[node] == 1 {
 				written = written[1:]
 			}
 			now, err := New(driver, written, Objects{})
-			return now.packed[node], err
+			return now.encoded[node], err
 		}))
 	})
 	if diff := cmp.Diff(map[string]int{"late": 2, "stuck": poolRounds}, reads); diff != "" || !s.complete("late") {
