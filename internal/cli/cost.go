@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/cli/cost"
 	"github.com/kerf-gpu/kerf/internal/cli/table"
+	"github.com/kerf-gpu/kerf/internal/cli/textfile"
 )
 
 const (
@@ -30,7 +30,7 @@ func newCostCommand(cluster *cluster) *cobra.Command {
 		Long: `Show what the GPUs cost, by namespace and workload: busy, held but idle, and unallocated.
 
 A claim pays for its fraction of a GPU, which is the mean of its parts of the compute and
-of the memory, from Prepare to Unprepare. The parts add up to the cards' cost, to the cent.
+of the memory, from Prepare to Unprepare. The parts add up to the GPUs' cost, to the cent.
 Time without data or without a price is listed, and is in no cost. -n lists one namespace.
 
 The price list is CSV, with a price for one GPU and hour, and a model, a node or both.
@@ -167,12 +167,12 @@ func (o *costOptions) token() (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
-	if err != nil {
+	text, err := textfile.Read(file, maxTokenBytes)
+	if err != nil && !errors.Is(err, textfile.ErrTooLarge) {
 		return "", err
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
-	if token == "" || len(text) > maxTokenBytes || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }) {
+	token := strings.TrimSpace(string(text))
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }) {
 		return "", fmt.Errorf("%s holds no token; save the token alone, on one line, in UTF-8", o.tokenFile)
 	}
 	return token, nil

@@ -5,9 +5,37 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
+
+func TestCostReadsATokenFileAsItReadsOtherFiles(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer ab" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		fmt.Fprint(w, `{"status": "success", "data": {"resultType": "vector", "result": []}}`)
+	}))
+	defer server.Close()
+	const accepted, refused = "has no samples", "holds no token"
+	for name, c := range map[string]struct{ content, want string }{
+		"plain":           {"ab\n", accepted},
+		"marked UTF-8":    {"\ufeffab\r\n", accepted},
+		"marked UTF-16":   {"\xff\xfea\x00b\x00", accepted},
+		"unmarked UTF-16": {"a\x00b\x00", refused},
+		"two lines":       {"a\rb", refused},
+		"too large":       {strings.Repeat("a", 1<<20), refused},
+	} {
+		path := filepath.Join(t.TempDir(), "token")
+		if err := os.WriteFile(path, []byte(c.content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, stderr, _ := run(t, "kerf", "cost", "--window=1m", "--prometheus", server.URL, "--prometheus-token-file", path); !strings.Contains(stderr, c.want) {
+			t.Errorf("%s: got %q, want %q", name, stderr, c.want)
+		}
+	}
+}
 
 func TestCostSaysWhatIsWrongInOneLine(t *testing.T) {
 	t.Setenv("KUBECONFIG", os.DevNull)

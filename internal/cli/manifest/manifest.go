@@ -1,5 +1,5 @@
-// Package manifest reads the objects that bear on devices from YAML or JSON, as
-// the API server would store them.
+// Package manifest reads, for kerf explain, the objects that bear on devices from
+// YAML or JSON, as the API server would store them.
 package manifest
 
 import (
@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/kerf-gpu/kerf/internal/cli/textfile"
 )
 
 // Objects are what some files hold, in their order.
@@ -55,18 +55,12 @@ var (
 
 // Read adds a file's objects. Those without a namespace get the given one.
 func (o *Objects) Read(name string, file io.Reader, format Format, namespace string) error {
-	raw, err := io.ReadAll(io.LimitReader(file, int64(format.MaxBytes)+1))
-	if err != nil {
+	text, err := textfile.Read(file, format.MaxBytes)
+	if errors.Is(err, textfile.ErrTooLarge) {
+		return fmt.Errorf("%s is larger than %d MiB, which is the limit; leave out some objects", name, format.MaxBytes>>20)
+	} else if err != nil {
 		return err
 	}
-	if len(raw) > format.MaxBytes {
-		return fmt.Errorf("%s is larger than %d MiB, which is the limit; leave out some objects", name, format.MaxBytes>>20)
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
-	if err != nil {
-		return fmt.Errorf("%s: %w; save it in UTF-8", name, err)
-	}
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	// Of two lists that were printed into one file, the parser would keep the second.
 	for document := range bytes.SplitSeq(append([]byte("\n"), text...), []byte("\n---")) {
 		if !format.Strict && bytes.Count(document, []byte("\nkind:")) > 1 {

@@ -1,6 +1,7 @@
-// Package table reads tables of text as spreadsheets and people save them: with
-// commas, semicolons or tabs, any line ends, a title above the header, empty
-// rows, a row of totals, and column names in any order, case and spacing.
+// Package table reads the CSV files of kerf cost, plan and replay, as spreadsheets
+// and people save them: with commas, semicolons or tabs, any line ends, a title
+// above the header, empty rows, a row of totals, and column names in any order,
+// case and spacing.
 package table
 
 import (
@@ -14,9 +15,9 @@ import (
 	"strings"
 	"unicode"
 
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/kerf-gpu/kerf/internal/cli/textfile"
 )
 
 const (
@@ -109,19 +110,11 @@ func readText(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(raw) > MaxBytes {
+	text, err := textfile.Read(file, MaxBytes)
+	if errors.Is(err, textfile.ErrTooLarge) {
 		return nil, fmt.Errorf("%s is larger than %d MiB, which is the limit; leave out rows or columns", path, MaxBytes>>20)
 	}
-	text, _, err := transform.Bytes(textunicode.BOMOverride(textunicode.UTF8.NewDecoder()), raw)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; save it as CSV in UTF-8", path, err)
-	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+	return text, err
 }
 
 func checkLines(path string, text []byte) error {
