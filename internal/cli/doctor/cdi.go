@@ -12,10 +12,10 @@ import (
 )
 
 func checkCDI(c *cluster, check *Check) string {
-	c.relay(check)
+	c.addNotices(check)
 	check.has(c.nodes.err)
 	// Before Kerf is installed, the runtimes' versions are all there is to go by.
-	if c.absence() == nil {
+	if c.notInstalled() == nil {
 		check.has(c.gpuNodes.err, c.daemonSets.err)
 	}
 	runtimes := tally{}

@@ -15,20 +15,40 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 )
 
-// claimDates say when each ResourceClaim was made. One that is being deleted is left out.
-type claimDates map[types.NamespacedName]time.Time
+// claims is what is kept of the cluster's ResourceClaims.
+type claims struct {
+	// created leaves out those that are being deleted.
+	created        map[types.NamespacedName]time.Time
+	foreignDevices []foreignDevice
+}
 
-// readClaims reads nothing unless the claims could excuse a scheduler's silence.
-func (c *cluster) readClaims(ctx context.Context, client kubernetes.Interface) {
-	if !slices.ContainsFunc(c.unbound.value, func(pod *corev1.Pod) bool { return c.isUnjudged(pod) && len(pod.Spec.ResourceClaims) > 0 }) {
+// foreignDevice is one that a claim has from another driver than the one examined.
+type foreignDevice struct {
+	claim string
+	resourceapi.DeviceRequestAllocationResult
+}
+
+func readClaims(ctx context.Context, client kubernetes.Interface, driver string) (claims, error) {
+	kept := claims{created: map[types.NamespacedName]time.Time{}}
+	err := snapshot.Each(ctx, client.ResourceV1().ResourceClaims(metav1.NamespaceAll).List, metav1.ListOptions{}, func(claim *resourceapi.ResourceClaim) {
+		kept.add(claim, driver)
+	})
+	return kept, err
+}
+
+func (c *claims) add(claim *resourceapi.ResourceClaim, driver string) {
+	name := types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}
+	if claim.DeletionTimestamp == nil {
+		c.created[name] = claim.CreationTimestamp.Time
+	}
+	if claim.Status.Allocation == nil {
 		return
 	}
-	c.claims.value = claimDates{}
-	c.claims.err = snapshot.Each(ctx, client.ResourceV1().ResourceClaims(metav1.NamespaceAll).List, metav1.ListOptions{}, func(claim *resourceapi.ResourceClaim) {
-		if claim.DeletionTimestamp == nil {
-			c.claims.value[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim.CreationTimestamp.Time
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if result.Driver != driver {
+			c.foreignDevices = append(c.foreignDevices, foreignDevice{name.String(), result})
 		}
-	})
+	}
 }
 
 // awaitsClaim says that a pod lacks a claim, or did until lately. A scheduler does not queue such a pod.
@@ -38,7 +58,7 @@ func (c *cluster) awaitsClaim(pod *corev1.Pod) bool {
 		if name == nil {
 			return err != nil
 		}
-		made, exists := c.claims.value[types.NamespacedName{Namespace: pod.Namespace, Name: *name}]
+		made, exists := c.claims.value.created[types.NamespacedName{Namespace: pod.Namespace, Name: *name}]
 		return !exists || c.now.Sub(made) <= firstVerdict
 	})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func checkClasses(c *cluster, check *Check) string {
-	if !check.has(c.absence(), c.classes.err) {
+	if !check.has(c.notInstalled(), c.classes.err) {
 		return ""
 	}
 	wanted := []string{fleet.WholeClass, fleet.MIGClass, fleet.SharedClass, fleet.MonitorClass}

@@ -1,5 +1,6 @@
-// Package doctor finds what keeps Kerf from working in a cluster. It only reads,
-// and leaves what happens on a node to the plugin there.
+// Package doctor does the work of kerf doctor: it finds what keeps Kerf from working
+// in a cluster. It reads the API server once, and then runs its checks on what it
+// read. What happens on a node it learns from the plugin's notices in the GPUNode.
 package doctor
 
 import (

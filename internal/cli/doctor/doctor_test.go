@@ -33,7 +33,7 @@ func TestFindings(t *testing.T) {
 		"a claim from before a change of the driver's name": {func(c *cluster) {
 			c.gpuNodes.value[1].Status.GPUs[0].Name = "gpu-0000-1a-00-0"
 			for driver, device := range map[string]string{"gpu.example.com": "gpu-0000-1a-00-0-shared", "nic.example.com": "eth0"} {
-				c.foreignDevices.value = append(c.foreignDevices.value, foreignDevice{"team/old", resourceapi.DeviceRequestAllocationResult{Driver: driver, Pool: "n1", Device: device}})
+				c.claims.value.foreignDevices = append(c.claims.value.foreignDevices, foreignDevice{"team/old", resourceapi.DeviceRequestAllocationResult{Driver: driver, Pool: "n1", Device: device}})
 			}
 		}, "plugins problem ClaimsOfOtherName n1", "--set driverName=gpu.example.com"},
 		"a plan that outlived the controller": {func(c *cluster) {
@@ -53,8 +53,8 @@ func TestFindings(t *testing.T) {
 		"a lagging kubelet":     {func(c *cluster) { c.nodes.value[0].Status.NodeInfo.KubeletVersion = "v1.35.4" }, "version warning KubeletLags n0", ""},
 		"another patch of kerf": {func(c *cluster) { c.own = "1.2.4" }, "version note VersionSkew n0 n1", ""},
 		"another minor of kerf": {func(c *cluster) { c.own = "v1.3.0" }, "version warning VersionSkew n0 n1", ""},
-		"a rollout": {func(c *cluster) { c.gpuNodes.value[1].Status.Plugin.Version = "" },
-			"version warning VersionSkew n1; version warning MixedPlugins", "an earlier version"},
+		"a rollout": {func(c *cluster) { c.gpuNodes.value[1].Status.Plugin.Version = "1.1.0" },
+			"version warning VersionSkew n1; version warning MixedPlugins", "1.1.0 on 1 node"},
 		"another image of a packaged chart": {func(c *cluster) {
 			c.deployments.value[0].Spec.Template.Spec.Containers[0].Image, c.daemonSet(installed.Plugin).Labels["app.kubernetes.io/version"] = "x", "1.2.3"
 		}, "version warning MixedImages", "helm upgrade saw kerf-1.2.3.tgz -n gpus"},
@@ -83,11 +83,9 @@ func TestFindings(t *testing.T) {
 			"kubectl label node n1 nvidia.com/gpu.deploy.mig-manager=false"},
 		"no driver":        {func(c *cluster) { c.obstruct(0, "NoGPUs"); c.slices.value = c.slices.value[2:] }, "driver-root problem NoGPUs n0", "said on 0"},
 		"a driver upgrade": {func(c *cluster) { c.obstruct(0, "DriverUpgrade"); c.slices.value = c.slices.value[2:] }, "driver-root warning DriverUpgrade n0", "k8s-driver-manager"},
-		"an earlier plugin's word": {func(c *cluster) {
-			c.gpuNodes.value[0].Status.Conditions[1] = metav1.Condition{Type: "Healthy", Status: "False", Reason: "DRADriverFound"}
-		}, "rivals problem DRADriverFound n0", ""},
 		"a later plugin's fault": {func(c *cluster) {
 			c.gpuNodes.value[0].Status.Conditions[1] = metav1.Condition{Type: "Healthy", Status: "False", Reason: "Novel"}
+			c.gpuNodes.value[0].Status.Notices = []v1alpha1.Notice{{Reason: "Novel"}}
 		}, "gpus problem Novel n0", ""},
 		"no preflight": {func(c *cluster) { c.template().Containers[0].Args = []string{"--preflight=false"} }, "rivals unchecked PreflightOff", ""},
 
@@ -183,11 +181,12 @@ func TestFindings(t *testing.T) {
 		"a scheduler that does not run": {func(c *cluster) { c.refuse("hub", "") }, "schedulers warning SchedulerSilent", ""},
 		"hidden pending pods":           {func(c *cluster) { c.unbound.err = forbidden }, "schedulers unchecked Forbidden", ""},
 
-		"a claim that a quota refused": {func(c *cluster) { c.await("resourceClaimTemplateName: whole") }, "", ""},
-		"a missing claim":              {func(c *cluster) { c.await("resourceClaimName: absent") }, "", ""},
-		"a claim just made":            {func(c *cluster) { c.await("resourceClaimName: new") }, "", ""},
-		"a claim long made":            {func(c *cluster) { c.await("resourceClaimName: old") }, "schedulers warning SchedulerSilent", ""},
-		"hidden claims":                {func(c *cluster) { c.await("resourceClaimName: absent"); c.claims.err = forbidden }, "schedulers unchecked Forbidden", ""},
+		"a claim that a quota refused":    {func(c *cluster) { c.await("resourceClaimTemplateName: whole") }, "", ""},
+		"a missing claim":                 {func(c *cluster) { c.await("resourceClaimName: absent") }, "", ""},
+		"a claim just made":               {func(c *cluster) { c.await("resourceClaimName: new") }, "", ""},
+		"a claim long made":               {func(c *cluster) { c.await("resourceClaimName: old") }, "schedulers warning SchedulerSilent", ""},
+		"hidden claims":                   {func(c *cluster) { c.await("resourceClaimName: absent"); c.claims.err = forbidden }, "plugins unchecked Forbidden; schedulers unchecked Forbidden", ""},
+		"hidden claims of no pending pod": {func(c *cluster) { c.claims.err = forbidden }, "plugins unchecked Forbidden", ""},
 		"a gated pod": {func(c *cluster) {
 			c.await("resourceClaimName: old")
 			c.unbound.value[0].Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -104,5 +105,5 @@ func (c *cluster) removePlugin() {
 func (c *cluster) await(claim string) {
 	c.refuse("kerf-scheduler", "")
 	c.unbound.value[0].Spec.ResourceClaims = *parse[[]corev1.PodResourceClaim](`[{name: gpu, %s}]`, claim)
-	c.claims.value = claimDates{{Namespace: "hub", Name: "old"}: c.now.Add(-time.Hour), {Namespace: "hub", Name: "new"}: c.now}
+	c.claims.value.created = map[types.NamespacedName]time.Time{{Namespace: "hub", Name: "old"}: c.now.Add(-time.Hour), {Namespace: "hub", Name: "new"}: c.now}
 }

@@ -46,9 +46,9 @@ func checkGates(c *cluster, check *Check) string {
 		}
 		check.add(Finding{Severity: gate.severity, Reason: "GateOff", Seen: gate.name + " is off: " + gate.cost, Remedy: remedy})
 	}
-	// The plugins try the server themselves. That is news if the gates are hidden, or seem to be fine.
+	// The plugins test the API server themselves. Their notices add something only if no gate was found off.
 	if check.has(c.gates.err); check.Status != Warning && check.Status != Problem {
-		c.relay(check)
+		c.addNotices(check)
 	}
 	return fmt.Sprintf("the API server has %d gates on that Kerf uses; the scheduler's and the kubelets' cannot be seen", on)
 }

@@ -52,7 +52,7 @@ func (c *cluster) index() {
 	}
 	for _, node := range c.nodes.value {
 		h, known := hosts[node.Name]
-		if known || hasGPULabel(node) || c.selects(node) && c.repellingTaint(node) == nil {
+		if known || hasGPULabel(node) || c.selects(node) && c.untoleratedTaint(node) == nil {
 			h.name, h.node = node.Name, node
 			if !podstate.NodeReady(node) {
 				h.report = nil
@@ -96,8 +96,8 @@ func (c *cluster) selects(node *corev1.Node) bool {
 	return matches && err == nil
 }
 
-// repellingTaint needs a template. A DaemonSet's pods tolerate the node's own conditions anyway.
-func (c *cluster) repellingTaint(node *corev1.Node) *corev1.Taint {
+// untoleratedTaint needs a template. A DaemonSet's pods tolerate the node's own conditions anyway.
+func (c *cluster) untoleratedTaint(node *corev1.Node) *corev1.Taint {
 	for _, taint := range node.Spec.Taints {
 		tolerated := slices.ContainsFunc(c.template().Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
 		if !tolerated && taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {

@@ -65,13 +65,9 @@ const (
 	describe = "kubectl describe gpunode NODE"
 )
 
-// notices falls back on the one that a plugin of an earlier release gives.
 func (h host) notices() []v1alpha1.Notice {
 	if h.report == nil {
 		return nil
-	}
-	if healthy := meta.FindStatusCondition(h.report.Conditions, v1alpha1.NodeHealthy); len(h.report.Notices) == 0 && healthy != nil && healthy.Status == metav1.ConditionFalse {
-		return []v1alpha1.Notice{{Reason: healthy.Reason, Message: healthy.Message}}
 	}
 	return h.report.Notices
 }
@@ -88,8 +84,8 @@ func (h host) adviceOn(notice v1alpha1.Notice) advice {
 	return advice{"gpus", severity, "the plugin reports " + notice.Reason, "do as it says", describe}
 }
 
-// relay passes on those of the plugins' notices that belong to a check.
-func (c *cluster) relay(check *Check) {
+// addNotices passes on those of the plugins' notices that belong to a check.
+func (c *cluster) addNotices(check *Check) {
 	for _, h := range c.hosts {
 		var told []v1alpha1.Notice
 		for _, notice := range h.notices() {
@@ -105,27 +101,27 @@ func (c *cluster) relay(check *Check) {
 	}
 }
 
-// hear relays the notices, and returns the nodes whose plugins have had their say.
-func (c *cluster) hear(check *Check) (heard []host) {
-	if !check.has(c.absence(), c.gpuNodes.err) {
+// reportingHosts adds the check's notices, and returns the nodes whose plugins have written a status.
+func (c *cluster) reportingHosts(check *Check) (reporting []host) {
+	if !check.has(c.notInstalled(), c.gpuNodes.err) {
 		return nil
 	}
-	c.relay(check)
+	c.addNotices(check)
 	unheard := Finding{Severity: Unchecked, Reason: "NoReport", Seen: "no running plugin has reported", Remedy: "see the check plugins"}
 	for _, h := range c.hosts {
 		if h.report != nil {
-			heard = append(heard, h)
+			reporting = append(reporting, h)
 		} else if !c.leftOut(h) {
 			check.add(unheard, Node{Name: h.name})
 		}
 	}
-	if len(heard) == 0 {
+	if len(reporting) == 0 {
 		check.add(unheard)
 	}
-	return heard
+	return reporting
 }
 
-func (c *cluster) absence() error {
+func (c *cluster) notInstalled() error {
 	if errors.Is(c.namespace.err, installed.ErrAbsent) {
 		return c.namespace.err
 	}
@@ -134,7 +130,7 @@ func (c *cluster) absence() error {
 
 func checkDriver(c *cluster, check *Check) string {
 	roots := tally{}
-	for _, h := range c.hear(check) {
+	for _, h := range c.reportingHosts(check) {
 		root := "a driver"
 		if gpus := h.report.GPUs; len(gpus) > 0 && gpus[0].Attributes["driverVersion"].VersionValue != nil {
 			root = "driver " + *gpus[0].Attributes["driverVersion"].VersionValue
@@ -148,22 +144,22 @@ func checkDriver(c *cluster, check *Check) string {
 }
 
 func checkRivals(c *cluster, check *Check) string {
-	heard := c.hear(check)
+	reporting := c.reportingHosts(check)
 	if template := c.template(); template != nil {
 		if value, _ := installed.Flag(template, "preflight"); value == "false" {
 			check.add(Finding{Severity: Unchecked, Reason: "PreflightOff", Seen: "the plugins are told not to look for rivals", Remedy: "take --preflight=false out of the chart's plugin.extraArgs"})
 		}
 	}
-	return "no device plugin, DRA driver or MIG manager of NVIDIA's on " + plural.Count(len(heard), "node")
+	return "no device plugin, DRA driver or MIG manager of NVIDIA's on " + plural.Count(len(reporting), "node")
 }
 
 func checkGPUs(c *cluster, check *Check) string {
-	gpus, heard := 0, c.hear(check)
-	for _, h := range heard {
+	gpus, reporting := 0, c.reportingHosts(check)
+	for _, h := range reporting {
 		gpus += len(h.report.GPUs)
 	}
 	c.noteWithheld(check)
-	return fmt.Sprintf("%s on %s, with no fault", plural.Count(gpus, "GPU"), plural.Count(len(heard), "node"))
+	return fmt.Sprintf("%s on %s, with no fault", plural.Count(gpus, "GPU"), plural.Count(len(reporting), "node"))
 }
 
 // noteWithheld is the only sign of why sound GPUs are on offer to nobody.

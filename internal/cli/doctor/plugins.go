@@ -17,14 +17,14 @@ import (
 )
 
 func checkPlugins(c *cluster, check *Check) string {
-	if c.absence() != nil {
+	if c.notInstalled() != nil {
 		check.add(Finding{
 			Severity: Problem, Reason: "NotInstalled", Seen: "Kerf is not installed", Remedy: "install the chart, with your image",
 			Command: "helm install kerf helm/kerf -n kerf-system --create-namespace --set image.repository=REGISTRY/kerf",
 		})
 		return ""
 	}
-	c.relay(check)
+	c.addNotices(check)
 	if apierrors.IsNotFound(c.gpuNodes.err) {
 		check.add(Finding{Severity: Problem, Reason: "CRDMissing", Seen: "the CRD gpunodes.kerf.dev is missing", Remedy: "restore it", Command: c.helm("")})
 	}
@@ -86,14 +86,14 @@ func (c *cluster) judgePlugin(h host) (finding Finding, detail string) {
 		}, ""
 	case !podstate.NodeReady(h.node):
 		return Finding{Severity: Problem, Reason: "NodeNotReady", Seen: "a GPU node is not ready", Remedy: "repair the node, or delete it", Command: "kubectl describe node " + h.name}, ""
-	case h.pod == nil && c.repellingTaint(h.node) != nil:
-		return Finding{Severity: Problem, Reason: "TaintNotTolerated", Seen: "a taint keeps the plugin off a GPU node", Remedy: "upgrade the chart, whose plugin tolerates every taint"}, c.repellingTaint(h.node).ToString()
+	case h.pod == nil && c.untoleratedTaint(h.node) != nil:
+		return Finding{Severity: Problem, Reason: "TaintNotTolerated", Seen: "a taint keeps the plugin off a GPU node", Remedy: "upgrade the chart, whose plugin tolerates every taint"}, c.untoleratedTaint(h.node).ToString()
 	case h.pod == nil:
 		return Finding{
 			Severity: Problem, Reason: "PluginMissing", Seen: "a GPU node has no plugin",
 			Remedy: "see the DaemonSet's events: its pods must be allowed to be privileged, and need room on the node", Command: c.kubectl("describe daemonset kerf-plugin"),
 		}, ""
-	case !runs(h.pod) || slices.ContainsFunc(h.pod.Status.ContainerStatuses, c.loops):
+	case !runs(h.pod) || slices.ContainsFunc(h.pod.Status.ContainerStatuses, c.inCrashLoop):
 		return c.judgeStopped(h)
 	case podstate.Ready(h.pod) || h.explained():
 		return Finding{}, ""
@@ -104,8 +104,8 @@ func (c *cluster) judgePlugin(h host) (finding Finding, detail string) {
 	return Finding{Severity: Problem, Reason: "PluginNotReady", Seen: "the plugin runs, but is not ready", Remedy: "if it has not just started, read its log", Command: c.onPlugin(h, "logs -c plugin")}, detail
 }
 
-// loops catches a container between two crashes. One restart may be for a new driver.
-func (c *cluster) loops(status corev1.ContainerStatus) bool {
+// inCrashLoop catches a container between two crashes. One restart may be for a new driver.
+func (c *cluster) inCrashLoop(status corev1.ContainerStatus) bool {
 	const shortLife = 2 * time.Minute
 	last := status.LastTerminationState.Terminated
 	return status.RestartCount > 2 && last != nil && last.ExitCode != 0 &&
@@ -115,7 +115,7 @@ func (c *cluster) loops(status corev1.ContainerStatus) bool {
 func (c *cluster) judgeStopped(h host) (finding Finding, detail string) {
 	detail = cmp.Or(h.pod.Status.Reason, string(h.pod.Status.Phase))
 	for _, status := range slices.Concat(h.pod.Status.InitContainerStatuses, h.pod.Status.ContainerStatuses) {
-		if (status.Ready || status.State.Running != nil) && !c.loops(status) {
+		if (status.Ready || status.State.Running != nil) && !c.inCrashLoop(status) {
 			continue
 		}
 		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
@@ -126,7 +126,7 @@ func (c *cluster) judgeStopped(h host) (finding Finding, detail string) {
 			return Finding{
 				Severity: Problem, Reason: "PluginCrashing", Seen: "the plugin keeps exiting", Remedy: "read its last log",
 				Command: c.onPlugin(h, logs+" -c "+status.Name),
-			}, lastWords(ended)
+			}, lastLogLine(ended)
 		}
 		if status.State.Waiting != nil {
 			detail = status.State.Waiting.Reason

@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	// A doctor is called when the API server may be ill too.
+	// The API server may itself be what is wrong, so reads have time limits.
 	firstAnswer = 15 * time.Second
 	allAnswers  = 2 * time.Minute
 	// slicesPerPage is small because decoded slices are large.
@@ -53,10 +53,9 @@ type cluster struct {
 	// webhook says that the API server is set to call Kerf's.
 	webhook source[bool]
 
-	foreignDevices source[[]foreignDevice]
 	// unbound are the pods of all namespaces that may want a GPU, and have no node.
 	unbound source[[]*corev1.Pod]
-	claims  source[claimDates]
+	claims  source[claims]
 	// halt is the move that stopped consolidation, if one did.
 	halt source[*v1alpha1.RecentMove]
 
@@ -103,12 +102,9 @@ func read(ctx context.Context, client kubernetes.Interface, driver string) (*clu
 			c.webhook.err = err
 		}
 	})
-	reads.Go(func() {
-		c.unbound = readUnbound(reading, client)
-		c.readClaims(reading, client)
-	})
+	reads.Go(func() { c.unbound = readUnbound(reading, client) })
 	reads.Go(func() { c.halt.value, c.halt.err = readHalt(reading, client) })
-	reads.Go(func() { c.foreignDevices = readForeignDevices(reading, client, driver) })
+	reads.Go(func() { c.claims.value, c.claims.err = readClaims(reading, client, driver) })
 	c.readRelease(reading, client)
 	reads.Wait()
 	return c, ctx.Err()

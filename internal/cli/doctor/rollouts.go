@@ -51,7 +51,7 @@ func (c *cluster) judgeComponent(pod *corev1.Pod) (finding Finding, detail strin
 		ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 		failsAgain := status.State.Terminated != nil && ended.ExitCode != 0 && status.RestartCount > 0
 		switch {
-		case ended != nil && (waiting.Reason == "CrashLoopBackOff" || failsAgain || c.loops(status)):
+		case ended != nil && (waiting.Reason == "CrashLoopBackOff" || failsAgain || c.inCrashLoop(status)):
 			logs := "logs"
 			if status.State.Running != nil {
 				logs += " --previous"
@@ -59,7 +59,7 @@ func (c *cluster) judgeComponent(pod *corev1.Pod) (finding Finding, detail strin
 			return Finding{
 				Severity: Problem, Reason: "ComponentCrashing", Seen: "a pod of " + name + " keeps exiting",
 				Remedy: "read its last log; after an upgrade, correct the chart's values or roll back", Command: c.kubectl("%s -c %s %s", logs, status.Name, pod.Name),
-			}, lastWords(ended)
+			}, lastLogLine(ended)
 		case waiting.Reason != "" && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
 			return Finding{
 				Severity: Problem, Reason: "ComponentNotStarted", Seen: "a pod of " + name + " cannot start",
@@ -70,8 +70,8 @@ func (c *cluster) judgeComponent(pod *corev1.Pod) (finding Finding, detail strin
 	return Finding{}, ""
 }
 
-// lastWords relies on the chart, which makes the end of its log a container's last message.
-func lastWords(ended *corev1.ContainerStateTerminated) string {
+// lastLogLine relies on the chart, which makes the end of its log a container's last message.
+func lastLogLine(ended *corev1.ContainerStateTerminated) string {
 	lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
 	return cmp.Or(lines[len(lines)-1], fmt.Sprintf("%s, exit code %d", ended.Reason, ended.ExitCode))
 }

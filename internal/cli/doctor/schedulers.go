@@ -56,7 +56,9 @@ func checkSchedulers(c *cluster, check *Check) string {
 		return ""
 	}
 	// The other pods can be judged without the claims.
-	check.has(c.claims.err)
+	if slices.ContainsFunc(c.unbound.value, func(pod *corev1.Pod) bool { return c.isIgnored(pod) && len(pod.Spec.ResourceClaims) > 0 }) {
+		check.has(c.claims.err)
+	}
 	// One finding stands for each scheduler's pods.
 	var findings []Finding
 	pods := map[string]int{}
@@ -86,7 +88,7 @@ func (c *cluster) judgeUnbound(pod *corev1.Pod) Finding {
 			finding.Remedy = "turn on its gate DRAExtendedResource, or give the pods claims"
 		}
 		return finding
-	case c.isUnjudged(pod) && !c.awaitsClaim(pod):
+	case c.isIgnored(pod) && !c.awaitsClaim(pod):
 		return Finding{
 			Severity: Warning, Reason: "SchedulerSilent", Seen: "the scheduler " + scheduler + " has said nothing of pods that ask for devices",
 			Remedy: "check that it runs and supports DRA, or take schedulerName out of its pods",
@@ -100,8 +102,8 @@ func (c *cluster) judgeUnbound(pod *corev1.Pod) Finding {
 	return Finding{}
 }
 
-// isUnjudged says that a scheduler other than the default has long said nothing of a pod.
-func (c *cluster) isUnjudged(pod *corev1.Pod) bool {
+// isIgnored says that a scheduler other than the default has long said nothing of a pod.
+func (c *cluster) isIgnored(pod *corev1.Pod) bool {
 	return pod.Spec.SchedulerName != corev1.DefaultSchedulerName && podstate.Condition(pod, corev1.PodScheduled).Status == "" &&
 		c.now.Sub(pod.CreationTimestamp.Time) > firstVerdict
 }

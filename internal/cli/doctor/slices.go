@@ -33,7 +33,7 @@ func checkSlices(c *cluster, check *Check) string {
 			}, Node{Name: h.name})
 		}
 	}
-	knowsNodes, knowsPods := check.has(c.nodes.err), c.absence() != nil || check.has(c.pods.err)
+	knowsNodes, knowsPods := check.has(c.nodes.err), c.notInstalled() != nil || check.has(c.pods.err)
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		own, h := byNode[node], hosts[node]
 		remove := fmt.Sprintf("kubectl delete resourceslices --field-selector %s=%s,%s=%s", resourceapi.ResourceSliceSelectorDriver, c.driver, resourceapi.ResourceSliceSelectorNodeName, node)

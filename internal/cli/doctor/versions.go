@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -71,7 +70,7 @@ func (c *cluster) judgeKubelet(check *Check, kubelet Node) {
 	}
 }
 
-// judgeSkew goes by the plugins' word, as an image's tag may be anything. All programs come in one image.
+// judgeSkew compares the versions that the plugins report, as an image's tag may be anything. All programs come in one image.
 func (c *cluster) judgeSkew(check *Check) {
 	versions := tally{}
 	for _, h := range c.hosts {
@@ -79,10 +78,10 @@ func (c *cluster) judgeSkew(check *Check) {
 			continue
 		}
 		theirs := h.report.Plugin.Version
-		versions[cmp.Or(theirs, "an earlier version")]++
+		versions[theirs]++
 		if theirs != c.own {
 			check.add(Finding{
-				Severity: skew(c.own, theirs), Reason: "VersionSkew", Seen: fmt.Sprintf("this kerf is %s, and kerf-plugin is %s", c.own, cmp.Or(theirs, "an earlier version")),
+				Severity: skew(c.own, theirs), Reason: "VersionSkew", Seen: fmt.Sprintf("this kerf is %s, and kerf-plugin is %s", c.own, theirs),
 				Remedy: "use the kerf of the installed release, or upgrade the chart",
 			}, Node{Name: h.name})
 		}
@@ -117,7 +116,7 @@ func (c *cluster) judgeSkew(check *Check) {
 func skew(own, theirs string) Severity {
 	a, errOwn := version.ParseSemantic(own)
 	b, errTheirs := version.ParseSemantic(theirs)
-	if theirs == "" || errOwn == nil && errTheirs == nil && (a.Major() != b.Major() || a.Minor() != b.Minor()) {
+	if errOwn == nil && errTheirs == nil && (a.Major() != b.Major() || a.Minor() != b.Minor()) {
 		return Warning
 	}
 	return Note
