@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kerf-gpu/kerf/internal/cli/cost"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 const (
@@ -21,7 +22,7 @@ func printCost(w io.Writer, r *cost.Report) error {
 	if r.Currency != "" {
 		source += " in " + oneLine(r.Currency)
 	}
-	fmt.Fprintf(w, "%s from %s to %s UTC%s\n", counted(r.Fleet.GPUs, "GPU"), r.Start.Format(time.DateTime), r.End.Format(time.DateTime), source)
+	fmt.Fprintf(w, "%s from %s to %s UTC%s\n", plural.Count(r.Fleet.GPUs, "GPU"), r.Start.Format(time.DateTime), r.End.Format(time.DateTime), source)
 	fmt.Fprintln(w, cost.FractionRule)
 	for _, rows := range [][][]string{fleetCostRows(r.Fleet), billRows(r), outcomeRows(r), gapRows(r), unpricedRows(r.Unpriced)} {
 		if len(rows) < 2 {
@@ -37,7 +38,7 @@ func printCost(w io.Writer, r *cost.Report) error {
 	}
 	for i, note := range r.Outcomes.Notes(listedNotes) {
 		if i == 0 {
-			fmt.Fprintf(w, "\nOutcomes left out, of %s:\n", counted(r.Outcomes.Rows, "row"))
+			fmt.Fprintf(w, "\nOutcomes left out, of %s:\n", plural.Count(r.Outcomes.Rows, "row"))
 		}
 		if _, err := fmt.Fprintln(w, " ", oneLine(note)); err != nil {
 			return err
@@ -89,11 +90,11 @@ func billRows(r *cost.Report) [][]string {
 		rows = append(rows, row)
 	}
 	addBill := func(name string, b cost.Bill) {
-		var busy, idle, blind, total *cost.Money
+		var busy, idle, unknown, total *cost.Money
 		if c := b.GPUCost; c != nil {
-			busy, idle, blind, total = &c.Busy, &c.Idle, &c.Unmeasured, &c.Total
+			busy, idle, unknown, total = &c.Busy, &c.Idle, &c.Unmeasured, &c.Total
 		}
-		add(name, gpuHoursText(b.GPUHours.Total), gpuHoursText(b.UnpricedGPUHours), costText(busy), costText(idle), costText(blind),
+		add(name, gpuHoursText(b.GPUHours.Total), gpuHoursText(b.UnpricedGPUHours), costText(busy), costText(idle), costText(unknown),
 			costText(total), costText(b.CPUCost), costText(b.MemoryCost), costText(b.TotalCost))
 	}
 	add("NAMESPACE AND WORKLOAD", "GPU-HOURS", "OF THEM UNPRICED", "BUSY", "IDLE", "UNMEASURED", "GPU COST", "CPU", "MEMORY", "TOTAL")
@@ -140,7 +141,7 @@ func gapRows(r *cost.Report) [][]string {
 		rows[i+1] = append(rows[i+1], caution(g.Kind.Meaning()))
 	}
 	if more := len(r.Gaps) - len(largest); more > 0 {
-		rows = append(rows, []string{fmt.Sprintf("and %s; -o json lists them", counted(more, "smaller gap"))})
+		rows = append(rows, []string{fmt.Sprintf("and %s; -o json lists them", plural.Count(more, "smaller gap"))})
 	}
 	return rows
 }
@@ -181,10 +182,3 @@ func costText(money *cost.Money) string {
 func gpuHoursText(hours cost.Hours) string { return fmt.Sprintf("%.2f", hours.Float()) }
 
 func firstNames(names []string) string { return oneLine(cost.FirstNames(names)) }
-
-func counted(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -67,7 +65,7 @@ gpu_spec (allowed models, with | between them) and count (of such pods).`,
 		if err != nil {
 			return err
 		}
-		return write(command, format, report, printReplay)
+		return write(command, format, report, replay.Print)
 	}
 	return command
 }
@@ -85,27 +83,4 @@ func runReplay(command *cobra.Command, nodes, pods string, options replay.Option
 	bar := newProgressBar(command.ErrOrStderr(), "Replaying", options.Seeds*replay.Steps)
 	defer func() { _ = bar.Clear() }()
 	return replay.Run(command.Context(), trace, options, func() { _ = bar.Add(1) })
-}
-
-func printReplay(out io.Writer, r *replay.Report) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	percent := func(label string, value *float64) {
-		if value != nil {
-			fmt.Fprintf(w, "%s\t%.2f%%\n", label, *value)
-		}
-	}
-	fmt.Fprintf(w, "Policy\t%s\nMode\t%s, at %.0f%% load\nSeeds\t%d\n", r.Policy, r.Mode, 100*r.Load, r.Seeds)
-	percent("GPU capacity allocated", &r.AllocatedPercent)
-	percent("GPU demand placed", r.AcceptedPercent)
-	percent("  multi-GPU", r.MultiGPUPlacedPercent)
-	for _, profile := range r.Profiles {
-		percent("  "+profile.Name, &profile.AcceptedPercent)
-	}
-	fmt.Fprintf(w, "Pods placed\t%.0f of %.0f\n", r.PlacedPods, r.RequestedPods)
-	fmt.Fprintf(w, "GPUs used\t%.1f of %d\n", r.GPUsUsed, r.GPUs)
-	fmt.Fprintf(w, "Nodes used\t%.1f of %d (no fewer than %.1f would do)\n", r.NodesUsed, r.Nodes, r.FewestNodes)
-	if r.Evictions != nil {
-		fmt.Fprintf(w, "Evictions\t%.0f (%.1f per 100 arrivals)\n", *r.Evictions, 100**r.Evictions/max(1, r.RequestedPods))
-	}
-	return w.Flush()
 }

@@ -1,5 +1,7 @@
-// Package cli is the command line of kerf. It builds without cgo, for Linux,
-// macOS and Windows.
+// Package cli is the command line of the program kerf: the root command, the flags
+// that commands share, and the printing of results. A command has a file here with
+// its flags, and does its work in the package of its name below. All of it builds
+// without cgo, for Linux, macOS and Windows.
 package cli
 
 import (

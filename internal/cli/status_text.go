@@ -200,7 +200,7 @@ func percentOf(ratio *float64) string {
 
 func healthOf(g located) string {
 	var notes []string
-	for _, taint := range g.TellingTaints() {
+	for _, taint := range g.UnexplainedTaints() {
 		notes = append(notes, path.Base(taint))
 	}
 	if len(g.Unusable) > 0 {

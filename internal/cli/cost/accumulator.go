@@ -37,9 +37,9 @@ func (a *account) add(other account, factor float64) {
 	a.interrupted = a.interrupted || other.interrupted
 }
 
-// books is where all GPU time is entered, step by step. Entries are made in
-// a fixed order, so that sums of floats, and with them the cents, repeat.
-type books struct {
+// accumulator adds up all GPU time and its cost, step by step. It adds in a
+// fixed order, so that sums of floats, and with them the cents, repeat.
+type accumulator struct {
 	prices *PriceList
 	models map[gpuKey]string
 	// nodePrices and pods are the latest known.
@@ -54,17 +54,17 @@ type books struct {
 	timeline            []Point
 }
 
-func newBooks(prices *PriceList) *books {
-	return &books{
+func newAccumulator(prices *PriceList) *accumulator {
+	return &accumulator{
 		prices: prices, models: map[gpuKey]string{}, nodePrices: map[string]float64{}, pods: map[string]map[pod]float64{},
 		accounts: map[holder]*account{}, gpus: sets.New[string](), unpriced: map[gpuKey]float64{},
 	}
 }
 
-// enter empties the meters into the books, at the end of a step.
-func (b *books) enter(step span, f facts, meters map[gpuKey]*meter) error {
-	maps.Copy(b.nodePrices, f.nodePrices)
-	maps.Copy(b.pods, f.pods)
+// addStep adds what the meters have counted in a step, and resets them.
+func (sums *accumulator) addStep(step span, f facts, meters map[gpuKey]*meter) error {
+	maps.Copy(sums.nodePrices, f.nodePrices)
+	maps.Copy(sums.pods, f.pods)
 	var total, allocated float64
 	var held use
 	for _, gpu := range slices.SortedFunc(maps.Keys(meters), compareGPUs) {
@@ -72,12 +72,12 @@ func (b *books) enter(step span, f facts, meters map[gpuKey]*meter) error {
 		if risen.age() == 0 {
 			continue
 		}
-		price, err := b.priceOf(gpu)
+		price, err := sums.priceOf(gpu)
 		if err != nil {
 			return err
 		}
 		total, allocated = total+1, allocated+risen.allocated/risen.age()
-		held.add(b.enterGPU(gpu, risen, price, f), secondsPerHour/risen.age())
+		held.add(sums.addGPU(gpu, risen, price, f), secondsPerHour/risen.age())
 	}
 	point := Point{Time: step.to}
 	if total > 0 {
@@ -88,24 +88,24 @@ func (b *books) enter(step span, f facts, meters map[gpuKey]*meter) error {
 	}
 	// A sliver of a step at the window's edge may fall between two scrapes.
 	if total > 0 || step.length() >= lookback || step.from.Unix()%60 == 0 && step.to.Unix()%60 == 0 {
-		b.timeline = append(b.timeline, point)
+		sums.timeline = append(sums.timeline, point)
 	}
 	return nil
 }
 
 // priceOf returns nil for a GPU without a price.
-func (b *books) priceOf(gpu gpuKey) (*float64, error) {
-	if b.prices != nil {
-		return b.prices.find(gpu.node, b.models[gpu])
+func (sums *accumulator) priceOf(gpu gpuKey) (*float64, error) {
+	if sums.prices != nil {
+		return sums.prices.find(gpu.node, sums.models[gpu])
 	}
-	if price, ok := b.nodePrices[gpu.node]; ok {
+	if price, ok := sums.nodePrices[gpu.node]; ok {
 		return &price, nil
 	}
 	return nil, nil
 }
 
-// enterGPU returns the hours that its claims held.
-func (b *books) enterGPU(gpu gpuKey, risen reading, price *float64, f facts) (all use) {
+// addGPU returns the hours that its claims held.
+func (sums *accumulator) addGPU(gpu gpuKey, risen reading, price *float64, f facts) (all use) {
 	keys := slices.SortedFunc(maps.Keys(risen.claims), func(a, b claimKey) int {
 		return cmp.Or(cmp.Compare(a.uid, b.uid), cmp.Compare(a.device, b.device))
 	})
@@ -117,13 +117,13 @@ func (b *books) enterGPU(gpu gpuKey, risen reading, price *float64, f facts) (al
 	toHours := min(1, risen.allocated/claimed) / secondsPerHour
 	for _, key := range keys {
 		var a account
-		a.hours.add(risen.claims[key].split(f.blind[holding{gpu.uuid, key.uid, key.device}]), toHours)
+		a.hours.add(risen.claims[key].split(f.unmeasuredPart[holding{gpu.uuid, key.uid, key.device}]), toHours)
 		if a.priced = price != nil; a.priced {
 			a.cost.add(a.hours, *price)
 		} else {
 			a.unpricedHours = a.hours.total()
 		}
-		b.charge(key, a)
+		sums.charge(key, a)
 		all.add(a.hours, 1)
 	}
 
@@ -131,59 +131,59 @@ func (b *books) enterGPU(gpu gpuKey, risen reading, price *float64, f facts) (al
 	if risen.allocated-claimed > epsilon {
 		unattributed = (risen.allocated - claimed) / secondsPerHour
 	}
-	b.gpus.Insert(gpu.uuid)
-	b.restHours.unattributed += unattributed
-	b.restHours.unallocated += unallocated
+	sums.gpus.Insert(gpu.uuid)
+	sums.restHours.unattributed += unattributed
+	sums.restHours.unallocated += unallocated
 	if price == nil {
-		b.unpriced[gpu] += risen.age() / secondsPerHour
+		sums.unpriced[gpu] += risen.age() / secondsPerHour
 		return all
 	}
-	b.priced = true
-	b.restCost.unattributed += unattributed * *price
-	b.restCost.unallocated += unallocated * *price
+	sums.priced = true
+	sums.restCost.unattributed += unattributed * *price
+	sums.restCost.unallocated += unallocated * *price
 	return all
 }
 
 // split divides a claim's seconds. It pays for what it holds, so work beyond that is left out.
-func (c counters) split(blind float64) use {
+func (c counters) split(unmeasuredPart float64) use {
 	if !c.measured {
 		return use{unmeasured: c.allocated}
 	}
 	busy := min(c.busy, c.allocated)
-	unmeasured := min(c.allocated*blind, c.allocated-busy)
+	unmeasured := min(c.allocated*unmeasuredPart, c.allocated-busy)
 	return use{busy, c.allocated - busy - unmeasured, unmeasured}
 }
 
 // charge divides a claim's use among its pods, by how long each had it.
-func (b *books) charge(claim claimKey, a account) {
-	pods, scrapes := b.pods[claim.uid], 0.0
+func (sums *accumulator) charge(claim claimKey, a account) {
+	pods, scrapes := sums.pods[claim.uid], 0.0
 	if len(pods) == 0 {
-		b.accountOf(holder{namespace: claim.namespace, claim: claim.name}).add(a, 1)
+		sums.accountOf(holder{namespace: claim.namespace, claim: claim.name}).add(a, 1)
 	}
 	for _, count := range pods {
 		scrapes += count
 	}
 	for p, count := range pods {
-		b.accountOf(holder{namespace: claim.namespace, pod: p}).add(a, count/scrapes)
+		sums.accountOf(holder{namespace: claim.namespace, pod: p}).add(a, count/scrapes)
 	}
 }
 
 // markInterrupted opens no account, since a claim may have no counted time in the window.
-func (b *books) markInterrupted(claim claimKey) {
+func (sums *accumulator) markInterrupted(claim claimKey) {
 	holders := []holder{{namespace: claim.namespace, claim: claim.name}}
-	for p := range b.pods[claim.uid] {
+	for p := range sums.pods[claim.uid] {
 		holders = append(holders, holder{namespace: claim.namespace, pod: p})
 	}
 	for _, h := range holders {
-		if a := b.accounts[h]; a != nil {
+		if a := sums.accounts[h]; a != nil {
 			a.interrupted = true
 		}
 	}
 }
 
-func (b *books) accountOf(h holder) *account {
-	if b.accounts[h] == nil {
-		b.accounts[h] = &account{}
+func (sums *accumulator) accountOf(h holder) *account {
+	if sums.accounts[h] == nil {
+		sums.accounts[h] = &account{}
 	}
-	return b.accounts[h]
+	return sums.accounts[h]
 }

@@ -82,7 +82,7 @@ func (u *use) add(other use, factor float64) {
 
 func (u use) total() float64 { return u.busy + u.idle + u.unmeasured }
 
-// remainder is the cards' time, or its cost, that no known claim held.
+// remainder is the GPUs' time, or its cost, that no known claim held.
 type remainder struct{ unattributed, unallocated float64 }
 
 // divide rounds from the top down: the total, its five parts, each part by

@@ -7,9 +7,9 @@ import (
 )
 
 // bill fills in the fleet and the namespaces. hosts is nil without OpenCost.
-func (r *Report) bill(b *books, o owners, hosts map[object]hostCost) {
+func (r *Report) bill(sums *accumulator, o owners, hosts map[object]hostCost) {
 	accounts, ownerless := map[object]*account{}, 0
-	for _, h := range slices.SortedFunc(maps.Keys(b.accounts), compareHolders) {
+	for _, h := range slices.SortedFunc(maps.Keys(sums.accounts), compareHolders) {
 		workload, known := o.workload(h)
 		if !known {
 			ownerless++
@@ -17,7 +17,7 @@ func (r *Report) bill(b *books, o owners, hosts map[object]hostCost) {
 		if accounts[workload] == nil {
 			accounts[workload] = &account{}
 		}
-		accounts[workload].add(*b.accounts[h], 1)
+		accounts[workload].add(*sums.accounts[h], 1)
 	}
 	switch {
 	case ownerless > 0 && len(o.byName) == 0:
@@ -35,9 +35,9 @@ func (r *Report) bill(b *books, o owners, hosts map[object]hostCost) {
 		n := len(workloads) - 1
 		workloads[n], hours[n], costs[n] = append(workloads[n], w), append(hours[n], accounts[w].hours), append(costs[n], accounts[w].cost)
 	}
-	fleetHours, heldHours := divide[Hours](hours, b.restHours, ticksPerHour)
-	fleetCost, heldCost := divide[Money](costs, b.restCost, centsPerUnit)
-	if r.Fleet = (Fleet{GPUs: len(b.gpus), GPUHours: fleetHours}); b.priced {
+	fleetHours, heldHours := divide[Hours](hours, sums.restHours, ticksPerHour)
+	fleetCost, heldCost := divide[Money](costs, sums.restCost, centsPerUnit)
+	if r.Fleet = (Fleet{GPUs: len(sums.gpus), GPUHours: fleetHours}); sums.priced {
 		r.Fleet.GPUCost = &fleetCost
 	}
 
@@ -60,9 +60,9 @@ func (r *Report) bill(b *books, o owners, hosts map[object]hostCost) {
 			namespace.add(bill)
 			namespace.Workloads = append(namespace.Workloads, Workload{Kind: w.kind, Name: w.name, Bill: bill, HeldInGap: accounts[w].interrupted})
 		}
-		slices.SortStableFunc(namespace.Workloads, func(a, b Workload) int { return dearerFirst(a.Bill, b.Bill) })
+		slices.SortStableFunc(namespace.Workloads, func(a, b Workload) int { return costliestFirst(a.Bill, b.Bill) })
 	}
-	slices.SortStableFunc(r.Namespaces, func(a, b Namespace) int { return dearerFirst(a.Bill, b.Bill) })
+	slices.SortStableFunc(r.Namespaces, func(a, b Namespace) int { return costliestFirst(a.Bill, b.Bill) })
 	if unhosted > 0 {
 		r.warn("Workloads that OpenCost does not know, and whose totals lack CPU and memory: %d.", unhosted)
 	}
@@ -87,7 +87,7 @@ func (b *Bill) add(other Bill) {
 	}
 }
 
-func dearerFirst(a, b Bill) int {
+func costliestFirst(a, b Bill) int {
 	return cmp.Or(cmp.Compare(orZero(b.TotalCost), orZero(a.TotalCost)), cmp.Compare(b.GPUHours.Total, a.GPUHours.Total))
 }
 

@@ -42,16 +42,16 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 		return nil, err
 	}
 	window := span{request.Start.Truncate(time.Second).UTC(), request.End.Truncate(time.Second).UTC()}
-	w, b := &walker{source: p, window: window, meters: map[gpuKey]*meter{}}, newBooks(request.Prices)
-	if err := readWindow(ctx, p, w, b, request.Progress); err != nil {
+	w, sums := &walker{source: p, window: window, meters: map[gpuKey]*meter{}}, newAccumulator(request.Prices)
+	if err := readWindow(ctx, p, w, sums, request.Progress); err != nil {
 		return nil, err
 	}
-	if len(b.gpus) == 0 {
+	if len(sums.gpus) == 0 {
 		return nil, fmt.Errorf("%s has no samples of %s from %s to %s; check the window, and that it scrapes Kerf's plugin",
 			p.endpoint.Name, p.selector(gpuAllocated), window.from.Format(time.RFC3339), window.to.Format(time.RFC3339))
 	}
 	namespaces := sets.New[string]()
-	for h := range b.accounts {
+	for h := range sums.accounts {
 		namespaces.Insert(h.namespace)
 	}
 	o, err := p.owners(ctx, window, sets.List(namespaces))
@@ -61,7 +61,7 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 
 	r := &Report{
 		Start: window.from, End: window.to, Namespace: request.Namespace,
-		Timeline: b.timeline, Gaps: mergeGaps(w.meters), Unpriced: b.unpricedModels(), Warnings: []string{},
+		Timeline: sums.timeline, Gaps: mergeGaps(w.meters), Unpriced: sums.unpricedModels(), Warnings: []string{},
 	}
 	for _, warning := range sets.List(p.warnings) {
 		r.warn("Prometheus warns, so figures may be incomplete: %.200q.", warning)
@@ -72,7 +72,7 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 		if unused := request.Prices.unusedNodes(w.meters); len(unused) > 0 {
 			r.warn("The price list names %s without samples in the window, such as %.80q. Check the spelling, and that it is scraped.", plural.Count(len(unused), "node"), unused[0])
 		}
-	case b.priced:
+	case sums.priced:
 		r.PriceSource = FromOpenCost
 	default:
 		r.warn("No GPU has a price. Give a price list with --prices, or have Prometheus scrape OpenCost's node_gpu_hourly_cost.")
@@ -83,7 +83,7 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 			return nil, err
 		}
 	}
-	r.bill(b, o, hosts)
+	r.bill(sums, o, hosts)
 	if request.Outcomes != nil {
 		r.count(request.Outcomes)
 	}
@@ -91,8 +91,8 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 	return r, nil
 }
 
-func readWindow(ctx context.Context, p *prometheus, w *walker, b *books, progress func(float64)) error {
-	if err := w.leadIn(ctx); err != nil {
+func readWindow(ctx context.Context, p *prometheus, w *walker, sums *accumulator, progress func(float64)) error {
+	if err := w.readStart(ctx); err != nil {
 		return err
 	}
 	for _, steps := range runs(w.window.split(stepsPerWindow)) {
@@ -100,7 +100,7 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, b *books, progres
 		if err != nil {
 			return err
 		}
-		facts, err := p.facts(ctx, steps, b.prices == nil, b.models)
+		facts, err := p.facts(ctx, steps, sums.prices == nil, sums.models)
 		if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, b *books, progres
 			if err := w.advance(ctx, step, readings[i]); err != nil {
 				return err
 			}
-			if err := b.enter(step, facts[i], w.meters); err != nil {
+			if err := sums.addStep(step, facts[i], w.meters); err != nil {
 				return err
 			}
 			if progress != nil {
@@ -119,7 +119,7 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, b *books, progres
 	for _, m := range w.meters {
 		m.finish()
 		for _, claim := range m.interrupted {
-			b.markInterrupted(claim)
+			sums.markInterrupted(claim)
 		}
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 type facts struct {
 	// pods has, by a claim's UID, the number of scrapes at which each pod had it.
 	pods map[string]map[pod]float64
-	// blind is the part of a claim's scrapes that had no utilisation.
-	blind map[holding]float64
+	// unmeasuredPart is the part of a claim's scrapes that had no utilisation.
+	unmeasuredPart map[holding]float64
 	// nodePrices are OpenCost's, for one GPU and hour.
 	nodePrices map[string]float64
 }
@@ -43,7 +43,7 @@ func (p *prometheus) facts(ctx context.Context, steps run, withPrices bool, mode
 		fmt.Sprintf("1 - (sum by (%[1]s) (%[2]s) / sum by (%[1]s) (%[3]s) or 0 * sum by (%[1]s) (%[3]s)) > 0",
 			"uuid,claim_uid,device", count("kerf_claim_utilization_ratio"), count("kerf_claim_allocated_ratio")),
 		func(metric model.Metric, step int, part float64) {
-			all[step].blind[holding{string(metric["uuid"]), string(metric["claim_uid"]), string(metric["device"])}] = part
+			all[step].unmeasuredPart[holding{string(metric["uuid"]), string(metric["claim_uid"]), string(metric["device"])}] = part
 		},
 	}}
 	if withPrices {

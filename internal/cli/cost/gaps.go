@@ -44,11 +44,11 @@ func mergeGaps(meters map[gpuKey]*meter) []Gap {
 	return merged
 }
 
-func (b *books) unpricedModels() []Unpriced {
+func (sums *accumulator) unpricedModels() []Unpriced {
 	hours, nodes := map[string]float64{}, map[string][]string{}
-	for _, gpu := range slices.SortedFunc(maps.Keys(b.unpriced), compareGPUs) {
-		model := b.models[gpu]
-		hours[model] += b.unpriced[gpu]
+	for _, gpu := range slices.SortedFunc(maps.Keys(sums.unpriced), compareGPUs) {
+		model := sums.models[gpu]
+		hours[model] += sums.unpriced[gpu]
 		nodes[model] = append(nodes[model], gpu.node)
 	}
 	all := []Unpriced{}

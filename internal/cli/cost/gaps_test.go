@@ -90,7 +90,7 @@ func TestAPluginThatWasDownAsTheWindowBeganIsToldFromANewNode(t *testing.T) {
 			m.scrape(first)
 			if !leaps {
 				m.scrape(second)
-			} else if !m.leap(span{first.time, second.time}, second) {
+			} else if !m.takeStep(span{first.time, second.time}, second) {
 				t.Fatalf("%s: the readings do not add up", name)
 			}
 			if marked := len(m.interrupted) > 0; marked != c.marked {

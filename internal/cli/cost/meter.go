@@ -35,7 +35,7 @@ type reading struct {
 // age is how long the plugin had run, since the two counters together rise by one each second.
 func (r *reading) age() float64 { return r.allocated + r.unallocated }
 
-func (r *reading) born() time.Time {
+func (r *reading) started() time.Time {
 	return r.time.Add(-time.Duration(r.age() * float64(time.Second)))
 }
 
@@ -58,10 +58,10 @@ type gap struct {
 	span
 }
 
-// leap takes the last values of a step, if they tell its whole story: the
+// takeStep takes the last values of a step, if no finer samples are needed: the
 // plugin ran throughout, and the claims account for all allocated time.
-func (m *meter) leap(step span, r *reading) bool {
-	if m.last == nil || r.time.IsZero() || step.from.Sub(m.last.time) > lookback || r.born().Sub(m.last.born()).Abs().Seconds() > slack {
+func (m *meter) takeStep(step span, r *reading) bool {
+	if m.last == nil || r.time.IsZero() || step.from.Sub(m.last.time) > lookback || r.started().Sub(m.last.started()).Abs().Seconds() > slack {
 		return false
 	}
 	rise, claimed := r.since(m.last), 0.0
@@ -71,7 +71,7 @@ func (m *meter) leap(step span, r *reading) bool {
 	if r.age() < m.last.age() || math.Abs(claimed-rise.allocated) > epsilon {
 		return false
 	}
-	m.carryOn(rise)
+	m.countRise(rise)
 	m.last = r
 	return true
 }
@@ -79,44 +79,44 @@ func (m *meter) leap(step span, r *reading) bool {
 // scrape takes the next scrape, from whichever Prometheus or plugin pod.
 func (m *meter) scrape(r *reading) {
 	switch {
-	case m.last == nil && m.window.from.Sub(r.born()).Seconds() > slack:
+	case m.last == nil && m.window.from.Sub(r.started()).Seconds() > slack:
 		// There is no telling how much of its counters is from before the window.
 		m.note(BeforeFirstSample, m.window.from, r.time, r)
 	case m.last == nil:
-		m.note(BeforeFirstSample, m.window.from, r.born())
+		m.note(BeforeFirstSample, m.window.from, r.started())
 		m.begin(r)
-		if r.born().Sub(m.window.from) > lookback {
+		if r.started().Sub(m.window.from) > lookback {
 			m.late = r
 		}
 	case !r.time.After(m.last.time):
 		return
-	case r.born().Sub(m.last.born()).Seconds() > slack && m.last.time.Sub(r.born()).Seconds() < slack:
-		m.note(Restart, m.last.time, r.born(), m.last, r)
+	case r.started().Sub(m.last.started()).Seconds() > slack && m.last.time.Sub(r.started()).Seconds() < slack:
+		m.note(Restart, m.last.time, r.started(), m.last, r)
 		m.begin(r)
 	case r.age() <= m.last.age():
 		// Two Prometheuses' scrapes crossed, or the plugin was replaced while it still ran.
-		if r.born().Sub(m.last.born()) <= time.Minute {
+		if r.started().Sub(m.last.started()) <= time.Minute {
 			return
 		}
-	case m.last.born().Sub(r.born()) > time.Minute:
+	case m.last.started().Sub(r.started()) > time.Minute:
 		// The replaced plugin still answers.
 		return
 	default:
 		m.bridge(m.last.time, r.time)
-		m.carryOn(r.since(m.last))
+		m.countRise(r.since(m.last))
 	}
 	m.last = r
 }
 
 // begin counts all that a new plugin has counted.
 func (m *meter) begin(r *reading) {
-	m.bridge(r.born(), r.time)
+	m.bridge(r.started(), r.time)
 	m.count(r.since(&reading{}))
 }
 
-// carryOn counts the rise since the last reading. Its pace tells an outage from
+// countRise counts the rise since the last reading. Its pace tells an outage from
 // a new node: a claim as old as a late plugin was prepared by an earlier one.
-func (m *meter) carryOn(rise reading) {
+func (m *meter) countRise(rise reading) {
 	if m.last == m.late {
 		for key, c := range rise.claims {
 			first, held := m.late.claims[key]

@@ -118,20 +118,20 @@ func TestTheWalkCountsWhatWasHeld(t *testing.T) {
 				fleet[gpu] = append(fleet[gpu], new(now))
 			}
 		}
-		w, b := &walker{source: fleet, window: window, meters: map[gpuKey]*meter{}}, newBooks(nil)
-		check(t, w.leadIn(t.Context()))
+		w, sums := &walker{source: fleet, window: window, meters: map[gpuKey]*meter{}}, newAccumulator(nil)
+		check(t, w.readStart(t.Context()))
 		for _, step := range window.split(3) {
 			readings, _ := fleet.lastValues(t.Context(), run{step})
 			check(t, w.advance(t.Context(), step, readings[0]))
-			check(t, b.enter(step, facts{}, w.meters))
+			check(t, sums.addStep(step, facts{}, w.meters))
 		}
 		for name, hours := range held {
-			if got := b.accountOf(holder{claim: name}).hours.total(); math.Abs(got-hours) > 1e-6 {
+			if got := sums.accountOf(holder{claim: name}).hours.total(); math.Abs(got-hours) > 1e-6 {
 				t.Errorf("seed %d: claim %q has %f hours, want %f", seed, name, got, hours)
 			}
 		}
 		var r Report
-		r.bill(b, owners{}, nil)
+		r.bill(sums, owners{}, nil)
 		lost := 0.0
 		for _, g := range mergeGaps(w.meters) {
 			lost += g.GPUHours.Float()

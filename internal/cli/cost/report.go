@@ -1,5 +1,7 @@
-// Package cost prices the GPU time that Kerf's counters in a Prometheus record,
-// and divides it among namespaces and workloads without losing a cent.
+// Package cost does the work of kerf cost: it prices the GPU time that Kerf's counters
+// in a Prometheus record, and divides it among namespaces and workloads without
+// losing a cent. A walker reads the window in steps, a meter for each GPU turns its
+// counters into time, and an accumulator prices that and adds it up by pod.
 package cost
 
 import "time"
@@ -42,7 +44,7 @@ type Fleet struct {
 	GPUCost *Whole[Money] `json:"gpuCost,omitempty"`
 }
 
-// Whole divides all of the cards' time or cost. The parts add up to Total.
+// Whole divides all of the GPUs' time or cost. The parts add up to Total.
 type Whole[T Hours | Money] struct {
 	Busy T `json:"busy"`
 	// Idle is held, but idle.

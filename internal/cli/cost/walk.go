@@ -22,7 +22,7 @@ type source interface {
 
 // walker takes every GPU's meter through time. PromQL's increase would
 // extrapolate and miss each series' first value, and all raw samples are too
-// many. So it leaps from step to step, and looks closer only where that does not add up.
+// many. So it reads the last values of each step, and finer samples only where those do not add up.
 type walker struct {
 	source source
 	window span
@@ -36,7 +36,7 @@ func (w *walker) advance(ctx context.Context, step span, readings map[gpuKey]*re
 		if w.meters[gpu] == nil {
 			w.meters[gpu] = &meter{window: w.window}
 		}
-		if !w.meters[gpu].leap(step, r) {
+		if !w.meters[gpu].takeStep(step, r) {
 			unclear = append(unclear, gpu)
 		}
 	}
@@ -74,7 +74,7 @@ func (w *walker) lookCloser(ctx context.Context, step span, gpus []gpuKey) error
 			return err
 		}
 		for i, finer := range steps {
-			// A card that moved to another node has the same UUID there, and another meter.
+			// A GPU that moved to another node has the same UUID there, and another meter.
 			wanted := map[gpuKey]*reading{}
 			for _, gpu := range gpus {
 				if r := readings[i][gpu]; r != nil {
@@ -89,8 +89,8 @@ func (w *walker) lookCloser(ctx context.Context, step span, gpus []gpuKey) error
 	return nil
 }
 
-// leadIn reads the counters as they stood when the window began.
-func (w *walker) leadIn(ctx context.Context) error {
+// readStart reads the counters as they stood when the window began.
+func (w *walker) readStart(ctx context.Context) error {
 	before := span{w.window.from.Add(-lookback), w.window.from}
 	readings, err := w.source.lastValues(ctx, run{before})
 	if err != nil {

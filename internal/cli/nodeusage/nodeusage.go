@@ -1,5 +1,5 @@
-// Package nodeusage asks the plugins for the present use of their GPUs from outside
-// the cluster, through the API server's pod proxy.
+// Package nodeusage asks the plugins how busy their GPUs are now, through the API
+// server's pod proxy. kerf status, top and report use it.
 package nodeusage
 
 import (

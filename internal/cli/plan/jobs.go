@@ -1,5 +1,5 @@
-// Package plan finds when and where to run jobs that have deadlines, and how
-// few GPUs would do. It never interrupts a job.
+// Package plan does the work of kerf plan: it finds when and where to run jobs that
+// have deadlines, and how few GPUs would do. It never interrupts a job.
 package plan
 
 import (

@@ -54,7 +54,7 @@ func (p *problem) solve(ctx context.Context, onTimeOnly bool) (best schedule, on
 			if s == nil {
 				continue
 			}
-			late, delay := p.mend(t, s)
+			late, delay := p.favourLateJobs(t, s)
 			if late == 0 {
 				return s, len(p.fitting) == len(p.jobs), nil
 			}
@@ -66,9 +66,9 @@ func (p *problem) solve(ctx context.Context, onTimeOnly bool) (best schedule, on
 	return best, false, nil
 }
 
-// mend counts the late jobs, and changes the tactic in their favour: each moves
+// favourLateJobs counts the late jobs, and changes the tactic in their favour: each moves
 // up the queue, and one job that got in before it and can afford to wait does.
-func (p *problem) mend(t tactic, s schedule) (late, delay seconds) {
+func (p *problem) favourLateJobs(t tactic, s schedule) (late, delay seconds) {
 	for _, i := range p.fitting {
 		j := p.jobs[i]
 		if s[i].end <= j.deadline {

@@ -20,7 +20,7 @@ const (
 	firstPartition
 )
 
-// h100 is the 80 GB card as NVML describes it.
+// h100 is the 80 GB H100 as NVML describes it.
 var h100 = &gpu.GPU{
 	MemoryBytes: 81559 * gpu.MiB,
 	Profiles: []gpu.Profile{
@@ -51,11 +51,11 @@ func profile(id uint32, name string, instances, size int, starts []int, mib, mul
 func partitionSize(memorySlices int) int { return memorySlices * placement.Whole / h100Slices }
 
 func newBoard(model string) *placement.Board {
-	card, memorySlices := &gpu.GPU{MemoryBytes: 1}, 0
+	g, memorySlices := &gpu.GPU{MemoryBytes: 1}, 0
 	if model == migModel {
-		card, memorySlices = h100, h100Slices
+		g, memorySlices = h100, h100Slices
 	}
-	names := slices.Sorted(maps.Keys(card.Counters()))
+	names := slices.Sorted(maps.Keys(g.Counters()))
 	inOrder := func(counters gpu.Counters) []int64 {
 		amounts := make([]int64, len(names))
 		for i, name := range names {
@@ -63,37 +63,37 @@ func newBoard(model string) *placement.Board {
 		}
 		return amounts
 	}
-	all := inOrder(card.Counters())
+	all := inOrder(g.Counters())
 	devices := []placement.Device{
 		wholeDevice:  {Size: placement.Whole, Cost: all},
 		sharedDevice: {Size: placement.Whole, Cost: all, Capacity: placement.Amounts{placement.Whole}},
 	}
-	for _, p := range card.Partitions() {
-		profile, _ := card.Profile(p.ProfileID)
-		devices = append(devices, placement.Device{Size: partitionSize(p.Size), Bulk: placement.BulkOf(profile.MemoryBytes, profile.Multiprocessors), Cost: inOrder(card.Cost(p))})
+	for _, p := range g.Partitions() {
+		profile, _ := g.Profile(p.ProfileID)
+		devices = append(devices, placement.Device{Size: partitionSize(p.Size), Bulk: placement.BulkOf(profile.MemoryBytes, profile.Multiprocessors), Cost: inOrder(g.Cost(p))})
 	}
 	return placement.NewBoard(memorySlices, all, devices)
 }
 
-// selector is what a want matches on each model's card. There are few models,
+// selector is what a want matches on each model of GPU. There are few models,
 // and a search of them is quicker than a map.
 type selector struct {
-	cards  []*placement.Hardware
-	offers []placement.Offer
+	hardware []*placement.Hardware
+	offers   []placement.Offer
 }
 
-func newSelector(w want, models []string, cards []*placement.Hardware) *selector {
+func newSelector(w want, models []string, hardware []*placement.Hardware) *selector {
 	s := &selector{}
 	for i, model := range models {
 		if offer := w.offerOn(model); offer.Devices != 0 {
-			s.cards, s.offers = append(s.cards, cards[i]), append(s.offers, offer)
+			s.hardware, s.offers = append(s.hardware, hardware[i]), append(s.offers, offer)
 		}
 	}
 	return s
 }
 
-func (s *selector) Offer(card *placement.Hardware) placement.Offer {
-	if i := slices.Index(s.cards, card); i >= 0 {
+func (s *selector) Offer(h *placement.Hardware) placement.Offer {
+	if i := slices.Index(s.hardware, h); i >= 0 {
 		return s.offers[i]
 	}
 	return placement.Offer{}

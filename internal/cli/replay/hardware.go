@@ -15,7 +15,7 @@ type Hardware struct {
 	Nodes []*placement.Node
 
 	models    []string
-	cards     []*placement.Hardware
+	hardware  []*placement.Hardware
 	selectors map[want]*selector
 }
 
@@ -35,15 +35,15 @@ func H100Node(gpus int) *Hardware {
 
 func newHardware(models []string, nodes []node) *Hardware {
 	h := &Hardware{models: models, selectors: map[want]*selector{}}
-	// A trace does not tell a node's GPUs apart, so one card stands for each model.
+	// A trace does not tell a node's GPUs apart, so one placement.Hardware stands for each model.
 	for _, model := range models {
-		h.cards = append(h.cards, &placement.Hardware{Board: newBoard(model)})
+		h.hardware = append(h.hardware, &placement.Hardware{Board: newBoard(model)})
 	}
 	idle := map[node]*placement.Node{}
 	for _, n := range nodes {
 		h.Names = append(h.Names, n.name)
 		if n.name = ""; idle[n] == nil {
-			gpus := slices.Repeat([]placement.GPUState{h.cards[n.model].Empty()}, n.gpus)
+			gpus := slices.Repeat([]placement.GPUState{h.hardware[n.model].Empty()}, n.gpus)
 			idle[n] = &placement.Node{Total: n.Resources, Free: n.Resources, GPUs: gpus}
 		}
 		h.Nodes = append(h.Nodes, idle[n])
@@ -58,7 +58,7 @@ func (h *Hardware) Selector(size int, profile string) placement.Selector {
 
 func (h *Hardware) selector(w want) *selector {
 	if h.selectors[w] == nil {
-		h.selectors[w] = newSelector(w, h.models, h.cards)
+		h.selectors[w] = newSelector(w, h.models, h.hardware)
 	}
 	return h.selectors[w]
 }

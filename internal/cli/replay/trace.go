@@ -1,5 +1,5 @@
-// Package replay runs a list of pods on a list of nodes, through Kerf's
-// placement or a policy to compare it with, and measures the packing.
+// Package replay does the work of kerf replay: it runs a list of pods on a list of
+// nodes, through Kerf's placement or a policy to compare it with, and measures the packing.
 package replay
 
 import (

@@ -1,4 +1,5 @@
-// Package report writes the fleet's report: one HTML file that loads nothing and runs no script.
+// Package report does the work of kerf report: it writes the results of status and
+// cost, and the consolidation plan, as one HTML file that loads nothing and runs no script.
 package report
 
 import (

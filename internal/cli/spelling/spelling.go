@@ -1,4 +1,4 @@
-// Package spelling finds the name that somebody meant to type.
+// Package spelling finds the name that a user of kerf meant to type.
 package spelling
 
 import (

@@ -88,7 +88,7 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 	node.GPUs = append(node.GPUs, b.unreadable(name, node.GPUs)...)
 	node.Notices = noticesOf(b.Reported[name], node.GPUs)
 	outage := b.outage(name)
-	if node.Obstacles = barriers(object); outage != "" {
+	if node.Obstacles = schedulingObstacles(object); outage != "" {
 		node.Obstacles = slices.Insert(node.Obstacles, 0, outage)
 	}
 	for i := range node.GPUs {

@@ -28,8 +28,8 @@ func (d device) overlaps(p Partition) bool {
 	return d.form != gpu.Monitor && (d.partition.covers(p.Start) || p.covers(d.partition.Start))
 }
 
-// TellingTaints leaves out the withdrawn taint where a policy or foreign partitions account for it.
-func (g GPUSummary) TellingTaints() []string {
+// UnexplainedTaints leaves out the withdrawn taint where a policy or foreign partitions account for it.
+func (g GPUSummary) UnexplainedTaints() []string {
 	return slices.DeleteFunc(slices.Clone(g.Taints), func(taint string) bool { return taint == gpu.WithdrawnTaint && (g.WithheldBy != "" || g.Displaced) })
 }
 

@@ -23,7 +23,7 @@ func TestAForeignPartitionIsBlamedOnlyIfItIsUnusable(t *testing.T) {
 		g := build(t, slicesOf("node", true, card), snapshot.Objects{}, status.Sources{
 			Reported: map[string]v1alpha1.GPUNodeStatus{"node": {GPUs: []v1alpha1.GPUStatus{reported}}},
 		}).Nodes[0].GPUs[0]
-		if got := fmt.Sprint(g.Unusable, g.TellingTaints()); got != want || len(g.Taints) != 1 {
+		if got := fmt.Sprint(g.Unusable, g.UnexplainedTaints()); got != want || len(g.Taints) != 1 {
 			t.Errorf("got %s with the taints %v, want %s", got, g.Taints, want)
 		}
 	}

@@ -21,8 +21,8 @@ var closingTaints = map[string]string{
 	"karpenter.sh/disrupted":           "being removed",
 }
 
-// barriers say why the scheduler sends no pod to a node that may well work.
-func barriers(node *corev1.Node) (found []string) {
+// schedulingObstacles say why the scheduler sends no pod to a node that may well work.
+func schedulingObstacles(node *corev1.Node) (found []string) {
 	if node == nil {
 		return nil
 	}

@@ -1,5 +1,6 @@
-// Package status says how each GPU of a cluster is cut, who holds it, and how
-// much is busy, free, stranded and unavailable.
+// Package status does the work of kerf status: it says how each GPU of a cluster is
+// partitioned or shared, who holds it, and how much is busy, free, stranded and
+// unavailable. Read asks the cluster, and Build computes the answer from that alone.
 package status
 
 import (

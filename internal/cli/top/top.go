@@ -1,4 +1,5 @@
-// Package top sets each claim's present use beside its allocation.
+// Package top does the work of kerf top: it sets what each claim uses now beside
+// what it was allocated.
 package top
 
 import (
