@@ -38,6 +38,9 @@ func TestEveryPageIsReadAndGroupedByNode(t *testing.T) {
 	network[0].Spec.Driver = "nic.example.com"
 	all := slices.Concat(poolOf("a", 1), network, poolOf("a", 1))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("limit") != strconv.Itoa(pageSize) || r.FormValue("fieldSelector") != "spec.nodeName!=c" {
+			t.Error("asked for", r.URL)
+		}
 		i, _ := strconv.Atoi(r.FormValue("continue"))
 		page := &resourceapi.ResourceSliceList{Items: []resourceapi.ResourceSlice{*all[i]}}
 		if i+1 < len(all) {
@@ -48,7 +51,7 @@ func TestEveryPageIsReadAndGroupedByNode(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	encoded, err := listEncoded(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}).ResourceV1().RESTClient(), fields.Everything())
+	encoded, err := listEncoded(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}).ResourceV1().RESTClient(), fields.OneTermNotEqualSelector("spec.nodeName", "c"))
 	testcheck.Must(t, err)
 	s := assemble(driver, encoded, Objects{})
 	got, err := s.Slices("a")
