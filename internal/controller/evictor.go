@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,6 +25,8 @@ import (
 
 // evictAgain is the pause before looking again at a claim that is still listed.
 const evictAgain = 30 * time.Second
+
+const reasonUnservable = "ClaimUnservable"
 
 // evictor frees pods that are stuck on a node which cannot serve their claims.
 // Kubernetes never moves a pod once it is bound.
@@ -87,14 +90,15 @@ func (e *evictor) free(ctx context.Context, node string, claim *resourceapi.Reso
 	// New pods would reserve a named claim before the last old one has gone, and
 	// it would keep its devices.
 	if !recreated || !metav1.IsControlledBy(claim, pod) {
-		e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict",
+		e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, reasonUnservable, "Evict",
 			"Node %s cannot serve claim %s, and nothing would recreate this pod with new devices; delete all pods of the claim, then create them again", node, claim.Name)
 		return nil
 	}
-	if err := eviction.Evict(ctx, e.client, pod); err != nil {
+	message := fmt.Sprintf("Evicted, because node %s cannot serve claim %s: %.700s", node, claim.Name, cause)
+	if err := eviction.Evict(ctx, e.client, pod, eviction.Cause{Reason: reasonUnservable, Node: node, Message: message}); err != nil {
 		return err
 	}
-	e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, "ClaimUnservable", "Evict", "Evicted, because node %s cannot serve claim %s: %.700s", node, claim.Name, cause)
+	e.recorder.Eventf(pod, nil, corev1.EventTypeWarning, reasonUnservable, "Evict", "%s", message)
 	return nil
 }
 

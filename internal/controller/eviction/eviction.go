@@ -1,4 +1,5 @@
 // Package eviction knows which pods come back after an eviction, and evicts them.
+// kerf-controller uses it for stuck pods and for consolidation.
 package eviction
 
 import (
@@ -9,15 +10,35 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Evict removes that very pod, and no later one of its name. Unlike deletion, it
-// keeps to disruption budgets.
-func Evict(ctx context.Context, c client.Client, pod *corev1.Pod, options ...client.SubResourceCreateOption) error {
+// Cause is why a pod is evicted.
+type Cause struct {
+	// Reason is that of the pod's Event, and Node is the one that the pod leaves.
+	Reason, Node, Message string
+}
+
+// Evict removes that very pod, and no later one of its name, and logs why.
+// Unlike deletion, it keeps to disruption budgets.
+func Evict(ctx context.Context, c client.Client, pod *corev1.Pod, cause Cause) error {
+	if err := create(ctx, c, pod); err != nil {
+		return err
+	}
+	klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "node", cause.Node, "reason", cause.Reason, "message", cause.Message)
+	return nil
+}
+
+// DryRun fails if the API server would refuse to evict the pod.
+func DryRun(ctx context.Context, c client.Client, pod *corev1.Pod) error {
+	return create(ctx, c, pod, client.DryRunAll)
+}
+
+func create(ctx context.Context, c client.Client, pod *corev1.Pod, options ...client.SubResourceCreateOption) error {
 	request := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}}
-	if err := c.SubResource("eviction").Create(ctx, pod, request, options...); err != nil {
+	if err := c.SubResource("eviction").Create(ctx, pod.DeepCopy(), request, options...); err != nil {
 		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return nil
@@ -38,8 +59,8 @@ func Recreated(pod *corev1.Pod, jobSurvives func(client.ObjectKey) (bool, error)
 	return jobSurvives(client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name})
 }
 
-// Survives errs on the side of the Job: an eviction counts as a failure, and
-// each of its pods may be about to get one.
+// Survives says whether a Job would replace an evicted pod. An eviction counts
+// as a failure, so the Job needs a retry left for each of its active pods.
 func Survives(job *batchv1.Job) bool {
 	return !drains(job) && hasRetries(job)
 }

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/controller/eviction"
@@ -77,7 +76,7 @@ func (m *Mover) take(ctx context.Context, r *record, s *survey, step consolidate
 	var startUps time.Duration
 	for _, move := range step.Moves {
 		pod := s.movable[move.Pod].stub()
-		if err := m.evict(ctx, pod, client.DryRunAll); err != nil {
+		if err := m.noteRefusal(pod.UID, eviction.DryRun(ctx, m.api, pod)); err != nil {
 			return m.isRefused(pod.UID) && len(m.refused) <= quickRefusals, err
 		}
 		recorded := s.recordOf(step, move)
@@ -113,20 +112,20 @@ func (m *Mover) evictTurn(ctx context.Context, status *v1alpha1.GPUConsolidation
 	}
 	for _, move := range inProgressOf(status) {
 		stub := (&pod{key: podKey(move), uid: move.PodUID}).stub()
-		if err := m.evict(ctx, stub); err != nil {
+		cause := eviction.Cause{Reason: "Consolidated", Node: move.From, Message: fmt.Sprintf("Evicted to %s; the replacement has a place on node %s", purpose, move.PlannedTo)}
+		if err := m.noteRefusal(stub.UID, eviction.Evict(ctx, m.api, stub, cause)); err != nil {
 			return err
 		}
 		evictions.Inc()
-		m.recorder.Eventf(stub, nil, corev1.EventTypeNormal, "Consolidated", "Evict", "Evicted to %s; the replacement has a place on node %s", purpose, move.PlannedTo)
+		m.recorder.Eventf(stub, nil, corev1.EventTypeNormal, cause.Reason, "Evict", "%s", cause.Message)
 	}
 	return nil
 }
 
-// evict remembers a refusal, so that the next plan finds another way.
-func (m *Mover) evict(ctx context.Context, pod *corev1.Pod, options ...client.SubResourceCreateOption) error {
-	err := eviction.Evict(ctx, m.api, pod.DeepCopy(), options...)
+// noteRefusal remembers that the API server refused an eviction, so that the next plan finds another way.
+func (m *Mover) noteRefusal(pod types.UID, err error) error {
 	if errors.As(err, new(apierrors.APIStatus)) {
-		m.refused[pod.UID] = refusal{time.Now(), evictionRefused, err}
+		m.refused[pod] = refusal{time.Now(), evictionRefused, err}
 	}
 	return err
 }
