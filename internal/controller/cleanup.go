@@ -10,9 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -20,16 +18,7 @@ import (
 
 // cleanUp removes what Kerf's programs wrote, of which Helm knows nothing.
 // Policies are the user's, and lose only their status.
-func cleanUp(ctx context.Context, config *rest.Config, driver, namespace string) error {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(appsv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), corev1.AddToScheme(scheme),
-		resourceapi.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return err
-	}
-	api, err := client.New(config, client.Options{Scheme: scheme})
-	if err != nil {
-		return err
-	}
+func cleanUp(ctx context.Context, api client.Client, driver, namespace string) error {
 	if err := checkUninstalled(ctx, api, namespace); err != nil {
 		return err
 	}

@@ -5,8 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
@@ -18,19 +20,31 @@ import (
 // gcPercent suits a heap that is mostly long-lived caches. GOGC overrides it.
 const gcPercent = 50
 
+// kubeconfigPath is empty inside a pod.
+type kubeconfigPath string
+
+func (k *kubeconfigPath) config() (*rest.Config, error) {
+	config, err := incluster.Config(program, string(*k))
+	if err != nil {
+		return nil, fmt.Errorf("find the API server: %w; run in a pod, or pass --kubeconfig", err)
+	}
+	return config, nil
+}
+
+func (k *kubeconfigPath) clientset() (kubernetes.Interface, error) {
+	config, err := k.config()
+	if err != nil {
+		return nil, err
+	}
+	return kubernetes.NewForConfig(config)
+}
+
 // NewCommand returns the command line of kerf-controller.
 func NewCommand() *cobra.Command {
 	var (
 		options    Options
-		kubeconfig string
+		kubeconfig kubeconfigPath
 	)
-	connect := func() (*rest.Config, error) {
-		config, err := incluster.Config(program, kubeconfig)
-		if err != nil {
-			return nil, fmt.Errorf("find the API server: %w; run in a pod, or pass --kubeconfig", err)
-		}
-		return config, nil
-	}
 	command := &cobra.Command{
 		Use:          program,
 		Short:        "Turn GPUPolicies and allocated claims into a plan for each node, consolidate, and serve admission and the KEDA scaler",
@@ -40,7 +54,7 @@ func NewCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			log.SetLogger(klog.Background())
 			incluster.SetGCPercent(gcPercent)
-			config, err := connect()
+			config, err := kubeconfig.config()
 			if err != nil {
 				return err
 			}
@@ -53,15 +67,15 @@ func NewCommand() *cobra.Command {
 		Short: "Fail if any claim holds a device of the driver, so that it is not safe to uninstall",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			config, err := connect()
+			api, err := kubeconfig.clientset()
 			if err != nil {
 				return err
 			}
-			return checkUnused(command.Context(), config, options.DriverName)
+			return checkUnused(command.Context(), api, options.DriverName)
 		},
-	}, newUnrouteCommand(connect, &options), newCleanUpCommand(connect, &options))
+	}, newUnrouteCommand(&kubeconfig, &options), newCleanUpCommand(&kubeconfig, &options))
 	flags := command.Flags()
-	command.PersistentFlags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig to use outside a pod")
+	command.PersistentFlags().StringVar((*string)(&kubeconfig), "kubeconfig", "", "kubeconfig to use outside a pod")
 	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", gpu.DefaultDriver, "name of the DRA driver")
 	flags.StringVar(&options.Namespace, "namespace", "kerf-system", "namespace of the plugins and of the leader's lease")
 	flags.StringVar(&options.Identity, "identity", string(uuid.NewUUID()), "this replica's name in the lease, which no other may share")
@@ -77,39 +91,47 @@ func NewCommand() *cobra.Command {
 	return command
 }
 
-func newUnrouteCommand(connect func() (*rest.Config, error), options *Options) *cobra.Command {
+func newUnrouteCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Command {
 	var ifUnused bool
 	command := &cobra.Command{
 		Use:   "unroute",
 		Short: "Stop routing new pods to kerf-scheduler, and list those that still wait for it",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			config, err := connect()
+			api, err := kubeconfig.clientset()
 			if err == nil && ifUnused {
-				err = checkUnused(command.Context(), config, options.DriverName)
+				err = checkUnused(command.Context(), api, options.DriverName)
 			}
 			if err != nil {
 				return err
 			}
-			return unroute(command.Context(), config, command.OutOrStdout())
+			return unroute(command.Context(), api, command.OutOrStdout())
 		},
 	}
 	command.Flags().BoolVar(&ifUnused, "if-unused", false, "fail, and change nothing, where check-unused would fail")
 	return command
 }
 
-func newCleanUpCommand(connect func() (*rest.Config, error), options *Options) *cobra.Command {
+func newCleanUpCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Command {
 	var namespace string
 	command := &cobra.Command{
 		Use:   "clean-up",
 		Short: "Delete what Kerf's programs have left in the cluster, once they are uninstalled",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			config, err := connect()
+			config, err := kubeconfig.config()
 			if err != nil {
 				return err
 			}
-			return cleanUp(command.Context(), config, options.DriverName, namespace)
+			scheme, err := newScheme()
+			if err != nil {
+				return err
+			}
+			api, err := client.New(config, client.Options{Scheme: scheme})
+			if err != nil {
+				return err
+			}
+			return cleanUp(command.Context(), api, options.DriverName, namespace)
 		},
 	}
 	command.Flags().StringVar(&namespace, "namespace", "kerf-system", "namespace in which Kerf was installed")

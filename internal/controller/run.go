@@ -1,6 +1,11 @@
-// Package controller is kerf-controller. Its leader writes the spec of each
-// GPUNode and the status of each GPUPolicy, and consolidates. Every replica
-// serves admission and the KEDA scaler.
+// Package controller is the program kerf-controller.
+//
+// Its leader runs four loops. The planner writes the spec of each GPUNode, the
+// reporter writes the status of each GPUPolicy, the evictor frees pods whose
+// node cannot serve their claims, and consolidation moves pods to pack GPUs.
+// Every replica serves the admission webhook and the KEDA scaler.
+//
+// The subcommands check-unused, unroute and clean-up are the chart's hooks.
 package controller
 
 import (
@@ -83,10 +88,16 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 	return mgr.Start(ctx)
 }
 
-func newManager(options Options, config *rest.Config) (manager.Manager, error) {
+func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(appsv1.AddToScheme(scheme), batchv1.AddToScheme(scheme), corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
-		coordinationv1.AddToScheme(scheme), resourceapi.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	kinds := runtime.NewSchemeBuilder(appsv1.AddToScheme, batchv1.AddToScheme, coordinationv1.AddToScheme, corev1.AddToScheme,
+		policyv1.AddToScheme, rbacv1.AddToScheme, resourceapi.AddToScheme, v1alpha1.AddToScheme)
+	return scheme, kinds.AddToScheme(scheme)
+}
+
+func newManager(options Options, config *rest.Config) (manager.Manager, error) {
+	scheme, err := newScheme()
+	if err != nil {
 		return nil, err
 	}
 	// Unlike the manager's own lock, this one needs no permission to write Events.

@@ -9,8 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/pager"
 )
 
@@ -18,16 +17,12 @@ const claimsToName = 10
 
 // checkUnused fails while a claim has devices of the driver. Without the
 // plugin, the kubelet could never finish deleting that claim's pods.
-func checkUnused(ctx context.Context, config *rest.Config, driver string) error {
-	client, err := resourceclient.NewForConfig(config)
-	if err != nil {
-		return err
-	}
+func checkUnused(ctx context.Context, api kubernetes.Interface, driver string) error {
 	var names []string
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return client.ResourceClaims(metav1.NamespaceAll).List(ctx, options)
+		return api.ResourceV1().ResourceClaims(metav1.NamespaceAll).List(ctx, options)
 	})
-	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		claim := object.(*resourceapi.ResourceClaim)
 		ours := func(result resourceapi.DeviceRequestAllocationResult) bool { return result.Driver == driver }
 		if allocation := claim.Status.Allocation; allocation != nil && slices.ContainsFunc(allocation.Devices.Results, ours) {

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,12 +26,8 @@ const (
 
 // unroute stops new pods from going to kerf-scheduler, and lists those that
 // still wait for it: a pod's scheduler cannot be changed.
-func unroute(ctx context.Context, config *rest.Config, out io.Writer) error {
-	api, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	err = api.AdmissionregistrationV1().MutatingAdmissionPolicyBindings().Delete(ctx, schedulerName, metav1.DeleteOptions{})
+func unroute(ctx context.Context, api kubernetes.Interface, out io.Writer) error {
+	err := api.AdmissionregistrationV1().MutatingAdmissionPolicyBindings().Delete(ctx, schedulerName, metav1.DeleteOptions{})
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("remove the routing to %s: %w", schedulerName, err)
 	}
