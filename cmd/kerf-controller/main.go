@@ -1,4 +1,4 @@
-// Command kerf-controller plans each node's GPUs and serves admission.
+// Command kerf-controller plans each node's GPUs, consolidates, and serves admission and the KEDA scaler.
 package main
 
 import (

@@ -27,7 +27,7 @@ func cacheOptions(driver string) cache.Options {
 		case *resourceapi.ResourceClaim:
 			*o = resourceapi.ResourceClaim{
 				ObjectMeta: identity(o.ObjectMeta),
-				Status:     resourceapi.ResourceClaimStatus{Allocation: holdings(driver, o)},
+				Status:     resourceapi.ResourceClaimStatus{Allocation: heldAllocation(driver, o)},
 			}
 		}
 		return object, nil
@@ -47,8 +47,8 @@ func hardware(gpus []v1alpha1.GPUStatus) []v1alpha1.GPUStatus {
 	return kept
 }
 
-// holdings is the part of a claim's allocation that holds devices of the driver, or nil.
-func holdings(driver string, claim *resourceapi.ResourceClaim) *resourceapi.AllocationResult {
+// heldAllocation is the part of a claim's allocation that holds devices of the driver, or nil.
+func heldAllocation(driver string, claim *resourceapi.ResourceClaim) *resourceapi.AllocationResult {
 	var held []resourceapi.DeviceRequestAllocationResult
 	for _, r := range fleet.Held(claim) {
 		if r.Driver == driver {

@@ -20,10 +20,10 @@ import (
 
 // These see objects as the cache has trimmed them.
 var (
-	hardwareChanged = changed(func(n *v1alpha1.GPUNode) v1alpha1.GPUNodeStatus { return n.Status })
-	planChanged     = changed(func(n *v1alpha1.GPUNode) v1alpha1.GPUNodeSpec { return n.Spec })
-	holdingsChanged = changed(func(c *resourceapi.ResourceClaim) resourceapi.ResourceClaimStatus { return c.Status })
-	policyChanged   = changed(func(p *v1alpha1.GPUPolicy) int64 { return p.Generation })
+	hardwareChanged   = changed(func(n *v1alpha1.GPUNode) v1alpha1.GPUNodeStatus { return n.Status })
+	planChanged       = changed(func(n *v1alpha1.GPUNode) v1alpha1.GPUNodeSpec { return n.Spec })
+	allocationChanged = changed(func(c *resourceapi.ResourceClaim) resourceapi.ResourceClaimStatus { return c.Status })
+	policyChanged     = changed(func(p *v1alpha1.GPUPolicy) int64 { return p.Generation })
 	// labelsChanged leaves out the label that comes and goes with claims.
 	labelsChanged = changed(func(n *metav1.PartialObjectMetadata) map[string]string {
 		labels := maps.Clone(n.Labels)

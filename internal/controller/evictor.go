@@ -23,8 +23,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
-// evictAgain is the pause before looking again at a claim that is still listed.
-const evictAgain = 30 * time.Second
+// evictRetry is the pause before looking again at a claim that is still listed.
+const evictRetry = 30 * time.Second
 
 const reasonUnservable = "ClaimUnservable"
 
@@ -68,7 +68,7 @@ func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if err := errors.Join(errs...); err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: evictAgain}, nil
+	return reconcile.Result{RequeueAfter: evictRetry}, nil
 }
 
 func (e *evictor) free(ctx context.Context, node string, claim *resourceapi.ResourceClaim, cause string, consumer resourceapi.ResourceClaimConsumerReference) error {

@@ -26,8 +26,8 @@ import (
 
 const (
 	plannerWorkers = 8
-	// catchUp is how long a lagging cache is given before the next try.
-	catchUp = 250 * time.Millisecond
+	// cacheRetry is how long a lagging cache is given before the next try.
+	cacheRetry = 250 * time.Millisecond
 )
 
 var errCacheLags = errors.New("the cache is behind the API server")
@@ -51,7 +51,7 @@ func addPlanner(ctx context.Context, mgr manager.Manager, compiler *compiler) er
 		WithOptions(controller.Options{MaxConcurrentReconciles: plannerWorkers}).
 		For(&v1alpha1.GPUNode{}, builder.WithPredicates(predicate.Or(hardwareChanged, planChanged))).
 		Watches(nodeMetadata(), &handler.EnqueueRequestForObject{}, builder.WithPredicates(labelsChanged)).
-		Watches(&resourceapi.ResourceClaim{}, handler.EnqueueRequestsFromMapFunc(requestsForClaim), builder.WithPredicates(holdingsChanged)).
+		Watches(&resourceapi.ResourceClaim{}, handler.EnqueueRequestsFromMapFunc(requestsForClaim), builder.WithPredicates(allocationChanged)).
 		Watches(&v1alpha1.GPUPolicy{}, onEvent(p.replanAll), builder.WithPredicates(policyChanged)).
 		Complete(p)
 }
@@ -82,7 +82,7 @@ func (p *planner) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 		return reconcile.Result{}, err
 	}
 	if errors.Is(planErr, errCacheLags) {
-		return reconcile.Result{RequeueAfter: catchUp}, nil
+		return reconcile.Result{RequeueAfter: cacheRetry}, nil
 	}
 	// Without its Node, a GPUNode has no labels to plan by. The Node's arrival queues it again.
 	return reconcile.Result{}, client.IgnoreNotFound(planErr)

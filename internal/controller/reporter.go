@@ -18,11 +18,11 @@ import (
 	"github.com/kerf-gpu/kerf/internal/controller/policy"
 )
 
-// surveyDelay lets a burst of changes share one survey.
-const surveyDelay = 500 * time.Millisecond
+// reportDelay lets a burst of changes share one report.
+const reportDelay = 500 * time.Millisecond
 
-// reporter writes the status of all policies from one survey of the cluster.
-// Only policies, hardware and node labels start a survey. Claims never do.
+// reporter writes the status of all policies in one pass over the cluster.
+// Only policies, hardware and node labels start a pass. Claims never do.
 type reporter struct {
 	client   client.Client
 	compiler *compiler
@@ -32,20 +32,20 @@ func addReporter(mgr manager.Manager, compiler *compiler) error {
 	r := &reporter{client: mgr.GetClient(), compiler: compiler}
 	return builder.ControllerManagedBy(mgr).
 		Named("reporter").
-		Watches(&v1alpha1.GPUPolicy{}, onEvent(surveySoon)).
-		Watches(&v1alpha1.GPUNode{}, onEvent(surveySoon), builder.WithPredicates(hardwareChanged)).
-		Watches(nodeMetadata(), onEvent(r.surveyIfGPUNode), builder.WithPredicates(labelsChanged)).
+		Watches(&v1alpha1.GPUPolicy{}, onEvent(reportSoon)).
+		Watches(&v1alpha1.GPUNode{}, onEvent(reportSoon), builder.WithPredicates(hardwareChanged)).
+		Watches(nodeMetadata(), onEvent(r.reportIfGPUNode), builder.WithPredicates(labelsChanged)).
 		Complete(r)
 }
 
-func surveySoon(_ context.Context, _ client.Object, q queue) {
-	q.AddAfter(request("all"), surveyDelay)
+func reportSoon(_ context.Context, _ client.Object, q queue) {
+	q.AddAfter(request("all"), reportDelay)
 }
 
-func (r *reporter) surveyIfGPUNode(ctx context.Context, node client.Object, q queue) {
+func (r *reporter) reportIfGPUNode(ctx context.Context, node client.Object, q queue) {
 	err := r.client.Get(ctx, client.ObjectKeyFromObject(node), &v1alpha1.GPUNode{}, client.UnsafeDisableDeepCopy)
 	if !apierrors.IsNotFound(err) {
-		surveySoon(ctx, node, q)
+		reportSoon(ctx, node, q)
 	}
 }
 
@@ -58,7 +58,7 @@ func (r *reporter) Reconcile(ctx context.Context, _ reconcile.Request) (reconcil
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	outcomes := r.compiler.compile(policies.Items).Survey(ctx, nodes)
+	outcomes := r.compiler.compile(policies.Items).Evaluate(ctx, nodes)
 	for _, p := range policies.Items {
 		err = errors.Join(err, r.write(ctx, &p, outcomes[p.Name].Status()))
 	}
@@ -93,7 +93,7 @@ func (r *reporter) write(ctx context.Context, p *v1alpha1.GPUPolicy, found v1alp
 	if equality.Semantic.DeepEqual(before, &p.Status) {
 		return nil
 	}
-	// If the policy has changed or gone, the news of that starts another survey.
+	// If the policy has changed or gone, its watch event starts another pass.
 	if err := r.client.Status().Update(ctx, p); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return fmt.Errorf("write the status of policy %s: %w", p.Name, err)
 	}

@@ -18,31 +18,32 @@ import (
 )
 
 // checkPod refuses a new pod that names its node, if it would get no GPU there.
-func (j judge) checkPod(ctx context.Context, pod *corev1.Pod) error {
-	// A static pod runs whatever becomes of its mirror.
+func (v validator) checkPod(ctx context.Context, pod *corev1.Pod) error {
+	// Refusing a mirror pod would not stop its static pod.
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror || pod.Spec.NodeName == "" {
 		return nil
 	}
-	classes := j.classes(ctx)
-	if err := j.checkResources(ctx, pod, classes); err != nil {
+	classes := v.classes(ctx)
+	if err := v.checkResources(ctx, pod, classes); err != nil {
 		return err
 	}
 	for _, entry := range pod.Spec.ResourceClaims {
-		if err := j.checkEntry(ctx, pod, entry, rules.LookupIn(j.driver, classes)); err != nil {
+		if err := v.checkPodClaim(ctx, pod, entry, rules.LookupIn(v.driver, classes)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// checkResources guards against the kubelet, which passes over a resource that its node lacks.
-func (j judge) checkResources(ctx context.Context, pod *corev1.Pod, classes fleet.Classes) error {
+// checkResources refuses extended resources that only the scheduler can grant. The
+// kubelet ignores a resource that its node lacks, and would start the pod without it.
+func (v validator) checkResources(ctx context.Context, pod *corev1.Pod, classes fleet.Classes) error {
 	requests, extended := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), classes.Extended()
 	maps.DeleteFunc(requests, func(name corev1.ResourceName, amount resource.Quantity) bool {
 		// Before 1.36, the API server drops these names from the classes.
 		ours := name == "nvidia.com/gpu" || strings.HasPrefix(string(name), "nvidia.com/mig-")
 		if class := extended[name]; class != nil && !ours {
-			_, ours = rules.LookupIn(j.driver, classes)(class.Name)
+			_, ours = rules.LookupIn(v.driver, classes)(class.Name)
 		}
 		return !ours || amount.IsZero()
 	})
@@ -50,7 +51,7 @@ func (j judge) checkResources(ctx context.Context, pod *corev1.Pod, classes flee
 		return nil
 	}
 	var node corev1.Node
-	if err := j.live.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &node); client.IgnoreNotFound(err) != nil {
+	if err := v.live.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &node); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("see whether a device plugin serves node %s: %w; try again, or use a nodeSelector in place of nodeName", pod.Spec.NodeName, err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
@@ -66,19 +67,19 @@ func (j judge) checkResources(ctx context.Context, pod *corev1.Pod, classes flee
 	return nil
 }
 
-// checkEntry admits what it cannot read, such as a template that is applied after its pod.
-func (j judge) checkEntry(ctx context.Context, pod *corev1.Pod, entry corev1.PodResourceClaim, lookup rules.Lookup) error {
+// checkPodClaim admits what it cannot read, such as a template that is applied after its pod.
+func (v validator) checkPodClaim(ctx context.Context, pod *corev1.Pod, entry corev1.PodResourceClaim, lookup rules.Lookup) error {
 	var (
 		claim    resourceapi.ResourceClaim
 		template resourceapi.ResourceClaimTemplate
 	)
 	read := func(name *string, into client.Object) bool {
-		return name != nil && j.live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: *name}, into) == nil
+		return name != nil && v.live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: *name}, into) == nil
 	}
 	switch {
 	case read(entry.ResourceClaimName, &claim):
 		if claim.Status.Allocation != nil {
-			return rules.CheckPinned(j.driver, pod.Spec.NodeName, &claim)
+			return rules.CheckPinned(v.driver, pod.Spec.NodeName, &claim)
 		}
 		if rules.Concerns(lookup, claim.Spec.Devices) {
 			return rules.Unscheduled(pod.Spec.NodeName, claim.Name)

@@ -1,4 +1,5 @@
-// Package admission refuses, as they are applied, objects that Kerf could not honour.
+// Package admission is kerf-controller's validating webhook. It refuses claims,
+// templates, DeviceClasses, GPUPolicies and pods that Kerf could not honour.
 package admission
 
 import (
@@ -19,21 +20,21 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet/rules"
 )
 
-// classPatience is under the time for which the API server waits.
-const classPatience = time.Second
+// classTimeout is under the time for which the API server waits.
+const classTimeout = time.Second
 
 // Register serves one path for each resource. The chart's webhook configuration
 // has the API server convert objects to the versions used here, and keeps away
 // updates that leave the spec alone.
 func Register(mgr manager.Manager, driver string) {
 	server, scheme := mgr.GetWebhookServer(), mgr.GetScheme()
-	j := judge{driver: driver, cached: mgr.GetClient(), live: mgr.GetAPIReader()}
+	v := validator{driver: driver, cached: mgr.GetClient(), live: mgr.GetAPIReader()}
 	spec := field.NewPath("spec")
 	server.Register("/validate/resourceclaims", validate(scheme, func(ctx context.Context, claim *resourceapi.ResourceClaim) error {
-		return j.checkClaim(ctx, claim.Spec, spec)
+		return v.checkClaim(ctx, claim.Spec, spec)
 	}))
 	server.Register("/validate/resourceclaimtemplates", validate(scheme, func(ctx context.Context, template *resourceapi.ResourceClaimTemplate) error {
-		return j.checkClaim(ctx, template.Spec.Spec, spec.Child("spec"))
+		return v.checkClaim(ctx, template.Spec.Spec, spec.Child("spec"))
 	}))
 	server.Register("/validate/deviceclasses", validate(scheme, func(_ context.Context, class *resourceapi.DeviceClass) error {
 		return rules.CheckClass(driver, class.Spec, spec)
@@ -41,28 +42,28 @@ func Register(mgr manager.Manager, driver string) {
 	server.Register("/validate/gpupolicies", validate(scheme, func(_ context.Context, p *v1alpha1.GPUPolicy) error {
 		return policy.Validate(p).ToAggregate()
 	}))
-	server.Register("/validate/pods", validate(scheme, j.checkPod))
+	server.Register("/validate/pods", validate(scheme, v.checkPod))
 }
 
-// judge checks objects whose meaning depends on others.
-type judge struct {
+// validator checks objects whose meaning depends on others.
+type validator struct {
 	driver string
 	// cached holds the classes. No cache holds whole nodes, claims or templates.
 	cached, live client.Reader
 }
 
-func (j judge) checkClaim(ctx context.Context, claim resourceapi.ResourceClaimSpec, path *field.Path) error {
-	return rules.CheckClaim(j.driver, rules.LookupIn(j.driver, j.classes(ctx)), claim.Devices, path.Child("devices"))
+func (v validator) checkClaim(ctx context.Context, claim resourceapi.ResourceClaimSpec, path *field.Path) error {
+	return rules.CheckClaim(v.driver, rules.LookupIn(v.driver, v.classes(ctx)), claim.Devices, path.Child("devices"))
 }
 
 // classes assumes the chart's if it cannot read the cluster's, so that no claim is refused for that.
-func (j judge) classes(ctx context.Context) fleet.Classes {
-	ctx, cancel := context.WithTimeout(ctx, classPatience)
+func (v validator) classes(ctx context.Context) fleet.Classes {
+	ctx, cancel := context.WithTimeout(ctx, classTimeout)
 	defer cancel()
 	var list resourceapi.DeviceClassList
-	if err := j.cached.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+	if err := v.cached.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot read the DeviceClasses, so admission assumes the chart's")
-		return fleet.ChartClasses(j.driver)
+		return fleet.ChartClasses(v.driver)
 	}
 	classes := fleet.Classes{}
 	for i := range list.Items {

@@ -1,5 +1,5 @@
 // Package policy compiles GPUPolicies and decides which one governs each GPU.
-// It has no client and no clock.
+// kerf-controller uses it to plan, to report and to validate. It has no client and no clock.
 package policy
 
 import (

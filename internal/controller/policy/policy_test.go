@@ -135,7 +135,7 @@ func TestStatus(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			status := Compile(driver, parse(t, tc.policies...)).Survey(t.Context(), []Node{node("west"), node("east")})["a"].Status()
+			status := Compile(driver, parse(t, tc.policies...)).Evaluate(t.Context(), []Node{node("west"), node("east")})["a"].Status()
 			got := []string{fmt.Sprint(status.GovernedGPUs, " of ", status.SelectedGPUs)}
 			for _, c := range status.Conditions {
 				got = append(got, fmt.Sprintf("%s=%s %s: %s", c.Type, c.Status, c.Reason, c.Message))

@@ -27,8 +27,8 @@ type Set struct {
 	policies []*compiled
 }
 
-// Compile prepares policies for the GPUs of a driver. It cannot fail: a policy
-// that is wrong has its effect defined, and says so in its [Outcome].
+// Compile prepares policies for the GPUs of a driver. It cannot fail: an invalid
+// policy selects nothing, or withholds all that it might, and its [Outcome] says why.
 func Compile(driver string, policies []v1alpha1.GPUPolicy) *Set {
 	s := &Set{driver: driver}
 	for i := range policies {
@@ -55,7 +55,7 @@ func (s *Set) Plan(ctx context.Context, node Node) []v1alpha1.GPUPlan {
 	for _, gpu := range node.GPUs {
 		plan, device := v1alpha1.GPUPlan{UUID: gpu.UUID}, s.device(gpu)
 		for _, policy := range s.policies {
-			// An error is part of the answer, and Survey reports it.
+			// The answer holds despite an error, which Evaluate reports.
 			if selected, _ := policy.selects(ctx, node.Labels, device); selected {
 				plan.Policy, plan.GPUSettings = policy.name, *policy.spec.GPUSettings.DeepCopy()
 				break

@@ -27,8 +27,8 @@ type Outcome struct {
 // overlap is another policy that selects a GPU too, and the one that governs it.
 type overlap struct{ other, winner string }
 
-// Survey returns each policy's outcome by name. The order of nodes does not matter.
-func (s *Set) Survey(ctx context.Context, nodes []Node) map[string]*Outcome {
+// Evaluate returns each policy's outcome by name. The order of nodes does not matter.
+func (s *Set) Evaluate(ctx context.Context, nodes []Node) map[string]*Outcome {
 	outcomes := make(map[string]*Outcome, len(s.policies))
 	for _, policy := range s.policies {
 		outcomes[policy.name] = &Outcome{policy: policy, profiles: sets.New[string](), overlaps: map[overlap]int{}}

@@ -1,4 +1,5 @@
-// Package scaler answers KEDA's questions about the load on a ScaledObject's own pods.
+// Package scaler is the external scaler that kerf-controller serves to KEDA. It
+// reports the load on a ScaledObject's own pods.
 package scaler
 
 import (
