@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -105,13 +104,13 @@ func (e *env) checkStrandingIsRefused() {
 	check("driverName=gpu.example.com,kubeletDir=/data/kubelet,cdiDir=/etc/cdi", "")
 }
 
-func TestAReleaseFromBeforeTheSchedulerIsUpgradedWithItsValues(t *testing.T) {
+func TestTheFirstReleaseIsUpgradedWithItsValues(t *testing.T) {
 	e := own(t, cluster.Config{APIServerOnly: true})
 	old := t.TempDir()
 	e.must(os.CopyFS(old, os.DirFS("../helm/kerf")))
-	values, err := os.ReadFile(filepath.Join(old, "values.yaml"))
+	values, err := os.ReadFile("testdata/first-release-values.yaml")
 	e.must(err)
-	e.must(os.WriteFile(filepath.Join(old, "values.yaml"), regexp.MustCompile(`(?m)^(scheduler|monitoring|consolidation):\n(  .*\n)+|^  migProfiles:.*\n(    .*\n)*`).ReplaceAll(values, nil), 0o600))
+	e.must(os.WriteFile(filepath.Join(old, "values.yaml"), values, 0o600))
 	for _, args := range [][]string{
 		{"install", cluster.Release, old, "--create-namespace"},
 		{"upgrade", cluster.Release, "helm/kerf", "--reuse-values"},
@@ -120,14 +119,10 @@ func TestAReleaseFromBeforeTheSchedulerIsUpgradedWithItsValues(t *testing.T) {
 		_, err := e.Helm(t.Context(), append(args, "--namespace", cluster.Namespace)...)
 		e.must(err)
 	}
-	// No resources shows that the new chart's defaults were indeed missing.
-	got := e.kubectl("get", "deployment/kerf-scheduler", "--namespace", cluster.Namespace,
-		"--output=jsonpath={.spec.replicas} {..priorityClassName} {..tolerations[0].key} {..containers[0].resources}")
-	if got != "2 system-cluster-critical nvidia.com/gpu {}" {
-		t.Errorf("the scheduler has %s", got)
-	}
-	if classes := e.kubectl("get", "deviceclasses", "--output=name"); strings.Contains(classes, ".mig.nvidia.com") {
-		t.Errorf("a release without profiles got the classes\n%s", classes)
+	// The present default is larger, so this shows that the old values were used.
+	got := e.kubectl("get", "deployment/kerf-scheduler", "--namespace", cluster.Namespace, "--output=jsonpath={..containers[0].resources.requests.memory}")
+	if got != "128Mi" {
+		t.Errorf("the scheduler requests %s of memory", got)
 	}
 	e.checkStrandingIsRefused()
 	output, err := exec.CommandContext(t.Context(), "../bin/kerf-controller", "clean-up", "--kubeconfig", e.Kubeconfig()).CombinedOutput()

@@ -1,4 +1,4 @@
-{{/* With --reuse-values, the key may be absent. YAML reads a bare off as false. */}}
+{{/* YAML reads a bare off as false. */}}
 {{- define "kerf.consolidationMode" -}}
 {{- $mode := dig "mode" "report" (.Values.consolidation | default dict) | default "off" }}
 {{- if and (eq $mode "act") (not .Values.controller.enabled) }}

@@ -1,4 +1,4 @@
-{{/* Not empty if the scaler is on. With --reuse-values, its keys may be absent. */}}
+{{/* Not empty if the scaler is on. */}}
 {{- define "kerf.scalerEnabled" -}}
 {{- if (.Values.scaler).enabled }}
   {{- if not .Values.controller.enabled }}

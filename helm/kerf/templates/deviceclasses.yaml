@@ -21,7 +21,7 @@ spec:
   extendedResourceName: {{ $.Values.deviceClasses.extendedResourceName | quote }}
   {{- end }}
 {{- end }}
-{{- /* With --reuse-values the list may be absent, and --set writes an empty one as [""]. */}}
+{{- /* The list may be null, and --set writes an empty one as [""]. */}}
 {{- range $profile := .Values.deviceClasses.migProfiles | default list | compact | uniq }}
 {{- /* No name may hold a plus sign, so the device plugin writes a dot. */}}
 {{- $spelling := replace "+" "." $profile }}

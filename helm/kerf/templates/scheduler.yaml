@@ -1,4 +1,3 @@
-{{- /* After `helm upgrade --reuse-values` from a release without a scheduler, any of its values may be missing. */}}
 {{- if (.Values.scheduler).enabled }}
 {{- if semverCompare "<1.37.0-0" .Capabilities.KubeVersion.Version }}
 {{- fail (printf "kerf-scheduler needs Kubernetes 1.37 or later, and this is %s: upgrade the cluster, or set scheduler.enabled=false. With helm template, pass --kube-version" .Capabilities.KubeVersion.Version) }}
@@ -40,11 +39,11 @@ spec:
       affinity:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with dig "tolerations" .Values.controller.tolerations $scheduler }}
+      {{- with $scheduler.tolerations }}
       tolerations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with dig "priorityClassName" .Values.controller.priorityClassName $scheduler }}
+      {{- with $scheduler.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
       {{- with .Values.imagePullSecrets }}
