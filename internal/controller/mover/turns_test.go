@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
+	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -60,7 +63,12 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, scheme := t.Context(), runtime.NewScheme()
+			var logged, wantLogged []string
+			scheme, ctx := runtime.NewScheme(), klog.NewContext(t.Context(), funcr.New(func(_, line string) {
+				if strings.Contains(line, `"msg"="Evicted a pod"`) {
+					logged = append(logged, line)
+				}
+			}, funcr.Options{}))
 			must(t, errors.Join(appsv1.AddToScheme(scheme), corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
 				resourceapi.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
 			var evicted []string
@@ -82,6 +90,8 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 					}
 					replacement := podOf(pod.GetName()+"x", time.Now(), `spec: {nodeName: target}`)
 					evicted, starting = append(evicted, pod.GetName()), append(starting, replacement)
+					wantLogged = append(wantLogged, fmt.Sprintf(`"level"=0 "msg"="Evicted a pod" "pod"={"name"=%q "namespace"="a"} "node"="source" "reason"="Consolidated" `+
+						`"message"="Evicted to empty node source; the replacement has a place on node target"`, pod.GetName()))
 					return errors.Join(api.Delete(ctx, pod), api.Create(ctx, replacement))
 				},
 			}).Build()
@@ -135,6 +145,9 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 					starting = nil
 				}
 				_, _ = restarted().round(ctx) // The plan that follows the step finds no cluster to read.
+			}
+			if diff := cmp.Diff(wantLogged, logged); diff != "" {
+				t.Errorf("each eviction must be logged once, and no dry run:\n%s", diff)
 			}
 			if got := strings.Join(got, "; "); got != c.want {
 				t.Errorf("got  %q\nwant %q", got, c.want)
