@@ -28,9 +28,10 @@ const (
 	preferNoEviction  = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 )
 
+// word drops spaces and case from the value of an annotation.
 func word(value string) string { return strings.ToLower(strings.Join(strings.Fields(value), "")) }
 
-// isSet takes any value but "false" as a yes, so that a slip protects.
+// isSet takes any value but "false" as a yes, so that a typing mistake still protects.
 func isSet(annotations map[string]string, key string) bool {
 	value, present := annotations[key]
 	return present && word(value) != "false"

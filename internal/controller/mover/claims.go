@@ -25,7 +25,7 @@ type claim struct {
 
 type claims map[types.NamespacedName]*claim
 
-func (s *survey) readClaims(ctx context.Context) error {
+func (s *cluster) readClaims(ctx context.Context) error {
 	state := fleet.NewAllocated()
 	err := each(ctx, s.api, &resourceapi.ResourceClaimList{}, func(object *resourceapi.ResourceClaim) error {
 		c := &claim{uid: object.UID, devices: s.pools.Confine(object.Namespace, object.Spec.Devices, s.classes), allocated: object.Status.Allocation != nil}
@@ -68,9 +68,9 @@ func (c claims) of(pod *corev1.Pod) (found []*claim, complete bool) {
 	return found, complete && len(found) == len(names)
 }
 
-// noWorse narrows a bound pod's request to devices as capable as those that it
+// atLeastAsCapable narrows a bound pod's request to devices as capable as those that it
 // holds. It returns nil if it cannot tell which those are.
-func noWorse(r *placement.Request, claims []*claim, machine *fleet.Machine) *placement.Request {
+func atLeastAsCapable(r *placement.Request, claims []*claim, machine *fleet.Machine) *placement.Request {
 	narrowed := &placement.Request{Resources: r.Resources, Scope: r.Scope}
 	for _, c := range claims {
 		for _, request := range c.devices.Requests {
@@ -96,7 +96,7 @@ func noWorse(r *placement.Request, claims []*claim, machine *fleet.Machine) *pla
 	return narrowed
 }
 
-func (s *survey) readClasses(ctx context.Context) error {
+func (s *cluster) readClasses(ctx context.Context) error {
 	err := each(ctx, s.api, &resourceapi.DeviceClassList{}, func(class *resourceapi.DeviceClass) error {
 		s.classes[class.Name] = class
 		return nil

@@ -52,7 +52,7 @@ func (m *Mover) follow(ctx context.Context, status *v1alpha1.GPUConsolidationSta
 	if overdue {
 		dropWaiting(status)
 	}
-	seen, err := m.look(ctx, status)
+	seen, err := m.readProgress(ctx, status)
 	if err != nil && late && len(waitingOf(status)) == 0 {
 		return true, errors.Join(err, lift())
 	} else if err != nil {
@@ -74,7 +74,7 @@ func (m *Mover) follow(ctx context.Context, status *v1alpha1.GPUConsolidationSta
 	if failed || refused {
 		dropWaiting(status)
 	}
-	// A replacement whose place has gone may need the one that it came from.
+	// A replacement that the scheduler refused may need the fenced devices.
 	if len(waitingOf(status)) == 0 && (late || !busy || refused) {
 		if err := lift(); err != nil {
 			return true, err
@@ -88,7 +88,7 @@ func (m *Mover) follow(ctx context.Context, status *v1alpha1.GPUConsolidationSta
 }
 
 // judge notes where the replacement is bound. With an error, the verdict is that none has come.
-func (m *Mover) judge(ctx context.Context, move *v1alpha1.RecentMove, seen *sighting) (verdict, error) {
+func (m *Mover) judge(ctx context.Context, move *v1alpha1.RecentMove, seen *progress) (verdict, error) {
 	pod := seen.replacements[move.PodUID]
 	if move.To = ""; pod == nil {
 		w, err := m.workloadOf(ctx, move)
@@ -129,7 +129,7 @@ func movesOf(status *v1alpha1.GPUConsolidationStatus, outcome v1alpha1.MoveOutco
 	return moves
 }
 
-// conclude ends the moves in progress, and their step unless others wait. It halts if a workload is the worse for it.
+// conclude ends the moves in progress, and their step unless others wait. It halts consolidation if a replacement did not start.
 func conclude(ctx context.Context, status *v1alpha1.GPUConsolidationStatus, verdictOn func(*v1alpha1.RecentMove) verdict) {
 	if len(waitingOf(status)) == 0 {
 		status.InProgress = nil
@@ -145,7 +145,7 @@ func conclude(ctx context.Context, status *v1alpha1.GPUConsolidationStatus, verd
 	}
 }
 
-// resume ends a halt once its workload is whole again, as after a start that was merely slow.
+// resume ends a halt once all pods of its workload are ready, as after a start that was merely slow.
 func (m *Mover) resume(ctx context.Context, status *v1alpha1.GPUConsolidationStatus) error {
 	move := status.Halted
 	if move == nil {

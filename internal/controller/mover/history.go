@@ -38,15 +38,15 @@ func (h history) with(moves history, now time.Time) history {
 	}), moves...)
 }
 
-// withoutLapsed drops the old failures of workloads that have no pod any more.
-func (h history) withoutLapsed(owners sets.Set[types.UID], now time.Time) history {
+// withoutExpired drops the old failures of workloads that have no pod any more.
+func (h history) withoutExpired(owners sets.Set[types.UID], now time.Time) history {
 	return slices.DeleteFunc(h, func(move v1alpha1.RecentMove) bool {
 		return move.Outcome.Failed() && !owners.Has(move.OwnerUID) && now.Sub(move.At.Time) >= remembered
 	})
 }
 
-// restraints are what the history forbids.
-type restraints struct {
+// limits are what the history forbids.
+type limits struct {
 	movesLeft int
 	// cooling has the owners that are left alone, and served the pending pods that have had their step.
 	cooling   map[types.UID]bool
@@ -56,7 +56,7 @@ type restraints struct {
 	failed map[types.UID]bool
 }
 
-func (h history) restraints(options Options, now time.Time) restraints {
+func (h history) limits(options Options, now time.Time) limits {
 	cooling := h.since(now.Add(-options.Cooldown))
 	failed, kept := map[types.UID]bool{}, len(cooling)
 	for _, move := range h {
@@ -64,7 +64,7 @@ func (h history) restraints(options Options, now time.Time) restraints {
 			failed[move.OwnerUID], kept = true, kept+1
 		}
 	}
-	r := restraints{
+	r := limits{
 		failed: failed,
 		// A full record allows no move, since it would forget a cooldown or a failure.
 		movesLeft: max(0, min(options.MovesPerHour-len(h.since(now.Add(-time.Hour))), mostRecentMoves-kept)),

@@ -23,7 +23,7 @@ func TestTheHistoryAloneKeepsTheLimits(t *testing.T) {
 		last, now := map[types.UID]time.Time{}, time.Unix(0, 0)
 		for range 200 {
 			now = now.Add(time.Duration(random.IntN(30)) * time.Minute)
-			r := h.restraints(options, now)
+			r := h.limits(options, now)
 			var step history
 			for _, owner := range random.Perm(4 * options.MovesPerHour)[:min(r.movesLeft, 50)] {
 				uid := types.UID(strconv.Itoa(owner))
@@ -62,7 +62,7 @@ func TestAFailedMoveIsRememberedWhileItsWorkloadHasPods(t *testing.T) {
 	if len(h) != mostRecentMoves {
 		t.Errorf("the record has %d moves", len(h))
 	}
-	if failed := h.withoutLapsed(sets.New[types.UID]("here"), now).restraints(Options{}, now).failed; !failed["here"] || len(failed) != 1 {
+	if failed := h.withoutExpired(sets.New[types.UID]("here"), now).limits(Options{}, now).failed; !failed["here"] || len(failed) != 1 {
 		t.Errorf("these are not moved again: %v", failed)
 	}
 }

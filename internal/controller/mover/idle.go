@@ -80,18 +80,18 @@ func (i *idleness) on(node string, usage report.Node, held claims) (idle []v1alp
 	for _, pod := range usage.Pods {
 		for _, device := range pod.Devices {
 			reference := v1alpha1.ClaimReference{Namespace: pod.Namespace, Name: device.Claim, UID: device.ClaimUID}
-			spell := time.Duration(ptr.Deref(device.IdleSeconds, 0) * float64(time.Second))
-			if before, seen := shortest[reference]; !seen || spell < before {
-				shortest[reference] = spell
+			idleFor := time.Duration(ptr.Deref(device.IdleSeconds, 0) * float64(time.Second))
+			if before, seen := shortest[reference]; !seen || idleFor < before {
+				shortest[reference] = idleFor
 			}
 		}
 	}
-	for reference, spell := range shortest {
+	for reference, idleFor := range shortest {
 		known := held[types.NamespacedName{Namespace: reference.Namespace, Name: reference.Name}]
-		if spell < i.after || known == nil || known.uid != reference.UID || len(known.held) == 0 {
+		if idleFor < i.after || known == nil || known.uid != reference.UID || len(known.held) == 0 {
 			continue
 		}
-		since := metav1.NewTime(time.Now().Add(-spell)).Rfc3339Copy()
+		since := metav1.NewTime(time.Now().Add(-idleFor)).Rfc3339Copy()
 		if before := i.since[reference.UID]; since.Sub(before.Time).Abs() < idleJitter {
 			since = before
 		}

@@ -21,8 +21,8 @@ func (r *oneReport) Report(context.Context, string, ...types.UID) (report.Node, 
 func TestAClaimIsAsIdleAsItsBusiestDevice(t *testing.T) {
 	long, usage, held := new(7200.0), &oneReport{}, claims{}
 	for name, spells := range map[string][]*float64{"idle": {long, long}, "half-busy": {long, new(5.0)}, "unknown": {long, nil}, "released": {long}} {
-		for _, spell := range spells {
-			usage.Pods = append(usage.Pods, report.Pod{Devices: []report.Device{{Claim: name, IdleSeconds: spell}}})
+		for _, idleFor := range spells {
+			usage.Pods = append(usage.Pods, report.Pod{Devices: []report.Device{{Claim: name, IdleSeconds: idleFor}}})
 		}
 		held[types.NamespacedName{Name: name}] = &claim{held: []resourceapi.DeviceRequestAllocationResult{{Pool: "node"}}}
 	}

@@ -1,6 +1,16 @@
-// Package mover consolidates a cluster. Each round it reads a snapshot, has
-// package consolidate plan, and reports the plan. In act mode it then takes the
-// best step. All that must outlive a restart is in the GPUConsolidation.
+// Package mover moves pods so that GPUs and nodes become free. The leader of
+// kerf-controller runs it.
+//
+// Each round reads the cluster, has package consolidate make a plan, and writes
+// the plan to the GPUConsolidation. In act mode it then takes the best step:
+//
+//  1. It creates the replacements as dry runs, to see that they would start.
+//  2. It records the moves, with the devices that kerf-scheduler keeps for them.
+//  3. It fences the devices to be freed, with DeviceTaintRules.
+//  4. It evicts in turns: one pod of each workload, and the next once that
+//     pod's replacement is ready.
+//
+// All that must outlive a restart is in the GPUConsolidation.
 package mover
 
 import (
@@ -28,7 +38,7 @@ const (
 	roundTimeout = 10 * time.Minute
 )
 
-// Mover runs on the leader only.
+// Mover makes the rounds. It runs on the leader only.
 type Mover struct {
 	Options
 	// namespace is Kerf's.
@@ -111,7 +121,7 @@ func (m *Mover) round(ctx context.Context) (pause time.Duration, err error) {
 func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) {
 	status := &r.Status
 	if m.Mode != v1alpha1.ConsolidationAct {
-		// The right to lift a fence has gone with the fence's owner.
+		// Outside act mode the chart removes the fences' owner, so the garbage collector lifts them.
 		dropWaiting(status)
 		conclude(ctx, status, func(*v1alpha1.RecentMove) verdict {
 			return verdict{outcome: v1alpha1.MoveAbandoned, message: "the mode changed"}
@@ -127,12 +137,12 @@ func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) 
 		*status = v1alpha1.GPUConsolidationStatus{Mode: m.Mode, RecentMoves: status.RecentMoves, Halted: status.Halted}
 		return false, nil
 	}
-	s, err := m.survey(ctx, status.RecentMoves)
+	s, err := m.readCluster(ctx, status.RecentMoves)
 	if err != nil {
 		return false, err
 	}
 	if len(s.nodes) > 0 {
-		status.RecentMoves = history(status.RecentMoves).withoutLapsed(s.owners, s.now)
+		status.RecentMoves = history(status.RecentMoves).withoutExpired(s.owners, s.now)
 	}
 	plan := consolidate.Make(s.snapshot)
 	describe(status, s, plan)

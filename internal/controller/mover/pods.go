@@ -52,14 +52,14 @@ func servedFirst(a, b *pod) int {
 	return cmp.Or(cmp.Compare(b.priority, a.priority), a.created.Compare(b.created))
 }
 
-func (s *survey) readPods(ctx context.Context) error {
+func (s *cluster) readPods(ctx context.Context) error {
 	if len(s.nodes) == 0 {
 		return nil
 	}
 	return each(ctx, s.api, &corev1.PodList{}, func(object *corev1.Pod) error {
 		s.owners.Insert(ownerOf(object))
 		if owner := metav1.GetControllerOf(object); owner != nil && !podstate.Ready(object) {
-			s.ailing.Insert(owner.UID)
+			s.unready.Insert(owner.UID)
 		}
 		switch {
 		case podstate.Ended(object):
@@ -77,8 +77,8 @@ func (s *survey) readPods(ctx context.Context) error {
 	})
 }
 
-func (s *survey) addBound(object *corev1.Pod) {
-	s.addRepellents(object)
+func (s *cluster) addBound(object *corev1.Pod) {
+	s.addAntiAffinities(object)
 	claims, complete := s.claims.of(object)
 	var held []resourceapi.DeviceRequestAllocationResult
 	for _, c := range claims {
@@ -105,7 +105,7 @@ func (s *survey) addBound(object *corev1.Pod) {
 		p.startUp = s.firstColdStart(p.uid, p.ColdStart)
 		p.ColdStart = max(p.startUp, lostWork(object, s.now))
 	}
-	narrowed := noWorse(p.asked, claims, s.pools.Machine(p.node))
+	narrowed := atLeastAsCapable(p.asked, claims, s.pools.Machine(p.node))
 	p.Request = cmp.Or(narrowed, p.asked)
 	s.warn("pod "+p.ID, s.refused[p.uid].err)
 	p.stays = cmp.Or(
@@ -128,7 +128,7 @@ func (s *survey) addBound(object *corev1.Pod) {
 // addPending takes a pod that waits for devices, so that no move takes its room.
 // It gets an opening only if the scheduler has refused it for a whole interval,
 // and it would run if it had the devices.
-func (s *survey) addPending(object *corev1.Pod) {
+func (s *cluster) addPending(object *corev1.Pod) {
 	claims, complete := s.claims.of(object)
 	if object.DeletionTimestamp != nil || len(object.Spec.SchedulingGates) > 0 ||
 		!complete || slices.ContainsFunc(claims, func(c *claim) bool { return c.allocated }) {
@@ -144,7 +144,7 @@ func (s *survey) addPending(object *corev1.Pod) {
 }
 
 // newPod gives a pod whose claims cannot be judged a request without needs.
-func (s *survey) newPod(object *corev1.Pod, claims []*claim) *pod {
+func (s *cluster) newPod(object *corev1.Pod, claims []*claim) *pod {
 	p := &pod{
 		key: client.ObjectKeyFromObject(object), uid: object.UID, labels: object.Labels, node: object.Spec.NodeName,
 		priority: schedulinghelper.PodPriority(object), created: object.CreationTimestamp.Time,
@@ -170,7 +170,7 @@ func (s *survey) newPod(object *corev1.Pod, claims []*claim) *pod {
 	return p
 }
 
-func (s *survey) runsOn(object *corev1.Pod) func(string) bool {
+func (s *cluster) runsOn(object *corev1.Pod) func(string) bool {
 	affinity, tolerations := nodeaffinity.GetRequiredNodeAffinity(object), object.Spec.Tolerations
 	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	return func(name string) bool {

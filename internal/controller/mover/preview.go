@@ -28,7 +28,7 @@ const previewName = "kerf-preview-"
 
 // preview makes a move's replacement and its claims as dry runs, and says why
 // it would not start in its planned place. It takes that place out of room.
-func (s *survey) preview(ctx context.Context, move consolidate.Move, record *v1alpha1.RecentMove, room map[string]*placement.Node) error {
+func (s *cluster) preview(ctx context.Context, move consolidate.Move, record *v1alpha1.RecentMove, room map[string]*placement.Node) error {
 	replacement, err := s.previewPod(ctx, record)
 	if err != nil {
 		return err
@@ -131,7 +131,7 @@ func sameProgram(a, b corev1.Container) bool {
 }
 
 // previewClaims returns what the pod's claims would ask for, after admission.
-func (s *survey) previewClaims(ctx context.Context, pod *corev1.Pod, requests corev1.ResourceList) (asked []resourceapi.DeviceClaim, _ error) {
+func (s *cluster) previewClaims(ctx context.Context, pod *corev1.Pod, requests corev1.ResourceList) (asked []resourceapi.DeviceClaim, _ error) {
 	var claims []resourceapi.ResourceClaim
 	for _, podClaim := range pod.Spec.ResourceClaims {
 		if podClaim.ResourceClaimTemplateName == nil {

@@ -54,8 +54,8 @@ func because(holds bool, r reason) reason {
 }
 
 // protection is why evicting a pod would do harm, or not free its devices.
-func (s *survey) protection(pod *corev1.Pod, claims []*claim) reason {
-	recreated, _ := eviction.Recreated(pod, func(job client.ObjectKey) (bool, error) { return s.sturdyJobs.Has(job), nil })
+func (s *cluster) protection(pod *corev1.Pod, claims []*claim) reason {
+	recreated, _ := eviction.Recreated(pod, func(job client.ObjectKey) (bool, error) { return s.evictableJobs.Has(job), nil })
 	_, deadline := pod.Annotations[fleet.DeadlineAnnotation]
 	return cmp.Or(
 		because(podIsProtected(pod), protectedPod),
@@ -80,7 +80,7 @@ var groupKeys = []string{
 }
 
 // isRank says that other pods may fail or stall without this one.
-func (s *survey) isRank(pod *corev1.Pod) bool {
+func (s *cluster) isRank(pod *corev1.Pod) bool {
 	if s.parallelJobs.Has(ownerOf(pod)) {
 		return true
 	}
@@ -104,8 +104,8 @@ func (c *claim) toleratesFence() bool {
 	})
 }
 
-// constraint is why it is not known where the scheduler could put a pod.
-func (s *survey) constraint(pod *corev1.Pod, requests corev1.ResourceList) reason {
+// constraint names a scheduling rule of the pod that the plan cannot take into account.
+func (s *cluster) constraint(pod *corev1.Pod, requests corev1.ResourceList) reason {
 	spec := &pod.Spec
 	unmodelled := false
 	for name, amount := range requests {
@@ -129,7 +129,7 @@ func requiresPods(a *corev1.Affinity) bool {
 		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0)
 }
 
-func (s *survey) isPortable(namespace string, v corev1.Volume) bool {
+func (s *cluster) isPortable(namespace string, v corev1.Volume) bool {
 	if v.PersistentVolumeClaim != nil {
 		return s.portableVolumes.Has(client.ObjectKey{Namespace: namespace, Name: v.PersistentVolumeClaim.ClaimName})
 	}

@@ -34,8 +34,8 @@ const replica = `metadata: {uid: pod, ownerReferences: [{apiVersion: apps/v1, ki
 
 func TestWhichPodsStay(t *testing.T) {
 	const scratch = `spec: {volumes: [{name: a, emptyDir: {}}, {name: b, hostPath: {path: /cache}}]}, `
-	s := &survey{
-		rules:    rules{parallelJobs: sets.New[types.UID]("parallel"), sturdyJobs: sets.New(client.ObjectKey{Name: "sturdy"}), portableVolumes: sets.New(client.ObjectKey{Name: "models"})},
+	s := &cluster{
+		rules:    rules{parallelJobs: sets.New[types.UID]("parallel"), evictableJobs: sets.New(client.ObjectKey{Name: "sturdy"}), portableVolumes: sets.New(client.ObjectKey{Name: "models"})},
 		extended: map[corev1.ResourceName]*resourceapi.DeviceClass{"nvidia.com/gpu": {}},
 	}
 	why := func(pod *corev1.Pod, claims ...*claim) reason {
@@ -130,8 +130,8 @@ func TestAPodThatOutlastsTheFenceStays(t *testing.T) {
 }
 
 func TestAStatefulSetWithAnAilingPodKeepsItsOthers(t *testing.T) {
-	s := &survey{
-		Mover: &Mover{}, ailing: sets.New[types.UID]("ill"), movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
+	s := &cluster{
+		Mover: &Mover{}, unready: sets.New[types.UID]("ill"), movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
 		holders: []*pod{{owner: "ill", ordered: true}, {owner: "ill"}, {owner: "well", ordered: true}},
 	}
 	s.assemble()
@@ -141,14 +141,14 @@ func TestAStatefulSetWithAnAilingPodKeepsItsOthers(t *testing.T) {
 }
 
 func TestALapseOfReadinessIsNoColdStart(t *testing.T) {
-	s := &survey{Mover: &Mover{observed: map[types.UID]time.Duration{"old": time.Minute}}, coldStarts: map[types.UID]time.Duration{}}
+	s := &cluster{Mover: &Mover{observed: map[types.UID]time.Duration{"old": time.Minute}}, coldStarts: map[types.UID]time.Duration{}}
 	if old, fresh := s.firstColdStart("old", time.Hour), s.firstColdStart("new", time.Hour); old != time.Minute || fresh != time.Hour {
 		t.Errorf("got %v and %v", old, fresh)
 	}
 }
 
 func TestWhereAPodMayRun(t *testing.T) {
-	s := &survey{nodes: map[string]*node{
+	s := &cluster{nodes: map[string]*node{
 		"plain":    {object: read[corev1.Node](t, `metadata: {labels: {zone: a}}, spec: {taints: [{key: soft, effect: PreferNoSchedule}]}`)},
 		"reserved": {object: read[corev1.Node](t, `metadata: {labels: {zone: b}}, spec: {taints: [{key: team, effect: NoSchedule}]}`)},
 	}}
@@ -167,13 +167,13 @@ func TestWhereAPodMayRun(t *testing.T) {
 }
 
 func TestAnotherPodsAntiAffinityRepels(t *testing.T) {
-	r := rules{repellents: map[string]repellent{}}
-	r.addRepellents(read[corev1.Pod](t, `metadata: {namespace: a}, spec: {affinity: {podAntiAffinity: {
+	r := rules{antiAffinities: map[string]antiAffinity{}}
+	r.addAntiAffinities(read[corev1.Pod](t, `metadata: {namespace: a}, spec: {affinity: {podAntiAffinity: {
 	  requiredDuringSchedulingIgnoredDuringExecution: [{labelSelector: {matchLabels: {app: noisy}}}]}}}`))
-	repelled := func(namespace, app string) bool {
-		return r.repelled(&pod{key: client.ObjectKey{Namespace: namespace}, labels: map[string]string{"app": app}})
+	matchesAntiAffinity := func(namespace, app string) bool {
+		return r.matchesAntiAffinity(&pod{key: client.ObjectKey{Namespace: namespace}, labels: map[string]string{"app": app}})
 	}
-	if got, want := [3]bool{repelled("a", "noisy"), repelled("b", "noisy"), repelled("a", "quiet")}, [3]bool{true}; got != want {
+	if got, want := [3]bool{matchesAntiAffinity("a", "noisy"), matchesAntiAffinity("b", "noisy"), matchesAntiAffinity("a", "quiet")}, [3]bool{true}; got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

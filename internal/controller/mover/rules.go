@@ -17,19 +17,19 @@ import (
 	"github.com/kerf-gpu/kerf/internal/controller/eviction"
 )
 
-// rules are what other objects say about moving a pod.
+// rules are what budgets, Jobs, volumes and other pods say about moving a pod.
 type rules struct {
 	// budgets are by namespace, and allowed has their disruptions by name.
 	budgets map[string][]budget
 	allowed map[string]int
-	// sturdyJobs survive an eviction.
-	sturdyJobs sets.Set[client.ObjectKey]
+	// evictableJobs survive an eviction.
+	evictableJobs sets.Set[client.ObjectKey]
 	// parallelJobs run several pods at once, or are part of a larger workload.
 	parallelJobs sets.Set[types.UID]
 	// portableVolumes are the PersistentVolumeClaims that any node can mount.
 	portableVolumes sets.Set[client.ObjectKey]
-	// repellents are the required anti-affinities of bound pods, each once.
-	repellents map[string]repellent
+	// antiAffinities are the required anti-affinities of bound pods, each once.
+	antiAffinities map[string]antiAffinity
 }
 
 type budget struct {
@@ -37,16 +37,16 @@ type budget struct {
 	selector labels.Selector
 }
 
-type repellent struct {
+type antiAffinity struct {
 	// namespace is empty for any.
 	namespace string
 	selector  labels.Selector
 }
 
-func (s *survey) readRules(ctx context.Context) error {
+func (s *cluster) readRules(ctx context.Context) error {
 	s.rules = rules{
-		budgets: map[string][]budget{}, allowed: map[string]int{}, repellents: map[string]repellent{},
-		parallelJobs: sets.New[types.UID](), sturdyJobs: sets.New[client.ObjectKey](), portableVolumes: sets.New[client.ObjectKey](),
+		budgets: map[string][]budget{}, allowed: map[string]int{}, antiAffinities: map[string]antiAffinity{},
+		parallelJobs: sets.New[types.UID](), evictableJobs: sets.New[client.ObjectKey](), portableVolumes: sets.New[client.ObjectKey](),
 	}
 	if len(s.nodes) == 0 {
 		return nil
@@ -56,7 +56,7 @@ func (s *survey) readRules(ctx context.Context) error {
 	}
 	err := each(ctx, s.api, &batchv1.JobList{}, func(job *batchv1.Job) error {
 		if job.Status.Active > 0 && eviction.SurvivesRunning(job) {
-			s.sturdyJobs.Insert(client.ObjectKeyFromObject(job))
+			s.evictableJobs.Insert(client.ObjectKeyFromObject(job))
 		}
 		if job.Status.Active > 0 && isParallel(job) {
 			s.parallelJobs.Insert(job.UID)
@@ -108,22 +108,22 @@ func (r *rules) budgetsOf(pod *corev1.Pod) (names []string) {
 	return names
 }
 
-func (r *rules) addRepellents(pod *corev1.Pod) {
+func (r *rules) addAntiAffinities(pod *corev1.Pod) {
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
 		return
 	}
 	for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-		found := repellent{selector: selectorOf(term.LabelSelector)}
+		found := antiAffinity{selector: selectorOf(term.LabelSelector)}
 		if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
 			found.namespace = pod.Namespace
 		}
-		r.repellents[found.namespace+"/"+term.LabelSelector.String()] = found
+		r.antiAffinities[found.namespace+"/"+term.LabelSelector.String()] = found
 	}
 }
 
-// repelled says whether some other pod's anti-affinity may keep a pod off a node.
-func (r *rules) repelled(p *pod) bool {
-	for _, other := range r.repellents {
+// matchesAntiAffinity says whether some other pod's anti-affinity may keep a pod off a node.
+func (r *rules) matchesAntiAffinity(p *pod) bool {
+	for _, other := range r.antiAffinities {
 		if (other.namespace == "" || other.namespace == p.key.Namespace) && other.selector.Matches(p.labels) {
 			return true
 		}

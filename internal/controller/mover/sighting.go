@@ -16,21 +16,21 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
-// sighting is one look at the pods of the workloads that a step moves.
-type sighting struct {
+// progress has the pods of the workloads that a step moves, as they are now.
+type progress struct {
 	leaving sets.Set[types.UID]
 	// live counts each owner's pods, and replacements are by the evicted pod.
 	live         map[types.UID]int
-	replacements map[types.UID]*arrival
+	replacements map[types.UID]*replacementPod
 }
 
-// arrival is a pod that was made after the step began.
-type arrival struct {
+// replacementPod is a pod that was made after the step began.
+type replacementPod struct {
 	*corev1.Pod
 	devices sets.Set[string]
 }
 
-func (a *arrival) asPlanned(move *v1alpha1.RecentMove) bool {
+func (a *replacementPod) asPlanned(move *v1alpha1.RecentMove) bool {
 	if move.Booking == nil {
 		return true
 	}
@@ -68,11 +68,11 @@ func (m *Mover) eachPodOf(ctx context.Context, moves []*v1alpha1.RecentMove, vis
 	return nil
 }
 
-// look finds the replacements, and forgets the moves that were never made.
-func (m *Mover) look(ctx context.Context, status *v1alpha1.GPUConsolidationStatus) (*sighting, error) {
-	seen := &sighting{leaving: sets.New[types.UID](), live: map[types.UID]int{}, replacements: map[types.UID]*arrival{}}
+// readProgress matches moves with their replacements, and drops the moves whose pod was never evicted.
+func (m *Mover) readProgress(ctx context.Context, status *v1alpha1.GPUConsolidationStatus) (*progress, error) {
+	seen := &progress{leaving: sets.New[types.UID](), live: map[types.UID]int{}, replacements: map[types.UID]*replacementPod{}}
 	staying := sets.New[types.UID]()
-	var arrivals []*arrival
+	var candidates []*replacementPod
 	err := m.eachPodOf(ctx, inProgressOf(status), func(pod *corev1.Pod) {
 		if pod.DeletionTimestamp != nil {
 			seen.leaving.Insert(pod.UID)
@@ -82,13 +82,13 @@ func (m *Mover) look(ctx context.Context, status *v1alpha1.GPUConsolidationStatu
 			seen.live[ownerOf(pod)]++
 		}
 		if !pod.CreationTimestamp.Before(&status.InProgress.StartedAt) {
-			arrivals = append(arrivals, &arrival{Pod: pod.DeepCopy()})
+			candidates = append(candidates, &replacementPod{Pod: pod.DeepCopy()})
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, a := range arrivals {
+	for _, a := range candidates {
 		if a.devices, err = m.devicesOf(ctx, a.Pod); err != nil {
 			return nil, err
 		}
@@ -102,15 +102,15 @@ func (m *Mover) look(ctx context.Context, status *v1alpha1.GPUConsolidationStatu
 		dropWaiting(status)
 	}
 	// A workload's pods are alike, so each goes with the move whose place it has, if any.
-	slices.SortStableFunc(arrivals, func(a, b *arrival) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	slices.SortStableFunc(candidates, func(a, b *replacementPod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	for _, exactly := range []bool{true, false} {
 		for _, move := range inProgressOf(status) {
-			i := slices.IndexFunc(arrivals, func(a *arrival) bool {
+			i := slices.IndexFunc(candidates, func(a *replacementPod) bool {
 				return ownerOf(a.Pod) == move.OwnerUID && !a.CreationTimestamp.Before(&move.At) && (!exactly || a.asPlanned(move))
 			})
 			if i >= 0 && seen.replacements[move.PodUID] == nil {
-				seen.replacements[move.PodUID] = arrivals[i]
-				arrivals = slices.Delete(arrivals, i, i+1)
+				seen.replacements[move.PodUID] = candidates[i]
+				candidates = slices.Delete(candidates, i, i+1)
 			}
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 const resumeCommand = `kubectl patch gpuconsolidation cluster --type=merge --patch='{"status": {"halted": null}}'`
 
-// redateAfter keeps a still cluster from costing a write in each round.
+// redateAfter keeps an unchanged cluster from costing a write in each round.
 const redateAfter = 10 * time.Minute
 
 // date notes when the plan was made, if the status is to be written anyway or its date is old.
@@ -32,7 +32,7 @@ func (r *record) date(planned time.Time, interval time.Duration) {
 }
 
 // describe puts a plan in the status.
-func describe(status *v1alpha1.GPUConsolidationStatus, s *survey, plan consolidate.Plan) {
+func describe(status *v1alpha1.GPUConsolidationStatus, s *cluster, plan consolidate.Plan) {
 	status.Steps, status.PassedOver, status.Unmovable = nil, nil, nil
 	status.Partial, status.Warnings = plan.Partial, s.warnings
 	if move := status.Halted; move != nil {

@@ -32,7 +32,7 @@ type refusal struct {
 }
 
 // takeBest takes the first step whose replacements would all start.
-func (m *Mover) takeBest(ctx context.Context, r *record, s *survey, steps []consolidate.Step) (again bool, err error) {
+func (m *Mover) takeBest(ctx context.Context, r *record, s *cluster, steps []consolidate.Step) (again bool, err error) {
 	if err := m.checkScheduler(ctx); err != nil {
 		return false, err
 	}
@@ -44,7 +44,7 @@ func (m *Mover) takeBest(ctx context.Context, r *record, s *survey, steps []cons
 	return len(m.refused) <= quickRefusals, ctx.Err()
 }
 
-func (s *survey) wouldStart(ctx context.Context, step consolidate.Step) bool {
+func (s *cluster) wouldStart(ctx context.Context, step consolidate.Step) bool {
 	room := map[string]*placement.Node{}
 	for _, move := range step.Moves {
 		record := s.recordOf(step, move)
@@ -56,7 +56,7 @@ func (s *survey) wouldStart(ctx context.Context, step consolidate.Step) bool {
 	return true
 }
 
-func (s *survey) recordOf(step consolidate.Step, move consolidate.Move) v1alpha1.RecentMove {
+func (s *cluster) recordOf(step consolidate.Step, move consolidate.Move) v1alpha1.RecentMove {
 	p := s.movable[move.Pod]
 	booking := &v1alpha1.Booking{Devices: s.pools.Machine(move.To).Book(move.Picks), Priority: p.priority}
 	for _, pick := range p.Picks {
@@ -70,7 +70,7 @@ func (s *survey) recordOf(step consolidate.Step, move consolidate.Move) v1alpha1
 
 // take records a step, fences its source and evicts, in that order, so that a
 // restart at any point finds what it must clear up. It says whether to plan again.
-func (m *Mover) take(ctx context.Context, r *record, s *survey, step consolidate.Step) (again bool, err error) {
+func (m *Mover) take(ctx context.Context, r *record, s *cluster, step consolidate.Step) (again bool, err error) {
 	now := metav1.Now().Rfc3339Copy()
 	var moves []v1alpha1.RecentMove
 	var startUps time.Duration

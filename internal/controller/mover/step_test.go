@@ -67,7 +67,7 @@ func TestAStepThatGoesWrongLeavesNoFence(t *testing.T) {
 			if !c.unowned {
 				must(t, api.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: fenceOwner}}))
 			}
-			s, step := &survey{movable: map[string]*pod{}}, consolidate.Step{Fence: consolidate.Fence{Node: "source"}}
+			s, step := &cluster{movable: map[string]*pod{}}, consolidate.Step{Fence: consolidate.Fence{Node: "source"}}
 			for _, name := range []string{"a", "b"} {
 				p := &pod{key: client.ObjectKey{Namespace: "default", Name: name}, uid: types.UID(name), ownerName: "ReplicaSet/" + name}
 				must(t, api.Create(ctx, read[appsv1.ReplicaSet](t, `metadata: {namespace: default, name: `+name+`}, spec: {replicas: 2}`)))

@@ -26,10 +26,10 @@ const (
 	selectorTime = 2 * time.Second
 )
 
-// survey is one round's reading of the cluster.
-type survey struct {
+// cluster is the cluster as one round has read it.
+type cluster struct {
 	*Mover
-	restraints
+	limits
 	rules
 	now      time.Time
 	claims   claims
@@ -39,9 +39,9 @@ type survey struct {
 	nodes   map[string]*node
 	holders []*pod
 	pending []*pod
-	// owners are the controllers that have a pod, and ailing those with one that is not ready.
-	owners, ailing sets.Set[types.UID]
-	// coldStarts become the Mover's, which so forgets the pods that are gone.
+	// owners are the controllers that have a pod, and unready those with one that is not ready.
+	owners, unready sets.Set[types.UID]
+	// coldStarts replaces Mover.observed after the round, which drops the pods that are gone.
 	coldStarts map[types.UID]time.Duration
 	// spent is the time that each namespace's selectors have taken.
 	spent map[string]time.Duration
@@ -61,14 +61,14 @@ type node struct {
 	protected   bool
 }
 
-func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
+func (m *Mover) readCluster(ctx context.Context, past history) (*cluster, error) {
 	maps.DeleteFunc(m.refused, func(pod types.UID, _ refusal) bool { return !m.isRefused(pod) })
-	s := &survey{
+	s := &cluster{
 		Mover: m, now: time.Now(), claims: claims{}, classes: fleet.Classes{},
 		nodes: map[string]*node{}, movable: map[string]*pod{}, unmovable: map[reason]*v1alpha1.UnmovablePods{},
-		owners: sets.New[types.UID](), ailing: sets.New[types.UID](), coldStarts: map[types.UID]time.Duration{}, spent: map[string]time.Duration{},
+		owners: sets.New[types.UID](), unready: sets.New[types.UID](), coldStarts: map[types.UID]time.Duration{}, spent: map[string]time.Duration{},
 	}
-	s.restraints = past.restraints(m.Options, s.now)
+	s.limits = past.limits(m.Options, s.now)
 	for _, read := range []func(context.Context) error{m.pools.refresh, s.readClasses, s.readNodes, s.readRules, s.readClaims, s.readPods} {
 		if err := read(ctx); err != nil {
 			return nil, err
@@ -79,7 +79,7 @@ func (m *Mover) survey(ctx context.Context, past history) (*survey, error) {
 	return s, nil
 }
 
-func (s *survey) readNodes(ctx context.Context) error {
+func (s *cluster) readNodes(ctx context.Context) error {
 	return each(ctx, s.api, &corev1.NodeList{}, func(object *corev1.Node) error {
 		if len(s.pools.Machine(object.Name).GPUs()) == 0 {
 			return nil
@@ -96,9 +96,9 @@ func (s *survey) readNodes(ctx context.Context) error {
 	})
 }
 
-// requestOf leaves a pod unjudged once its namespace has had its time. The next
-// round goes on from there, as the fleet keeps its results.
-func (s *survey) requestOf(namespace string, wanted []resourceapi.DeviceClaim) (*placement.Request, error) {
+// requestOf fails once the namespace's CEL selectors have used up selectorTime.
+// The fleet keeps their results, so the next round gets further.
+func (s *cluster) requestOf(namespace string, wanted []resourceapi.DeviceClaim) (*placement.Request, error) {
 	start := time.Now()
 	s.pools.GiveUp = func() bool { return s.spent[namespace]+time.Since(start) > selectorTime }
 	defer func() { s.pools.GiveUp, s.spent[namespace] = nil, s.spent[namespace]+time.Since(start) }()
@@ -113,7 +113,7 @@ func isClosed(object *corev1.Node) bool {
 }
 
 // firstColdStart keeps a later lapse of readiness from counting as start-up.
-func (s *survey) firstColdStart(pod types.UID, now time.Duration) time.Duration {
+func (s *cluster) firstColdStart(pod types.UID, now time.Duration) time.Duration {
 	if first, seen := s.observed[pod]; seen {
 		now = first
 	}
@@ -121,18 +121,18 @@ func (s *survey) firstColdStart(pod types.UID, now time.Duration) time.Duration 
 	return now
 }
 
-func (s *survey) warn(subject string, err error) {
+func (s *cluster) warn(subject string, err error) {
 	if err != nil && len(s.warnings) < mostWarnings {
 		s.warnings = append(s.warnings, fmt.Sprintf("%s: %.400v", subject, err))
 	}
 }
 
 // assemble makes the snapshot, in an order that a restart does not change.
-func (s *survey) assemble() {
+func (s *cluster) assemble() {
 	var requests []*placement.Request
 	for _, p := range s.holders {
 		// A StatefulSet replaces no pod while an earlier one is not ready.
-		p.stays = cmp.Or(p.stays, because(s.repelled(p), podAffinity), because(p.ordered && s.ailing.Has(p.owner), notRecreated))
+		p.stays = cmp.Or(p.stays, because(s.matchesAntiAffinity(p), podAffinity), because(p.ordered && s.unready.Has(p.owner), notRecreated))
 		if p.Movable = p.stays == ""; p.Movable {
 			s.movable[p.ID] = p
 		} else {
@@ -144,7 +144,7 @@ func (s *survey) assemble() {
 	}
 	slices.SortStableFunc(s.pending, servedFirst)
 	for _, p := range s.pending {
-		s.snapshot.Pending = append(s.snapshot.Pending, consolidate.Pending{ID: p.ID, Request: p.Request, RunsOn: p.RunsOn, NoOpening: p.noOpening || s.repelled(p)})
+		s.snapshot.Pending = append(s.snapshot.Pending, consolidate.Pending{ID: p.ID, Request: p.Request, RunsOn: p.RunsOn, NoOpening: p.noOpening || s.matchesAntiAffinity(p)})
 	}
 	var states []*placement.Node
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
@@ -153,7 +153,7 @@ func (s *survey) assemble() {
 		n.Closed = n.Closed || n.freeSlots < int64(s.MovesPerStep)
 		s.snapshot.Nodes, states = append(s.snapshot.Nodes, n.Node), append(states, n.State)
 	}
-	// What runs now stands in for the requests that the scheduler has seen.
+	// The scheduler's history of requests is not known here, so the running pods take its place.
 	var seen placement.History
 	for _, r := range requests {
 		if len(r.Needs) > 0 && !fleet.Pinned(r) {
@@ -164,7 +164,7 @@ func (s *survey) assemble() {
 	s.snapshot.MovesLeft, s.snapshot.MovesPerStep = s.movesLeft, s.MovesPerStep
 }
 
-func (s *survey) countUnmovable(p *pod) {
+func (s *cluster) countUnmovable(p *pod) {
 	const mostExamples = 3
 	if s.unmovable[p.stays] == nil {
 		s.unmovable[p.stays] = &v1alpha1.UnmovablePods{Reason: string(p.stays)}

@@ -53,7 +53,7 @@ func (m *Mover) nextTurn(ctx context.Context, r *record) error {
 	if err := m.api.Get(ctx, client.ObjectKey{Name: step.Node}, &node); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	stop, whole := len(fences.Items) == 0 || nodeIsProtected(&node), true
+	stop, allReady := len(fences.Items) == 0 || nodeIsProtected(&node), true
 	waiting, present := waitingOf(status), sets.New[types.UID]()
 	now := metav1.Now().Rfc3339Copy()
 	err := m.eachPodOf(ctx, waiting, func(pod *corev1.Pod) {
@@ -68,7 +68,7 @@ func (m *Mover) nextTurn(ctx context.Context, r *record) error {
 		waits := slices.ContainsFunc(waiting, func(move *v1alpha1.RecentMove) bool { return move.PodUID == pod.UID })
 		stop = stop || waits && podIsProtected(pod)
 		if waits || !pod.CreationTimestamp.Before(&step.StartedAt) {
-			whole = whole && podstate.Ready(pod)
+			allReady = allReady && podstate.Ready(pod)
 		}
 	})
 	if err != nil {
@@ -81,8 +81,8 @@ func (m *Mover) nextTurn(ctx context.Context, r *record) error {
 		status.InProgress = nil
 		return m.liftFences(ctx)
 	}
-	// A pod that went by itself is down too, until its replacement shows in the next look.
-	if !whole || len(waitingOf(status)) < len(waiting) {
+	// If a waiting pod has gone by itself, wait a round for its replacement to show.
+	if !allReady || len(waitingOf(status)) < len(waiting) {
 		return nil
 	}
 	if err := m.checkScheduler(ctx); err != nil {

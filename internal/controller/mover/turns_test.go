@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-logr/logr/funcr"
@@ -32,7 +33,7 @@ import (
 // TestReplicasMoveOneAtATime has a new controller make each round, as after a restart.
 func TestReplicasMoveOneAtATime(t *testing.T) {
 	const (
-		ready    = `status: {conditions: [{type: Ready, status: "True", lastTransitionTime: "2020-01-01T00:00:00Z"}]}`
+		ready    = `status: {conditions: [{type: Ready, status: "True", lastTransitionTime: "1990-01-01T00:00:00Z"}]}`
 		crashing = `status: {containerStatuses: [{restartCount: 2}]}`
 		emptied  = "web1 db1 fenced; fenced; web2 fenced; fenced; web3 fenced; ; Replaced Replaced Replaced Replaced"
 		stopped  = "web1 db1 fenced; fenced; Replaced Replaced"
@@ -61,8 +62,7 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 				client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"`+doNotDisrupt+`": "true"}}}`)))
 		}, stopped},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run := func(t *testing.T) {
 			var logged, wantLogged []string
 			scheme, ctx := runtime.NewScheme(), klog.NewContext(t.Context(), funcr.New(func(_, line string) {
 				if strings.Contains(line, `"msg"="Evicted a pod"`) {
@@ -101,7 +101,7 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 					api:     api, pools: newPools(api, ""), recorder: &events.FakeRecorder{}, refused: map[types.UID]refusal{},
 				}
 			}
-			s, step := &survey{Mover: restarted(), movable: map[string]*pod{}}, consolidate.Step{Fence: consolidate.Fence{Node: "source"}}
+			s, step := &cluster{Mover: restarted(), movable: map[string]*pod{}}, consolidate.Step{Fence: consolidate.Fence{Node: "source"}}
 			for _, name := range []string{"web1", "web2", "web3", "db1"} {
 				object := podOf(name, time.Now().Add(-time.Hour), ready)
 				p := &pod{key: client.ObjectKeyFromObject(object), uid: object.UID, owner: ownerOf(object), ownerName: "ReplicaSet/" + string(ownerOf(object))}
@@ -152,6 +152,7 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 			if got := strings.Join(got, "; "); got != c.want {
 				t.Errorf("got  %q\nwant %q", got, c.want)
 			}
-		})
+		}
+		t.Run(name, func(t *testing.T) { synctest.Test(t, run) })
 	}
 }
