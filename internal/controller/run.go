@@ -31,7 +31,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/controller/admission"
-	"github.com/kerf-gpu/kerf/internal/controller/mover"
+	"github.com/kerf-gpu/kerf/internal/controller/consolidation"
 )
 
 const (
@@ -51,7 +51,7 @@ type Options struct {
 	// ScalerCertDir is empty to serve no scaler.
 	ScalerCertDir, ScalerAddress string
 	UsageTokenFile               string
-	Consolidation                mover.Options
+	Consolidation                consolidation.Options
 }
 
 // Run serves until ctx ends or the lease is lost. The process must then exit,
@@ -81,7 +81,7 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		addReporter(mgr, policies),
 		addEvictor(mgr),
 		addScaler(mgr, options, usage),
-		mover.Add(mgr, options.DriverName, options.Namespace, options.Consolidation, usage),
+		consolidation.Add(mgr, options.DriverName, options.Namespace, options.Consolidation, usage),
 	); err != nil {
 		return err
 	}
