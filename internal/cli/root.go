@@ -76,17 +76,11 @@ is no: nothing matches, a claim does not fit, or a problem was found.`,
 		`  kubectl's, such as --context and -n. "{{.Root.DisplayName}} --help" lists them.`, 1))
 	addGroup(root, &cobra.Group{ID: clusterGroup, Title: "On a cluster:"}, []*cobra.Command{
 		newStatusCommand(cluster),
-
 		newDevicesCommand(cluster),
-
 		newExplainCommand(cluster),
-
 		newTopCommand(cluster),
-
 		newDoctorCommand(cluster),
-
 		newCostCommand(cluster),
-
 		newReportCommand(cluster),
 	})
 	addGroup(root, &cobra.Group{ID: offlineGroup, Title: "On files:"}, []*cobra.Command{newReplayCommand(), newPlanCommand()})

@@ -192,10 +192,7 @@ func formOf(g status.GPUSummary) string {
 }
 
 func percentOf(ratio *float64) string {
-	if ratio == nil {
-		return "?"
-	}
-	return fmt.Sprintf("%.0f%%", 100**ratio)
+	return ifKnown(ratio, func(r float64) string { return fmt.Sprintf("%.0f%%", 100*r) })
 }
 
 func healthOf(g located) string {

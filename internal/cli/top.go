@@ -97,8 +97,7 @@ func printTop(w io.Writer, table *top.Table, namespace string) error {
 		}
 		rows = append(rows, []string{
 			row.Namespace, row.Name, row.Node, row.Device, pods, ifKnown(row.AllocatedGPUs, gpus), ifKnown(row.BusyGPUs, gpus),
-			ifKnown(row.UtilizationRatio, func(ratio float64) string { return fmt.Sprintf("%.0f%%", 100*ratio) }),
-			memory(row.MemoryUsedBytes, row.MemoryAllocatedBytes), ifKnown(row.IdleSeconds, idleTime), remarks[row.State],
+			percentOf(row.UtilizationRatio), memory(row.MemoryUsedBytes, row.MemoryAllocatedBytes), ifKnown(row.IdleSeconds, idleTime), remarks[row.State],
 		})
 	}
 	total, leftOut := table.Total, ""

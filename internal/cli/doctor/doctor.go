@@ -9,6 +9,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
@@ -156,11 +157,7 @@ type tally map[string]int
 
 func (t tally) String() string {
 	const most = 3
-	values := make([]string, 0, len(t))
-	for value := range t {
-		values = append(values, value)
-	}
-	slices.SortFunc(values, func(a, b string) int { return cmp.Or(cmp.Compare(t[b], t[a]), cmp.Compare(a, b)) })
+	values := slices.SortedFunc(maps.Keys(t), func(a, b string) int { return cmp.Or(cmp.Compare(t[b], t[a]), cmp.Compare(a, b)) })
 	for i, value := range values {
 		values[i] = value + " on " + plural.Count(t[value], "node")
 	}

@@ -119,13 +119,9 @@ func (c *cluster) judgeStopped(h host) (finding Finding, detail string) {
 			continue
 		}
 		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
-			logs := "logs"
-			if status.State.Running != nil {
-				logs += " --previous"
-			}
 			return Finding{
 				Severity: Problem, Reason: "PluginCrashing", Seen: "the plugin keeps exiting", Remedy: "read its last log",
-				Command: c.onPlugin(h, logs+" -c "+status.Name),
+				Command: c.onPlugin(h, lastLogArgs(status)),
 			}, lastLogLine(ended)
 		}
 		if status.State.Waiting != nil {

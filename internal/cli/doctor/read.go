@@ -145,10 +145,7 @@ func readSlices(ctx context.Context, client kubernetes.Interface, driver string)
 		byPlugin := slices.ContainsFunc(s.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == installed.Plugin })
 		kept = append(kept, slice{node: *cmp.Or(s.Spec.NodeName, new("")), pool: s.Spec.Pool, foreign: len(s.ManagedFields) > 0 && !byPlugin})
 	})
-	if err != nil {
-		return nil, err
-	}
-	return kept, nil
+	return kept, err
 }
 
 var gateSeries = regexp.MustCompile(`^kubernetes_feature_enabled\{name="(\w+)".*\} ([01])$`)

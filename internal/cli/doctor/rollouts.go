@@ -52,13 +52,9 @@ func (c *cluster) judgeComponent(pod *corev1.Pod) (finding Finding, detail strin
 		failsAgain := status.State.Terminated != nil && ended.ExitCode != 0 && status.RestartCount > 0
 		switch {
 		case ended != nil && (waiting.Reason == "CrashLoopBackOff" || failsAgain || c.inCrashLoop(status)):
-			logs := "logs"
-			if status.State.Running != nil {
-				logs += " --previous"
-			}
 			return Finding{
 				Severity: Problem, Reason: "ComponentCrashing", Seen: "a pod of " + name + " keeps exiting",
-				Remedy: "read its last log; after an upgrade, correct the chart's values or roll back", Command: c.kubectl("%s -c %s %s", logs, status.Name, pod.Name),
+				Remedy: "read its last log; after an upgrade, correct the chart's values or roll back", Command: c.kubectl("%s %s", lastLogArgs(status), pod.Name),
 			}, lastLogLine(ended)
 		case waiting.Reason != "" && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
 			return Finding{
@@ -68,6 +64,13 @@ func (c *cluster) judgeComponent(pod *corev1.Pod) (finding Finding, detail strin
 		}
 	}
 	return Finding{}, ""
+}
+
+func lastLogArgs(status corev1.ContainerStatus) string {
+	if status.State.Running != nil {
+		return "logs --previous -c " + status.Name
+	}
+	return "logs -c " + status.Name
 }
 
 // lastLogLine relies on the chart, which makes the end of its log a container's last message.

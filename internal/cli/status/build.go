@@ -171,17 +171,19 @@ func unpublished(reported v1alpha1.GPUStatus) GPUSummary {
 		g.Health = Faulty
 	}
 	for _, held := range reported.Holders {
-		if held.AdminAccess {
-			continue
+		if !held.AdminAccess {
+			g.addUnpublishedHolder(Holder{Namespace: held.Namespace, Claim: held.Name, Pods: []string{}, Device: held.Device}, reported.Name)
 		}
-		holder := Holder{Namespace: held.Namespace, Claim: held.Name, Pods: []string{}, Device: held.Device}
-		// Without its device, only a whole GPU's size is known.
-		if held.Device == reported.Name {
-			holder.Allocated, g.Allocated, g.Form = 1, 1, gpu.Whole
-		}
-		g.Holders = append(g.Holders, holder)
 	}
 	return g
+}
+
+// addUnpublishedHolder is for a device that is in no slice. Its size is known only if it is the whole GPU.
+func (g *GPUSummary) addUnpublishedHolder(holder Holder, gpuName string) {
+	if holder.Device == gpuName {
+		holder.Allocated, g.Allocated, g.Form = 1, 1, gpu.Whole
+	}
+	g.Holders = append(g.Holders, holder)
 }
 
 func podsOf(held snapshot.Holder) []string {

@@ -56,14 +56,8 @@ func (b builder) unreadable(node string, described []GPUSummary) []GPUSummary {
 // addHolders goes by the devices' names, which all begin with their GPU's.
 func (b builder) addHolders(g *GPUSummary, node, name string) {
 	for _, held := range b.Snapshot.Holders(node) {
-		if held.Device != name && !strings.HasPrefix(held.Device, name+"-") {
-			continue
+		if strings.HasPrefix(held.Device+"-", name+"-") {
+			g.addUnpublishedHolder(Holder{Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: podsOf(held), Device: held.Device}, name)
 		}
-		holder := Holder{Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: podsOf(held), Device: held.Device}
-		// Without its device, only a whole GPU's size is known.
-		if held.Device == name {
-			holder.Allocated, g.Allocated, g.Form = 1, 1, gpu.Whole
-		}
-		g.Holders = append(g.Holders, holder)
 	}
 }
