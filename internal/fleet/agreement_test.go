@@ -67,7 +67,7 @@ func TestFastPathAgreesWithUpstream(t *testing.T) {
 			// Upstream may put a later request's share on an earlier one's GPU.
 			shares := len(r.Needs) > 1 && slices.ContainsFunc(placed.Picks, func(p placement.Pick) bool { return p.Amounts != placement.Amounts{} })
 			for i, p := range placed.Picks {
-				if picked := machine.cards[p.GPU].devices[p.Device].Name; got[i].Device != picked && !shares {
+				if picked := machine.published[p.GPU].devices[p.Device].Name; got[i].Device != picked && !shares {
 					t.Fatalf("%s: picked %s, upstream gives %s", where, picked, got[i].Device)
 				}
 			}

@@ -29,6 +29,8 @@ func gpuOf(device *resourceapi.Device) string {
 	return cmp.Or(text(device, parentUUID), text(device, "uuid"))
 }
 
+func formOf(device *resourceapi.Device) gpu.Form { return gpu.Form(text(device, "type")) }
+
 func text(device *resourceapi.Device, name resourceapi.QualifiedName) string {
 	return ptr.Deref(device.Attributes[name].StringValue, "")
 }

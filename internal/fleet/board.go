@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -24,23 +25,23 @@ type board struct {
 	matches      map[*selector]match
 }
 
-func (f *Fleet) boardOf(c *card) (*board, error) {
-	signature := signatureOf(c)
+func (f *Fleet) boardOf(p *publishedGPU) (*board, error) {
+	signature := signatureOf(p)
 	if b, known := f.boards[signature]; known {
 		return b, nil
 	}
-	if len(c.devices) > placement.MaxDevices {
-		return nil, fmt.Errorf("a GPU has %d devices, more than %d", len(c.devices), placement.MaxDevices)
+	if len(p.devices) > placement.MaxDevices {
+		return nil, fmt.Errorf("a GPU has %d devices, more than %d", len(p.devices), placement.MaxDevices)
 	}
 	var totals map[string]resourceapi.Counter
-	if c.counterSet != nil {
-		totals = c.counterSet.Counters
+	if p.counterSet != nil {
+		totals = p.counterSet.Counters
 	}
 	names := slices.Sorted(maps.Keys(totals))
-	counters, memorySlices := values(names, totals), memorySlicesOf(c.devices, names)
+	counters, memorySlices := values(names, totals), memorySlicesOf(p.devices, names)
 
-	devices := make([]placement.Device, len(c.devices))
-	for i, published := range c.devices {
+	devices := make([]placement.Device, len(p.devices))
+	for i, published := range p.devices {
 		device := &devices[i]
 		device.Size = roomOf(published, memorySlices)
 		for _, consumption := range published.ConsumesCounters {
@@ -59,12 +60,12 @@ func (f *Fleet) boardOf(c *card) (*board, error) {
 			capacity := published.Capacity[name]
 			return capacity.Value.Value()
 		})
-		alone := len(c.devices) == 1 || len(counters) > 0 && slices.Equal(device.Cost, counters)
+		alone := len(p.devices) == 1 || len(counters) > 0 && slices.Equal(device.Cost, counters)
 		if !alone || len(published.Capacity) > placement.Capacities || device.Capacity == (placement.Amounts{}) {
 			return nil, fmt.Errorf("device %s is not shared in Kerf's way", published.Name)
 		}
 	}
-	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, devices: c.devices}
+	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, devices: p.devices}
 	for i := range b.devices {
 		b.capabilities = append(b.capabilities, b.capability(i))
 	}
@@ -81,7 +82,7 @@ func values(names []string, counters map[string]resourceapi.Counter) []int64 {
 	return values
 }
 
-// amounts lists a figure for each of a device's capacities, by name.
+// amounts lists a figure for each of a device's capacities, in the order of their names.
 func amounts(device *resourceapi.Device, figure func(resourceapi.QualifiedName) int64) placement.Amounts {
 	var amounts placement.Amounts
 	names := slices.Sorted(maps.Keys(device.Capacity))
@@ -89,6 +90,15 @@ func amounts(device *resourceapi.Device, figure func(resourceapi.QualifiedName) 
 		amounts[i] = figure(names[i])
 	}
 	return amounts.On(placement.Terms{Count: figure(termCount), Sum: figure(termSum)})
+}
+
+// consumed undoes amounts: it gives a share's figures their capacities' names.
+func (b *board) consumed(pick placement.Pick) map[resourceapi.QualifiedName]resource.Quantity {
+	consumed := map[resourceapi.QualifiedName]resource.Quantity{}
+	for i, name := range slices.Sorted(maps.Keys(b.devices[pick.Device].Capacity)) {
+		consumed[name] = *resource.NewQuantity(pick.Amounts[i], resource.DecimalSI)
+	}
+	return consumed
 }
 
 func consumedBy(result *resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) placement.Amounts {
@@ -121,8 +131,9 @@ func memorySlicesOf(devices []*resourceapi.Device, counters []string) int {
 	return 4
 }
 
+// roomOf is the room that a device takes, which is not what it is charged: see gpu.Slices.
 func roomOf(device *resourceapi.Device, memorySlices int) int {
-	switch gpu.Form(text(device, "type")) {
+	switch formOf(device) {
 	case gpu.Monitor:
 		return 0
 	case gpu.MIG:
@@ -138,7 +149,7 @@ func roomOf(device *resourceapi.Device, memorySlices int) int {
 
 func bulkOf(device *resourceapi.Device) int64 {
 	memory, compute := device.Capacity["memory"].Value, device.Capacity["multiprocessors"].Value
-	switch gpu.Form(text(device, "type")) {
+	switch formOf(device) {
 	case gpu.Monitor:
 		return 0
 	case gpu.MIG:

@@ -1,12 +1,10 @@
 package fleet
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -29,7 +27,7 @@ type Capability struct {
 func (b *board) capability(index int) Capability {
 	device := b.devices[index]
 	memory := device.Capacity["memory"].Value
-	c := Capability{form: gpu.Form(text(device, "type")), product: text(device, "productName"), memory: memory.Value()}
+	c := Capability{form: formOf(device), product: text(device, "productName"), memory: memory.Value()}
 	c.major, c.minor, _ = strings.Cut(ptr.Deref(device.Attributes["cudaComputeCapability"].VersionValue, ""), ".")
 	for _, part := range b.devices {
 		if count := part.Capacity["multiprocessors"].Value; part == device || c.form != gpu.MIG {
@@ -56,10 +54,10 @@ func (c Capability) Covers(other Capability) bool {
 
 // Capabilities returns those of the named devices that the machine has, each once.
 func (m *Machine) Capabilities(devices ...string) (found []Capability) {
-	for _, c := range m.cards {
-		for index, name := range c.names {
+	for _, p := range m.published {
+		for index, name := range p.names {
 			if slices.Contains(devices, name) {
-				found = appendNew(found, c.board.capabilities[index])
+				found = appendNew(found, p.board.capabilities[index])
 			}
 		}
 	}
@@ -78,10 +76,10 @@ func AtLeast(need placement.Need, floor Capability) placement.Need {
 	return placement.Need{Selector: atLeast{need.Selector.(*selector), floor}, Count: need.Count}
 }
 
-func (s atLeast) Offer(c *placement.Hardware) placement.Offer {
-	offer := s.selector.Offer(c)
+func (s atLeast) Offer(hardware *placement.Hardware) placement.Offer {
+	offer := s.selector.Offer(hardware)
 	for device := range offer.Devices.All() {
-		if !s.fleet.cards[c].board.capabilities[device].Covers(s.floor) {
+		if !s.fleet.published[hardware].board.capabilities[device].Covers(s.floor) {
 			offer.Devices &^= placement.DeviceSet(0).With(device)
 		}
 	}
@@ -93,9 +91,9 @@ type among struct {
 	devices *map[*placement.Hardware]placement.DeviceSet
 }
 
-func (s among) Offer(c *placement.Hardware) placement.Offer {
-	offer := s.Selector.Offer(c)
-	offer.Devices &= (*s.devices)[c]
+func (s among) Offer(hardware *placement.Hardware) placement.Offer {
+	offer := s.Selector.Offer(hardware)
+	offer.Devices &= (*s.devices)[hardware]
 	return offer
 }
 
@@ -104,8 +102,8 @@ func (s among) Offer(c *placement.Hardware) placement.Offer {
 func (m *Machine) Among(r *placement.Request, picks []placement.Pick) *placement.Request {
 	devices := map[*placement.Hardware]placement.DeviceSet{}
 	for _, pick := range picks {
-		card := m.cards[pick.GPU].Hardware
-		devices[card] = devices[card].With(pick.Device)
+		hardware := m.published[pick.GPU].Hardware
+		devices[hardware] = devices[hardware].With(pick.Device)
 	}
 	narrowed := *r
 	narrowed.Needs = nil
@@ -118,13 +116,10 @@ func (m *Machine) Among(r *placement.Request, picks []placement.Pick) *placement
 // Book names picks in a way that another program can read.
 func (m *Machine) Book(picks []placement.Pick) (devices []v1alpha1.BookedDevice) {
 	for _, pick := range picks {
-		c := m.cards[pick.GPU]
-		device := v1alpha1.BookedDevice{Name: c.names[pick.Device]}
+		p := m.published[pick.GPU]
+		device := v1alpha1.BookedDevice{Name: p.names[pick.Device]}
 		if pick.Amounts != (placement.Amounts{}) {
-			device.Share = map[resourceapi.QualifiedName]resource.Quantity{}
-			for i, name := range slices.Sorted(maps.Keys(c.board.devices[pick.Device].Capacity)) {
-				device.Share[name] = *resource.NewQuantity(pick.Amounts[i], resource.DecimalSI)
-			}
+			device.Share = p.board.consumed(pick)
 		}
 		devices = append(devices, device)
 	}
@@ -133,7 +128,7 @@ func (m *Machine) Book(picks []placement.Pick) (devices []v1alpha1.BookedDevice)
 
 // Booked undoes Book, for the devices that the machine still has.
 func (m *Machine) Booked(devices []v1alpha1.BookedDevice) []placement.Pick {
-	if len(m.cards) == 0 {
+	if len(m.published) == 0 {
 		return nil
 	}
 	results := make([]resourceapi.DeviceRequestAllocationResult, len(devices))

@@ -59,7 +59,7 @@ func TestOnlySelectorsThatAreQuickOnAnyBoardAreLight(t *testing.T) {
 		`cel.bind(g, device.attributes["gpu.nvidia.com"], g.profile in ["1g.10gb", "2g.20gb"])`:         false,
 		`a.productName.contains("H100") || ` + loops(2):                                                 true,
 	} {
-		if got := c.request(claim(want(1, "mig", expression))).Needs[0].Selector.(placement.Weighed).Heavy(); got != heavy {
+		if got := c.request(claim(want(1, "mig", expression))).Needs[0].Selector.(placement.MaybeHeavy).Heavy(); got != heavy {
 			t.Errorf("%s: heavy is %v", expression, got)
 		}
 	}

@@ -38,12 +38,12 @@ func (s *selector) describe() string {
 	const mostNames = 3
 	forms, names := sets.New[gpu.Form](), sets.New[string]()
 	matched := map[*board]placement.DeviceSet{}
-	for _, c := range s.fleet.cards {
-		matched[c.board] |= s.onCard(c).Devices
+	for _, p := range s.fleet.published {
+		matched[p.board] |= s.onGPU(p).Devices
 	}
 	for b, devices := range matched {
 		for i := range devices.All() {
-			forms.Insert(gpu.Form(text(b.devices[i], "type")))
+			forms.Insert(formOf(b.devices[i]))
 			names.Insert(deviceName(b.devices[i]))
 		}
 	}
@@ -66,7 +66,7 @@ func (s *selector) describe() string {
 }
 
 func deviceName(device *resourceapi.Device) string {
-	switch form := gpu.Form(text(device, "type")); form {
+	switch form := formOf(device); form {
 	case gpu.MIG:
 		return text(device, "profile")
 	case gpu.Whole:

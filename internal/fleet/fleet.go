@@ -1,6 +1,13 @@
-// Package fleet reads ResourceSlices, allocations and claims into the terms of
-// package placement, and says when it cannot do so exactly. Nothing here is safe
-// for concurrent use.
+// Package fleet translates Kubernetes' objects for package placement. The scheduler,
+// consolidation and the command line all read a cluster through it.
+//
+// ResourceSlices and allocations become a [Machine] for each node. A pod and its
+// claims become a [Demand], and then [Options] or one placement.Request. Where the
+// translation would not be exact, an [Unjudged] says why, and the claims are left
+// to upstream, which here means Kubernetes' own allocator. [Options.Steer] makes
+// that allocator arrive at the devices that placement has picked.
+//
+// Nothing here is safe for concurrent use.
 package fleet
 
 import (
@@ -21,10 +28,11 @@ const maxSelectors = 1024
 
 // Fleet is one driver's GPUs in a cluster. It reads again only what has changed.
 type Fleet struct {
-	// GiveUp, if set, is asked before work on a selector. Its yes is an OutOfTime.
+	// GiveUp, if set, is asked before work on a selector. If it says yes, the error is OutOfTime.
 	GiveUp func() bool
-	// Reveal, if set, returns the true attributes of a node's device. The slices
-	// may then have aliases for UUIDs, which are equal within a node where those are.
+	// Reveal is for a caller that saves memory by caching slices with stand-ins for
+	// UUIDs. It returns the true attributes of a node's device. Within a node, two
+	// stand-ins must be equal exactly where the UUIDs are.
 	Reveal func(node string, cached attributes) attributes
 
 	driver   string
@@ -35,12 +43,12 @@ type Fleet struct {
 	allocated *structured.AllocatedState
 	machines  map[string]*Machine
 	foreign   foreignSlices
-	// adrift says that some of the driver's devices belong to no one node.
-	adrift   bool
-	openings int
+	// hasStraySlices says that some of the driver's devices belong to no one node.
+	hasStraySlices bool
+	openings       int
 
 	boards    map[signature]*board
-	cards     map[*placement.Hardware]*card
+	published map[*placement.Hardware]*publishedGPU
 	selectors *lru.Cache
 	// expressions holds an *expression by its source.
 	expressions *lru.Cache
@@ -58,7 +66,7 @@ func New(driver string, features structured.Features) *Fleet {
 		allocated: &structured.AllocatedState{},
 		machines:  map[string]*Machine{},
 		boards:    map[signature]*board{},
-		cards:     map[*placement.Hardware]*card{},
+		published: map[*placement.Hardware]*publishedGPU{},
 		selectors: lru.New(maxSelectors),
 
 		expressions: lru.New(maxSelectors),
@@ -85,7 +93,7 @@ func (f *Fleet) SetPool(node string, onNode []*resourceapi.ResourceSlice) {
 	})
 	if len(pool) > 0 {
 		machine := f.readPool(pool)
-		machine.shedSlices()
+		machine.dropSlices()
 		f.machines[node] = machine.holding(f.allocated)
 	}
 	if replaced {
@@ -131,12 +139,12 @@ func (f *Fleet) readSlices(all []*resourceapi.ResourceSlice) {
 	f.openings++
 	before := f.slices
 	f.foreign = foreignSlicesOf(all, f.driver)
-	f.slices, f.adrift = make(map[*resourceapi.ResourceSlice]struct{}, len(all)), false
+	f.slices, f.hasStraySlices = make(map[*resourceapi.ResourceSlice]struct{}, len(all)), false
 	pools := make(map[string][]*resourceapi.ResourceSlice, len(f.machines))
 	for _, slice := range all {
 		f.slices[slice] = struct{}{}
 		if spec := &slice.Spec; spec.Driver == f.driver {
-			f.adrift = f.adrift || spec.NodeName == nil || *spec.NodeName != spec.Pool.Name
+			f.hasStraySlices = f.hasStraySlices || spec.NodeName == nil || *spec.NodeName != spec.Pool.Name
 			pools[spec.Pool.Name] = append(pools[spec.Pool.Name], slice)
 		}
 	}
@@ -158,16 +166,16 @@ func (f *Fleet) readSlices(all []*resourceapi.ResourceSlice) {
 }
 
 func (f *Fleet) forget(node string) {
-	for _, c := range f.Machine(node).cards {
-		delete(f.cards, c.Hardware)
+	for _, p := range f.Machine(node).published {
+		delete(f.published, p.Hardware)
 	}
 	delete(f.machines, node)
 }
 
 func (f *Fleet) dropUnusedBoards() {
 	clear(f.boards)
-	for _, c := range f.cards {
-		f.boards[c.board.signature] = c.board
+	for _, p := range f.published {
+		f.boards[p.board.signature] = p.board
 	}
 }
 

@@ -141,7 +141,7 @@ func TestLikeGPUsShareABoard(t *testing.T) {
 
 	c.slices = nil
 	c.update()
-	if len(c.fleet.boards)+len(c.fleet.cards)+len(c.fleet.machines) > 0 {
+	if len(c.fleet.boards)+len(c.fleet.published)+len(c.fleet.machines) > 0 {
 		t.Error("the fleet keeps GPUs that are gone")
 	}
 }

@@ -1,11 +1,9 @@
 package fleet
 
 import (
-	"maps"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
 
@@ -21,10 +19,10 @@ type Machine struct {
 
 	sliceCount int
 	// slice is any of the pool's, for what they have in common.
-	slice *resourceapi.ResourceSlice
-	cards []*card
-	gpus  []placement.GPUState
-	node  *placement.Node
+	slice     *resourceapi.ResourceSlice
+	published []*publishedGPU
+	gpus      []placement.GPUState
+	node      *placement.Node
 }
 
 // Node returns the machine with its other resources. It is the same pointer
@@ -43,15 +41,15 @@ func (m *Machine) id(device string) structured.DeviceID {
 // holding returns the machine with other allocations.
 func (m *Machine) holding(allocated *structured.AllocatedState) *Machine {
 	next := *m
-	next.gpus, next.node = make([]placement.GPUState, len(m.cards)), nil
-	for i, c := range m.cards {
-		g := c.Empty()
-		for index, name := range c.names {
+	next.gpus, next.node = make([]placement.GPUState, len(m.published)), nil
+	for i, p := range m.published {
+		g := p.Empty()
+		for index, name := range p.names {
 			id := m.id(name)
 			if allocated.AllocatedDevices.Has(id) {
-				g = g.With(index, c.Board.Device(index).Capacity)
+				g = g.With(index, p.Board.Device(index).Capacity)
 			} else if consumed, shared := allocated.AggregatedCapacity[id]; shared {
-				g = g.With(index, amounts(c.board.devices[index], func(name resourceapi.QualifiedName) int64 {
+				g = g.With(index, amounts(p.board.devices[index], func(name resourceapi.QualifiedName) int64 {
 					if consumed[name] == nil {
 						return 0
 					}
@@ -76,14 +74,14 @@ func (m *Machine) hasMoreRoomThan(before *Machine) bool {
 // Picks returns what an allocation holds of the machine. Their Need is not set.
 func (m *Machine) Picks(results []resourceapi.DeviceRequestAllocationResult) (picks []placement.Pick) {
 	for _, result := range results {
-		for i, c := range m.cards {
-			device := slices.Index(c.names, result.Device)
+		for i, p := range m.published {
+			device := slices.Index(p.names, result.Device)
 			if device < 0 || ptr.Deref(result.AdminAccess, false) || result.Driver != m.slice.Spec.Driver || result.Pool != m.slice.Spec.Pool.Name {
 				continue
 			}
-			pick := placement.Pick{GPU: i, Device: device, Amounts: c.Board.Device(device).Capacity}
+			pick := placement.Pick{GPU: i, Device: device, Amounts: p.Board.Device(device).Capacity}
 			if result.ShareID != nil {
-				pick.Amounts = consumedBy(&result, c.board.devices[device])
+				pick.Amounts = consumedBy(&result, p.board.devices[device])
 			}
 			picks = append(picks, pick)
 		}
@@ -92,28 +90,24 @@ func (m *Machine) Picks(results []resourceapi.DeviceRequestAllocationResult) (pi
 }
 
 // DeviceNames lists the devices of one of the machine's GPUs, by their indexes.
-func (m *Machine) DeviceNames(gpu int) []string { return m.cards[gpu].names }
+func (m *Machine) DeviceNames(gpu int) []string { return m.published[gpu].names }
 
 // Hold adds picks to a set of allocations.
 func (m *Machine) Hold(picks []placement.Pick, allocated *structured.AllocatedState) {
 	for _, pick := range picks {
-		c := m.cards[pick.GPU]
-		id := m.id(c.names[pick.Device])
+		p := m.published[pick.GPU]
+		id := m.id(p.names[pick.Device])
 		if pick.Amounts == (placement.Amounts{}) {
 			allocated.AllocatedDevices.Insert(id)
 			continue
 		}
-		consumed := map[resourceapi.QualifiedName]resource.Quantity{}
-		for i, name := range slices.Sorted(maps.Keys(c.board.devices[pick.Device].Capacity)) {
-			consumed[name] = *resource.NewQuantity(pick.Amounts[i], resource.DecimalSI)
-		}
-		allocated.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, consumed))
+		allocated.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, p.board.consumed(pick)))
 	}
 }
 
-func (m *Machine) shedSlices() {
+func (m *Machine) dropSlices() {
 	m.slice = &resourceapi.ResourceSlice{Spec: resourceapi.ResourceSliceSpec{Driver: m.slice.Spec.Driver, Pool: m.slice.Spec.Pool}}
-	for _, c := range m.cards {
-		c.shedDevices()
+	for _, p := range m.published {
+		p.dropDevices()
 	}
 }

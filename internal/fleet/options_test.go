@@ -152,7 +152,7 @@ func TestNoSmallerFreeDeviceWouldHaveServed(t *testing.T) {
 				continue
 			}
 			node := names[placed.Node]
-			given := c.fleet.Machine(node).cards[placed.Picks[0].GPU].devices[placed.Picks[0].Device]
+			given := c.fleet.Machine(node).published[placed.Picks[0].GPU].devices[placed.Picks[0].Device]
 			compared := func(sign string) results {
 				memory := given.Capacity["memory"].Value
 				other := claim(want(1, "any", fmt.Sprintf(`%s && c.memory.compareTo(quantity(%q)) %s 0`, expression, memory.String(), sign)))

@@ -28,22 +28,22 @@ func (f *Fleet) readPool(pool []*resourceapi.ResourceSlice) *Machine {
 		return machine
 	}
 	slices.SortFunc(pool, func(a, b *resourceapi.ResourceSlice) int { return cmp.Compare(a.Name, b.Name) })
-	cards, err := f.readCards(pool)
+	gpus, err := f.readGPUs(pool)
 	if err != nil {
 		machine.Unreadable = err.Error()
 		f.dropUnusedBoards()
 		return machine
 	}
-	machine.cards = cards
-	for _, c := range cards {
-		f.cards[c.Hardware] = c
-		c.node, c.reveal = newest.Name, f.Reveal
+	machine.published = gpus
+	for _, p := range gpus {
+		f.published[p.Hardware] = p
+		p.node, p.reveal = newest.Name, f.Reveal
 	}
 	return machine
 }
 
-func (f *Fleet) readCards(pool []*resourceapi.ResourceSlice) ([]*card, error) {
-	cards, err := groupByGPU(pool)
+func (f *Fleet) readGPUs(pool []*resourceapi.ResourceSlice) ([]*publishedGPU, error) {
+	gpus, err := groupByGPU(pool)
 	if err != nil {
 		return nil, err
 	}
@@ -57,24 +57,24 @@ func (f *Fleet) readCards(pool []*resourceapi.ResourceSlice) ([]*card, error) {
 		}
 	}
 	var groups []string
-	for _, c := range cards {
-		if err := c.takeCounterSet(unused); err != nil {
+	for _, p := range gpus {
+		if err := p.takeCounterSet(unused); err != nil {
 			return nil, err
 		}
-		if c.board, err = f.boardOf(c); err != nil {
+		if p.board, err = f.boardOf(p); err != nil {
 			return nil, err
 		}
-		group := text(c.devices[0], nvlinkGroup)
+		group := text(p.devices[0], nvlinkGroup)
 		groups = appendNew(groups, group)
-		c.Hardware = &placement.Hardware{Board: c.board.Board, Group: slices.Index(groups, group)}
+		p.Hardware = &placement.Hardware{Board: p.board.Board, Group: slices.Index(groups, group)}
 	}
-	return cards, nil
+	return gpus, nil
 }
 
-// groupByGPU returns the cards in the order of their addresses.
-func groupByGPU(pool []*resourceapi.ResourceSlice) ([]*card, error) {
-	var cards []*card
-	byUUID, names := map[string]*card{}, sets.New[string]()
+// groupByGPU returns the GPUs in the order of their addresses.
+func groupByGPU(pool []*resourceapi.ResourceSlice) ([]*publishedGPU, error) {
+	var gpus []*publishedGPU
+	byUUID, names := map[string]*publishedGPU{}, sets.New[string]()
 	for _, slice := range pool {
 		for i := range slice.Spec.Devices {
 			device := &slice.Spec.Devices[i]
@@ -84,29 +84,29 @@ func groupByGPU(pool []*resourceapi.ResourceSlice) ([]*card, error) {
 			}
 			names.Insert(device.Name)
 			if byUUID[uuid] == nil {
-				byUUID[uuid] = &card{}
-				cards = append(cards, byUUID[uuid])
+				byUUID[uuid] = &publishedGPU{}
+				gpus = append(gpus, byUUID[uuid])
 			}
-			c := byUUID[uuid]
-			c.devices, c.names = append(c.devices, device), append(c.names, device.Name)
+			p := byUUID[uuid]
+			p.devices, p.names = append(p.devices, device), append(p.names, device.Name)
 		}
 	}
-	slices.SortStableFunc(cards, func(a, b *card) int {
+	slices.SortStableFunc(gpus, func(a, b *publishedGPU) int {
 		const address = deviceattribute.StandardDeviceAttributePCIBusID
 		return cmp.Compare(text(a.devices[0], address), text(b.devices[0], address))
 	})
-	return cards, nil
+	return gpus, nil
 }
 
-// takeCounterSet finds the one set on which the card draws, and no other card.
-func (c *card) takeCounterSet(unused map[string]*resourceapi.CounterSet) error {
-	for _, device := range c.devices {
+// takeCounterSet finds the one set on which the GPU draws, and no other GPU.
+func (p *publishedGPU) takeCounterSet(unused map[string]*resourceapi.CounterSet) error {
+	for _, device := range p.devices {
 		for _, consumption := range device.ConsumesCounters {
-			if c.counterSet == nil {
-				c.counterSet = unused[consumption.CounterSet]
+			if p.counterSet == nil {
+				p.counterSet = unused[consumption.CounterSet]
 				delete(unused, consumption.CounterSet)
 			}
-			if c.counterSet == nil || c.counterSet.Name != consumption.CounterSet || len(consumption.CompatibilityGroups) > 0 {
+			if p.counterSet == nil || p.counterSet.Name != consumption.CounterSet || len(consumption.CompatibilityGroups) > 0 {
 				return fmt.Errorf("device %s does not simply draw on its own GPU's counters", device.Name)
 			}
 		}

@@ -11,8 +11,8 @@ func (m *Machine) GPUs() []placement.GPUState { return m.gpus }
 
 // Device returns a device as it was published. It shares maps with others.
 func (m *Machine) Device(gpu, index int) resourceapi.Device {
-	c := m.cards[gpu]
-	device := *c.board.devices[index]
-	device.Name, device.Attributes = c.names[index], c.attributesOf(index)
+	p := m.published[gpu]
+	device := *p.board.devices[index]
+	device.Name, device.Attributes = p.names[index], p.attributesOf(index)
 	return device
 }

@@ -11,16 +11,16 @@ import (
 
 type attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
 
-// card is one GPU as published. Its lists are in the order of the board's devices.
-type card struct {
+// publishedGPU is one GPU as its ResourceSlices describe it. Its lists are in the order of the board's devices.
+type publishedGPU struct {
 	*placement.Hardware
 	board *board
 	names []string
 	// node and reveal are for Fleet.Reveal.
 	node   string
 	reveal func(string, attributes) attributes
-	// devices and counterSet point into the slices. A card that has shed those
-	// keeps the identities, which are all that sets it apart from its board.
+	// devices and counterSet point into the slices. dropDevices lets go of those, and
+	// keeps only the identities, which are all that sets the GPU apart from its board.
 	devices    []*resourceapi.Device
 	counterSet *resourceapi.CounterSet
 	identities []attributes
@@ -28,21 +28,21 @@ type card struct {
 	matches map[*selector]match
 }
 
-func (c *card) shedDevices() {
-	c.identities = make([]attributes, len(c.devices))
-	for i, device := range c.devices {
-		if i > 0 && sameIdentity(device.Attributes, c.identities[i-1]) {
-			c.identities[i] = c.identities[i-1]
+func (p *publishedGPU) dropDevices() {
+	p.identities = make([]attributes, len(p.devices))
+	for i, device := range p.devices {
+		if i > 0 && sameIdentity(device.Attributes, p.identities[i-1]) {
+			p.identities[i] = p.identities[i-1]
 			continue
 		}
-		c.identities[i] = make(attributes, len(identity))
+		p.identities[i] = make(attributes, len(identity))
 		for name := range identity {
 			if value, has := device.Attributes[name]; has {
-				c.identities[i][name] = value
+				p.identities[i][name] = value
 			}
 		}
 	}
-	c.devices, c.counterSet = nil, nil
+	p.devices, p.counterSet = nil, nil
 }
 
 // sameIdentity knows strings and numbers, and takes values of other types to differ.
@@ -58,14 +58,14 @@ func sameIdentity(a, b attributes) bool {
 	return true
 }
 
-func (c *card) attributesOf(device int) attributes {
-	if c.reveal != nil && c.devices != nil {
-		return c.reveal(c.node, c.devices[device].Attributes)
+func (p *publishedGPU) attributesOf(device int) attributes {
+	if p.reveal != nil && p.devices != nil {
+		return p.reveal(p.node, p.devices[device].Attributes)
 	}
-	if c.devices != nil {
-		return c.devices[device].Attributes
+	if p.devices != nil {
+		return p.devices[device].Attributes
 	}
-	all := maps.Clone(c.board.devices[device].Attributes)
-	maps.Copy(all, c.identities[device])
+	all := maps.Clone(p.board.devices[device].Attributes)
+	maps.Copy(all, p.identities[device])
 	return all
 }

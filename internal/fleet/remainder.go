@@ -94,7 +94,7 @@ func (f *Fleet) isCompanion(request *resourceapi.ExactDeviceRequest, classes str
 	return true
 }
 
-// fewPicks is how many upstream refuses at once. It may try every subset of them.
+// fewPicks is the most picks that upstream is asked to check. Before it refuses them, it may try every subset.
 const fewPicks = 8
 
 // settle returns picks that satisfy the remainder: the best ones if they do, and

@@ -36,7 +36,7 @@ func (u Unjudged) Error() string { return "placement cannot judge the claims: " 
 
 // Request reads one pod's unallocated claims. Its error is an Unjudged.
 func (f *Fleet) Request(claims []resourceapi.DeviceClaim, classes structured.DeviceClassLister) (*placement.Request, error) {
-	if f.adrift && len(claims) > 0 {
+	if f.hasStraySlices && len(claims) > 0 {
 		return nil, StraySlices
 	}
 	r := &placement.Request{}

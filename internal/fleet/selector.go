@@ -22,10 +22,11 @@ type selector struct {
 	request resourceapi.ExactDeviceRequest
 	// byBoard hold for a whole board alike. byIdentity are evaluated on each GPU.
 	byBoard, byIdentity []*expression
-	ours, light         bool
+	// ours says that it requires the fleet's driver, and light that it is within lightCost.
+	ours, light bool
 	// tooCostly is set for good by the first device on which it goes over the limit.
 	tooCostly bool
-	// terms are judged by the allocations, not by the attributes that follow those.
+	// terms are compared with those of the allocations, because a device's attributes lag behind.
 	terms gpu.Terms
 }
 
@@ -49,8 +50,8 @@ func (f *Fleet) selectorOf(request resourceapi.ExactDeviceRequest, class *resour
 		return nil, err
 	}
 	if len(s.byIdentity) > 0 {
-		for _, c := range f.cards {
-			if err := s.prepare(c); err != nil {
+		for _, p := range f.published {
+			if err := s.prepare(p); err != nil {
 				return nil, err
 			}
 		}
@@ -112,10 +113,10 @@ func (s *selector) sample() error {
 		return nil
 	}
 	seen := map[*board]bool{}
-	for _, c := range s.fleet.cards {
-		if !seen[c.board] {
-			seen[c.board] = true
-			if err := s.prepare(c); err != nil {
+	for _, p := range s.fleet.published {
+		if !seen[p.board] {
+			seen[p.board] = true
+			if err := s.prepare(p); err != nil {
 				return err
 			}
 		}
@@ -123,26 +124,26 @@ func (s *selector) sample() error {
 	return nil
 }
 
-func (s *selector) prepare(c *card) error {
-	if _, known := c.matches[s]; !known && s.fleet.givesUp() {
+func (s *selector) prepare(p *publishedGPU) error {
+	if _, known := p.matches[s]; !known && s.fleet.givesUp() {
 		return OutOfTime
 	}
-	if s.onCard(c); s.tooCostly {
+	if s.onGPU(p); s.tooCostly {
 		return TooCostly
 	}
 	return nil
 }
 
-// Heavy implements placement.Weighed.
+// Heavy implements placement.MaybeHeavy.
 func (s *selector) Heavy() bool { return !s.light }
 
 // Offer implements placement.Selector.
-func (s *selector) Offer(c *placement.Hardware) placement.Offer {
-	current, known := s.fleet.cards[c]
+func (s *selector) Offer(hardware *placement.Hardware) placement.Offer {
+	current, known := s.fleet.published[hardware]
 	if !known {
 		return placement.Offer{}
 	}
-	return s.onCard(current).Offer
+	return s.onGPU(current).Offer
 }
 
 // fails says whether an expression ends in an error on any device.
@@ -153,8 +154,8 @@ func (s *selector) fails() bool {
 		}
 	}
 	if len(s.byIdentity) > 0 {
-		for _, c := range s.fleet.cards {
-			if s.onCard(c).failed {
+		for _, p := range s.fleet.published {
+			if s.onGPU(p).failed {
 				return true
 			}
 		}
@@ -187,16 +188,16 @@ func (s *selector) onBoard(b *board) match {
 	})
 }
 
-func (s *selector) onCard(c *card) match {
-	m := s.onBoard(c.board)
+func (s *selector) onGPU(p *publishedGPU) match {
+	m := s.onBoard(p.board)
 	if len(s.byIdentity) == 0 {
 		return m
 	}
-	const perCard = 32
-	return s.remembered(&c.matches, perCard, func() match {
+	const perGPU = 32
+	return s.remembered(&p.matches, perGPU, func() match {
 		var left placement.DeviceSet
 		for i := range m.Devices.All() {
-			if s.selects(s.byIdentity, c.board.devices[i], c.attributesOf(i), &m) {
+			if s.selects(s.byIdentity, p.board.devices[i], p.attributesOf(i), &m) {
 				left = left.With(i)
 			}
 		}
@@ -205,7 +206,7 @@ func (s *selector) onCard(c *card) match {
 	})
 }
 
-// selects notes a failure in the match.
+// selects says whether all expressions hold for a device. It records in m if one fails.
 func (s *selector) selects(expressions []*expression, d *resourceapi.Device, values attributes, m *match) bool {
 	if s.tooCostly {
 		return false

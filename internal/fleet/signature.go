@@ -20,7 +20,7 @@ type fact struct {
 	number           int64
 }
 
-func signatureOf(c *card) signature {
+func signatureOf(p *publishedGPU) signature {
 	var sum signature
 	add := func(f fact) { sum += signature(maphash.Comparable(seed, f)) }
 	addCounters := func(device int, counters map[string]resourceapi.Counter) {
@@ -28,10 +28,10 @@ func signatureOf(c *card) signature {
 			add(fact{device: device, kind: "counter", name: name, number: counter.Value.Value()})
 		}
 	}
-	if c.counterSet != nil {
-		addCounters(-1, c.counterSet.Counters)
+	if p.counterSet != nil {
+		addCounters(-1, p.counterSet.Counters)
 	}
-	for i, device := range c.devices {
+	for i, device := range p.devices {
 		for name, value := range device.Attributes {
 			f := fact{device: i, name: string(name)}
 			switch {

@@ -24,13 +24,13 @@ func (m *Machine) Steer(node *placement.Node, picks []placement.Pick) ([]*resour
 	var holdings []placement.Pick
 	for _, i := range gpus {
 		holdings = append(holdings, node.Holdings(i)...)
-		if set := m.cards[i].counterSet; set != nil {
+		if set := m.published[i].counterSet; set != nil {
 			counters.Spec.SharedCounters = append(counters.Spec.SharedCounters, *set)
 		}
 	}
 	var devices []*resourceapi.Device
 	for _, pick := range slices.Concat(picks, holdings) {
-		devices = appendNew(devices, m.cards[pick.GPU].devices[pick.Device])
+		devices = appendNew(devices, m.published[pick.GPU].devices[pick.Device])
 	}
 	for _, device := range devices {
 		offered.Spec.Devices = append(offered.Spec.Devices, *device)
@@ -40,7 +40,7 @@ func (m *Machine) Steer(node *placement.Node, picks []placement.Pick) ([]*resour
 	return []*resourceapi.ResourceSlice{offered, counters}, held
 }
 
-// emptySlice is one of the two of a steered pool.
+// emptySlice starts one of the two slices that Steer returns: for devices, or for counters.
 func (m *Machine) emptySlice() *resourceapi.ResourceSlice {
 	slice := *m.slice
 	slice.Spec.Devices, slice.Spec.SharedCounters, slice.Spec.Pool.ResourceSliceCount = nil, nil, 2

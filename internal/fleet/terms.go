@@ -21,7 +21,7 @@ const (
 	termSum   resourceapi.QualifiedName = "kerf.dev/termSum"
 )
 
-// hashOf leaves room to add up the hashes of all sharers of a GPU.
+// hashOf is one share's term. The hash is short enough that those of all sharers of a GPU can be added up.
 func hashOf(term string) placement.Terms {
 	const spareBits = 16
 	if term == "" {
@@ -29,8 +29,6 @@ func hashOf(term string) placement.Terms {
 	}
 	return placement.Terms{Count: 1, Sum: int64(maphash.String(seed, term) >> spareBits)}
 }
-
-func formOf(device *resourceapi.Device) gpu.Form { return gpu.Form(text(device, "type")) }
 
 // termOf returns what a share adds to a set of allocations for its term, if it has one.
 func termOf(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) map[resourceapi.QualifiedName]resource.Quantity {
@@ -86,7 +84,7 @@ func (m *Machine) Closed(node *placement.Node, claims []resourceapi.DeviceClaim)
 	for i, g := range node.GPUs {
 		for device := range g.Held().All() {
 			capacity := g.Board.Device(device).Capacity
-			if capacity != (placement.Amounts{}) && !agrees(g, formOf(m.cards[i].board.devices[device]), m.slice.Spec.Driver, claims) {
+			if capacity != (placement.Amounts{}) && !agrees(g, formOf(m.published[i].board.devices[device]), m.slice.Spec.Driver, claims) {
 				picks = append(picks, placement.Pick{GPU: i, Device: device, Amounts: capacity})
 			}
 		}
@@ -123,7 +121,7 @@ func showTerms(device *resourceapi.Device, picked placement.Terms) {
 func (m *Machine) showPickedTerms(offered []resourceapi.Device, picks []placement.Pick) {
 	for _, pick := range picks {
 		for i := range offered {
-			if terms := pick.Amounts.Terms(); terms.Count > 0 && offered[i].Name == m.cards[pick.GPU].names[pick.Device] {
+			if terms := pick.Amounts.Terms(); terms.Count > 0 && offered[i].Name == m.published[pick.GPU].names[pick.Device] {
 				showTerms(&offered[i], terms)
 			}
 		}

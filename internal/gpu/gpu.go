@@ -1,5 +1,7 @@
-// Package gpu models GPUs and the forms that they can take. It imports neither
-// Kubernetes nor NVML.
+// Package gpu describes a GPU and the forms in which it can be claimed: whole, as
+// MIG partitions, or shared by time-slicing or MPS. It also has the names of the
+// devices, capacities and taints that Kerf publishes. Every program uses it, and
+// it imports neither Kubernetes nor NVML.
 package gpu
 
 import (
@@ -21,7 +23,7 @@ var (
 	ErrLost = errors.New("the GPU is lost")
 )
 
-// GPU is what stays the same about a card while its driver is loaded.
+// GPU is what stays the same about a physical GPU while its driver is loaded.
 type GPU struct {
 	UUID     string
 	Index    int
@@ -72,7 +74,7 @@ const (
 )
 
 // Name identifies the GPU on its node. It comes from the PCI address because
-// indexes and minor numbers move to other cards across reboots.
+// indexes and minor numbers move to other GPUs across reboots.
 func (g *GPU) Name() string {
 	return "gpu-" + label(g.PCIBusID)
 }

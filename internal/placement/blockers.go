@@ -27,20 +27,20 @@ func Blockers(n *Node, r *Request, holders [][]Pick, limit int, mix *Mix) ([]int
 		return Fits(n.Without(&Request{}, picks), r, mix)
 	}
 	var everybody []int
-	tenants := make([][]tenant, len(n.GPUs))
+	holdings := make([][]holding, len(n.GPUs))
 	for holder, picks := range holders {
 		everybody = append(everybody, holder)
 		for _, pick := range picks {
 			g := n.GPUs[pick.GPU]
-			tenants[pick.GPU] = append(tenants[pick.GPU], tenant{pick, holder, g.Empty().With(pick.Device, pick.Amounts).Free()})
+			holdings[pick.GPU] = append(holdings[pick.GPU], holding{pick, holder, g.Empty().With(pick.Device, pick.Amounts).Free()})
 		}
 	}
-	for _, onGPU := range tenants {
-		slices.SortStableFunc(onGPU, func(a, b tenant) int { return cmp.Compare(b.leaves, a.leaves) })
+	for _, onGPU := range holdings {
+		slices.SortStableFunc(onGPU, func(a, b holding) int { return cmp.Compare(b.leaves, a.leaves) })
 	}
 	best := everybody
-	for _, gpus := range reaches(n, r.Scope) {
-		if leaving, found := displaced(n, r, gpus, tenants); found && len(leaving) < len(best) {
+	for _, gpus := range gpuSets(n, r.Scope) {
+		if leaving, found := displaced(n, r, gpus, holdings); found && len(leaving) < len(best) {
 			best = leaving
 		}
 	}
@@ -55,14 +55,15 @@ func Blockers(n *Node, r *Request, holders [][]Pick, limit int, mix *Mix) ([]int
 	return slices.Sorted(slices.Values(best)), true
 }
 
-// tenant is a holder's pick, and how much of its GPU that leaves.
-type tenant struct {
+// holding is a holder's pick, and the room that it would leave on an empty GPU.
+type holding struct {
 	Pick
 	holder, leaves int
 }
 
-// displaced takes devices one by one, each time that which displaces the fewest more.
-func displaced(n *Node, r *Request, gpus []int, tenants [][]tenant) (leaving []int, found bool) {
+// displaced returns the holders that must leave some GPUs for a request. It picks
+// the request's devices one by one, each time the one that evicts the fewest more.
+func displaced(n *Node, r *Request, gpus []int, holdings [][]holding) (leaving []int, found bool) {
 	taken := make([]GPUState, len(n.GPUs))
 	for _, i := range gpus {
 		taken[i] = n.GPUs[i].Empty()
@@ -75,9 +76,9 @@ func displaced(n *Node, r *Request, gpus []int, tenants [][]tenant) (leaving []i
 			for _, i := range gpus {
 				offer := need.Selector.Offer(taken[i].Hardware)
 				for device := range (taken[i].Usable(offer) &^ had[i]).All() {
-					ousted := oustedBy(taken[i].With(device, offer.AmountsOf(device)), tenants[i], leaving)
-					if best == nil || len(ousted) < len(fewest) {
-						best, fewest = &Pick{GPU: i, Device: device, Amounts: offer.AmountsOf(device)}, ousted
+					evicted := evictedBy(taken[i].With(device, offer.AmountsOf(device)), holdings[i], leaving)
+					if best == nil || len(evicted) < len(fewest) {
+						best, fewest = &Pick{GPU: i, Device: device, Amounts: offer.AmountsOf(device)}, evicted
 					}
 				}
 			}
@@ -91,16 +92,16 @@ func displaced(n *Node, r *Request, gpus []int, tenants [][]tenant) (leaving []i
 	return leaving, true
 }
 
-// oustedBy puts tenants back on a GPU, the smallest first, and returns those left over.
-func oustedBy(g GPUState, tenants []tenant, leaving []int) (ousted []int) {
-	for _, t := range tenants {
+// evictedBy puts holdings back on a GPU, the smallest first, and returns those left over.
+func evictedBy(g GPUState, holdings []holding, leaving []int) (evicted []int) {
+	for _, h := range holdings {
 		switch {
-		case slices.Contains(leaving, t.holder) || slices.Contains(ousted, t.holder):
-		case g.Admits(t.Pick):
-			g = g.With(t.Device, t.Amounts)
+		case slices.Contains(leaving, h.holder) || slices.Contains(evicted, h.holder):
+		case g.Admits(h.Pick):
+			g = g.With(h.Device, h.Amounts)
 		default:
-			ousted = append(ousted, t.holder)
+			evicted = append(evicted, h.holder)
 		}
 	}
-	return ousted
+	return evicted
 }

@@ -1,8 +1,3 @@
-// Package placement decides which node, GPU and device a request should get.
-// Its answers depend on their arguments alone: it has no client and no clock.
-//
-// Boards and mixes remember what they have worked out, so nothing here is safe
-// for concurrent use.
 package placement
 
 import (
@@ -14,7 +9,7 @@ import (
 )
 
 const (
-	// Whole is the size of a GPU. Sizes are in thousandths.
+	// Whole is the room of a GPU, in thousandths. Placement never counts what a device is charged: see gpu.Slices.
 	Whole = gpu.WholeRoom
 	// MaxDevices is the most devices that a board can have.
 	MaxDevices = 64
@@ -43,9 +38,10 @@ type Amounts [termSum + 1]int64
 
 // Device is one thing on a GPU that a request can get.
 type Device struct {
-	// Size is the part of the GPU that the device takes.
+	// Size is the room that the device takes, out of Whole.
 	Size int
-	// Bulk orders devices by size across boards: see Cost. A shareable device has none.
+	// Bulk is the device's absolute size, from BulkOf, by which devices of different
+	// boards compare. It is 0 for a shareable device, where the share's amounts count.
 	Bulk int64
 	// Cost is what it takes of each of the board's counters.
 	Cost []int64
@@ -83,7 +79,7 @@ func (b *Board) Device(index int) Device { return b.devices[index] }
 // in whole MiB, so compute only decides between equals.
 func BulkOf(memoryBytes, compute int64) int64 { return memoryBytes + compute }
 
-// bulk takes a share's amounts for its memory and its compute.
+// bulk is that of a device, or of a share of it, whose amounts are its memory and compute.
 func (b *Board) bulk(device int, amounts Amounts) int64 {
 	bulk := b.devices[device].Bulk
 	for _, amount := range amounts[:Capacities] {
@@ -92,7 +88,7 @@ func (b *Board) bulk(device int, amounts Amounts) int64 {
 	return bulk
 }
 
-// layout is all that follows from which of a board's devices are held.
+// layout caches what is left of a board while a certain set of its devices is held.
 type layout struct {
 	held DeviceSet
 	// open are the devices that the counters still admit.
@@ -100,7 +96,7 @@ type layout struct {
 	free int
 	// shared is the capacity of the shareable device that is held, if one is.
 	shared Amounts
-	// fenced is the same with nothing open, once it has been asked for.
+	// fenced caches this layout with no device open, for Node.Fenced.
 	fenced *layout
 }
 

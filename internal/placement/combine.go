@@ -2,23 +2,25 @@ package placement
 
 import "slices"
 
-// combiner finds several devices at once. GPUs do not constrain each other, so
-// it works out what each can give alone and then adds those up, where trying
-// sets of devices across the node would take exponential time.
+// combiner serves a request for several devices. Trying every set of devices on
+// a node would take exponential time. But GPUs do not constrain each other, so it
+// lists what each GPU can give alone, and combines those by dynamic programming.
 //
-// A tally says how many devices each lot has got, as one number whose digits
-// are those counts.
+// A tally says how many devices each group of needs has got so far. It is one
+// number, with a digit for each group. For two of A and one of B it is a + 3b, so
+// it runs from 0, for nothing, to 5, for the whole request.
 type combiner struct {
-	lots   []lot
+	groups []needGroup
 	waste  func(GPUState) float64
 	giveUp func() bool
-	// sums[a][b] is the tally of both, or -1 if that overfills a lot.
+	// sums[a][b] is the tally of both, or -1 if that gives a group more than it needs.
 	sums  [][]int
 	known map[situation][]outcome
-	// steps[i][t] is the cheapest way to reach tally t with a node's first i GPUs.
+	// steps has a row of tallies for each i, with the cheapest way to reach each on a node's first i GPUs.
 	steps []step
 }
 
+// step is what one GPU adds to the tally, from, that the GPUs before it have given.
 type step struct {
 	cost  Cost
 	from  int
@@ -26,15 +28,16 @@ type step struct {
 }
 
 func newCombiner(needs []Need, waste func(GPUState) float64, giveUp func() bool) *combiner {
-	lots := lotsOf(needs)
-	return &combiner{lots: lots, waste: waste, giveUp: giveUp, sums: sumsOf(lots), known: map[situation][]outcome{}}
+	groups := groupNeeds(needs)
+	return &combiner{groups: groups, waste: waste, giveUp: giveUp, sums: sumsOf(groups), known: map[situation][]outcome{}}
 }
 
-// situation is equal for GPUs that can give the same.
+// situation is all that decides what a GPU can give. GPUs that are in the same
+// situation share their outcomes, which are thus worked out once.
 type situation struct {
 	layout *layout
 	taken  Amounts
-	offers [maxKinds]DeviceSet
+	offers [maxNeedGroups]DeviceSet
 }
 
 // outcome is the cheapest way for one GPU to give a tally.
@@ -44,7 +47,8 @@ type outcome struct {
 	picks []Pick
 }
 
-// combine returns the picks on some of a node's GPUs whose own costs add up to least.
+// combine returns the cheapest picks among some of a node's GPUs. It counts only
+// each GPU's own waste; the caller then rates the node as a whole.
 func (c *combiner) combine(n *Node, gpus []int) ([]Pick, bool) {
 	tallies := len(c.sums)
 	c.steps = c.steps[:0]
@@ -69,6 +73,7 @@ func (c *combiner) combine(n *Node, gpus []int) ([]Pick, bool) {
 	if steps[len(steps)-1].cost == NoRoom {
 		return nil, false
 	}
+	// Walk back from the whole request, and collect what each GPU gave.
 	var picks []Pick
 	tally := tallies - 1
 	for i, index := range slices.Backward(gpus) {
@@ -79,15 +84,16 @@ func (c *combiner) combine(n *Node, gpus []int) ([]Pick, bool) {
 		}
 		tally = last.from
 	}
-	deal(c.lots, picks)
+	assignToNeeds(c.groups, picks)
 	return picks, true
 }
 
-// outcomes starts with giving nothing.
+// outcomes lists each tally that a GPU can give, with its cheapest picks. The
+// first is tally 0, which leaves the GPU as it is.
 func (c *combiner) outcomes(g GPUState) []outcome {
 	at := situation{layout: g.layout, taken: g.taken}
-	for i, l := range c.lots {
-		at.offers[i] = l.Selector.Offer(g.Hardware).Devices
+	for i, group := range c.groups {
+		at.offers[i] = group.Selector.Offer(g.Hardware).Devices
 	}
 	if outcomes, known := c.known[at]; known {
 		return outcomes
@@ -113,6 +119,7 @@ type state struct {
 	tally int
 }
 
+// way is a state, and the picks that lead to it.
 type way struct {
 	state
 	bulk  int64
@@ -124,16 +131,17 @@ func (c *combiner) ways(g GPUState) []way {
 	ways := []way{{state: state{gpu: g}}}
 	seen := map[state]bool{}
 	digit := 1
-	for n, l := range c.lots {
-		offer := l.Selector.Offer(g.Hardware)
+	for n, group := range c.groups {
+		offer := group.Selector.Offer(g.Hardware)
 		for device := range g.Usable(offer).All() {
 			pick := Pick{Need: n, Device: device, Amounts: offer.AmountsOf(device)}
+			// A device is given once, but a shareable one may serve each need of the group.
 			turns := 1
 			if g.Board.shareable.Has(device) {
-				turns = len(l.needs)
+				turns = len(group.needs)
 			}
 			for turn := 0; turn < turns && !c.giveUp(); turn++ {
-				// Only ways found before this turn grow by it, so a need takes the device once.
+				// The range does not see the ways that it appends, so a turn adds the device at most once.
 				for _, w := range ways {
 					if c.sums[digit][w.tally] < 0 || !w.gpu.Usable(offer).Has(device) {
 						continue
@@ -146,21 +154,22 @@ func (c *combiner) ways(g GPUState) []way {
 				}
 			}
 		}
-		digit *= l.devices() + 1
+		digit *= group.devices() + 1
 	}
 	return ways
 }
 
-func sumsOf(lots []lot) [][]int {
-	tallies := talliesOf(lots)
+// sumsOf adds up each pair of tallies ahead of time, for combiner.sums.
+func sumsOf(groups []needGroup) [][]int {
+	tallies := talliesOf(groups)
 	sums := make([][]int, tallies)
 	for a := range sums {
 		sums[a] = make([]int, tallies)
 		for b := range sums[a] {
 			sums[a][b] = a + b
 			restA, restB := a, b
-			for _, l := range lots {
-				base := l.devices() + 1
+			for _, group := range groups {
+				base := group.devices() + 1
 				if restA%base+restB%base >= base {
 					sums[a][b] = -1
 				}

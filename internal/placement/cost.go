@@ -30,15 +30,16 @@ func (c Cost) beats(other Cost) bool {
 	return c.Bulk < other.Bulk || c.Bulk == other.Bulk && c.Waste < other.Waste-tie
 }
 
+// tie is the difference below which two wastes count as equal.
 const tie = 1e-9
 
 // Waste is in GPUs that are likely to go unused. What a GPU's own shares or
 // partitions leave over counts in full, and the risks below in part.
 const (
-	// strandedWeight is for GPU that lacks CPU or memory. It counts once if
-	// average pods would lack them, and again if frugal ones would.
+	// strandedWeight is for free GPU on a node that has too little CPU or memory left to
+	// use it. It counts once if average pods would lack those, and again if frugal ones would.
 	strandedWeight = 0.4
-	// togetherWeight is for parting empty GPUs that one pod could have had.
+	// togetherWeight is for breaking up a set of empty GPUs that one pod could have had.
 	togetherWeight = 0.2
 	// scarceWeight steers a pod that can run anywhere away from boards that others need.
 	scarceWeight = 0.1
@@ -54,9 +55,10 @@ func (s *search) gpuWaste(g GPUState) float64 {
 	if s.request.Spread {
 		return crowding(g.Free(), Whole)
 	}
-	return s.mix.outlookOn(g.Hardware).cost(g, g.Free())
+	return s.mix.forecastFor(g.Hardware).cost(g, g.Free())
 }
 
+// nodeWaste adds to the waste of a node's GPUs the risks that concern the node as a whole.
 func (s *search) nodeWaste(n *Node) float64 {
 	if s.request.Spread {
 		return spreadCost(n)
@@ -64,16 +66,16 @@ func (s *search) nodeWaste(n *Node) float64 {
 	var cost float64
 	var free, empty int
 	var openGroups uint64
-	var emptyCard *Hardware
+	var emptyGPU *Hardware
 	for i := range n.GPUs {
 		g := &n.GPUs[i]
 		left := g.Free()
 		free += left
 		if g.Held() == 0 {
-			empty, emptyCard = empty+1, g.Hardware
+			empty, emptyGPU = empty+1, g.Hardware
 			continue
 		}
-		cost += s.mix.outlookOn(g.Hardware).cost(*g, left)
+		cost += s.mix.forecastFor(g.Hardware).cost(*g, left)
 		if group := uint64(1) << (g.Group % 64); openGroups&group == 0 {
 			openGroups |= group
 			cost += openGroup
@@ -83,7 +85,7 @@ func (s *search) nodeWaste(n *Node) float64 {
 		cost += openNode
 	}
 	if empty > 1 {
-		cost -= togetherWeight * s.mix.outlookOn(emptyCard).together(n.Free, empty)
+		cost -= togetherWeight * s.mix.forecastFor(emptyGPU).together(n.Free, empty)
 	}
 	return cost + strandedWeight*s.mix.stranded(n.Free, float64(free)/Whole)
 }
@@ -102,7 +104,7 @@ func crowding(free, total int) float64 {
 	return used * used
 }
 
-// stranded is the free GPU that the free CPU and memory cannot feed.
+// stranded is how many of the free GPUs no pod could use, for lack of CPU or memory.
 func (m *Mix) stranded(free Resources, gpus float64) float64 {
 	const (
 		// headroom keeps a node that has only just enough from looking safe.

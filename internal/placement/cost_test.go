@@ -8,23 +8,23 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// plainCard has a whole device and a shared one.
-func plainCard() *placement.Hardware {
+// plainGPU has a whole device and a shared one.
+func plainGPU() *placement.Hardware {
 	return &placement.Hardware{Board: placement.NewBoard(0, []int64{1}, []placement.Device{
 		{Size: placement.Whole, Cost: []int64{1}},
 		{Size: placement.Whole, Cost: []int64{1}, Capacity: placement.Amounts{placement.Whole}},
 	})}
 }
 
-// fraction selects thousandths of a plain card, or of one card only.
+// fraction selects thousandths of a plain GPU, or of one GPU only.
 type fraction struct {
 	size int64
 	only *placement.Hardware
 }
 
-func (f fraction) Offer(card *placement.Hardware) placement.Offer {
+func (f fraction) Offer(hardware *placement.Hardware) placement.Offer {
 	switch {
-	case f.only != nil && f.only != card:
+	case f.only != nil && f.only != hardware:
 		return placement.Offer{}
 	case f.size == placement.Whole:
 		return placement.Offer{Devices: 0b01}
@@ -37,10 +37,10 @@ func asking(cpu int64, count int, f fraction) *placement.Request {
 }
 
 // sharing is a node with a GPU for each amount that is taken.
-func sharing(card *placement.Hardware, cpu int64, taken ...int64) *placement.Node {
+func sharing(hardware *placement.Hardware, cpu int64, taken ...int64) *placement.Node {
 	n := &placement.Node{Total: placement.Resources{MilliCPU: cpu}, Free: placement.Resources{MilliCPU: cpu}}
 	for _, amount := range taken {
-		g := card.Empty()
+		g := hardware.Empty()
 		if amount > 0 {
 			g = g.With(1, placement.Amounts{amount})
 		}
@@ -51,26 +51,26 @@ func sharing(card *placement.Hardware, cpu int64, taken ...int64) *placement.Nod
 
 // In each case one term of the cost must turn the request away from the first node.
 func TestEachTermOfTheCost(t *testing.T) {
-	card, rare := plainCard(), plainCard()
+	hardware, rare := plainGPU(), plainGPU()
 	whole := fraction{size: placement.Whole}
 	for name, c := range map[string]struct {
 		first, second *placement.Node
 		seen, request *placement.Request
 	}{
 		"leaves a gap that the mix can fill": {
-			sharing(card, 0, 500), sharing(card, 0, 200), asking(0, 1, fraction{size: 500}), asking(0, 1, fraction{size: 300}),
+			sharing(hardware, 0, 500), sharing(hardware, 0, 200), asking(0, 1, fraction{size: 500}), asking(0, 1, fraction{size: 300}),
 		},
 		"leaves CPU for the other GPU": {
-			sharing(card, 20, 0, 0), sharing(card, 64, 0, 0), asking(10, 1, whole), asking(18, 1, whole),
+			sharing(hardware, 20, 0, 0), sharing(hardware, 64, 0, 0), asking(10, 1, whole), asking(18, 1, whole),
 		},
 		"keeps empty GPUs together": {
-			sharing(card, 0, 1000, 0, 0), sharing(card, 0, 0, 1000, 1000), asking(0, 2, whole), asking(0, 1, whole),
+			sharing(hardware, 0, 1000, 0, 0), sharing(hardware, 0, 0, 1000, 1000), asking(0, 2, whole), asking(0, 1, whole),
 		},
 		"spares the board that others need": {
-			sharing(rare, 0, 0), sharing(card, 0, 0), asking(0, 1, fraction{placement.Whole, rare}), asking(0, 1, whole),
+			sharing(rare, 0, 0), sharing(hardware, 0, 0), asking(0, 1, fraction{placement.Whole, rare}), asking(0, 1, whole),
 		},
 		"keeps an empty node empty": {
-			sharing(card, 0, 0, 0), sharing(card, 0, 1000, 0), asking(0, 1, whole), asking(0, 1, whole),
+			sharing(hardware, 0, 0, 0), sharing(hardware, 0, 1000, 0), asking(0, 1, whole), asking(0, 1, whole),
 		},
 	} {
 		nodes := []*placement.Node{c.first, c.second}
@@ -82,8 +82,8 @@ func TestEachTermOfTheCost(t *testing.T) {
 }
 
 func TestRememberedCostsEqualFreshOnes(t *testing.T) {
-	random, card := rand.New(rand.NewPCG(1, 0)), plainCard()
-	all := slices.Repeat([]*placement.Node{sharing(card, 40, 0, 0)}, 150)
+	random, hardware := rand.New(rand.NewPCG(1, 0)), plainGPU()
+	all := slices.Repeat([]*placement.Node{sharing(hardware, 40, 0, 0)}, 150)
 	requests := []*placement.Request{
 		asking(5, 1, fraction{size: 300}), asking(9, 1, fraction{size: 550}), asking(20, 2, fraction{size: placement.Whole}),
 	}

@@ -12,11 +12,11 @@ func Explain(nodes []*Node, r *Request) string {
 	if len(r.Needs) == 0 {
 		return "no node has the CPU and memory"
 	}
-	for _, l := range lotsOf(r.Needs) {
-		s, wanted := surveyFor(nodes, l.Selector), l.devices()
+	for _, group := range groupNeeds(r.Needs) {
+		s, wanted := surveyFor(nodes, group.Selector), group.devices()
 		if s.shares {
 			// Several needs may have one shareable device, which the survey counts once.
-			wanted = l.Count
+			wanted = group.Count
 		}
 		if s.mostOnNode < wanted {
 			return s.shortfall(wanted)

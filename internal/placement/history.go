@@ -18,15 +18,15 @@ const (
 type History struct {
 	shapes []weighted
 	index  map[shape]int
-	// total is the weight of all requests, and fresh of those that the mix does not know.
+	// total is the weight of all requests, and fresh that of those seen since the mix was made.
 	total, fresh float64
 	mix          *Mix
 }
 
-// Weighed is a Selector that knows what it takes to evaluate.
-type Weighed interface {
-	// Heavy keeps it out of a History, whose selectors are evaluated on each new
-	// board, while somebody else's request waits.
+// MaybeHeavy is a Selector that may be slow to evaluate.
+type MaybeHeavy interface {
+	// Heavy says that it is. A History then ignores it, because its selectors are
+	// evaluated on each new board while some other pod waits.
 	Heavy() bool
 }
 
@@ -35,7 +35,7 @@ type Weighed interface {
 // every node rated again.
 func (h *History) Observe(r *Request, nodes []*Node) *Mix {
 	for _, s := range shapesOf(r) {
-		if w, is := s.Selector.(Weighed); is && w.Heavy() {
+		if w, is := s.Selector.(MaybeHeavy); is && w.Heavy() {
 			continue
 		}
 		i, known := h.index[s]
@@ -60,9 +60,9 @@ func (h *History) Observe(r *Request, nodes []*Node) *Mix {
 // its boards, than the mix was learnt for, as after a scale-up from nothing.
 func (h *History) Follow(nodes []*Node) {
 	const drift = 0.1
-	known := h.Mix().stocks
-	for _, now := range stocksOf(nodes) {
-		i := slices.IndexFunc(known, func(s stock) bool { return s.card.Board == now.card.Board })
+	known := h.Mix().boards
+	for _, now := range boardSharesOf(nodes) {
+		i := slices.IndexFunc(known, func(s boardShare) bool { return s.hardware.Board == now.hardware.Board })
 		if i < 0 || math.Abs(known[i].part-now.part) > drift {
 			h.learn(nodes)
 			return

@@ -7,13 +7,13 @@ import (
 )
 
 func TestRequestsSeenBeforeTheirGPUsCameAreLearnt(t *testing.T) {
-	card := plainCard()
+	hardware := plainGPU()
 	var history placement.History
 	for range 64 {
 		history.Observe(asking(0, 1, fraction{size: 500}), nil)
 	}
 	// Only a mix that knows of halves keeps the first node's half free.
-	nodes := []*placement.Node{sharing(card, 0, 500), sharing(card, 0, 300)}
+	nodes := []*placement.Node{sharing(hardware, 0, 500), sharing(hardware, 0, 300)}
 	history.Follow(nodes)
 	mix := history.Mix()
 	if placed, _ := placement.Place(nodes, asking(0, 1, fraction{size: 100}), mix); placed.Node != 1 {
@@ -35,6 +35,6 @@ func (h heavy) Offer(*placement.Hardware) placement.Offer {
 
 func TestAHeavySelectorIsNotLearnt(t *testing.T) {
 	var history placement.History
-	history.Observe(&placement.Request{Needs: []placement.Need{{Selector: heavy{t}, Count: 1}}}, []*placement.Node{sharing(plainCard(), 0, 500)})
-	history.Follow([]*placement.Node{sharing(plainCard(), 0, 500)})
+	history.Observe(&placement.Request{Needs: []placement.Need{{Selector: heavy{t}, Count: 1}}}, []*placement.Node{sharing(plainGPU(), 0, 500)})
+	history.Follow([]*placement.Node{sharing(plainGPU(), 0, 500)})
 }

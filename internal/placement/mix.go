@@ -3,15 +3,15 @@ package placement
 // Mix is the requests to expect, with their odds.
 type Mix struct {
 	demands []demand
-	stocks  []stock
+	boards  []boardShare
 	// milliCPUPerGPU and memoryPerGPU are what the mix asks beside a whole GPU.
 	milliCPUPerGPU, memoryPerGPU float64
 
-	outlooks map[*Board]*outlook
+	forecasts map[*Board]*forecast
 	// lastBoard spares a look-up for each GPU of a node, as they are mostly alike.
-	lastBoard   *Board
-	lastOutlook *outlook
-	ledger      ledger
+	lastBoard    *Board
+	lastForecast *forecast
+	costCache    costCache
 }
 
 // demand is a shape that the cluster can serve.
@@ -23,17 +23,17 @@ type demand struct {
 }
 
 func newMix(shapes []weighted, nodes []*Node) *Mix {
-	m := &Mix{stocks: stocksOf(nodes), outlooks: map[*Board]*outlook{}}
+	m := &Mix{boards: boardSharesOf(nodes), forecasts: map[*Board]*forecast{}}
 	var milliCPU, memory, gpus float64
 	for _, s := range shapes {
 		// Pods that want no GPU count too: they take CPU and memory from those that do.
 		milliCPU += s.weight * float64(s.MilliCPU)
 		memory += s.weight * float64(s.Memory)
 		d := demand{weighted: s}
-		for _, stock := range m.stocks {
-			if size := sizeOn(stock.card, s.Selector); size > 0 {
-				d.share += stock.part * s.weight * float64(s.Count*size) / Whole
-				d.supply += stock.part
+		for _, board := range m.boards {
+			if size := sizeOn(board.hardware, s.Selector); size > 0 {
+				d.share += board.part * s.weight * float64(s.Count*size) / Whole
+				d.supply += board.part
 			}
 		}
 		if d.supply > 0 {
@@ -51,47 +51,47 @@ func newMix(shapes []weighted, nodes []*Node) *Mix {
 	return m
 }
 
-func (m *Mix) outlookOn(card *Hardware) *outlook {
-	if card.Board != m.lastBoard {
-		if m.outlooks[card.Board] == nil {
-			m.outlooks[card.Board] = newOutlook(card, m.demands)
+func (m *Mix) forecastFor(hardware *Hardware) *forecast {
+	if hardware.Board != m.lastBoard {
+		if m.forecasts[hardware.Board] == nil {
+			m.forecasts[hardware.Board] = newForecast(hardware, m.demands)
 		}
-		m.lastBoard, m.lastOutlook = card.Board, m.outlooks[card.Board]
+		m.lastBoard, m.lastForecast = hardware.Board, m.forecasts[hardware.Board]
 	}
-	return m.lastOutlook
+	return m.lastForecast
 }
 
-// stock is one card of a board, and that board's part of the cluster's GPUs.
-type stock struct {
-	card *Hardware
-	part float64
+// boardShare is a board's part of the cluster's GPUs, with one of those as a sample.
+type boardShare struct {
+	hardware *Hardware
+	part     float64
 }
 
-func stocksOf(nodes []*Node) []stock {
-	var stocks []stock
+func boardSharesOf(nodes []*Node) []boardShare {
+	var boards []boardShare
 	index, total := map[*Board]int{}, 0.0
 	for _, n := range nodes {
 		for _, g := range n.GPUs {
 			if _, known := index[g.Board]; !known {
-				index[g.Board] = len(stocks)
-				stocks = append(stocks, stock{card: g.Hardware})
+				index[g.Board] = len(boards)
+				boards = append(boards, boardShare{hardware: g.Hardware})
 			}
-			stocks[index[g.Board]].part++
+			boards[index[g.Board]].part++
 			total++
 		}
 	}
-	for i := range stocks {
-		stocks[i].part /= total
+	for i := range boards {
+		boards[i].part /= total
 	}
-	return stocks
+	return boards
 }
 
-// sizeOn is the least of a card that a selector can be served with, or 0 if it cannot.
-func sizeOn(card *Hardware, selector Selector) int {
+// sizeOn is the least of a GPU that a selector can be served with, or 0 if it cannot.
+func sizeOn(hardware *Hardware, selector Selector) int {
 	if selector == nil {
 		return 0
 	}
-	empty, offer, least := card.Empty(), selector.Offer(card), 0
+	empty, offer, least := hardware.Empty(), selector.Offer(hardware), 0
 	for device := range empty.Usable(offer).All() {
 		if size := Whole - empty.With(device, offer.AmountsOf(device)).Free(); least == 0 || size < least {
 			least = size

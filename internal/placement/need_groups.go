@@ -5,46 +5,46 @@ import (
 	"slices"
 )
 
-// lot is a request's equal needs, which the search serves as one. Eight needs
-// for one device thus cost it no more than one need for eight.
-type lot struct {
+// needGroup is the needs of a request that are equal. The search serves them as
+// one, so eight needs for one device cost it no more than one need for eight.
+type needGroup struct {
 	Need
 	// needs are their indexes in the request. Each may take a shareable device once.
 	needs []int
 }
 
-func (l lot) devices() int { return l.Count * len(l.needs) }
+func (group needGroup) devices() int { return group.Count * len(group.needs) }
 
-func lotsOf(needs []Need) []lot {
-	var lots []lot
+func groupNeeds(needs []Need) []needGroup {
+	var groups []needGroup
 	for index, need := range needs {
-		i := slices.IndexFunc(lots, func(l lot) bool { return l.Need == need })
+		i := slices.IndexFunc(groups, func(group needGroup) bool { return group.Need == need })
 		if i < 0 {
-			i, lots = len(lots), append(lots, lot{Need: need})
+			i, groups = len(groups), append(groups, needGroup{Need: need})
 		}
-		lots[i].needs = append(lots[i].needs, index)
+		groups[i].needs = append(groups[i].needs, index)
 	}
-	return lots
+	return groups
 }
 
-// talliesOf stops counting above maxTallies.
-func talliesOf(lots []lot) int {
+// talliesOf is how many tallies there are (see combiner), or maxTallies+1 if there are more.
+func talliesOf(groups []needGroup) int {
 	tallies := 1
-	for _, l := range lots {
-		tallies = min(tallies*(l.devices()+1), maxTallies+1)
+	for _, group := range groups {
+		tallies = min(tallies*(group.devices()+1), maxTallies+1)
 	}
 	return tallies
 }
 
-// deal gives each lot's picks to its needs in turn, so that no need gets one
-// device twice, and puts them in the order of the needs.
-func deal(lots []lot, picks []Pick) {
+// assignToNeeds takes picks whose Need is a group's index, and gives them to the group's
+// needs in turn, so that no need gets one device twice. It sorts them by need.
+func assignToNeeds(groups []needGroup, picks []Pick) {
 	slices.SortFunc(picks, comparePicks)
-	var dealt [maxKinds]int
+	var assigned [maxNeedGroups]int
 	for i := range picks {
 		at := picks[i].Need
-		picks[i].Need = lots[at].needs[dealt[at]%len(lots[at].needs)]
-		dealt[at]++
+		picks[i].Need = groups[at].needs[assigned[at]%len(groups[at].needs)]
+		assigned[at]++
 	}
 	slices.SortFunc(picks, comparePicks)
 }

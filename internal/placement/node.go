@@ -5,11 +5,11 @@ import "slices"
 // Hardware is one physical GPU.
 type Hardware struct {
 	Board *Board
-	// Group is equal for the cards of a node that NVLink joins.
+	// Group is equal for the GPUs of a node that NVLink joins.
 	Group int
 }
 
-// GPUState is a card with what is held of it.
+// GPUState is a GPU together with what is held of it.
 type GPUState struct {
 	*Hardware
 	layout *layout
@@ -17,8 +17,8 @@ type GPUState struct {
 	taken Amounts
 }
 
-// Empty returns the card with nothing held.
-func (c *Hardware) Empty() GPUState { return GPUState{Hardware: c, layout: c.Board.layout(0)} }
+// Empty returns the GPU with nothing held.
+func (h *Hardware) Empty() GPUState { return GPUState{Hardware: h, layout: h.Board.layout(0)} }
 
 // Held returns the devices that are held.
 func (g GPUState) Held() DeviceSet { return g.layout.held }

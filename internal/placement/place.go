@@ -16,11 +16,11 @@ type Placement struct {
 func Place(nodes []*Node, r *Request, mix *Mix) (Placement, bool) {
 	s := newSearch(r, mix)
 	known := s.rate(nodes)
-	run := cheapestOf(known.lowest)
-	if len(nodes) == 0 || known.lowest[run] == NoRoom {
+	chunk := cheapestOf(known.lowest)
+	if len(nodes) == 0 || known.lowest[chunk] == NoRoom {
 		return Placement{}, false
 	}
-	best := run*runLength + cheapestOf(known.costs[run*runLength:][:runLength])
+	best := chunk*chunkLength + cheapestOf(known.costs[chunk*chunkLength:][:chunkLength])
 	picks, cost := s.cheapest(nodes[best])
 	return Placement{Node: best, Picks: slices.Clone(picks)}, cost != NoRoom
 }

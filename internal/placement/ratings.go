@@ -3,104 +3,109 @@ package placement
 import "slices"
 
 const (
-	// runLength nodes are compared, and their lowest cost kept, together.
-	runLength = 64
+	// chunkLength is how many nodes one comparison can show to be unchanged.
+	chunkLength = 64
 	// maxRatings bounds the costs that a mix remembers.
 	maxRatings = 4 << 20
-	// maxIdle is more than the kinds of node that a cluster tends to have.
+	// maxIdle bounds the idle nodes whose cost a search remembers. A cluster tends to have fewer kinds.
 	maxIdle = 32
 )
 
-// ledger remembers what each shape costs on each node, so that a request has
-// only the nodes rated that have changed since a like one came.
-type ledger struct {
-	// now counts the lists of nodes that have been noted.
+// costCache remembers what each shape of request costs on each node, so that
+// the next request of that shape rates only the nodes that have changed since.
+// A Node never changes, so another pointer in the list is what marks a change.
+type costCache struct {
+	// now is the cache's clock. It goes up by one with each update.
 	now     int
-	runs    []run
+	chunks  []chunk
 	ratings map[shape]*ratings
 	// rated counts the costs that have been worked out.
 	rated int
 }
 
-// run is a stretch of the last list of nodes, nil past its end, with the time
-// at which each place in it last changed.
-type run struct {
-	latest  int
-	nodes   [runLength]*Node
-	changed [runLength]int
+// chunk is chunkLength consecutive entries of the latest list of nodes.
+type chunk struct {
+	// latest is the highest value in changed.
+	latest int
+	// nodes are nil beyond the end of the list.
+	nodes [chunkLength]*Node
+	// changed is the value of now at which each entry last became another node.
+	changed [chunkLength]int
 }
 
-// ratings are one request's costs at some time: on each node, and the lowest of each run.
+// ratings are one shape's costs on each node, and the lowest in each chunk, as they were when now was at.
 type ratings struct {
 	at            int
 	costs, lowest []Cost
 }
 
-func (l *ledger) note(nodes []*Node) {
-	l.now++
-	for len(l.runs)*runLength < len(nodes) {
-		l.runs, l.ratings = append(l.runs, run{}), nil
+// update takes the present list of nodes, and marks the entries that differ from the last.
+func (c *costCache) update(nodes []*Node) {
+	c.now++
+	for len(c.chunks)*chunkLength < len(nodes) {
+		c.chunks, c.ratings = append(c.chunks, chunk{}), nil
 	}
-	for i := range l.runs {
-		var padded *[runLength]*Node
-		if len(nodes) >= runLength {
-			padded, nodes = (*[runLength]*Node)(nodes), nodes[runLength:]
+	for i := range c.chunks {
+		var padded *[chunkLength]*Node
+		if len(nodes) >= chunkLength {
+			padded, nodes = (*[chunkLength]*Node)(nodes), nodes[chunkLength:]
 		} else {
-			padded = new([runLength]*Node)
+			padded = new([chunkLength]*Node)
 			nodes = nodes[copy(padded[:], nodes):]
 		}
-		if r := &l.runs[i]; r.nodes != *padded {
+		if r := &c.chunks[i]; r.nodes != *padded {
 			for j, node := range padded {
 				if r.nodes[j] != node {
-					r.nodes[j], r.changed[j], r.latest = node, l.now, l.now
+					r.nodes[j], r.changed[j], r.latest = node, c.now, c.now
 				}
 			}
 		}
 	}
 }
 
-// ratingsFor keeps those of plain requests only.
-func (l *ledger) ratingsFor(r *Request) *ratings {
+// ratingsFor returns the ratings of a request's shape. A request that its shape does
+// not fully describe gets blank ones, which are not kept.
+func (c *costCache) ratingsFor(r *Request) *ratings {
 	s, plain := shapesOf(r)[0], len(r.Needs) <= 1 && r.Scope == OneNode && !r.Spread
-	if plain && l.ratings[s] != nil {
-		return l.ratings[s]
+	if plain && c.ratings[s] != nil {
+		return c.ratings[s]
 	}
 	nowhere := []Cost{NoRoom}
-	fresh := &ratings{costs: slices.Repeat(nowhere, len(l.runs)*runLength), lowest: slices.Repeat(nowhere, len(l.runs))}
-	if l.ratings == nil || len(l.ratings)*len(fresh.costs) > maxRatings {
-		l.ratings = map[shape]*ratings{}
+	fresh := &ratings{costs: slices.Repeat(nowhere, len(c.chunks)*chunkLength), lowest: slices.Repeat(nowhere, len(c.chunks))}
+	if c.ratings == nil || len(c.ratings)*len(fresh.costs) > maxRatings {
+		c.ratings = map[shape]*ratings{}
 	}
 	if plain {
-		l.ratings[s] = fresh
+		c.ratings[s] = fresh
 	}
 	return fresh
 }
 
 // rate brings the request's ratings up to date.
 func (s *search) rate(nodes []*Node) *ratings {
-	l := &s.mix.ledger
-	l.note(nodes)
-	known := l.ratingsFor(s.request)
-	for i := range l.runs {
-		r, costs := &l.runs[i], known.costs[i*runLength:][:runLength]
+	c := &s.mix.costCache
+	c.update(nodes)
+	known := c.ratingsFor(s.request)
+	for i := range c.chunks {
+		r, costs := &c.chunks[i], known.costs[i*chunkLength:][:chunkLength]
 		if r.latest <= known.at {
 			continue
 		}
 		for j := range costs {
 			if r.changed[j] > known.at {
 				costs[j] = s.costOn(r.nodes[j])
-				l.rated++
+				c.rated++
 			}
 		}
 		known.lowest[i] = costs[cheapestOf(costs)]
 	}
 	if !s.gaveUp {
-		known.at = l.now
+		known.at = c.now
 	}
 	return known
 }
 
-// costOn rates an idle node once, however many places of the list it stands in.
+// costOn rates a node. A list may have the same pointer for many idle nodes, and that is rated once.
 func (s *search) costOn(n *Node) Cost {
 	if n == nil || s.givesUp() {
 		return NoRoom

@@ -27,7 +27,7 @@ type Selector interface {
 	Offer(*Hardware) Offer
 }
 
-// Offer is what a selector matches on one card, held or not.
+// Offer is what a selector matches on one GPU, held or not.
 type Offer struct {
 	Devices DeviceSet
 	// Amounts is what a request takes of each shareable device, by its index.
@@ -55,10 +55,10 @@ const (
 )
 
 const (
-	// maxKinds is how many different needs a request may have.
-	maxKinds = 8
+	// maxNeedGroups is how many different needs a request may have.
+	maxNeedGroups = 8
 	// maxTallies bounds the search for several devices, which is quadratic in it.
-	maxTallies = 1 << maxKinds
+	maxTallies = 1 << maxNeedGroups
 )
 
 // Tractable says whether the request is simple enough for Place, as one for up
@@ -67,12 +67,12 @@ func (r *Request) Tractable() bool {
 	if slices.ContainsFunc(r.Needs, func(n Need) bool { return n.Count < 1 || n.Count >= maxTallies }) {
 		return false
 	}
-	return len(r.Needs) < 2 || talliesOf(lotsOf(r.Needs)) <= maxTallies
+	return len(r.Needs) < 2 || talliesOf(groupNeeds(r.Needs)) <= maxTallies
 }
 
 // Pick is one device that a request gets.
 type Pick struct {
 	// Need, GPU and Device are indexes in the request, the node and the board.
 	Need, GPU, Device int
-	Amounts                Amounts
+	Amounts           Amounts
 }

@@ -64,18 +64,19 @@ func (s *search) costAfter(n *Node, picks []Pick) (cost Cost) {
 	return cost
 }
 
+// added takes away the waste that the node had before.
 func (s *search) added(n *Node, after Cost) Cost {
 	return Cost{Bulk: after.Bulk, Waste: math.Round((after.Waste-s.nodeWaste(n))/tie) * tie}
 }
 
-// candidates offers the placements worth a look at the whole node: the best on
+// candidates offers the placements for which it is worth rating the whole node: the best on
 // each GPU for one device, and the best in each set of GPUs for several.
 func (s *search) candidates(n *Node, consider func([]Pick)) {
 	switch {
 	case len(s.request.Needs) == 0:
 		consider(nil)
 	case s.several != nil:
-		for _, gpus := range reaches(n, s.request.Scope) {
+		for _, gpus := range gpuSets(n, s.request.Scope) {
 			if picks, found := s.several.combine(n, gpus); found {
 				consider(picks)
 			}
@@ -114,8 +115,8 @@ func (s *search) cheapestDevice(g GPUState, offer Offer, usable DeviceSet) int {
 	return best
 }
 
-// reaches lists the sets of a node's GPUs that a request's devices may come from.
-func reaches(n *Node, scope Scope) [][]int {
+// gpuSets lists the sets of a node's GPUs that a request's devices may come from.
+func gpuSets(n *Node, scope Scope) [][]int {
 	var sets [][]int
 	var all []int
 	for i, g := range n.GPUs {
@@ -134,7 +135,7 @@ func reaches(n *Node, scope Scope) [][]int {
 }
 
 // unlinked outweighs any gain in packing: a job that must cross PCIe is slower
-// for as long as it runs.
+// for as long as it chunks.
 const unlinked = 100
 
 // distance prices picks that NVLink does not join. Partitions cannot use it.

@@ -3,16 +3,16 @@ package placement
 // Capacities is the most that a shareable device can have.
 const Capacities = 3
 
-// After its capacities, a share has two figures for the term that its fellows
-// must agree on. They add up like the others, so a GPU knows its term for just
-// as long as it has a sharer with one.
+// The sharers of a GPU must agree on one term: their time-slice interval or, under
+// MPS, their tenant. So Amounts has two entries after the capacities: how many
+// shares have a term, and the sum of those terms' hashes. With and Without add and
+// subtract them like any amount, so a GPU forgets its term with its last sharer.
 const (
 	termCount = Capacities + iota
 	termSum
 )
 
-// Terms sums up the terms of some shares. Each is a hash, so that the sum of
-// different ones is no multiple of any.
+// Terms are those two entries. Shares agree if their mean hash, Sum / Count, is the same.
 type Terms struct{ Count, Sum int64 }
 
 // On returns the amounts of shares that have some terms.

@@ -45,10 +45,10 @@ func Fits(n *Node, r *Request, mix *Mix) bool {
 
 // Rated counts the nodes that Place and Costs have rated by this mix, by which
 // a caller can bound its work.
-func (m *Mix) Rated() int { return m.ledger.rated }
+func (m *Mix) Rated() int { return m.costCache.rated }
 
-// Effort is the work of one look at a node. It grows with the ways to share the request among GPUs.
-func (r *Request) Effort() int { return max(1, talliesOf(lotsOf(r.Needs))-1) }
+// Effort is the work of rating one node, which is 1 for one device. It grows with the ways to share the request among GPUs.
+func (r *Request) Effort() int { return max(1, talliesOf(groupNeeds(r.Needs))-1) }
 
 // Holdings returns what is held of one GPU, with all its shares as one pick.
 func (n *Node) Holdings(gpu int) (picks []Pick) {

@@ -1,5 +1,5 @@
 // Package installed finds the parts of Kerf in a cluster, under the names that
-// the chart gives them whatever the release is called.
+// the chart gives them whatever the release is called. The command line uses it.
 package installed
 
 import (

@@ -1,4 +1,5 @@
-// Package podstate reads where a pod or its node stands. Kubernetes keeps its own
+// Package podstate says whether a pod or node is ready, and whether a pod has ended,
+// for the plugin, the controller and the command line. Kubernetes keeps its own
 // functions for this in a module that is not meant to be imported.
 package podstate
 

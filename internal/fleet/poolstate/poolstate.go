@@ -1,6 +1,6 @@
 // Package poolstate says whether all ResourceSlices of a pool have been written.
-// Every program asks this. It stands apart from package fleet so that the plugin
-// need not link that.
+// The plugin, the command line and package fleet all ask this. It is a package of
+// its own so that the plugin need not link fleet.
 package poolstate
 
 import resourceapi "k8s.io/api/resource/v1"
@@ -26,5 +26,5 @@ func (c *Count) Add(pool resourceapi.ResourcePool) {
 }
 
 // Complete says that the newest generation has as many slices as it announces.
-// Until then the scheduler allocates nothing from the pool. No slices announce none.
+// Until then the scheduler allocates nothing from the pool. A pool without slices is complete.
 func (c Count) Complete() bool { return c.Current == c.Newest.ResourceSliceCount }

@@ -1,4 +1,5 @@
 // Package rules holds what Kerf demands of claims and classes, on any GPU.
+// The controller's admission webhook, the plugin and kerf explain all check them.
 // The chart's claim-policy.yaml repeats the plainer rules in CEL, so that they
 // hold without the controller.
 package rules

@@ -21,7 +21,7 @@ type config struct {
 // configs are the driver's, with those that override last.
 type configs []config
 
-// with passes over a bad config, which no choice of device mends.
+// with adds a config if it is the driver's. It skips one that cannot be decoded, since no choice of device would mend that.
 func (all configs) with(driver string, opaque *resourceapi.OpaqueDeviceConfiguration, c config) configs {
 	if opaque == nil || opaque.Driver != driver {
 		return all
@@ -59,8 +59,9 @@ func configsOfAllocation(driver string, allocation *resourceapi.AllocationResult
 	return all
 }
 
-// pick returns what Prepare finds for a device that takes some kind. That is of
-// the other kind if the claim has one for that very request.
+// pick returns the config that Prepare would apply to a request's device, which takes
+// configs of one kind. A config of the claim's that names the request wins even
+// if it is of the wrong kind, and Prepare would then fail.
 func (all configs) pick(request, kind string) (config, bool) {
 	for _, c := range slices.Backward(all) {
 		named := slices.Contains(c.requests, request)
@@ -85,8 +86,8 @@ const runsMPS = `kerf.type != "shared" && kerf.?mpsSupport.orValue("") != "Unsup
 
 // SelectsMPSSupport says that admission has told the scheduler that a claim needs a node with MPS.
 func SelectsMPSSupport(claim resourceapi.DeviceClaim) bool {
-	for a := range asksOf(claim) {
-		if slices.ContainsFunc(*a.selectors, func(s resourceapi.DeviceSelector) bool {
+	for r := range requestsOf(claim) {
+		if slices.ContainsFunc(*r.selectors, func(s resourceapi.DeviceSelector) bool {
 			return s.CEL != nil && strings.Contains(s.CEL.Expression, runsMPS)
 		}) {
 			return true

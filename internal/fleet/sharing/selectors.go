@@ -1,6 +1,7 @@
 // Package sharing turns a claim's namespace and configs, which no scheduler
 // reads, into selectors. The chart's admission policies write the very same
-// ones into each new claim, for the stock scheduler.
+// ones into each new claim, for the stock scheduler. Package fleet adds them for
+// Kerf's programs, and the plugin reads a claim's tenant from them.
 package sharing
 
 import (
@@ -65,20 +66,20 @@ func TermsIn(driver string, selectors []resourceapi.DeviceSelector) (terms gpu.T
 func Confine(driver string, tenant gpu.Tenant, claim resourceapi.DeviceClaim, classes structured.DeviceClassLister) resourceapi.DeviceClaim {
 	own := configsOfClaim(driver, claim)
 	claim = *claim.DeepCopy()
-	for a := range asksOf(claim) {
-		if a.admin {
+	for r := range requestsOf(claim) {
+		if r.admin {
 			continue
 		}
 		var all configs
-		if class, err := classes.Get(a.class); err == nil {
+		if class, err := classes.Get(r.class); err == nil {
 			all = configsOfClass(driver, class)
 		}
-		added := append(all, own...).expressions(driver, a.name)
-		if a.mayGetMPSShare(driver) {
+		added := append(all, own...).expressions(driver, r.name)
+		if r.mayGetMPSShare(driver) {
 			added = append(added, termOpening(driver, gpu.TenantAttribute)+string(tenant)+termClosing)
 		}
 		for _, expression := range added {
-			*a.selectors = withLast(driver, *a.selectors, expression)
+			*r.selectors = withLast(driver, *r.selectors, expression)
 		}
 	}
 	return claim
@@ -87,8 +88,8 @@ func Confine(driver string, tenant gpu.Tenant, claim resourceapi.DeviceClaim, cl
 // AsWritten returns a copy of a claim without what Confine or admission has added.
 func AsWritten(driver string, claim resourceapi.DeviceClaim) resourceapi.DeviceClaim {
 	claim = *claim.DeepCopy()
-	for a := range asksOf(claim) {
-		*a.selectors = slices.DeleteFunc(*a.selectors, func(s resourceapi.DeviceSelector) bool { return s.CEL != nil && Added(driver, s.CEL.Expression) })
+	for r := range requestsOf(claim) {
+		*r.selectors = slices.DeleteFunc(*r.selectors, func(s resourceapi.DeviceSelector) bool { return s.CEL != nil && Added(driver, s.CEL.Expression) })
 	}
 	return claim
 }

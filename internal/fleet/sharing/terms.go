@@ -15,12 +15,12 @@ const GroupLabel = "kerf.dev/mps-group"
 // TenantOf returns the group that admission found the claim's namespace in, or
 // else that namespace. The claim's spec cannot change, so all readers agree.
 func TenantOf(driver, namespace string, claim resourceapi.DeviceClaim) gpu.Tenant {
-	for a := range asksOf(claim) {
+	for r := range requestsOf(claim) {
 		// Admission vouches for these requests only.
-		if a.admin || !a.mayGetMPSShare(driver) {
+		if r.admin || !r.mayGetMPSShare(driver) {
 			continue
 		}
-		tenant := TermsIn(driver, *a.selectors).Tenant
+		tenant := TermsIn(driver, *r.selectors).Tenant
 		if _, grouped := tenant.Group(); grouped {
 			return tenant
 		}
@@ -39,30 +39,30 @@ func TermsHeld(claim *resourceapi.ResourceClaim, result resourceapi.DeviceReques
 // TermsAsked yields the terms of each request and subrequest of a confined claim.
 func TermsAsked(driver string, claim resourceapi.DeviceClaim) iter.Seq[gpu.Terms] {
 	return func(yield func(gpu.Terms) bool) {
-		for a := range asksOf(claim) {
-			if !yield(TermsIn(driver, *a.selectors)) {
+		for r := range requestsOf(claim) {
+			if !yield(TermsIn(driver, *r.selectors)) {
 				return
 			}
 		}
 	}
 }
 
-// ask is a request, or one of its subrequests.
-type ask struct {
+// request is a claim's exact request, or one entry of a firstAvailable.
+type request struct {
 	name, class string
 	admin       bool
 	capacity    *resourceapi.CapacityRequirements
 	selectors   *[]resourceapi.DeviceSelector
 }
 
-func asksOf(claim resourceapi.DeviceClaim) iter.Seq[ask] {
-	return func(yield func(ask) bool) {
-		for _, request := range claim.Requests {
-			if e := request.Exactly; e != nil && !yield(ask{request.Name, e.DeviceClassName, ptr.Deref(e.AdminAccess, false), e.Capacity, &e.Selectors}) {
+func requestsOf(claim resourceapi.DeviceClaim) iter.Seq[request] {
+	return func(yield func(request) bool) {
+		for _, r := range claim.Requests {
+			if e := r.Exactly; e != nil && !yield(request{r.Name, e.DeviceClassName, ptr.Deref(e.AdminAccess, false), e.Capacity, &e.Selectors}) {
 				return
 			}
-			for i := range request.FirstAvailable {
-				if s := &request.FirstAvailable[i]; !yield(ask{request.Name + "/" + s.Name, s.DeviceClassName, false, s.Capacity, &s.Selectors}) {
+			for i := range r.FirstAvailable {
+				if s := &r.FirstAvailable[i]; !yield(request{r.Name + "/" + s.Name, s.DeviceClassName, false, s.Capacity, &s.Selectors}) {
 					return
 				}
 			}
@@ -71,8 +71,8 @@ func asksOf(claim resourceapi.DeviceClaim) iter.Seq[ask] {
 }
 
 // mayGetMPSShare needs no class, since Prepare serves no share that does not state its compute.
-func (a ask) mayGetMPSShare(driver string) bool {
-	stated := ptr.Deref(a.capacity, resourceapi.CapacityRequirements{}).Requests
+func (r request) mayGetMPSShare(driver string) bool {
+	stated := ptr.Deref(r.capacity, resourceapi.CapacityRequirements{}).Requests
 	_, plain := stated["compute"]
 	_, qualified := stated[resourceapi.QualifiedName(driver+"/compute")]
 	return plain || qualified

@@ -1,6 +1,6 @@
 // Package consolidate plans a few moves of pods that would empty a node, or
 // open a placement for a pending request. A plan depends on its snapshot alone:
-// the package has no client and no clock.
+// the package has no client and no clock. The controller's mover carries plans out.
 package consolidate
 
 import (

@@ -1,4 +1,5 @@
-// Package fetch finds a node's plugin and asks it for its usage report.
+// Package fetch finds a node's plugin and asks it for its usage report,
+// for the controller and the command line.
 package fetch
 
 import (

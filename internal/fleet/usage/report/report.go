@@ -37,7 +37,7 @@ type Node struct {
 	Claims []Claim `json:"claims,omitzero"`
 }
 
-// GPUUsage is the use of a whole card.
+// GPUUsage is the use of a whole GPU.
 type GPUUsage struct {
 	UUID  string `json:"uuid"`
 	Index int    `json:"index"`
