@@ -37,6 +37,10 @@ func TestPlaceAndExplain(t *testing.T) {
 		"a smaller device, though a larger would waste less": {
 			nodes{nodeOf(a100("4g@0", "1g@4")), nodeOf(a100("4g@0"))}, wanting(need(1, "1g 3g")), "node 0: 0:0/1g@5",
 		},
+		"the node with a smaller device, though another's would waste less": {
+			nodes{nodeOf(sharedA100(amounts{500})), nodeOf(a100())},
+			wanting(placement.Need{Selector: ofKinds{"share 1g", amounts{500}}, Count: 1}), "node 1: 0:0/1g@4",
+		},
 		"the smallest device that will do": {
 			nodes{nodeOf(a100("4g@0"))}, wanting(need(1, "2g 3g")), "node 0: 0:0/2g@4",
 		},

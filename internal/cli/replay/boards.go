@@ -48,7 +48,9 @@ func profile(id uint32, name string, instances, size int, starts []int, mib, mul
 }
 
 // partitionSize is in thousandths of a GPU.
-func partitionSize(memorySlices int) int { return memorySlices * placement.Whole / h100Slices }
+func partitionSize(memorySlices int) int {
+	return gpu.Slices{Memory: float64(memorySlices)}.Room(gpu.Slices{Memory: h100Slices})
+}
 
 func newBoard(model string) *placement.Board {
 	g, memorySlices := &gpu.GPU{MemoryBytes: 1}, 0
