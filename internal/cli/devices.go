@@ -53,11 +53,11 @@ The exit code is 3 if none matches, or if a selector would abort a claim.`, most
 		if all || *format != outputText {
 			query.MostListed = math.MaxInt
 		}
-		world, err := source.read(command)
+		state, err := source.read(command)
 		if err != nil {
 			return err
 		}
-		listing, err := world.Devices(query)
+		listing, err := state.Devices(query)
 		if err != nil {
 			return err
 		}
@@ -90,8 +90,8 @@ func printListing(w io.Writer, l *explain.Listing) error {
 	if l.Matching > 0 && l.Failed() {
 		summary += "\nA selector fails on other devices. In a claim whose class has those, that would abort the allocation.\n\n" + stepsText(l.Steps)
 	}
-	if len(l.Slips) > 0 {
-		summary += "\n" + indented("", l.Slips)
+	if len(l.Mistakes) > 0 {
+		summary += "\n" + indented("", l.Mistakes)
 	}
 	if s := l.Suggestion; s != nil {
 		summary += fmt.Sprintf("\nThis matches %d:\n", s.Matching)

@@ -34,7 +34,7 @@ alone, and then all replicas together. It tries them on the API server as a dry 
 The exit code is 3 if something does not fit, or cannot use its devices.
 
 The limits are %d MiB a file (%d for --slices), %d workloads, claims and templates,
-and %d pods.`, manifest.Written.MaxBytes>>20, manifest.Printed.MaxBytes>>20, explain.MaxSubjects, explain.MaxPods),
+and %d pods.`, manifest.Written.MaxBytes>>20, manifest.Printed.MaxBytes>>20, explain.MaxObjects, explain.MaxPods),
 		Example: `  kerf explain trainer-0 -n research
   kerf explain deploy/chat
   kerf explain resourceclaim/shared-gpu
@@ -93,11 +93,11 @@ func explainFiles(command *cobra.Command, source *deviceSource, paths []string, 
 	if err := explain.CheckLimits(files); err != nil {
 		return nil, err
 	}
-	world, err := source.read(command)
+	state, err := source.read(command)
 	if err != nil {
 		return nil, err
 	}
-	return world.Files(command.Context(), files)
+	return state.Files(command.Context(), files)
 }
 
 // kinds are what explain finds in a cluster, with their API groups and short names.
@@ -139,11 +139,11 @@ func explainObject(command *cobra.Command, source *deviceSource, object, namespa
 	case name == "" || strings.Contains(name, "/"):
 		return nil, usagef("give one object, as NAME, KIND/NAME or KIND NAME")
 	case kind == "ResourceClaim":
-		world, err := source.read(command)
+		state, err := source.read(command)
 		if err != nil {
 			return nil, err
 		}
-		return world.Claim(command.Context(), namespace, name)
+		return state.Claim(command.Context(), namespace, name)
 	case source.path != "":
 		return nil, usagef("with --slices there is no cluster to find a %s in; give its manifest with -f", strings.ToLower(kind))
 	}
@@ -165,14 +165,14 @@ func explainObject(command *cobra.Command, source *deviceSource, object, namespa
 	} else if err != nil {
 		return nil, err
 	}
-	world, err := source.read(command)
+	state, err := source.read(command)
 	switch {
 	case err != nil:
 		return nil, err
 	case workload != nil:
-		return world.Workload(command.Context(), workload)
+		return state.Workload(command.Context(), workload)
 	}
-	return world.Pod(command.Context(), pod)
+	return state.Pod(command.Context(), pod)
 }
 
 // deviceSource is the cluster, or the file of --slices.
@@ -187,22 +187,23 @@ func addSlicesFlag(command *cobra.Command, cluster *cluster) *deviceSource {
 	return source
 }
 
-func (s *deviceSource) read(command *cobra.Command) (world *explain.World, err error) {
+func (s *deviceSource) read(command *cobra.Command) (state *explain.Cluster, err error) {
 	if s.path == "" {
 		var client kubernetes.Interface
 		if client, err = s.cluster.client(); err == nil {
-			world, err = explain.FromCluster(command.Context(), client, s.cluster.driver)
+			state, err = explain.FromCluster(command.Context(), client, s.cluster.driver)
 		}
 	} else {
 		file := &manifest.Objects{}
 		if err = readManifest(command, file, s.path, manifest.Printed, metav1.NamespaceDefault); err == nil {
-			world, err = explain.FromFile(command.Context(), file, s.cluster.driver)
+			state, err = explain.FromFile(command.Context(), file, s.cluster.driver)
 		}
 	}
 	if err == nil {
-		warn(command, world.Warnings...)
+		state.Advisor = explain.New(state)
+		warn(command, state.Warnings...)
 	}
-	return world, err
+	return state, err
 }
 
 func readManifest(command *cobra.Command, into *manifest.Objects, path string, format manifest.Format, namespace string) error {

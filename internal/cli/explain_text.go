@@ -10,30 +10,30 @@ import (
 
 func printExplanation(w io.Writer, report *explain.Report) error {
 	var text strings.Builder
-	several := len(report.Subjects) > 1 || report.Together != nil
-	if several && report.Subjects[0].Pods == nil {
+	several := len(report.Results) > 1 || report.Together != nil
+	if several && report.Results[0].Pods == nil {
 		text.WriteString("Each alone, as one pod or claim:\n\n")
 	}
-	for _, s := range report.Subjects {
+	for _, s := range report.Results {
 		text.WriteString(headline(s) + "\n")
 		if details := detailsOf(s, !several || s.Verdict != explain.Fits); len(details) > 0 {
 			text.WriteString("\n" + strings.Join(details, "\n") + "\n")
 		}
 	}
 	output := strings.TrimRight(text.String(), "\n") + "\n"
-	if several && report.Subjects[0].Pods == nil {
+	if several && report.Results[0].Pods == nil {
 		output += "\n" + togetherText(report)
 	}
 	_, err := io.WriteString(w, strings.TrimRight(output, "\n")+"\n")
 	return err
 }
 
-func subjectName(s *explain.Subject) string {
+func objectName(s *explain.Result) string {
 	return oneLine(fmt.Sprintf("%s %s/%s", s.Kind, s.Namespace, s.Name))
 }
 
-func headline(s *explain.Subject) string {
-	name := strong(subjectName(s))
+func headline(s *explain.Result) string {
+	name := strong(objectName(s))
 	switch {
 	case s.Pods != nil:
 		return name + ": " + podCountText(s)
@@ -57,7 +57,7 @@ func headline(s *explain.Subject) string {
 	return fmt.Sprintf("%s %s: %s", name, bad("does not fit"), sentence(s.Reason))
 }
 
-func podCountText(s *explain.Subject) string {
+func podCountText(s *explain.Result) string {
 	count := s.Pods
 	text := fmt.Sprintf("%d wanted, %d created, ", count.Wanted, count.Created)
 	if count.Starting > 0 {
@@ -78,7 +78,7 @@ func sentence(text string) string {
 }
 
 // detailsOf returns paragraphs.
-func detailsOf(s *explain.Subject, funnels bool) (paragraphs []string) {
+func detailsOf(s *explain.Result, withSteps bool) (paragraphs []string) {
 	add := func(paragraph string) {
 		if paragraph != "" {
 			paragraphs = append(paragraphs, paragraph)
@@ -88,15 +88,15 @@ func detailsOf(s *explain.Subject, funnels bool) (paragraphs []string) {
 	if len(s.Holds) > 0 {
 		add("  It holds:\n" + holdingsText("    ", s.Holds))
 	}
-	if funnels && len(s.Nodes) > 0 {
+	if withSteps && len(s.Nodes) > 0 {
 		add("  Nodes:\n" + stepsText(s.Nodes))
 	}
 	for _, r := range s.Requests {
-		if funnels && (len(s.Nodes) == 0 || s.Nodes[len(s.Nodes)-1].Left > 0) {
+		if withSteps && (len(s.Nodes) == 0 || s.Nodes[len(s.Nodes)-1].Left > 0) {
 			add(requestText(r))
 		}
 	}
-	add(indented("  ", s.Slips))
+	add(indented("  ", s.Mistakes))
 	if len(s.Fixes) > 0 {
 		add(fixesText(s))
 	}
@@ -153,7 +153,7 @@ func stepsText(steps []explain.Step) string {
 	return text.String()
 }
 
-func fixesText(s *explain.Subject) string {
+func fixesText(s *explain.Result) string {
 	var text strings.Builder
 	switch {
 	case s.Verdict == explain.Fits:
@@ -219,7 +219,7 @@ func togetherText(report *explain.Report) string {
 		text = fmt.Sprintf("Together: %s.\n", caution(fmt.Sprintf("at least %d of %d fit", t.Placed, t.Wanted)))
 	}
 	for _, short := range t.Short {
-		text += fmt.Sprintf("  %s, %d of %d left out: %s\n", subjectName(report.Subjects[short.Subject]), short.Wanted-short.Placed, short.Wanted, sentence(short.Reason))
+		text += fmt.Sprintf("  %s, %d of %d left out: %s\n", objectName(report.Results[short.Index]), short.Wanted-short.Placed, short.Wanted, sentence(short.Reason))
 	}
 	return text
 }

@@ -2,116 +2,117 @@ package explain
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
-// mostConcessions keeps the advice short.
-const mostConcessions = 3
+// advisor answers for one cluster.
+type advisor struct{ *Cluster }
 
-// advisor looks for the fixes of one subject. It offers only what judge has passed.
-type advisor struct {
-	*World
-	*demand
-	ctx  context.Context
-	room *room
-	// repaired are the claims without their slips.
-	repaired claims
+// New returns the Advisor for a cluster.
+func New(cl *Cluster) Advisor { return &advisor{cl} }
+
+// fixSearch looks for the fixes of one demand.
+type fixSearch struct {
+	*advisor
+	*Demand
+	ctx   context.Context
+	usage *Usage
+	// repaired are the demand's claims with their mistakes corrected. The other fixes start from these.
+	repaired Claims
 }
 
-// advise fills in a judged subject's funnels, slips and fixes.
-func (w *World) advise(ctx context.Context, d *demand) {
-	v := advisor{World: w, demand: d, ctx: ctx, room: w.now(), repaired: d.claims}
-	foreign := false
-	for s, a := range d.claims.asks() {
-		f := w.sift(a, d.nodes)
-		request := Request{Claim: d.claims[s.claim].name, Name: d.claims.nameAt(s), Count: a.Count, Steps: f.steps()}
-		if w.isForeign(a) {
-			request.Steps, foreign = []Step{}, true
-		} else if len(d.nodes) > 0 {
-			v.findSlips(s, a)
-		}
-		if d.Verdict != Fits {
-			d.Notes = append(d.Notes, w.sharingNotes(request.Name, a, f)...)
-		}
-		if d.Requests = append(d.Requests, request); d.Verdict == Fits && f.failed.count() > 0 {
-			d.Notes = append(d.Notes, "A selector fails on some devices. Once the allocator reaches one of them, the pod cannot be scheduled.")
+func (ad *advisor) Advise(ctx context.Context, d *Demand) {
+	for _, name := range d.Unserved {
+		d.Mistakes = append(d.Mistakes, ad.whatProfilesExist(name)...)
+	}
+	if d.Invalid == "" && d.Verdict != Allocated {
+		ad.findFixes(ctx, d)
+	}
+	checkSchedulerName(d)
+}
+
+// findFixes corrects a demand's mistakes. If that does not make it fit, it tries each other kind of fix.
+func (ad *advisor) findFixes(ctx context.Context, d *Demand) {
+	fs := fixSearch{advisor: ad, Demand: d, ctx: ctx, usage: ad.CurrentUsage(), repaired: d.Pending}
+	otherDriver := false
+	for at, req := range d.Pending.All() {
+		if ad.IsForOtherDriver(req) {
+			otherDriver = true
+		} else if len(d.Eligible) > 0 {
+			fs.findMistakes(at, req)
 		}
 	}
-	if d.Verdict != Fits && !foreign {
+	if d.Verdict != Fits && !otherDriver {
 		var causes []string
-		v.repaired, causes = w.repairConstraints(v.repaired)
-		d.Slips = append(d.Slips, causes...)
+		fs.repaired, causes = ad.repairConstraints(fs.repaired)
+		d.Mistakes = append(d.Mistakes, causes...)
 	}
-	if len(changes(d.claims, v.repaired)) > 0 && v.offer("", v.repaired) || d.Verdict == Fits {
-		for s, a := range v.repaired.asks() {
-			if rounded, cause := w.roundedDown(a, d.nodes); cause != "" {
-				v.offer(rounded.summary, v.repaired.with(s, rounded.ask))
+	if len(changes(d.Pending, fs.repaired)) > 0 && fs.tryFix("", fs.repaired) || d.Verdict == Fits {
+		for at, req := range fs.repaired.All() {
+			if rounded, cause := ad.roundedDown(req, d.Eligible); cause != "" {
+				fs.tryFix(rounded.summary, fs.repaired.With(at, rounded.ExactRequest))
 			}
 		}
 	} else {
-		v.concede(v.repaired, nil)
-		v.dropConstraint()
-		v.liftRule(v.replaceDiscoveryLabels())
-		v.moveHolders()
-		v.freeCompanion()
+		fs.relaxRequests(fs.repaired, nil)
+		fs.dropConstraint()
+		fs.liftRule(fs.replaceDiscoveryLabels())
+		fs.moveHolders()
+		fs.freeOtherDevice()
 	}
 	if d.Verdict != Fits && ctx.Err() != nil {
 		d.Notes = append(d.Notes, "The search for a fix ran out of time.")
 	}
 }
 
-// isForeign says whether an ask's class is for other drivers' devices.
-func (w *World) isForeign(a ask) bool {
-	class := ask{DeviceClassName: a.DeviceClassName, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1}
-	_, err := w.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(class)}, w.Classes)
-	return errors.Is(err, fleet.OtherDriver) && w.sift(class, w.nodes).selected.count() == 0
+func (fs *fixSearch) findMistakes(at RequestIndex, req ExactRequest) {
+	repaired, causes := fs.repair(req, fs.Eligible)
+	fs.repaired = fs.repaired.With(at, repaired)
+	if _, cause := fs.roundedDown(repaired, fs.Eligible); cause != "" {
+		causes = append(causes, cause)
+	} else if fs.Verdict != Fits {
+		causes = append(causes, fs.whatExists(repaired, fs.Eligible)...)
+	}
+	fs.addMistakes(causes...)
 }
 
-func (v *advisor) findSlips(s spot, a ask) {
-	repaired, causes := v.repair(a, v.demand.nodes)
-	v.repaired = v.repaired.with(s, repaired)
-	if _, cause := v.roundedDown(repaired, v.demand.nodes); cause != "" {
-		causes = append(causes, cause)
-	} else if v.Verdict != Fits {
-		causes = append(causes, v.lacking(repaired, v.demand.nodes)...)
-	}
+func (fs *fixSearch) addMistakes(causes ...string) {
 	for _, cause := range causes {
-		if !slices.Contains(v.Slips, cause) {
-			v.Slips = append(v.Slips, cause)
+		if !slices.Contains(fs.Mistakes, cause) {
+			fs.Mistakes = append(fs.Mistakes, cause)
 		}
 	}
 }
 
-func (v *advisor) fits(cs claims) bool {
-	return v.ctx.Err() == nil && v.judge(v.ctx, cs, v.demand.nodes, v.room).verdict == Fits
+func (fs *fixSearch) fits(cs Claims) bool {
+	return fs.ctx.Err() == nil && fs.CheckFit(fs.ctx, cs, fs.Eligible, fs.usage).Verdict == Fits
 }
 
-// offer says whether the changed claims fit, and if so adds a fix.
-func (v *advisor) offer(summary string, cs claims) bool {
-	o := v.judge(v.ctx, cs, v.demand.nodes, v.room)
-	if o.verdict == Fits {
-		v.add(summary, cs, o.node, []Holding{})
+// tryFix says whether the changed claims fit, and if so adds a fix.
+func (fs *fixSearch) tryFix(summary string, cs Claims) bool {
+	o := fs.CheckFit(fs.ctx, cs, fs.Eligible, fs.usage)
+	if o.Verdict == Fits {
+		fs.addFix(summary, cs, o.Node, []Holding{})
 	}
-	return o.verdict == Fits
+	return o.Verdict == Fits
 }
 
-func (v *advisor) add(summary string, cs claims, n *node, move []Holding) {
+// addFix adds claims that were found to fit as a fix, unless admission would refuse them.
+func (fs *fixSearch) addFix(summary string, cs Claims, n *Node, move []Holding) {
 	// Another class may have demands of its own, such as limits for MPS.
-	if len(v.refusals(cs)) > len(v.refusals(v.claims)) {
+	if len(fs.Refusals(cs)) > len(fs.Refusals(fs.Pending)) {
 		return
 	}
-	if len(changes(v.claims, v.repaired)) > 0 {
+	if len(changes(fs.Pending, fs.repaired)) > 0 {
 		summary = joinSummaries("Correct the request", summary)
 	}
-	v.Fixes = append(v.Fixes, Fix{Summary: summary, Node: n.Name, Changes: changes(v.claims, cs), Move: move})
+	fs.Fixes = append(fs.Fixes, Fix{Summary: summary, Node: n.Name, Changes: changes(fs.Pending, cs), Move: move})
 }
 
 func joinSummaries(summaries ...string) string {
@@ -122,57 +123,11 @@ func joinSummaries(summaries ...string) string {
 	return strings.Join(summaries, ", and ")
 }
 
-// settle returns the claims with a concession, unless they cannot express it.
-func (v *advisor) settle(cs claims, s spot, a ask) (claims, bool) {
-	cs = cs.with(s, a)
-	if c := &cs[s.claim]; c.extended {
-		c.name = string(resourceOf(v.Classes[a.DeviceClassName]))
-		return cs, len(a.Tolerations) == 0
-	}
-	return cs, true
-}
-
-// concede changes one request, after each other that would not fit even alone.
-func (v *advisor) concede(cs claims, done []string) {
-	var all, failing []spot
-	for s := range cs.asks() {
-		if all = append(all, s); !v.fits(cs.only(s)) {
-			failing = append(failing, s)
-		}
-	}
-	try := func(s spot, alone bool) []concession {
-		return v.concessions(cs.at(s), v.demand.nodes, func(a ask) bool {
-			changed, possible := v.settle(cs, s, a)
-			if alone {
-				changed = changed.only(s)
-			}
-			return possible && v.fits(changed)
-		})
-	}
-	if len(failing) > 0 {
-		if last := failing[len(failing)-1]; last.claim != failing[0].claim || last.request != failing[0].request {
-			if found := try(failing[0], true); len(found) > 0 {
-				changed, _ := v.settle(cs, failing[0], found[0].ask)
-				v.concede(changed, append(done, found[0].summary))
-			}
-			return
-		}
-		all = failing
-	}
-	for _, s := range all {
-		for _, c := range try(s, false) {
-			if changed, _ := v.settle(cs, s, c.ask); len(v.Fixes) < mostConcessions {
-				v.offer(joinSummaries(append(slices.Clone(done), c.summary)...), changed)
-			}
-		}
-	}
-}
-
-func (v *advisor) dropConstraint() {
-	for i, c := range v.repaired {
+func (fs *fixSearch) dropConstraint() {
+	for i, c := range fs.repaired {
 		for j, constraint := range c.Constraints {
-			without := v.repaired.edited(i, func(c *resourceapi.DeviceClaim) { c.Constraints = slices.Delete(c.Constraints, j, j+1) })
-			if v.offer("Drop the constraint "+spellConstraint(constraint), without) {
+			without := fs.repaired.Edited(i, func(c *resourceapi.DeviceClaim) { c.Constraints = slices.Delete(c.Constraints, j, j+1) })
+			if fs.tryFix("Drop the constraint "+formatConstraint(constraint), without) {
 				return
 			}
 		}
@@ -181,33 +136,65 @@ func (v *advisor) dropConstraint() {
 
 // liftRule looks for room on the nodes that just one of the pod's rules excludes.
 // With keepLabels it spares those that say which GPU the pod is meant for.
-func (v *advisor) liftRule(keepLabels bool) {
-	for i, rule := range v.rules {
-		if keepLabels && (rule.remedy == dropSelector || rule.remedy == dropAffinity) {
+func (fs *fixSearch) liftRule(keepLabels bool) {
+	for i, rule := range fs.NodeRules {
+		nodes := fs.ExcludedOnlyBy(fs.Demand, i)
+		if len(nodes) == 0 || rule.Remedy == "" || keepLabels && (rule.Remedy == DropSelector || rule.Remedy == DropAffinity) {
 			continue
 		}
-		nodes := admitted(slices.Delete(slices.Clone(v.rules), i, i+1), v.World.nodes)
-		if nodes = slices.DeleteFunc(nodes, rule.admits); rule.remedy == "" || len(nodes) == 0 {
-			continue
-		}
-		if o := v.judge(v.ctx, v.repaired, nodes, v.room); o.verdict == Fits {
-			v.add(rule.remedy, v.repaired, o.node, []Holding{})
+		if o := fs.CheckFit(fs.ctx, fs.repaired, nodes, fs.usage); o.Verdict == Fits {
+			fs.addFix(rule.Remedy, fs.repaired, o.Node, []Holding{})
 		}
 	}
 }
 
-func (v *advisor) moveHolders() {
+func (fs *fixSearch) moveHolders() {
 	// The holders' pods take their CPU and memory with them.
-	lasting := slices.DeleteFunc(slices.Clone(v.rules), func(r rule) bool { return r.resource != "" })
-	n, leaving := v.fewestToMove(v.ctx, v.repaired, admitted(lasting, v.World.nodes), v.held)
-	if n != nil && v.shortOf(n, v.resourcesOf(v.pod), leaving) != "" {
-		n, leaving = v.fewestToMove(v.ctx, v.repaired, v.demand.nodes, v.held)
+	lasting := slices.DeleteFunc(slices.Clone(fs.NodeRules), func(r NodeRule) bool { return r.Resource != "" })
+	n, leaving := fs.FewestToMove(fs.ctx, fs.repaired, Admitted(lasting, fs.AllNodes), fs.HeldClaims)
+	if n != nil && fs.ShortOf(n, fs.ResourcesOf(fs.Pod), leaving) != "" {
+		n, leaving = fs.FewestToMove(fs.ctx, fs.repaired, fs.Eligible, fs.HeldClaims)
 	}
 	var move []Holding
 	for _, c := range leaving {
-		move = append(move, holdingsOf(c)...)
+		move = append(move, HoldingsOf(c)...)
 	}
 	if n != nil {
-		v.add(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(plural.Count(len(leaving), "claim"), "1 ")), v.repaired, n, move)
+		fs.addFix(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(plural.Count(len(leaving), "claim"), "1 ")), fs.repaired, n, move)
 	}
+}
+
+// freeOtherDevice looks for one claim whose end would free the other driver's device that is lacking.
+func (fs *fixSearch) freeOtherDevice() {
+	if slices.ContainsFunc(fs.Fixes, func(f Fix) bool { return len(f.Move) > 0 }) {
+		return
+	}
+	for _, req := range fs.repaired.All() {
+		if !fs.IsForOtherDriver(req) {
+			continue
+		}
+		for _, n := range fs.Eligible {
+			for _, c := range fs.OtherDriverHolders(n, req.DeviceClassName) {
+				if fs.ctx.Err() != nil {
+					return
+				}
+				if !slices.Contains(fs.HeldClaims, c) && fs.CheckFit(fs.ctx, fs.repaired, []*Node{n}, fs.UsageWithout(n, []*resourceapi.ResourceClaim{c})).Verdict == Fits {
+					fs.addFix("Move or end the claim in the way", fs.repaired, n, HoldingsOf(c))
+					return
+				}
+			}
+		}
+	}
+}
+
+func (ad *advisor) AdviseOnQuery(l *Listing, req ExactRequest, nodes []*Node) {
+	repaired, causes := ad.repair(req, nodes)
+	rounded, cause := ad.roundedDown(repaired, nodes)
+	if l.Mistakes = append(l.Mistakes, causes...); cause != "" {
+		repaired, l.Mistakes = rounded.ExactRequest, append(l.Mistakes, cause)
+	}
+	if trace := ad.Trace(repaired, nodes); len(l.Mistakes) > 0 && trace.Selected.Count() > 0 && trace.Failed.Count() == 0 {
+		l.Suggestion = &Suggestion{Class: repaired.DeviceClassName, Selectors: ExpressionsOf(repaired.Selectors), Matching: trace.Selected.Count()}
+	}
+	l.Mistakes = append(l.Mistakes, ad.whatExists(repaired, nodes)...)
 }

@@ -27,7 +27,7 @@ var (
 
 // counterpart is the attribute or capacity that says what a label does.
 type counterpart struct {
-	table, name string
+	field, name string
 	// label turns its value into the label's.
 	label func(string) string
 }
@@ -37,7 +37,7 @@ func counterpartOf(label string) (counterpart, bool) {
 		return strings.Join(strings.Fields(notInLabel.ReplaceAllString(value, "")), "-")
 	}
 	part := func(name string, from, to int) counterpart {
-		return counterpart{attributes, name, func(version string) string {
+		return counterpart{Attributes, name, func(version string) string {
 			parts := append(strings.Split(version, "."), "", "")
 			// NVIDIA writes 550.163.01 for the version 550.163.1.
 			if name == "driverVersion" && len(parts[2]) == 1 {
@@ -47,9 +47,9 @@ func counterpartOf(label string) (counterpart, bool) {
 		}}
 	}
 	c, known := map[string]counterpart{
-		"gpu.product":                  {attributes, "productName", dashed},
-		"gpu.family":                   {attributes, "architecture", func(value string) string { return strings.ToLower(dashed(value)) }},
-		"gpu.memory":                   {capacity, "memory", mebibytes},
+		"gpu.product":                  {Attributes, "productName", dashed},
+		"gpu.family":                   {Attributes, "architecture", func(value string) string { return strings.ToLower(dashed(value)) }},
+		"gpu.memory":                   {Capacity, "memory", mebibytes},
 		"gpu.compute.major":            part("cudaComputeCapability", 0, 1),
 		"gpu.compute.minor":            part("cudaComputeCapability", 1, 2),
 		"cuda.driver.major":            part("driverVersion", 0, 1),
@@ -64,7 +64,7 @@ func counterpartOf(label string) (counterpart, bool) {
 		"cuda.runtime-version.major":   part("cudaDriverVersion", 0, 1),
 		"cuda.runtime-version.minor":   part("cudaDriverVersion", 1, 2),
 		"cuda.runtime-version.full":    part("cudaDriverVersion", 0, 2),
-		"mig.capable":                  {attributes, "migSupport", func(value string) string { return strconv.FormatBool(value != "Unsupported") }},
+		"mig.capable":                  {Attributes, "migSupport", func(value string) string { return strconv.FormatBool(value != "Unsupported") }},
 	}[strings.TrimPrefix(label, "nvidia.com/")]
 	return c, known
 }
@@ -76,9 +76,9 @@ func mebibytes(amount string) string {
 
 // unsetLabels takes from a pod its demands for labels of GPU Feature Discovery that no node has.
 // With several terms of node affinity, which are alternatives, no one selector is exact.
-func (w *World) unsetLabels(spec *corev1.PodSpec) (taken []corev1.NodeSelectorRequirement, removals []Change, exact bool) {
+func (ad *advisor) unsetLabels(spec *corev1.PodSpec) (taken []corev1.NodeSelectorRequirement, removals []Change, exact bool) {
 	unset := func(label string) bool {
-		return discoveryLabel.MatchString(label) && !slices.ContainsFunc(w.nodes, func(n *node) bool { return metav1.HasLabel(n.ObjectMeta, label) })
+		return discoveryLabel.MatchString(label) && !slices.ContainsFunc(ad.AllNodes, func(n *Node) bool { return metav1.HasLabel(n.ObjectMeta, label) })
 	}
 	for _, label := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
 		if unset(label) {
@@ -109,65 +109,63 @@ func (w *World) unsetLabels(spec *corev1.PodSpec) (taken []corev1.NodeSelectorRe
 
 // replaceDiscoveryLabels offers a selector in place of labels that nothing sets.
 // It says whether one of those tells which GPU the pod is meant for.
-func (v *advisor) replaceDiscoveryLabels() (choosy bool) {
-	if v.pod == nil || !v.labelled {
+func (fs *fixSearch) replaceDiscoveryLabels() (choosesGPU bool) {
+	if fs.Pod == nil || !fs.NodesKnown {
 		return false
 	}
-	spec := v.pod.Spec.DeepCopy()
-	taken, edits, exact := v.unsetLabels(spec)
+	spec := fs.Pod.Spec.DeepCopy()
+	taken, edits, exact := fs.unsetLabels(spec)
 	var clauses []string
 	for _, requirement := range taken {
-		slip := fmt.Sprintf("No node has the label %s. NVIDIA's GPU Feature Discovery or GPU Operator sets it, and Kerf does not.", requirement.Key)
+		text := fmt.Sprintf("No node has the label %s. NVIDIA's GPU Feature Discovery or GPU Operator sets it, and Kerf does not.", requirement.Key)
 		if c, known := counterpartOf(requirement.Key); known {
-			clause, labels := v.clauseFor(requirement, c)
-			if choosy = true; clause == "" {
-				exact, slip = false, slip+fmt.Sprintf(" No GPU would match either: on these it would be %s.", listed(labels, mostValues))
+			clause, labels := fs.clauseFor(requirement, c)
+			if choosesGPU = true; clause == "" {
+				exact, text = false, text+fmt.Sprintf(" No GPU would match either: on these it would be %s.", JoinFirst(labels, mostValues))
 			} else {
-				clauses, slip = append(clauses, clause), slip+" A claim selects the same by "+clause+"."
+				clauses, text = append(clauses, clause), text+" A claim selects the same by "+clause+"."
 			}
 		}
-		if !slices.Contains(v.Slips, slip) {
-			v.Slips = append(v.Slips, slip)
-		}
+		fs.addMistakes(text)
 	}
 	if len(taken) == 0 || !exact {
-		return choosy
+		return choosesGPU
 	}
-	rules := v.rulesOf(spec)
-	for _, c := range v.held {
-		rules = append(rules, pinnedBy(c))
+	rules := fs.RulesOf(spec)
+	for _, c := range fs.HeldClaims {
+		rules = append(rules, PinnedBy(c))
 	}
-	nodes := slices.DeleteFunc(admitted(rules, v.World.nodes), func(n *node) bool { return v.shortOf(n, v.resourcesOf(v.pod), nil) != "" })
-	summary, cs := "Drop the labels that no node has", v.repaired
-	if choosy {
+	nodes := slices.DeleteFunc(Admitted(rules, fs.AllNodes), func(n *Node) bool { return fs.ShortOf(n, fs.ResourcesOf(fs.Pod), nil) != "" })
+	summary, cs := "Drop the labels that no node has", fs.repaired
+	if choosesGPU {
 		var more []Change
-		cs, more = v.selecting(strings.Join(clauses, " && "))
+		cs, more = fs.withAddedSelector(strings.Join(clauses, " && "))
 		summary, edits = "Select the GPU in a claim, and not by the node's labels", append(edits, more...)
 	}
-	if o := v.judge(v.ctx, cs, nodes, v.room); o.verdict == Fits && (!choosy || len(cs) > 0) {
-		v.Fixes = append(v.Fixes, Fix{Summary: summary, Node: o.node.Name, Changes: append(changes(v.claims, v.repaired), edits...), Move: []Holding{}})
+	if o := fs.CheckFit(fs.ctx, cs, nodes, fs.usage); o.Verdict == Fits && (!choosesGPU || len(cs) > 0) {
+		fs.Fixes = append(fs.Fixes, Fix{Summary: summary, Node: o.Node.Name, Changes: append(changes(fs.Pending, fs.repaired), edits...), Move: []Holding{}})
 	}
-	return choosy
+	return choosesGPU
 }
 
 // clauseFor selects the GPUs whose label would meet a requirement. It also lists all their labels.
-func (w *World) clauseFor(requirement corev1.NodeSelectorRequirement, c counterpart) (clause string, labels []string) {
-	k, pool := key{c.table, w.Driver, c.name}, w.everythingOn(w.nodes)
-	if c.table == capacity {
-		pool, _, _ = w.filter(pool, fmt.Sprintf("%s == %q", key{attributes, w.Driver, "type"}, gpu.Whole))
+func (ad *advisor) clauseFor(requirement corev1.NodeSelectorRequirement, c counterpart) (clause string, labels []string) {
+	k, pool := Key{Field: c.field, Domain: ad.Driver, Name: c.name}, ad.AllDevices()
+	if c.field == Capacity {
+		pool, _, _ = ad.Filter(pool, fmt.Sprintf("%s == %q", ad.AttributeKey("type"), gpu.Whole))
 	}
 	selector := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{requirement}}}}
 	var tests []string
-	for _, value := range w.valuesOf(pool, k) {
+	for _, value := range ad.ValuesOf(pool, k) {
 		labels = append(labels, c.label(value))
 		labelled := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{requirement.Key: c.label(value)}}}
 		if matches, _ := scheduling.MatchNodeSelectorTerms(labelled, selector); !matches { // A bad term matches nothing.
 			continue
 		}
-		if t := w.vocabulary[k]; t == stringType {
-			tests = append(tests, fmt.Sprintf("%s == %s", k, t.literal(value)))
+		if t := ad.KeyTypes[k]; t == StringType {
+			tests = append(tests, fmt.Sprintf("%s == %s", k, t.Literal(value)))
 		} else {
-			tests = append(tests, fmt.Sprintf("%s.compareTo(%s) == 0", k, t.literal(value)))
+			tests = append(tests, fmt.Sprintf("%s.compareTo(%s) == 0", k, t.Literal(value)))
 		}
 	}
 	if clause = strings.Join(tests, " || "); len(tests) > 1 {
@@ -176,32 +174,32 @@ func (w *World) clauseFor(requirement corev1.NodeSelectorRequirement, c counterp
 	return clause, slices.Compact(labels)
 }
 
-// selecting adds a selector to each request for GPUs. An extended resource can have none, and becomes a template.
-func (v *advisor) selecting(expression string) (cs claims, edits []Change) {
-	cs = slices.Clone(v.repaired)
-	for s, a := range v.repaired.asks() {
-		if v.isForeign(a) {
+// withAddedSelector adds a selector to each request for GPUs. An extended resource can have none, and becomes a template.
+func (fs *fixSearch) withAddedSelector(expression string) (cs Claims, edits []Change) {
+	cs = slices.Clone(fs.repaired)
+	for at, req := range fs.repaired.All() {
+		if fs.IsForOtherDriver(req) {
 			continue
 		}
-		if c := cs[s.claim]; c.extended {
+		if c := cs[at.Claim]; c.Extended {
 			name := "gpu"
 			if len(cs) > 1 {
-				name = fmt.Sprint("gpu-", s.claim+1)
+				name = fmt.Sprint("gpu-", at.Claim+1)
 			}
-			template := v.pod.Name + "-" + name
+			template := fs.Pod.Name + "-" + name
 			edits = append(edits,
-				Change{Field: fmt.Sprintf("resources.limits[%q]", c.name)},
+				Change{Field: fmt.Sprintf("resources.limits[%q]", c.Name)},
 				Change{Field: "resources.claims", Value: fmt.Sprintf("[{name: %s}]", name)},
 				Change{Field: "resourceClaims", Value: fmt.Sprintf("[{name: %s, resourceClaimTemplateName: %s}]", name, template)},
 				Change{Field: "and create", Value: fmt.Sprintf("{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %s}, spec: {spec: {devices: "+
-					"{requests: [{name: gpu, exactly: {deviceClassName: %s, count: %d, selectors: [{cel: {expression: '%s'}}]}}]}}}}", template, a.DeviceClassName, a.Count, expression)})
-			cs[s.claim].extended = false
+					"{requests: [{name: gpu, exactly: {deviceClassName: %s, count: %d, selectors: [{cel: {expression: '%s'}}]}}]}}}}", template, req.DeviceClassName, req.Count, expression)})
+			cs[at.Claim].Extended = false
 		} else {
-			written := slices.DeleteFunc(expressionsOf(a.Selectors), func(e string) bool { return sharing.Added(v.Driver, e) })
-			edits = append(edits, Change{Claim: c.name, Request: cs.nameAt(s), Field: fmt.Sprintf("selectors[%d].cel.expression", len(written)), Value: expression})
+			written := slices.DeleteFunc(ExpressionsOf(req.Selectors), func(e string) bool { return sharing.Added(fs.Driver, e) })
+			edits = append(edits, Change{Claim: c.Name, Request: cs.NameAt(at), Field: fmt.Sprintf("selectors[%d].cel.expression", len(written)), Value: expression})
 		}
-		a.Selectors = append(slices.Clip(a.Selectors), fleet.Selectors(expression)...)
-		cs = cs.with(s, a)
+		req.Selectors = append(slices.Clip(req.Selectors), fleet.Selectors(expression)...)
+		cs = cs.With(at, req)
 	}
 	return cs, edits
 }

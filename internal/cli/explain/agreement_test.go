@@ -21,7 +21,7 @@ var seeds = flag.Int("seeds", 3, "how many clusters TestVerdictsAndFixesAgreeWit
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func randomFields(random *rand.Rand, slips bool) string {
+func randomFields(random *rand.Rand, mistakes bool) string {
 	count := fmt.Sprint("count: ", pick(random, 1, 1, 1, 2, 3))
 	profile := pick(random, "1g.5gb", "1g.10gb", "2g.20gb", "3g.20gb", "3g.40gb", "4g.40gb", "1g.6gb", "2g.12gb")
 	choices := []string{
@@ -33,7 +33,7 @@ func randomFields(random *rand.Rand, slips bool) string {
 		fields("2g.20gb.mig@", "", count),
 		fields("shared.gpu@", "", fmt.Sprintf("capacity: {requests: {memory: %s, compute: %d}}", pick(random, "3Gi", "7.3G", "20Gi", "60Gi"), pick(random, 100, 450))),
 	}
-	if slips {
+	if mistakes {
 		choices = append(choices,
 			fields("gpu@", fmt.Sprintf("A.profil == %q", profile)),
 			fields("mig@", `A.memory >= "10Gi"`, count),
@@ -77,18 +77,18 @@ func TestVerdictsAndFixesAgreeWithUpstream(t *testing.T) {
 				allocation, err := s.upstream(node, c)
 				fits, aborts = fits || allocation != nil, aborts || err != nil && !errors.Is(err, structured.ErrFailedAllocationOnNode)
 			}
-			subject := s.explain(document).Subjects[0]
-			if want := map[bool]explain.Verdict{true: explain.Fits, false: explain.DoesNotFit}[fits && !aborts]; subject.Verdict != want {
-				t.Fatalf("seed %d, step %d: %s (%s), but upstream says %s:\n%s", seed, step, subject.Verdict, subject.Reason, want, document)
+			result := s.explain(document).Results[0]
+			if want := map[bool]explain.Verdict{true: explain.Fits, false: explain.DoesNotFit}[fits && !aborts]; result.Verdict != want {
+				t.Fatalf("seed %d, step %d: %s (%s), but upstream says %s:\n%s", seed, step, result.Verdict, result.Reason, want, document)
 			} else if want == explain.Fits {
 				fitted++
 			} else {
 				refused++
 			}
-			s.checkFixes(document, subject.Fixes)
-			for _, fix := range subject.Fixes {
+			s.checkFixes(document, result.Fixes)
+			for _, fix := range result.Fixes {
 				changes, moves = changes+min(1, len(fix.Changes)), moves+min(1, len(fix.Move))
-				if len(fix.Changes) == 0 && len(subject.Requests) == 1 && subject.Requests[0].Count == 1 {
+				if len(fix.Changes) == 0 && len(result.Requests) == 1 && result.Requests[0].Count == 1 {
 					s.checkFewest(c, len(moved(fix)))
 				}
 			}

@@ -20,29 +20,29 @@ func TestLabelsOfGPUFeatureDiscovery(t *testing.T) {
 		"nodeSelector: {nvidia.com/gpu.product: NVIDIA-A100-SXM}": {"", "it would be NVIDIA-L4, NVIDIA-H100-80GB-HBM3"},
 		over40: {"n1", "C.memory.compareTo("},
 	} {
-		subject := s.explain(template("whole", wanting("gpu@", "")), pod(podSpec("resourceClaimTemplateName: whole", rule))).Subjects[0]
-		expectIn(t, "No node has the label", subject.Slips...)
+		result := s.explain(template("whole", wanting("gpu@", "")), pod(podSpec("resourceClaimTemplateName: whole", rule))).Results[0]
+		expectIn(t, "No node has the label", result.Mistakes...)
 		if want.node == "" {
-			expect(t, "fixes", brief(subject.Fixes), "")
-			expectIn(t, want.text, subject.Slips...)
+			expect(t, "fixes", brief(result.Fixes), "")
+			expectIn(t, want.text, result.Mistakes...)
 			continue
 		}
-		expectIn(t, want.text, brief(subject.Fixes))
-		expect(t, "node", subject.Fixes[0].Node, want.node)
+		expectIn(t, want.text, brief(result.Fixes))
+		expect(t, "node", result.Fixes[0].Node, want.node)
 	}
 
-	fixes := s.explain(pod("{nodeSelector: {nvidia.com/gpu.product: NVIDIA-L4}, " + limits("nvidia.com/gpu: 1")[1:])).Subjects[0].Fixes
+	fixes := s.explain(pod("{nodeSelector: {nvidia.com/gpu.product: NVIDIA-L4}, " + limits("nvidia.com/gpu: 1")[1:])).Results[0].Fixes
 	expect(t, "fixes for a resource", len(fixes), 1)
 	offered := fixes[0].Changes[len(fixes[0].Changes)-1].Value
-	expect(t, "the node of the offered template", s.explain(offered).Subjects[0].Node, "n2")
+	expect(t, "the node of the offered template", s.explain(offered).Results[0].Node, "n2")
 }
 
 func TestCPUAndMemory(t *testing.T) {
 	s := newSite(t, "L4:4")
 	s.load(node("n1", "", "") + "\nstatus: {allocatable: {cpu: 8, memory: 32Gi, pods: 110}}")
-	subject := s.explain(pod(limits("nvidia.com/gpu: 1, memory: 64Gi"))).Subjects[0]
-	expectIn(t, "there is none with 64Gi of memory left", subject.Reason)
-	expect(t, "fixes", brief(subject.Fixes), "Ask for less memory: the largest GPU node that is open to it has 32Gi in all")
+	result := s.explain(pod(limits("nvidia.com/gpu: 1, memory: 64Gi"))).Results[0]
+	expectIn(t, "there is none with 64Gi of memory left", result.Reason)
+	expect(t, "fixes", brief(result.Fixes), "Ask for less memory: the largest GPU node that is open to it has 32Gi in all")
 	report := s.explain(workload("Deployment", "d", "replicas: 4", limits("nvidia.com/gpu: 1, cpu: 3")))
 	expect(t, "together", fmt.Sprint(report.Together), "&{doesNotFit 4 2 [{0 4 2 n1 has the GPUs, but too little cpu left}]}")
 }
@@ -57,12 +57,12 @@ func TestWhatWasNotCheckedIsSaid(t *testing.T) {
 		"schedulerName: other":               "its scheduler, other,",
 		"securityContext: {runAsUser: 1000}": "another user ID",
 	} {
-		expectIn(t, want, s.explain(share, pod(podSpec("resourceClaimTemplateName: share", more))).Subjects[0].Unchecked...)
+		expectIn(t, want, s.explain(share, pod(podSpec("resourceClaimTemplateName: share", more))).Results[0].Unchecked...)
 	}
 }
 
 func TestAnUnknownProfileListsTheKnown(t *testing.T) {
-	expectIn(t, "These GPUs have the profiles: 1g.10gb", newSite(t, "H100-80GB:1").explain(pod(limits("nvidia.com/mig-5g.50gb: 1"))).Subjects[0].Slips...)
+	expectIn(t, "These GPUs have the profiles: 1g.10gb", newSite(t, "H100-80GB:1").explain(pod(limits("nvidia.com/mig-5g.50gb: 1"))).Results[0].Mistakes...)
 }
 
 func TestAHeldNICIsNamed(t *testing.T) {
@@ -75,9 +75,9 @@ func TestAHeldNICIsNamed(t *testing.T) {
 	expect(t, "verdict while it is free", s.explain(both).Verdict, explain.Fits)
 
 	s.load(claim("router", "requests: ["+nic+"]") + "\nstatus: {allocation: {devices: {results: [{request: nic, driver: net.example.com, pool: n1, device: eth1}]}}}")
-	subject := s.explain(both).Subjects[0]
-	expectIn(t, "free device of class nic for request nic; such devices are held by default/router", subject.Reason)
-	expect(t, "fixes", brief(subject.Fixes), "move router from n1")
+	result := s.explain(both).Results[0]
+	expectIn(t, "free device of class nic for request nic; such devices are held by default/router", result.Reason)
+	expect(t, "fixes", brief(result.Fixes), "move router from n1")
 }
 
 func TestAlternativesArePackedAsTheSchedulerPacksThem(t *testing.T) {
@@ -90,17 +90,17 @@ func TestAlternativesArePackedAsTheSchedulerPacksThem(t *testing.T) {
 
 func TestAnUnknownSchedulerIsDoubted(t *testing.T) {
 	s := newSite(t, "L4:1")
-	with := func(name string) (slips, notes string) {
-		subject := s.explain(pod("{schedulerName: " + name + ", " + limits("nvidia.com/gpu: 1")[1:])).Subjects[0]
-		return fmt.Sprint(subject.Slips), fmt.Sprint(subject.Notes)
+	with := func(name string) (mistakes, notes string) {
+		result := s.explain(pod("{schedulerName: " + name + ", " + limits("nvidia.com/gpu: 1")[1:])).Results[0]
+		return fmt.Sprint(result.Mistakes), fmt.Sprint(result.Notes)
 	}
-	slips, _ := with("kerf-schedular")
-	expectIn(t, "did you mean kerf-scheduler?", slips)
-	slips, notes := with("kai-scheduler")
-	expect(t, "slips", slips, "[]")
+	mistakes, _ := with("kerf-schedular")
+	expectIn(t, "did you mean kerf-scheduler?", mistakes)
+	mistakes, notes := with("kai-scheduler")
+	expect(t, "slips", mistakes, "[]")
 	expectIn(t, "kai-scheduler, may not exist", notes)
-	slips, notes = with("kerf-scheduler")
-	expect(t, "doubts", slips+notes, "[][]")
+	mistakes, notes = with("kerf-scheduler")
+	expect(t, "doubts", mistakes+notes, "[][]")
 }
 
 func TestRoomOnACordonedNodeIsNamed(t *testing.T) {

@@ -17,23 +17,23 @@ import (
 const slowStart = time.Minute
 
 // checkBound looks at a pod that has a node, or that is past needing one.
-func (w *World) checkBound(ctx context.Context, d *demand) error {
-	pod := d.pod
+func (cl *Cluster) checkBound(ctx context.Context, d *Demand) error {
+	pod := d.Pod
 	if pod.DeletionTimestamp != nil {
 		d.fail(terminating(pod))
 	}
 	if pod.Status.Phase == corev1.PodFailed {
 		d.fail(joined("It has failed", pod.Status.Reason, pod.Status.Message))
 	}
-	if i := slices.IndexFunc(w.nodes, func(n *node) bool { return n.Name == pod.Spec.NodeName }); w.labelled && pod.Spec.NodeName != "" {
-		if i < 0 || !w.nodes[i].registered {
+	if i := slices.IndexFunc(cl.AllNodes, func(n *Node) bool { return n.Name == pod.Spec.NodeName }); cl.NodesKnown && pod.Spec.NodeName != "" {
+		if i < 0 || !cl.AllNodes[i].registered {
 			d.fail(fmt.Sprintf("Its node %s is no longer in the cluster.", pod.Spec.NodeName))
-		} else if isDown(w.nodes[i].Node) {
+		} else if isDown(cl.AllNodes[i].Node) {
 			d.fail(fmt.Sprintf("Its node %s is not Ready, so what the pod's status says may be out of date.", pod.Spec.NodeName))
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		w.checkDeviceHealth(d, status)
+		cl.checkDeviceHealth(d, status)
 		if trouble := containerTrouble(status); trouble != "" && pod.DeletionTimestamp == nil {
 			d.fail(trouble)
 		}
@@ -46,7 +46,7 @@ func (w *World) checkBound(ctx context.Context, d *demand) error {
 	if bound.IsZero() {
 		bound = pod.CreationTimestamp.Time
 	}
-	event, err := w.lastWarning(ctx, d.Subject, func(e *corev1.Event) bool {
+	event, err := cl.lastWarning(ctx, d.Result, func(e *corev1.Event) bool {
 		return e.InvolvedObject.UID == pod.UID && (e.Reason == "FailedPrepareDynamicResources" || e.Source.Component == "kubelet")
 	})
 	switch {
@@ -55,7 +55,7 @@ func (w *World) checkBound(ctx context.Context, d *demand) error {
 	case time.Since(bound) > slowStart:
 		d.fail(fmt.Sprintf("The kubelet has not started it in %s. kerf doctor checks the node's plugin.", duration.HumanDuration(time.Since(bound))))
 	default:
-		d.skip("whether its devices can be prepared, as the kubelet has not started it yet")
+		d.addUnchecked("whether its devices can be prepared, as the kubelet has not started it yet")
 	}
 	return err
 }
@@ -77,18 +77,18 @@ func terminating(pod *corev1.Pod) string {
 	return text + "It ends only once its containers have stopped and Kerf's plugin on its node has released its devices: kerf doctor checks the plugin."
 }
 
-func (w *World) checkDeviceHealth(d *demand, container corev1.ContainerStatus) {
+func (cl *Cluster) checkDeviceHealth(d *Demand, container corev1.ContainerStatus) {
 	for _, status := range container.AllocatedResourcesStatus {
 		for _, device := range status.Resources {
 			switch device.Health {
 			case corev1.ResourceHealthStatusUnhealthy:
-				text := fmt.Sprintf("The kubelet calls %s unhealthy", w.deviceName(d, device.ResourceID))
+				text := fmt.Sprintf("The kubelet calls %s unhealthy", cl.deviceName(d, device.ResourceID))
 				if device.Message != nil {
 					text += ": " + *device.Message
 				}
 				d.fail(joined(text))
 			case corev1.ResourceHealthStatusUnknown:
-				d.skip(fmt.Sprintf("the health of %s, which the kubelet does not know", w.deviceName(d, device.ResourceID)))
+				d.addUnchecked(fmt.Sprintf("the health of %s, which the kubelet does not know", cl.deviceName(d, device.ResourceID)))
 			}
 		}
 	}
@@ -115,5 +115,3 @@ func containerTrouble(c corev1.ContainerStatus) string {
 func joined(parts ...string) string {
 	return strings.TrimRight(strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), ": "), ". \n") + "."
 }
-
-func isOverdue(pod *corev1.Pod) bool { return time.Since(pod.DeletionTimestamp.Time) >= 0 }

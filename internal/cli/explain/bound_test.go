@@ -17,7 +17,7 @@ func (s *site) livePod(metadata, spec, status string) *explain.Report {
 	s.t.Helper()
 	var p corev1.Pod
 	must(s.t, yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: {name: p, namespace: default, uid: u, %s}, spec: %s, status: {%s}}", metadata, spec, status), &p))
-	report, err := s.world().Pod(s.t.Context(), &p)
+	report, err := s.cluster().Pod(s.t.Context(), &p)
 	must(s.t, err)
 	return report
 }
@@ -64,7 +64,7 @@ func TestAPodThatCannotUseItsDevices(t *testing.T) {
 			report := s.livePod(c.metadata, podSpec("resourceClaimName: held", "nodeName: n1"), c.status)
 			expect(t, "verdict", report.Verdict, map[bool]explain.Verdict{true: explain.Allocated, false: explain.Failing}[c.want == ""])
 			expect(t, "failed", report.Failed(), c.want != "")
-			expectIn(t, c.want, report.Subjects[0].Problems...)
+			expectIn(t, c.want, report.Results[0].Problems...)
 		})
 	}
 }
@@ -80,8 +80,8 @@ func TestAnotherScheduler(t *testing.T) {
 	} {
 		report := s.livePod("", c.spec, fmt.Sprintf("conditions: [{type: PodScheduled, status: 'False', message: %q}]", c.said))
 		expect(t, "failed", report.Failed(), true)
-		expect(t, "fixes", brief(report.Subjects[0].Fixes), c.fixes)
-		expectIn(t, c.said, fmt.Sprint(report.Subjects[0].Problems, report.Subjects[0].Notes))
+		expect(t, "fixes", brief(report.Results[0].Fixes), c.fixes)
+		expectIn(t, c.said, fmt.Sprint(report.Results[0].Problems, report.Results[0].Notes))
 	}
 }
 
@@ -91,5 +91,5 @@ func TestTheKubeletsNameForADeviceIsTranslated(t *testing.T) {
 	s.Claims[0].UID = "abc"
 	report := s.livePod("", podSpec("resourceClaimName: held", "nodeName: n1"),
 		"phase: Running, containerStatuses: [{name: main, allocatedResourcesStatus: [{name: gpu, resources: [{resourceID: gpu.nvidia.com/claim=abc-1, health: Unhealthy}]}]}]")
-	expectIn(t, "calls "+s.Claims[0].Status.Allocation.Devices.Results[1].Device+" unhealthy", report.Subjects[0].Problems...)
+	expectIn(t, "calls "+s.Claims[0].Status.Allocation.Devices.Results[1].Device+" unhealthy", report.Results[0].Problems...)
 }

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,56 +12,52 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
-// companionShortage says which other driver's device, such as a NIC, is lacking
+// whyNoOtherDevice says which other driver's device, such as a NIC, is lacking
 // on the nodes that have room for the GPUs. It is empty if none is to blame.
-func (w *World) companionShortage(ctx context.Context, cs claims, nodes []*node, r *room) string {
-	if !w.hasCompanion(cs) {
-		return ""
-	}
-	mayFit := w.relaxed(cs, r)
-	if nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !mayFit(n) }); len(nodes) == 0 {
-		return ""
-	}
-	for s, a := range cs.asks() {
-		if !w.isForeign(a) || w.askUpstream(ctx, cs.only(s), nodes, r).verdict != DoesNotFit {
+func (cl *Cluster) whyNoOtherDevice(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) string {
+	for at, req := range cs.All() {
+		if !cl.IsForOtherDriver(req) {
+			continue
+		}
+		mayFit := cl.quickCheck(cs, usage)
+		nodes := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !mayFit(n) })
+		if len(nodes) == 0 || cl.checkUpstream(ctx, cs.Only(at), nodes, usage).Verdict != DoesNotFit {
 			continue
 		}
 		var holders []string
 		for _, n := range nodes {
-			for _, c := range w.companionHolders(n, a.DeviceClassName) {
+			for _, c := range cl.OtherDriverHolders(n, req.DeviceClassName) {
 				holders = append(holders, c.Namespace+"/"+c.Name)
 			}
 		}
-		reason := fmt.Sprintf("no node with room for the rest has a free device of class %s for request %s", a.DeviceClassName, cs.nameAt(s))
+		reason := fmt.Sprintf("no node with room for the rest has a free device of class %s for request %s", req.DeviceClassName, cs.NameAt(at))
 		if len(holders) > 0 {
-			reason += "; such devices are held by " + listed(holders, 3)
+			reason += "; such devices are held by " + JoinFirst(holders, 3)
 		}
 		return reason
 	}
 	return ""
 }
 
-func (w *World) hasCompanion(cs claims) bool {
-	for _, a := range cs.asks() {
-		if w.isForeign(a) {
-			return true
-		}
-	}
-	return false
-}
-
-// companionHolders are the claims that have a device of a class on a node.
-func (w *World) companionHolders(n *node, class string) (holders []*resourceapi.ResourceClaim) {
-	for _, c := range w.Claims {
+// OtherDriverHolders are the claims that have a device of a class on a node.
+func (cl *Cluster) OtherDriverHolders(n *Node, class string) (holders []*resourceapi.ResourceClaim) {
+	for _, c := range cl.Claims {
 		ofClass := func(result resourceapi.DeviceRequestAllocationResult) bool {
 			name, _, _ := strings.Cut(result.Request, "/")
-			return result.Driver != w.Driver && slices.ContainsFunc(c.Spec.Devices.Requests, func(r resourceapi.DeviceRequest) bool {
-				return r.Name == name && slices.ContainsFunc(fleet.AlternativesOf(r), func(a ask) bool { return a.DeviceClassName == class })
+			return result.Driver != cl.Driver && slices.ContainsFunc(c.Spec.Devices.Requests, func(r resourceapi.DeviceRequest) bool {
+				return r.Name == name && slices.ContainsFunc(fleet.AlternativesOf(r), func(req ExactRequest) bool { return req.DeviceClassName == class })
 			})
 		}
-		if slices.ContainsFunc(fleet.Held(c), ofClass) && pinnedBy(c).admits(n) {
+		if slices.ContainsFunc(fleet.Held(c), ofClass) && PinnedBy(c).admits(n) {
 			holders = append(holders, c)
 		}
 	}
 	return holders
+}
+
+// IsForOtherDriver says whether a request's class is for other drivers' devices.
+func (cl *Cluster) IsForOtherDriver(req ExactRequest) bool {
+	class := ExactRequest{DeviceClassName: req.DeviceClassName, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1}
+	_, err := cl.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(class)}, cl.Classes)
+	return errors.Is(err, fleet.OtherDriver) && cl.Trace(class, cl.AllNodes).Selected.Count() == 0
 }

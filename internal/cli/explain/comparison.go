@@ -10,26 +10,28 @@ import (
 	"github.com/google/cel-go/common/types"
 )
 
-// comparison sets an attribute or a capacity against a constant.
-type comparison struct {
-	key
-	// at is all of it, subject reads the key, and constant gives the value.
-	at, subject, constant ast.Expr
-	// operator is as if the key came first. It may be a method, such as contains.
-	operator string
-	value    string
-	// written is the type that the constant has.
-	written valueType
-	// byMethod says that compareTo or the like does the comparing.
-	byMethod bool
-	// negated says that it stands under a !, and so asks for the opposite.
-	negated bool
+// Comparison sets an attribute or a capacity against a constant.
+type Comparison struct {
+	Key
+	// At is all of it, Operand reads the key, and Constant gives the value.
+	At, Operand, Constant ast.Expr
+	// Operator is as if the key came first. It may be a method, such as contains.
+	Operator string
+	Value    string
+	// Written is the type that the constant has.
+	Written ValueType
+	// ByMethod says that compareTo or the like does the comparing.
+	ByMethod bool
+	// Negated says that it stands under a !, and so asks for the opposite.
+	Negated bool
 }
 
 var (
-	mirrored      = map[string]string{"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-	orderMethods  = map[string]string{"isGreaterThan": ">", "isLessThan": "<"}
-	stringMethods = []string{"contains", "startsWith", "endsWith", "matches", anyCase}
+	// mirrored gives for each comparing operator the one that has its operands swapped.
+	Mirrored     = map[string]string{"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+	orderMethods = map[string]string{"isGreaterThan": ">", "isLessThan": "<"}
+	// stringMethods are the operators that test a part of a string.
+	StringMethods = []string{"contains", "startsWith", "endsWith", "matches", anyCase}
 )
 
 // anyCase is the operator of a method on a string whose letter case has been changed.
@@ -37,34 +39,35 @@ const anyCase = "anyCase"
 
 func isMethod(e ast.Expr, name string) bool { return isCall(e, name) && len(e.AsCall().Args()) == 1 }
 
-func (c clause) comparisons() (found []comparison) {
+// Comparisons lists where the clause compares a key with a constant.
+func (c Clause) Comparisons() (found []Comparison) {
 	negated := map[int64]bool{}
-	visit(c.Expr, func(e ast.Expr) {
+	Visit(c.Expr, func(e ast.Expr) {
 		if isCall(e, operators.LogicalNot) {
-			visit(e.AsCall().Args()[0], func(inner ast.Expr) { negated[inner.ID()] = true })
+			Visit(e.AsCall().Args()[0], func(inner ast.Expr) { negated[inner.ID()] = true })
 		}
-		add := func(subject ast.Expr, operator string, constant ast.Expr, byMethod bool) {
-			if slices.Contains(stringMethods, operator) && (isCall(subject, "lowerAscii") || isCall(subject, "upperAscii")) {
-				subject, operator = subject.AsCall().Target(), anyCase
+		add := func(operand ast.Expr, operator string, constant ast.Expr, byMethod bool) {
+			if slices.Contains(StringMethods, operator) && (isCall(operand, "lowerAscii") || isCall(operand, "upperAscii")) {
+				operand, operator = operand.AsCall().Target(), anyCase
 			}
-			path, rooted := pathOf(subject, c.bindings)
-			k, isKey := keyAt(path)
-			if value, written := constantOf(constant); rooted && isKey && written != "" && !hugeExponent.MatchString(strconv.Quote(value)) {
-				found = append(found, comparison{k, e, subject, constant, operator, value, written, byMethod, negated[e.ID()]})
+			path, rooted := pathOf(operand, c.bindings)
+			k, isKey := KeyAt(path)
+			if value, written := constantOf(constant); rooted && isKey && written != "" && !HugeExponent.MatchString(strconv.Quote(value)) {
+				found = append(found, Comparison{k, e, operand, constant, operator, value, written, byMethod, negated[e.ID()]})
 			}
 		}
 		call := e.AsCall()
 		function, args := call.FunctionName(), call.Args()
 		switch operator, _ := operators.FindReverse(function); {
-		case mirrored[operator] != "" && isMethod(args[0], "compareTo") && args[1].AsLiteral() == types.IntZero:
+		case Mirrored[operator] != "" && isMethod(args[0], "compareTo") && args[1].AsLiteral() == types.IntZero:
 			add(args[0].AsCall().Target(), operator, args[0].AsCall().Args()[0], true)
 		case operator == "==" && isMethod(args[0], "compareTo") && args[1].AsLiteral() == types.IntOne:
 			add(args[0].AsCall().Target(), ">", args[0].AsCall().Args()[0], true)
 		case function == operators.LogicalNot && isMethod(args[0], "isLessThan"):
 			add(args[0].AsCall().Target(), ">=", args[0].AsCall().Args()[0], true)
-		case mirrored[operator] != "":
+		case Mirrored[operator] != "":
 			add(args[0], operator, args[1], false)
-			add(args[1], mirrored[operator], args[0], false)
+			add(args[1], Mirrored[operator], args[0], false)
 		case function == operators.In:
 			for _, element := range args[1].AsList().Elements() {
 				add(args[0], "in", element, false)
@@ -72,7 +75,7 @@ func (c clause) comparisons() (found []comparison) {
 		case len(args) != 1:
 		case orderMethods[function] != "":
 			add(call.Target(), orderMethods[function], args[0], true)
-		case slices.Contains(stringMethods, function):
+		case slices.Contains(StringMethods, function):
 			add(call.Target(), function, args[0], true)
 		}
 	})
@@ -80,31 +83,33 @@ func (c clause) comparisons() (found []comparison) {
 }
 
 // constantOf returns no type for an expression that is not a constant.
-func constantOf(e ast.Expr) (string, valueType) {
-	for function, t := range map[string]valueType{"quantity": quantityType, "semver": versionType} {
+func constantOf(e ast.Expr) (string, ValueType) {
+	for function, t := range map[string]ValueType{"quantity": QuantityType, "semver": VersionType} {
 		if args := e.AsCall().Args(); isCall(e, function) && len(args) == 1 && args[0].Kind() == ast.LiteralKind {
 			return fmt.Sprint(args[0].AsLiteral()), t
 		}
 	}
 	switch value := e.AsLiteral().(type) {
 	case types.String:
-		return string(value), stringType
+		return string(value), StringType
 	case types.Int, types.Double:
-		return fmt.Sprint(value), intType
+		return fmt.Sprint(value), IntType
 	case types.Bool:
-		return fmt.Sprint(value), boolType
+		return fmt.Sprint(value), BoolType
 	}
 	return "", ""
 }
 
-// rewritten spells the comparison rightly for a type, with an operator and a value.
-func (c comparison) rewritten(t valueType, operator, value string) string {
-	if t == quantityType || t == versionType {
-		return fmt.Sprintf("%s.compareTo(%s) %s 0", spell(c.subject), t.literal(value), operator)
+// Rewritten writes the comparison with another operator and value, in the form that the type needs.
+func (c Comparison) Rewritten(t ValueType, operator, value string) string {
+	if t == QuantityType || t == VersionType {
+		return fmt.Sprintf("%s.compareTo(%s) %s 0", Format(c.Operand), t.Literal(value), operator)
 	}
-	return fmt.Sprintf("%s %s %s", spell(c.subject), operator, t.literal(value))
+	return fmt.Sprintf("%s %s %s", Format(c.Operand), operator, t.Literal(value))
 }
 
-func (c comparison) isEquality() bool { return c.operator == "==" || c.operator == "in" }
+// IsEquality says whether the key must have the value, or one of a list.
+func (c Comparison) IsEquality() bool { return c.Operator == "==" || c.Operator == "in" }
 
-func (c comparison) isMinimum() bool { return c.operator == ">=" || c.operator == ">" }
+// IsMinimum says whether the value is a lower bound.
+func (c Comparison) IsMinimum() bool { return c.Operator == ">=" || c.Operator == ">" }

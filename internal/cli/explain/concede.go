@@ -16,68 +16,68 @@ import (
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
-// concession is an ask that settles for something else.
-type concession struct {
-	ask
+// relaxation is a request that was changed to ask for less or for something else.
+type relaxation struct {
+	ExactRequest
 	summary string
 }
 
 // mostTries bounds the values that are tried in place of one.
 const mostTries = 8
 
-// concessions returns at most one of each kind that fits, the mildest first.
-func (w *World) concessions(a ask, nodes []*node, fits func(ask) bool) (found []concession) {
-	first := func(options ...concession) {
-		i := slices.IndexFunc(options, func(c concession) bool { return fits(c.ask) })
-		if i >= 0 && !slices.ContainsFunc(found, func(c concession) bool { return c.summary == options[i].summary }) {
+// relaxations returns at most one relaxation of each kind that fits, the mildest first.
+func (ad *advisor) relaxations(req ExactRequest, nodes []*Node, fits func(ExactRequest) bool) (found []relaxation) {
+	first := func(options ...relaxation) {
+		i := slices.IndexFunc(options, func(c relaxation) bool { return fits(c.ExactRequest) })
+		if i >= 0 && !slices.ContainsFunc(found, func(c relaxation) bool { return c.summary == options[i].summary }) {
 			found = append(found, options[i])
 		}
 	}
-	f := w.sift(a, nodes)
-	if rounded, cause := w.roundedDown(a, nodes); cause != "" {
+	trace := ad.Trace(req, nodes)
+	if rounded, cause := ad.roundedDown(req, nodes); cause != "" {
 		if first(rounded); len(found) > 0 {
 			return found
 		}
 	}
-	if ptr.Deref(a.AdminAccess, false) && a.DeviceClassName != fleet.MonitorClass {
-		monitor := a
+	if ptr.Deref(req.AdminAccess, false) && req.DeviceClassName != fleet.MonitorClass {
+		monitor := req
 		monitor.DeviceClassName = fleet.MonitorClass
-		first(concession{monitor, "Use the class that gives admin access to a busy GPU"})
+		first(relaxation{monitor, "Use the class that gives admin access to a busy GPU"})
 	}
-	first(fewer(a)...)
-	if smaller, fit := smallerAmounts(a, fits); fit {
+	first(smallerCounts(req)...)
+	if smaller, fit := smallerAmounts(req, fits); fit {
 		found = append(found, smaller)
 	}
-	for _, options := range w.otherProfileClasses(a) {
+	for _, options := range ad.otherProfileClasses(req) {
 		first(options...)
 	}
-	var drops []concession
-	for _, s := range slices.Backward(f.stages) {
-		if s.clause == nil {
+	var drops []relaxation
+	for _, s := range slices.Backward(trace.Stages) {
+		if s.Clause == nil {
 			continue
 		}
-		without := withSelector(a, s.selector, s.clause.removed())
+		without := withSelector(req, s.Selector, s.Clause.Removed())
 		// Without its only clause, it would be another request altogether.
-		if slices.ContainsFunc(expressionsOf(without.Selectors), func(e string) bool { return !sharing.Added(w.Driver, e) }) {
-			drops = append(drops, concession{without, "Drop " + s.Text})
+		if slices.ContainsFunc(ExpressionsOf(without.Selectors), func(e string) bool { return !sharing.Added(ad.Driver, e) }) {
+			drops = append(drops, relaxation{without, "Drop " + s.Text})
 		}
 		if !fits(without) {
 			continue
 		}
-		for _, options := range w.otherValues(a, s, w.sift(without, nodes).free) {
+		for _, options := range ad.otherValues(req, s, ad.Trace(without, nodes).Free) {
 			first(options...)
 		}
 	}
 	if len(found) == 0 {
 		first(drops...)
 	}
-	first(tolerating(a, taintKeys(f.taints))...)
+	first(tolerating(req, TaintKeys(trace.Taints))...)
 	return found
 }
 
-func fewer(a ask) (options []concession) {
-	for a.Count = min(a.Count-1, resourceapi.AllocationResultsMaxSize); a.Count > 0; a.Count-- {
-		options = append(options, concession{a, "Ask for " + plural.Count(int(a.Count), "device")})
+func smallerCounts(req ExactRequest) (options []relaxation) {
+	for req.Count = min(req.Count-1, resourceapi.AllocationResultsMaxSize); req.Count > 0; req.Count-- {
+		options = append(options, relaxation{req, "Ask for " + plural.Count(int(req.Count), "device")})
 	}
 	return options
 }
@@ -88,10 +88,10 @@ func tolerationIsFutile(key string) bool {
 }
 
 // tolerating offers each taint alone, and then all.
-func tolerating(a ask, keys []string) (options []concession) {
+func tolerating(req ExactRequest, keys []string) (options []relaxation) {
 	keys = slices.DeleteFunc(slices.Clone(keys), tolerationIsFutile)
 	for _, some := range append(slices.Collect(slices.Chunk(keys, 1)), keys) {
-		c := concession{a, fmt.Sprintf("Tolerate the taint %s, if such a device will do", strings.Join(some, " and "))}
+		c := relaxation{req, fmt.Sprintf("Tolerate the taint %s, if such a device will do", strings.Join(some, " and "))}
 		for _, key := range some {
 			c.Tolerations = append(slices.Clip(c.Tolerations), resourceapi.DeviceToleration{Key: key, Operator: resourceapi.DeviceTolerationOpExists})
 		}
@@ -103,11 +103,11 @@ func tolerating(a ask, keys []string) (options []concession) {
 }
 
 // smallerAmounts starts from the least of each capacity, and raises one after the other.
-func smallerAmounts(a ask, fits func(ask) bool) (concession, bool) {
-	asked, least := amountsOf(a), Amounts{}
+func smallerAmounts(req ExactRequest, fits func(ExactRequest) bool) (relaxation, bool) {
+	asked, least := AmountsOf(req), Amounts{}
 	unit := func(name resourceapi.QualifiedName) int64 {
-		if amount := asked[name]; amount.Value() >= gibibyte {
-			return gibibyte / 4
+		if amount := asked[name]; amount.Value() >= Gibibyte {
+			return Gibibyte / 4
 		}
 		return 1
 	}
@@ -122,18 +122,18 @@ func smallerAmounts(a ask, fits func(ask) bool) (concession, bool) {
 	for name := range asked {
 		least = with(least, name, 1)
 	}
-	if len(asked) == 0 || !fits(withAmounts(a, least)) {
-		return concession{}, false
+	if len(asked) == 0 || !fits(withAmounts(req, least)) {
+		return relaxation{}, false
 	}
 	for _, name := range slices.Sorted(maps.Keys(asked)) {
 		full, amount := maps.Clone(least), asked[name]
-		if full[name] = amount; fits(withAmounts(a, full)) {
+		if full[name] = amount; fits(withAmounts(req, full)) {
 			least = full
 			continue
 		}
 		low, high := int64(1), amount.Value()/unit(name)
 		for low < high {
-			if middle := high - (high-low)/2; fits(withAmounts(a, with(least, name, middle))) {
+			if middle := high - (high-low)/2; fits(withAmounts(req, with(least, name, middle))) {
 				low = middle
 			} else {
 				high = middle - 1
@@ -141,78 +141,128 @@ func smallerAmounts(a ask, fits func(ask) bool) (concession, bool) {
 		}
 		least = with(least, name, low)
 	}
-	return concession{withAmounts(a, least), "Ask for less"}, true
+	return relaxation{withAmounts(req, least), "Ask for less"}, true
 }
 
 // around splits ordered values into the larger and the smaller, each with the nearest first.
 func around(value string, values []string) (larger, smaller []string) {
-	i, exists := slices.BinarySearchFunc(values, value, compareValues)
+	i, exists := slices.BinarySearchFunc(values, value, CompareValues)
 	larger, smaller = values[i:], slices.Clone(values[:i])
 	if slices.Reverse(smaller); exists {
 		larger = larger[1:]
 	}
 	// The profile with the media engines takes them from all others on its GPU.
 	plain := func(values []string) []string {
-		values = slices.DeleteFunc(slices.Clone(values), func(v string) bool { return profileName.MatchString(v) && strings.Contains(v, "me") })
+		values = slices.DeleteFunc(slices.Clone(values), func(v string) bool { return ProfileName.MatchString(v) && strings.Contains(v, "me") })
 		return values[:min(len(values), mostTries)]
 	}
 	return plain(larger), plain(smaller)
 }
 
 // otherValues offers, for each comparison in a clause, values that devices of the pool have.
-func (w *World) otherValues(a ask, s stage, pool selection) (lists [][]concession) {
-	for _, x := range s.clause.comparisons() {
-		t := w.vocabulary[x.key]
-		if x.negated || t != x.written || x.name == "type" || t == stringType && w.compile("has("+x.String()+")").perCard {
+func (ad *advisor) otherValues(req ExactRequest, s Stage, pool Selection) (lists [][]relaxation) {
+	for _, x := range s.Clause.Comparisons() {
+		t := ad.KeyTypes[x.Key]
+		if x.Negated || t != x.Written || x.Name == "type" || t == StringType && ad.TellsGPUsApart("has("+x.String()+")") {
 			continue
 		}
-		larger, smaller := around(x.value, w.valuesOf(pool, x.key))
+		larger, smaller := around(x.Value, ad.ValuesOf(pool, x.Key))
 		offer := func(values []string, rewrite func(value string) string) {
-			var options []concession
+			var options []relaxation
 			for _, value := range values {
-				options = append(options, concession{withSelector(a, s.selector, rewrite(value)), fmt.Sprintf("Ask for the %s %s", x.name, value)})
+				options = append(options, relaxation{withSelector(req, s.Selector, rewrite(value)), fmt.Sprintf("Ask for the %s %s", x.Name, value)})
 			}
 			lists = append(lists, options)
 		}
-		switch replace := func(value string) string { return s.clause.replacing(x.constant, t.literal(value)) }; {
-		case x.isMinimum():
-			offer(smaller, func(value string) string { return s.clause.replacing(x.at, x.rewritten(t, ">=", value)) })
-		case x.isEquality() && x.name == "profile":
+		switch replace := func(value string) string { return s.Clause.Replacing(x.Constant, t.Literal(value)) }; {
+		case x.IsMinimum():
+			offer(smaller, func(value string) string { return s.Clause.Replacing(x.At, x.Rewritten(t, ">=", value)) })
+		case x.IsEquality() && x.Name == "profile":
 			offer(larger, replace)
 			offer(smaller, replace)
-		case x.isEquality():
+		case x.IsEquality():
 			offer(slices.Concat(larger, smaller), replace)
-		case slices.Contains(stringMethods, x.operator):
-			offer(slices.Concat(larger, smaller), func(value string) string { return s.clause.replacing(x.at, x.rewritten(t, "==", value)) })
+		case slices.Contains(StringMethods, x.Operator):
+			offer(slices.Concat(larger, smaller), func(value string) string { return s.Clause.Replacing(x.At, x.Rewritten(t, "==", value)) })
 		}
 	}
 	return lists
 }
 
 func isProfileClass(name string) bool {
-	return profileName.MatchString(name) && strings.HasSuffix(name, fleet.MIGClass)
+	return ProfileName.MatchString(name) && strings.HasSuffix(name, fleet.MIGClass)
 }
 
 // usefulClasses leaves out those for the profiles of other boards, which are most of the chart's.
-func (w *World) usefulClasses() []string {
-	profiles := w.valuesOf(w.everythingOn(w.nodes), key{attributes, w.Driver, "profile"})
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.Classes)), func(name string) bool {
-		return isProfileClass(name) && !slices.Contains(profiles, profileName.FindString(name))
+func (ad *advisor) usefulClasses() []string {
+	profiles := ad.ValuesOf(ad.AllDevices(), ad.AttributeKey("profile"))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(ad.Classes)), func(name string) bool {
+		return isProfileClass(name) && !slices.Contains(profiles, ProfileName.FindString(name))
 	})
 }
 
-func (w *World) otherProfileClasses(a ask) (lists [][]concession) {
-	if !isProfileClass(a.DeviceClassName) {
+func (ad *advisor) otherProfileClasses(req ExactRequest) (lists [][]relaxation) {
+	if !isProfileClass(req.DeviceClassName) {
 		return nil
 	}
-	classes := slices.DeleteFunc(slices.SortedFunc(slices.Values(w.usefulClasses()), compareValues), func(name string) bool { return !isProfileClass(name) })
-	larger, smaller := around(a.DeviceClassName, classes)
+	classes := slices.DeleteFunc(slices.SortedFunc(slices.Values(ad.usefulClasses()), CompareValues), func(name string) bool { return !isProfileClass(name) })
+	larger, smaller := around(req.DeviceClassName, classes)
 	for _, names := range [][]string{larger, smaller} {
-		var options []concession
-		for _, a.DeviceClassName = range names {
-			options = append(options, concession{a, "Ask for the profile " + profileName.FindString(a.DeviceClassName)})
+		var options []relaxation
+		for _, req.DeviceClassName = range names {
+			options = append(options, relaxation{req, "Ask for the profile " + ProfileName.FindString(req.DeviceClassName)})
 		}
 		lists = append(lists, options)
 	}
 	return lists
 }
+
+// withRequest replaces one request. It returns false if an extended resource cannot express the new one.
+func (fs *fixSearch) withRequest(cs Claims, at RequestIndex, req ExactRequest) (Claims, bool) {
+	cs = cs.With(at, req)
+	if c := &cs[at.Claim]; c.Extended {
+		c.Name = string(ResourceOf(fs.Classes[req.DeviceClassName]))
+		return cs, len(req.Tolerations) == 0
+	}
+	return cs, true
+}
+
+// relaxRequests adds fixes that ask for less, or for something else. If several requests do not fit even
+// alone, it first takes the mildest relaxation of all but the last. done has the summaries of those.
+func (fs *fixSearch) relaxRequests(cs Claims, done []string) {
+	var all, failing []RequestIndex
+	for at := range cs.All() {
+		if all = append(all, at); !fs.fits(cs.Only(at)) {
+			failing = append(failing, at)
+		}
+	}
+	try := func(at RequestIndex, alone bool) []relaxation {
+		return fs.relaxations(cs.At(at), fs.Eligible, func(req ExactRequest) bool {
+			changed, possible := fs.withRequest(cs, at, req)
+			if alone {
+				changed = changed.Only(at)
+			}
+			return possible && fs.fits(changed)
+		})
+	}
+	if len(failing) > 0 {
+		if last := failing[len(failing)-1]; last.Claim != failing[0].Claim || last.Request != failing[0].Request {
+			if found := try(failing[0], true); len(found) > 0 {
+				changed, _ := fs.withRequest(cs, failing[0], found[0].ExactRequest)
+				fs.relaxRequests(changed, append(done, found[0].summary))
+			}
+			return
+		}
+		all = failing
+	}
+	for _, at := range all {
+		for _, c := range try(at, false) {
+			if changed, _ := fs.withRequest(cs, at, c.ExactRequest); len(fs.Fixes) < mostRelaxations {
+				fs.tryFix(joinSummaries(append(slices.Clone(done), c.summary)...), changed)
+			}
+		}
+	}
+}
+
+// mostRelaxations keeps the advice short.
+const mostRelaxations = 3

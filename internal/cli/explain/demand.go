@@ -16,28 +16,30 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
-// demand is what a subject asks for.
-type demand struct {
-	*Subject
-	// pod is nil for a claim or a template. It has a UID if it is in the cluster.
-	pod    *corev1.Pod
-	claims claims
-	// held are its claims that are already allocated.
-	held  []*resourceapi.ResourceClaim
-	rules []rule
-	// nodes are those that the rules admit.
-	nodes []*node
+// Demand is what one object asks for, and the result that the checks fill in.
+type Demand struct {
+	*Result
+	// Pod is nil for a claim or a template. It has a UID if it is in the cluster.
+	Pod     *corev1.Pod
+	Pending Claims
+	// HeldClaims are its claims that are already allocated.
+	HeldClaims []*resourceapi.ResourceClaim
+	NodeRules  []NodeRule
+	// Eligible are those that the rules admit.
+	Eligible []*Node
 	// replicas is how many of it files make at once.
 	replicas int
-	// broken says why it cannot be judged, such as a claim that does not exist.
-	broken string
+	// Invalid says why it cannot be judged, such as a claim that does not exist.
+	Invalid string
+	// Unserved are the extended resources that it asks for, and that no class or node has.
+	Unserved []string
 	// refused says why it, or a claim of its, cannot be created.
 	refused []string
 }
 
-// catalog finds claims and templates: first in the files, and then in the world.
-type catalog struct {
-	*World
+// claimFinder finds claims and templates: first in the files, and then in the cluster.
+type claimFinder struct {
+	*Cluster
 	claims    []*resourceapi.ResourceClaim
 	templates []*resourceapi.ResourceClaimTemplate
 	// listed are the namespaces whose templates have been read from the cluster.
@@ -63,7 +65,7 @@ func find[T metav1.Object](objects []T, namespace, name string) (found T, hint s
 	return found, hint
 }
 
-func (c *catalog) template(ctx context.Context, namespace, name string) (*resourceapi.ResourceClaimTemplate, string, error) {
+func (c *claimFinder) template(ctx context.Context, namespace, name string) (*resourceapi.ResourceClaimTemplate, string, error) {
 	if template, hint := find(c.templates, namespace, name); template != nil || c.client == nil || slices.Contains(c.listed, namespace) {
 		return template, hint, nil
 	}
@@ -75,18 +77,18 @@ func (c *catalog) template(ctx context.Context, namespace, name string) (*resour
 	return template, hint, err
 }
 
-func (d *demand) addClaim(name string, object *resourceapi.ResourceClaim) {
+func (d *Demand) addClaim(name string, object *resourceapi.ResourceClaim) {
 	switch {
-	case slices.Contains(d.held, object) || slices.ContainsFunc(d.claims, func(c claim) bool { return c.shared == object }):
+	case slices.Contains(d.HeldClaims, object) || slices.ContainsFunc(d.Pending, func(c Claim) bool { return c.shared == object }):
 	case object.Status.Allocation != nil:
-		d.held, d.rules, d.Holds = append(d.held, object), append(d.rules, pinnedBy(object)), append(d.Holds, holdingsOf(object)...)
+		d.HeldClaims, d.NodeRules, d.Holds = append(d.HeldClaims, object), append(d.NodeRules, PinnedBy(object)), append(d.Holds, HoldingsOf(object)...)
 	default:
-		d.claims = append(d.claims, claim{DeviceClaim: object.Spec.Devices, name: name, shared: object})
+		d.Pending = append(d.Pending, Claim{DeviceClaim: object.Spec.Devices, Name: name, shared: object})
 	}
 }
 
-func (c *catalog) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*demand, error) {
-	d := &demand{Subject: newSubject(kind, pod.Namespace, pod.Name), pod: pod, rules: c.rulesOf(&pod.Spec), replicas: 1}
+func (c *claimFinder) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*Demand, error) {
+	d := &Demand{Result: newResult(kind, pod.Namespace, pod.Name), Pod: pod, NodeRules: c.RulesOf(&pod.Spec), replicas: 1}
 	for _, entry := range pod.Spec.ResourceClaims {
 		if err := c.addEntry(ctx, d, pod, entry); err != nil {
 			return nil, err
@@ -100,23 +102,23 @@ func (c *catalog) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*
 		c.addExtended(d, pod)
 	}
 	if fault := malformedPod(&pod.Spec); fault != "" {
-		d.broken = "the API server would refuse the pod: " + fault
+		d.Invalid = "the API server would refuse the pod: " + fault
 	}
 	for _, gate := range pod.Spec.SchedulingGates {
 		d.Problems = append(d.Problems, fmt.Sprintf("The scheduling gate %s holds it back, until whatever set the gate removes it.", gate.Name))
 	}
-	if pod.Spec.NodeName != "" && d.broken == "" {
+	if pod.Spec.NodeName != "" && d.Invalid == "" {
 		if err := c.checkPinned(d, pod.Spec.NodeName); err != nil {
-			d.broken = err.Error()
+			d.Invalid = err.Error()
 		}
 	}
-	if !c.labelled && (len(pod.Spec.NodeSelector) > 0 || pod.Spec.Affinity != nil || c.client != nil) {
-		d.skip("the nodes' labels, taints and state, as no Nodes were read")
+	if !c.NodesKnown && (len(pod.Spec.NodeSelector) > 0 || pod.Spec.Affinity != nil || c.client != nil) {
+		d.addUnchecked("the nodes' labels, taints and state, as no Nodes were read")
 	}
 	return d, nil
 }
 
-func (c *catalog) addEntry(ctx context.Context, d *demand, pod *corev1.Pod, entry corev1.PodResourceClaim) error {
+func (c *claimFinder) addEntry(ctx context.Context, d *Demand, pod *corev1.Pod, entry corev1.PodResourceClaim) error {
 	uses := func(container corev1.Container) bool {
 		return slices.ContainsFunc(container.Resources.Claims, func(used corev1.ResourceClaim) bool { return used.Name == entry.Name })
 	}
@@ -128,47 +130,53 @@ func (c *catalog) addEntry(ctx context.Context, d *demand, pod *corev1.Pod, entr
 	case err == nil:
 		switch object, hint := find(c.claims, pod.Namespace, *name); {
 		case object == nil:
-			d.broken = fmt.Sprintf("there is no ResourceClaim %s in the namespace %s%s", *name, pod.Namespace, hint)
+			d.Invalid = fmt.Sprintf("there is no ResourceClaim %s in the namespace %s%s", *name, pod.Namespace, hint)
 		case object.DeletionTimestamp != nil && pod.Spec.NodeName == "":
-			d.broken = fmt.Sprintf("the ResourceClaim %s is being deleted; create it again", *name)
+			d.Invalid = fmt.Sprintf("the ResourceClaim %s is being deleted; create it again", *name)
 		case generated:
 			d.addClaim(*entry.ResourceClaimTemplateName, object)
 		default:
 			d.addClaim(*name, object)
 		}
 	case entry.ResourceClaimTemplateName == nil:
-		d.broken = fmt.Sprintf("%s needs a resourceClaimName or a resourceClaimTemplateName", entry.Name)
+		d.Invalid = fmt.Sprintf("%s needs a resourceClaimName or a resourceClaimTemplateName", entry.Name)
 	default:
 		template, hint, err := c.template(ctx, pod.Namespace, *entry.ResourceClaimTemplateName)
 		if template == nil {
-			d.broken = fmt.Sprintf("there is no ResourceClaimTemplate %s in the namespace %s%s", *entry.ResourceClaimTemplateName, pod.Namespace, hint)
+			d.Invalid = fmt.Sprintf("there is no ResourceClaimTemplate %s in the namespace %s%s", *entry.ResourceClaimTemplateName, pod.Namespace, hint)
 			return err
 		}
-		d.claims = append(d.claims, claim{DeviceClaim: template.Spec.Spec.Devices, name: template.Name})
+		d.Pending = append(d.Pending, Claim{DeviceClaim: template.Spec.Spec.Devices, Name: template.Name})
 	}
 	return nil
 }
 
-func (w *World) addExtended(d *demand, pod *corev1.Pod) {
-	for name, claims := range fleet.ExtendedClaims(pod, fleet.PodRequests(pod), w.Classes.Extended()) {
-		wanted := claim{name: string(name), extended: true}
-		byPlugin := func(n *node) bool { return n.hasPluginFor(wanted) }
+func (cl *Cluster) addExtended(d *Demand, pod *corev1.Pod) {
+	for name, claims := range fleet.ExtendedClaims(pod, fleet.PodRequests(pod), cl.Classes.Extended()) {
+		wanted := Claim{Name: string(name), Extended: true}
+		byPlugin := func(n *Node) bool { return n.hasPluginFor(wanted) }
 		switch {
-		case pod.Spec.NodeName != "" && slices.ContainsFunc(admitted(d.rules, w.nodes), byPlugin):
+		case pod.Spec.NodeName != "" && slices.ContainsFunc(Admitted(d.NodeRules, cl.AllNodes), byPlugin):
 		case len(claims) > 0:
 			for _, wanted.DeviceClaim = range claims {
-				d.claims = append(d.claims, wanted)
+				d.Pending = append(d.Pending, wanted)
 			}
-		case slices.ContainsFunc(w.nodes, byPlugin):
-			d.rules = append(d.rules, rule{text: "that have " + wanted.name, admits: byPlugin})
+		case slices.ContainsFunc(cl.AllNodes, byPlugin):
+			d.NodeRules = append(d.NodeRules, NodeRule{text: "that have " + wanted.Name, admits: byPlugin})
 			d.Notes = append(d.Notes, fmt.Sprintf("%s is not served by a DeviceClass, so what is left of it was not counted.", name))
-		case w.labelled || strings.Contains(wanted.name, "nvidia"):
+		case cl.NodesKnown || strings.Contains(wanted.Name, "nvidia"):
 			var served []string
-			for _, class := range w.Classes {
-				served = append(served, string(resourceOf(class)))
+			for _, class := range cl.Classes {
+				served = append(served, string(ResourceOf(class)))
 			}
-			d.broken = fmt.Sprintf("no DeviceClass or node serves the resource %s%s", name, spelling.Hint(wanted.name, served))
-			d.Slips = append(d.Slips, w.lackingProfile(wanted.name)...)
+			d.Invalid = fmt.Sprintf("no DeviceClass or node serves the resource %s%s", name, spelling.Hint(wanted.Name, served))
+			d.Unserved = append(d.Unserved, wanted.Name)
 		}
 	}
+}
+
+func claimDemand(object *resourceapi.ResourceClaim) *Demand {
+	d := &Demand{Result: newResult("ResourceClaim", object.Namespace, object.Name), replicas: 1}
+	d.addClaim(object.Name, object)
+	return d
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -41,7 +42,7 @@ type Listing struct {
 	Matching int      `json:"matching"`
 	Free     int      `json:"free"`
 	Steps    []Step   `json:"steps"`
-	Slips    []string `json:"slips"`
+	Mistakes []string `json:"slips"`
 	// Suggestion is a corrected query that has been found to match.
 	Suggestion *Suggestion `json:"suggestion,omitempty"`
 	Groups     []Group     `json:"groups"`
@@ -91,55 +92,55 @@ type Device struct {
 }
 
 // Devices answers a query.
-func (w *World) Devices(q Query) (*Listing, error) {
-	nodes := w.nodes
+func (cl *Cluster) Devices(q Query) (*Listing, error) {
+	nodes := cl.AllNodes
 	if q.Node != "" {
-		if nodes = admitted([]rule{{admits: func(n *node) bool { return n.Name == q.Node }}}, nodes); len(nodes) == 0 {
-			return nil, fmt.Errorf("there is no node %s%s", q.Node, spelling.Hint(q.Node, w.Nodes()))
+		if nodes = Admitted(cl.RulesOf(&corev1.PodSpec{NodeName: q.Node}), nodes); len(nodes) == 0 {
+			return nil, fmt.Errorf("there is no node %s%s", q.Node, spelling.Hint(q.Node, cl.Nodes()))
 		}
 	}
-	a := ask{DeviceClassName: q.Class, Selectors: fleet.Selectors(q.Selectors...)}
-	f := w.sift(a, nodes)
-	chosen := f.selected
+	req := ExactRequest{DeviceClassName: q.Class, Selectors: fleet.Selectors(q.Selectors...)}
+	trace := cl.Trace(req, nodes)
+	chosen := trace.Selected
 	if q.OnlyFree {
-		chosen = f.free
+		chosen = trace.Free
 	}
-	l := &Listing{Matching: chosen.count(), Free: f.free.count(), Steps: f.steps(), Slips: []string{}, Groups: []Group{}, Devices: []Device{}}
-	if q.Class == "" && w.failsOnlyOnOtherForms(f) {
+	l := &Listing{Matching: chosen.Count(), Free: trace.Free.Count(), Steps: trace.steps(), Mistakes: []string{}, Groups: []Group{}, Devices: []Device{}}
+	if q.Class == "" && cl.failsOnlyOnOtherForms(trace) {
 		for i := range l.Steps {
 			l.Steps[i].Error = ""
 		}
-	} else {
-		w.suggest(l, a, nodes)
+	} else if cl.Advisor != nil {
+		cl.Advisor.AdviseOnQuery(l, req, nodes)
 	}
 
-	tolerated, groups := w.offered(ask{}).devices, map[Model]*Group{}
+	tolerated, groups := cl.offered(ExactRequest{}).devices, map[Model]*Group{}
 	models := map[*resourceapi.Device]Model{}
-	for i, c := range w.cards {
+	for i, g := range cl.gpus {
 		for index := range chosen[i].All() {
-			sample := &c.samples[index]
+			sample := &g.samples[index]
 			model, known := models[sample]
 			if !known {
 				memory := sample.Capacity["memory"].Value
-				model = Model{w.attribute(sample, "productName"), w.attribute(sample, "type"), w.attribute(sample, "profile"), memory.Value()}
+				model = Model{cl.AttributeValue(sample, "productName"), cl.AttributeValue(sample, "type"), cl.AttributeValue(sample, "profile"), memory.Value()}
 				models[sample], groups[model] = model, cmp.Or(groups[model], &Group{Model: model})
 			}
 			state, tally := Blocked, &groups[model].Blocked
 			switch {
-			case f.free[i].Has(index):
+			case trace.Free[i].Has(index):
 				state, tally = Free, &groups[model].Free
-			case c.Held().Has(index):
+			case g.Held().Has(index):
 				state, tally = Held, &groups[model].Held
 			case !tolerated[i].Has(index):
 				state, tally = Tainted, &groups[model].Tainted
 			}
 			if *tally++; l.Matching <= q.MostListed {
-				l.Devices = append(l.Devices, w.describe(c, index, model, state))
+				l.Devices = append(l.Devices, cl.describe(g, index, model, state))
 			}
 		}
 	}
 	for _, model := range slices.SortedFunc(maps.Keys(groups), func(a, b Model) int {
-		return cmp.Or(cmp.Compare(a.Product, b.Product), cmp.Compare(a.Type, b.Type), compareValues(a.Profile, b.Profile), cmp.Compare(a.MemoryBytes, b.MemoryBytes))
+		return cmp.Or(cmp.Compare(a.Product, b.Product), cmp.Compare(a.Type, b.Type), CompareValues(a.Profile, b.Profile), cmp.Compare(a.MemoryBytes, b.MemoryBytes))
 	}) {
 		l.Groups = append(l.Groups, *groups[model])
 	}
@@ -147,38 +148,26 @@ func (w *World) Devices(q Query) (*Listing, error) {
 }
 
 // failsOnlyOnOtherForms says that a claim's class would keep a selector from the devices on which it fails.
-func (w *World) failsOnlyOnOtherForms(f *funnel) bool {
-	form := key{attributes, w.Driver, "type"}
-	matching, failing := w.valuesOf(f.selected, form), w.valuesOf(f.failed, form)
+func (cl *Cluster) failsOnlyOnOtherForms(trace *Trace) bool {
+	form := cl.AttributeKey("type")
+	matching, failing := cl.ValuesOf(trace.Selected, form), cl.ValuesOf(trace.Failed, form)
 	return len(matching) > 0 && len(failing) > 0 && !sets.New(matching...).HasAny(failing...)
 }
 
-func (w *World) suggest(l *Listing, a ask, nodes []*node) {
-	repaired, causes := w.repair(a, nodes)
-	rounded, cause := w.roundedDown(repaired, nodes)
-	if l.Slips = append(l.Slips, causes...); cause != "" {
-		repaired, l.Slips = rounded.ask, append(l.Slips, cause)
-	}
-	if f := w.sift(repaired, nodes); len(l.Slips) > 0 && f.selected.count() > 0 && f.failed.count() == 0 {
-		l.Suggestion = &Suggestion{Class: repaired.DeviceClassName, Selectors: expressionsOf(repaired.Selectors), Matching: f.selected.count()}
-	}
-	l.Slips = append(l.Slips, w.lacking(repaired, nodes)...)
-}
-
-func (w *World) describe(c card, index int, model Model, state State) Device {
-	sample, names := c.samples[index], c.node.machine.DeviceNames(c.index)
-	d := Device{Node: c.node.Name, Name: names[index], Model: model, State: state, Holders: []Holding{}, Taints: append([]string{}, taintKeys(sample.Taints)...)}
-	if c.Held() == 0 {
+func (cl *Cluster) describe(g nodeGPU, index int, model Model, state State) Device {
+	sample, names := g.samples[index], g.node.machine.DeviceNames(g.index)
+	d := Device{Node: g.node.Name, Name: names[index], Model: model, State: state, Holders: []Holding{}, Taints: append([]string{}, TaintKeys(sample.Taints)...)}
+	if g.Held() == 0 {
 		return d
 	}
-	alone := c.Empty().With(index, placement.Amounts{})
-	for _, h := range w.Holders(c.node.Name) {
+	alone := g.Empty().With(index, placement.Amounts{})
+	for _, h := range cl.Holders(g.node.Name) {
 		held := slices.Index(names, h.Device)
 		if held == index || held >= 0 && state == Blocked && !alone.Admits(placement.Pick{Device: held}) {
 			d.Holders = append(d.Holders, holdingOf(h.Claim, h.DeviceRequestAllocationResult))
 		}
 	}
-	if c.Held().Has(index) && c.Board.Device(index).Capacity != (placement.Amounts{}) {
+	if g.Held().Has(index) && g.Board.Device(index).Capacity != (placement.Amounts{}) {
 		d.Left = Amounts{}
 		for name, total := range sample.Capacity {
 			left := total.Value.DeepCopy()

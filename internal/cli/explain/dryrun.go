@@ -27,15 +27,19 @@ var asDryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 
 // dryRun asks the API server whether it would take what some files make.
 type dryRun struct {
-	*World
+	*Cluster
 	files *manifest.Objects
 	// served and answers spare repeated calls.
 	served  map[schema.GroupVersion][]metav1.APIResource
 	answers map[*manifest.Document]error
 }
 
+func (cl *Cluster) newDryRun(files *manifest.Objects) *dryRun {
+	return &dryRun{cl, files, map[schema.GroupVersion][]metav1.APIResource{}, map[*manifest.Document]error{}}
+}
+
 // demandOf returns what a workload asks for, once admission has changed its pod.
-func (r *dryRun) demandOf(ctx context.Context, c *catalog, workload manifest.Workload) (*demand, error) {
+func (r *dryRun) demandOf(ctx context.Context, c *claimFinder, workload manifest.Workload) (*Demand, error) {
 	pod := &corev1.Pod{Spec: *workload.Spec.DeepCopy()}
 	pod.Namespace, pod.Name, pod.Labels, pod.Annotations = workload.Namespace, workload.Name, workload.Labels, workload.Annotations
 	if workload.Kind == "StatefulSet" {
@@ -45,11 +49,11 @@ func (r *dryRun) demandOf(ctx context.Context, c *catalog, workload manifest.Wor
 	if err != nil {
 		return nil, err
 	}
-	if d.replicas = workload.Replicas; r.client == nil || d.broken != "" || !d.asksForDevices() {
+	if d.replicas = workload.Replicas; r.client == nil || d.Invalid != "" || !d.asksForDevices() {
 		return d, nil
 	}
 	if source := workload.Source; source != nil && !slices.Contains([]string{"", "apps", "batch"}, source.Group) {
-		d.skip("admission of its pods, which its own controller completes")
+		d.addUnchecked("admission of its pods, which its own controller completes")
 		return d, r.tryDocument(ctx, d, source)
 	}
 	admitted, refusal := r.createPod(ctx, workload.Kind, pod)
@@ -73,7 +77,7 @@ func (r *dryRun) demandOf(ctx context.Context, c *catalog, workload manifest.Wor
 	return d, r.record(d, "its pod", refusal)
 }
 
-func (d *demand) noteApplied() {
+func (d *Demand) noteApplied() {
 	d.Notes = append(d.Notes, fmt.Sprintf("It is in the cluster already, and its pods were counted as new ones beside those. For those that exist, run kerf explain %s/%s -n %s.",
 		strings.ToLower(d.Kind), d.Name, d.Namespace))
 }
@@ -102,14 +106,14 @@ func addClaimedVolumes(spec *corev1.PodSpec) {
 	}
 }
 
-// tryClaims tries a subject's claims and templates that are in the files, and the claims that its templates would make.
-func (r *dryRun) tryClaims(ctx context.Context, d *demand) error {
+// tryClaims tries an object's claims and templates that are in the files, and the claims that its templates would make.
+func (r *dryRun) tryClaims(ctx context.Context, d *Demand) error {
 	if r.client == nil {
-		d.skip("admission and the cluster's quotas, as there is no cluster to ask")
+		d.addUnchecked("admission and the cluster's quotas, as there is no cluster to ask")
 		return nil
 	}
-	for _, c := range d.claims {
-		if d.broken != "" || len(d.refused) > 0 || c.extended {
+	for _, c := range d.Pending {
+		if d.Invalid != "" || len(d.refused) > 0 || c.Extended {
 			continue
 		}
 		kind := "ResourceClaim"
@@ -117,7 +121,7 @@ func (r *dryRun) tryClaims(ctx context.Context, d *demand) error {
 			kind = "ResourceClaimTemplate"
 		}
 		i := slices.IndexFunc(r.files.Documents, func(o *manifest.Document) bool {
-			return o.Kind == kind && o.Namespace == d.Namespace && o.Name == c.name
+			return o.Kind == kind && o.Namespace == d.Namespace && o.Name == c.Name
 		})
 		if i >= 0 {
 			if err := r.tryDocument(ctx, d, r.files.Documents[i]); err != nil {
@@ -127,7 +131,7 @@ func (r *dryRun) tryClaims(ctx context.Context, d *demand) error {
 		if c.shared == nil && len(d.refused) == 0 {
 			made := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{GenerateName: "dry-run-"}, Spec: resourceapi.ResourceClaimSpec{Devices: c.DeviceClaim}}
 			_, refusal := r.client.ResourceV1().ResourceClaims(d.Namespace).Create(ctx, made, asDryRun)
-			if err := r.record(d, "a claim made from "+c.name, refusal); err != nil {
+			if err := r.record(d, "a claim made from "+c.Name, refusal); err != nil {
 				return err
 			}
 		}
@@ -135,17 +139,15 @@ func (r *dryRun) tryClaims(ctx context.Context, d *demand) error {
 	return nil
 }
 
-func (r *dryRun) tryDocument(ctx context.Context, d *demand, document *manifest.Document) error {
+func (r *dryRun) tryDocument(ctx context.Context, d *Demand, document *manifest.Document) error {
 	refusal, asked := r.answers[document]
 	if !asked {
-		if refusal = r.create(ctx, document); r.answers == nil {
-			r.answers = map[*manifest.Document]error{}
-		}
+		refusal = r.create(ctx, document)
 		r.answers[document] = refusal
 	}
 	what := fmt.Sprintf("the %s %s", document.Kind, document.Name)
 	if errors.Is(refusal, errNotServed) {
-		d.skip(fmt.Sprintf("admission of %s, as the cluster has no such kind in %s yet", what, document.GroupVersion()))
+		d.addUnchecked(fmt.Sprintf("admission of %s, as the cluster has no such kind in %s yet", what, document.GroupVersion()))
 		return nil
 	}
 	if apierrors.IsAlreadyExists(refusal) && (document.Group == "apps" || document.Group == "batch") {
@@ -165,9 +167,6 @@ func (r *dryRun) create(ctx context.Context, document *manifest.Document) error 
 			list = &metav1.APIResourceList{}
 		} else if err != nil {
 			return err
-		}
-		if r.served == nil {
-			r.served = map[schema.GroupVersion][]metav1.APIResource{}
 		}
 		r.served[version] = list.APIResources
 	}
@@ -200,8 +199,9 @@ func (r *dryRun) create(ctx context.Context, document *manifest.Document) error 
 	return refusal
 }
 
-// record sorts the answer to a dry run. It returns an error that is no answer.
-func (r *dryRun) record(d *demand, what string, answer error) error {
+// record reports the API server's answer to a dry run as a refusal, or as something unchecked. It returns any
+// other error.
+func (r *dryRun) record(d *Demand, what string, answer error) error {
 	status, isAnswer := errors.AsType[*apierrors.StatusError](answer)
 	// Admission comes before the check that the name is free.
 	if answer == nil || apierrors.IsAlreadyExists(answer) {
@@ -211,11 +211,11 @@ func (r *dryRun) record(d *demand, what string, answer error) error {
 	}
 	switch said, awaited := status.ErrStatus.Message, r.awaited(status.ErrStatus.Message); {
 	case apierrors.IsForbidden(answer) && strings.Contains(said, "cannot create resource"):
-		d.skip(fmt.Sprintf("admission of %s, as a dry run needs the right to create it", what))
+		d.addUnchecked(fmt.Sprintf("admission of %s, as a dry run needs the right to create it", what))
 	case awaited != nil:
-		d.skip(fmt.Sprintf("admission, as the files' %s %s does not exist yet", awaited.Kind, awaited.Name))
+		d.addUnchecked(fmt.Sprintf("admission, as the files' %s %s does not exist yet", awaited.Kind, awaited.Name))
 	case strings.Contains(said, "does not support dry run"), status.ErrStatus.Code >= http.StatusTooManyRequests && !strings.Contains(said, "failed calling webhook"):
-		d.skip(fmt.Sprintf("admission of %s, as the dry run failed: %s", what, said))
+		d.addUnchecked(fmt.Sprintf("admission of %s, as the dry run failed: %s", what, said))
 	default:
 		d.refused = append(d.refused, fmt.Sprintf("the API server would refuse %s: %s", what, strings.TrimSuffix(said, ".")))
 	}

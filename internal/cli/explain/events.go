@@ -17,21 +17,21 @@ type eventLog struct {
 	forbidden bool
 }
 
-// lastWarning returns the latest that matches in a subject's namespace, or nil.
-func (w *World) lastWarning(ctx context.Context, s *Subject, matches func(*corev1.Event) bool) (last *corev1.Event, _ error) {
-	log := w.events[s.Namespace]
+// lastWarning returns the latest that matches in an object's namespace, or nil.
+func (cl *Cluster) lastWarning(ctx context.Context, s *Result, matches func(*corev1.Event) bool) (last *corev1.Event, _ error) {
+	log := cl.events[s.Namespace]
 	if log == nil {
-		if log = (&eventLog{forbidden: true}); w.client != nil {
+		if log = (&eventLog{forbidden: true}); cl.client != nil {
 			options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning}
-			err := snapshot.Each(ctx, w.client.CoreV1().Events(s.Namespace).List, options, func(e *corev1.Event) { log.warnings = append(log.warnings, e) })
+			err := snapshot.Each(ctx, cl.client.CoreV1().Events(s.Namespace).List, options, func(e *corev1.Event) { log.warnings = append(log.warnings, e) })
 			if log.forbidden = apierrors.IsForbidden(err); err != nil && !log.forbidden {
 				return nil, err
 			}
 		}
-		w.events[s.Namespace] = log
+		cl.events[s.Namespace] = log
 	}
 	if log.forbidden {
-		s.skip("its Events, which could not be read")
+		s.addUnchecked("its Events, which could not be read")
 	}
 	for _, event := range log.warnings {
 		if matches(event) && (last == nil || !lastSeen(event).Before(lastSeen(last))) {

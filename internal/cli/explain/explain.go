@@ -21,43 +21,37 @@ import (
 
 // The limits on what files may ask.
 const (
-	MaxSubjects = 500
-	MaxPods     = 10_000
+	MaxObjects = 500
+	MaxPods    = 10_000
 )
 
 // timeLimit holds for the verdicts, for placing all together, and for the advice, each.
 const timeLimit = 10 * time.Second
 
-// Claim explains one of the world's claims.
-func (w *World) Claim(ctx context.Context, namespace, name string) (*Report, error) {
-	object, hint := find(w.Claims, namespace, name)
+// Claim explains one of the cluster's claims.
+func (cl *Cluster) Claim(ctx context.Context, namespace, name string) (*Report, error) {
+	object, hint := find(cl.Claims, namespace, name)
 	if object == nil {
 		return nil, fmt.Errorf("there is no ResourceClaim %s in the namespace %s%s", name, namespace, hint)
 	}
 	d := claimDemand(object)
-	report, err := w.explain(ctx, nil, d)
+	report, err := cl.explain(ctx, nil, d)
 	if d.Verdict == Fits {
 		d.Notes = append(d.Notes, "A claim is allocated when a pod that uses it is scheduled. If such a pod is pending, explain that.")
 	}
 	return report, err
 }
 
-func claimDemand(object *resourceapi.ResourceClaim) *demand {
-	d := &demand{Subject: newSubject("ResourceClaim", object.Namespace, object.Name), replicas: 1}
-	d.addClaim(object.Name, object)
-	return d
-}
-
 // Files explains the workloads of some files, and the claims and templates that
-// none of those uses. It adds the files' classes to the world.
-func (w *World) Files(ctx context.Context, files *manifest.Objects) (*Report, error) {
+// none of those uses. It adds the files' classes to the cluster.
+func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report, error) {
 	for _, class := range files.Classes {
-		w.Classes[class.Name] = class
+		cl.Classes[class.Name] = class
 	}
-	w.extended = w.Classes.Extended()
-	c := &catalog{World: w, templates: slices.Clone(files.Templates)}
+	cl.extended = cl.Classes.Extended()
+	c := &claimFinder{Cluster: cl, templates: slices.Clone(files.Templates)}
 	for _, object := range files.Claims {
-		if applied, _ := find(w.Claims, object.Namespace, object.Name); applied != nil && equality.Semantic.DeepEqual(sharing.AsWritten(w.Driver, applied.Spec.Devices), sharing.AsWritten(w.Driver, object.Spec.Devices)) {
+		if applied, _ := find(cl.Claims, object.Namespace, object.Name); applied != nil && equality.Semantic.DeepEqual(sharing.AsWritten(cl.Driver, applied.Spec.Devices), sharing.AsWritten(cl.Driver, object.Spec.Devices)) {
 			object = applied
 		} else {
 			object.Status = resourceapi.ResourceClaimStatus{}
@@ -65,12 +59,12 @@ func (w *World) Files(ctx context.Context, files *manifest.Objects) (*Report, er
 		c.claims = append(c.claims, object)
 	}
 	own := c.claims
-	c.claims = slices.Concat(own, w.Claims)
+	c.claims = slices.Concat(own, cl.Claims)
 
-	var demands []*demand
+	var demands []*Demand
 	type use struct{ namespace, claim, template string }
 	used := map[use]bool{}
-	trial := &dryRun{World: w, files: files}
+	trial := cl.newDryRun(files)
 	for _, workload := range files.Workloads {
 		d, err := trial.demandOf(ctx, c, workload)
 		if err != nil {
@@ -90,7 +84,7 @@ func (w *World) Files(ctx context.Context, files *manifest.Objects) (*Report, er
 	}
 	for _, t := range files.Templates {
 		if !used[use{namespace: t.Namespace, template: t.Name}] {
-			demands = append(demands, &demand{Subject: newSubject("ResourceClaimTemplate", t.Namespace, t.Name), claims: claims{{DeviceClaim: t.Spec.Spec.Devices, name: t.Name}}})
+			demands = append(demands, &Demand{Result: newResult("ResourceClaimTemplate", t.Namespace, t.Name), Pending: Claims{{DeviceClaim: t.Spec.Spec.Devices, Name: t.Name}}})
 		}
 	}
 	if len(demands) == 0 {
@@ -101,10 +95,12 @@ func (w *World) Files(ctx context.Context, files *manifest.Objects) (*Report, er
 			return nil, err
 		}
 	}
-	return w.explain(ctx, files.Quotas, demands...)
+	return cl.explain(ctx, files.Quotas, demands...)
 }
 
-func (d *demand) asksForDevices() bool { return len(d.claims)+len(d.held) > 0 || d.broken != "" }
+func (d *Demand) asksForDevices() bool {
+	return len(d.Pending)+len(d.HeldClaims) > 0 || d.Invalid != ""
+}
 
 // CheckLimits refuses files that ask too much, before any cluster is read.
 func CheckLimits(files *manifest.Objects) error {
@@ -112,51 +108,55 @@ func CheckLimits(files *manifest.Objects) error {
 	for _, workload := range files.Workloads {
 		pods += workload.Replicas
 	}
-	if n := len(files.Workloads) + len(files.Claims) + len(files.Templates); n > MaxSubjects || pods > MaxPods {
-		return fmt.Errorf("the files have %d workloads, claims and templates, and make %d pods; the limits are %d and %d", n, pods, MaxSubjects, MaxPods)
+	if n := len(files.Workloads) + len(files.Claims) + len(files.Templates); n > MaxObjects || pods > MaxPods {
+		return fmt.Errorf("the files have %d workloads, claims and templates, and make %d pods; the limits are %d and %d", n, pods, MaxObjects, MaxPods)
 	}
 	return nil
 }
 
 // explain judges demands, under the cluster's quotas and some that are yet to be applied.
-func (w *World) explain(ctx context.Context, quotas []*corev1.ResourceQuota, demands ...*demand) (*Report, error) {
+func (cl *Cluster) explain(ctx context.Context, quotas []*corev1.ResourceQuota, demands ...*Demand) (*Report, error) {
 	limited := func(work func(context.Context)) {
 		ctx, cancel := context.WithTimeout(ctx, timeLimit)
 		defer cancel()
 		work(ctx)
 	}
 	for _, d := range demands {
-		if err := w.addResourceRules(ctx, d); err != nil {
+		if err := cl.addResourceRules(ctx, d); err != nil {
 			return nil, err
 		}
 	}
 	limited(func(ctx context.Context) {
 		for _, d := range demands {
-			w.decide(ctx, d)
+			cl.decide(ctx, d)
 		}
 	})
-	if err := w.chargeQuotas(ctx, quotas, demands); err != nil {
+	if err := cl.chargeQuotas(ctx, quotas, demands); err != nil {
 		return nil, err
+	}
+	for _, d := range demands {
+		if d.Invalid == "" && d.Verdict != Allocated {
+			cl.addRequests(d)
+		}
 	}
 	limited(func(ctx context.Context) {
 		for _, d := range demands {
-			if d.broken == "" && d.Verdict != Allocated {
-				w.advise(ctx, d)
+			if cl.Advisor != nil {
+				cl.Advisor.Advise(ctx, d)
 			}
 		}
 	})
 	for _, d := range demands {
 		d.applyRefusals()
-		d.doubtScheduler()
-		w.listUnchecked(d)
-		if err := w.checkHeld(d); err != nil {
+		cl.listUnchecked(d)
+		if err := cl.checkHeld(d); err != nil {
 			return nil, err
 		}
 	}
 	report := reportOf(demands...)
 	if report.Verdict == Fits {
 		limited(func(ctx context.Context) {
-			if report.Together = w.together(ctx, demands); report.Together != nil {
+			if report.Together = cl.together(ctx, demands); report.Together != nil {
 				report.Verdict = worse(report.Verdict, report.Together.Verdict)
 			}
 		})
@@ -164,8 +164,8 @@ func (w *World) explain(ctx context.Context, quotas []*corev1.ResourceQuota, dem
 	return report, ctx.Err()
 }
 
-// applyRefusals overrules the verdict on room, since what is refused never gets that far.
-func (d *demand) applyRefusals() {
+// applyRefusals makes a demand that admission or a quota refuses not fit, whatever room there is.
+func (d *Demand) applyRefusals() {
 	refused := d.refused
 	if len(refused) > 0 && d.Verdict != DoesNotFit {
 		d.Verdict, d.Reason, d.Node, d.Fixes, refused = DoesNotFit, refused[0], "", []Fix{}, refused[1:]
@@ -175,51 +175,51 @@ func (d *demand) applyRefusals() {
 	}
 }
 
-// decide gives a subject its verdict, as one pod or claim on the world as it is.
-func (w *World) decide(ctx context.Context, d *demand) {
-	for _, c := range d.claims {
-		if fault := malformed(c.DeviceClaim); fault != "" && !c.extended {
-			d.broken = fmt.Sprintf("the API server would refuse %s: %s", c.name, fault)
+// decide gives an object its verdict, as one pod or claim on the cluster as it is.
+func (cl *Cluster) decide(ctx context.Context, d *Demand) {
+	for _, c := range d.Pending {
+		if fault := malformed(c.DeviceClaim); fault != "" && !c.Extended {
+			d.Invalid = fmt.Sprintf("the API server would refuse %s: %s", c.Name, fault)
 		}
 	}
-	if d.broken == "" && w.tooCostly(ctx, d.claims) {
-		d.broken = "for kerf-scheduler it is " + fleet.CostlySelectors
+	if d.Invalid == "" && cl.tooCostly(ctx, d.Pending) {
+		d.Invalid = "for kerf-scheduler it is " + fleet.CostlySelectors
 	}
-	if d.broken != "" {
-		d.Verdict, d.Reason = DoesNotFit, d.broken
+	if d.Invalid != "" {
+		d.Verdict, d.Reason = DoesNotFit, d.Invalid
 		return
 	}
-	w.confine(ctx, d)
-	if d.nodes = admitted(d.rules, w.nodes); d.Kind == "DaemonSet" {
-		d.replicas = len(d.nodes)
+	cl.addSharingSelectors(ctx, d)
+	if d.Eligible = Admitted(d.NodeRules, cl.AllNodes); d.Kind == "DaemonSet" {
+		d.replicas = len(d.Eligible)
 	}
-	if own := w.refusals(d.claims); len(own) > 0 {
+	if own := cl.Refusals(d.Pending); len(own) > 0 {
 		// The API server would only repeat them.
 		d.refused = own
 	}
-	if len(d.claims)+len(d.held) == 0 {
+	if len(d.Pending)+len(d.HeldClaims) == 0 {
 		// Whether nodes with GPUs are open to it says nothing about such a pod.
 		d.Verdict = Fits
 		return
 	}
-	if len(d.claims) == 0 && (d.Kind == "ResourceClaim" || d.Node != "") {
-		if d.Verdict = Allocated; len(d.nodes) == 1 {
-			d.Node = d.nodes[0].Name
+	if len(d.Pending) == 0 && (d.Kind == "ResourceClaim" || d.Node != "") {
+		if d.Verdict = Allocated; len(d.Eligible) == 1 {
+			d.Node = d.Eligible[0].Name
 		}
 		return
 	}
-	now := w.now()
-	o := w.judge(ctx, d.claims, d.nodes, now)
-	d.Verdict, d.Reason, d.Nodes = o.verdict, o.reason, w.nodeSteps(d.rules)
+	now := cl.CurrentUsage()
+	o := cl.CheckFit(ctx, d.Pending, d.Eligible, now)
+	d.Verdict, d.Reason, d.Nodes = o.Verdict, o.reason, cl.nodeSteps(d.NodeRules)
 	switch {
-	case o.node != nil:
-		d.Node = o.node.Name
+	case o.Node != nil:
+		d.Node = o.Node.Name
 	case d.Reason != "":
-	case len(d.nodes) == 0 && len(w.nodes) > 0 || len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Left == 0:
-		d.Reason = w.closure(d)
-	case len(w.Nodes()) == 0:
-		d.Reason = fmt.Sprintf("no node publishes devices of %s; kerf doctor may say why", w.Driver)
+	case len(d.Eligible) == 0 && len(cl.AllNodes) > 0 || len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Left == 0:
+		d.Reason = cl.whyNoNode(d)
+	case len(cl.Nodes()) == 0:
+		d.Reason = fmt.Sprintf("no node publishes devices of %s; kerf doctor may say why", cl.Driver)
 	default:
-		d.Reason = cmp.Or(w.companionShortage(ctx, d.claims, d.nodes, now), w.shortage(d.claims, d.nodes, now))
+		d.Reason = cmp.Or(cl.whyNoOtherDevice(ctx, d.Pending, d.Eligible, now), cl.whyNoRoom(d.Pending, d.Eligible, now))
 	}
 }

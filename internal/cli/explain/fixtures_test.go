@@ -66,16 +66,17 @@ func (s *site) load(documents ...string) {
 	must(s.t, s.Read("site", strings.NewReader(strings.Join(documents, "\n---\n")), manifest.Written, "default"))
 }
 
-func (s *site) world() *explain.World {
+func (s *site) cluster() *explain.Cluster {
 	s.t.Helper()
 	w, err := explain.FromFile(s.t.Context(), &s.Objects, driver)
 	must(s.t, err)
+	w.Advisor = explain.New(w)
 	return w
 }
 
 func (s *site) explain(documents ...string) *explain.Report {
 	s.t.Helper()
-	report, err := s.world().Files(s.t.Context(), read(s.t, documents...))
+	report, err := s.cluster().Files(s.t.Context(), read(s.t, documents...))
 	must(s.t, err)
 	return report
 }
@@ -146,7 +147,7 @@ func (s *site) hold(node, name, devices string) {
 	}
 }
 
-// checkFixes does what each fix says, as its reader would, and asks upstream's allocator.
+// checkFixes does what each fix says, as its reader would, and asks Kubernetes' allocator.
 func (s *site) checkFixes(document string, fixes []explain.Fix) {
 	s.t.Helper()
 	for _, fix := range fixes {

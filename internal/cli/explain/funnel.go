@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -15,172 +14,160 @@ import (
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
-// ask is a request for devices, or one of its alternatives.
-type ask = resourceapi.ExactDeviceRequest
+// ExactRequest is a request for devices, or one of the alternatives under firstAvailable.
+type ExactRequest = resourceapi.ExactDeviceRequest
 
-// funnel is how an ask narrows down the devices.
-type funnel struct {
-	stages []stage
-	// selected pass the class and the selectors, suited also taints and amounts.
-	selected, suited, free selection
-	// failed are those on which a selector ends in an error.
-	failed selection
-	// taints are those that excluded a device.
-	taints []resourceapi.DeviceTaint
+// Trace records which devices pass each test of a request, in order.
+type Trace struct {
+	Stages []Stage
+	// Selected pass the class, the selectors and the config, suitable also the taints and capacity requests,
+	// and Free are those of them that can be allocated now.
+	Selected, suitable, Free Selection
+	// Failed are those on which a selector ends in an error.
+	Failed Selection
+	// Taints are those that excluded a device.
+	Taints []resourceapi.DeviceTaint
 }
 
-type stage struct {
+// Stage is a step of the report, with what it tested.
+type Stage struct {
 	Step
-	// in reached the stage.
-	in selection
-	// selector is the index of a clause's. One that has bad syntax has no clause.
-	selector int
-	clause   *clause
+	// In are the devices that passed all earlier stages.
+	In Selection
+	// Selector is the index of the selector that has the clause, which is nil if that cannot be parsed.
+	Selector int
+	Clause   *Clause
 }
 
-func (f *funnel) steps() []Step {
-	steps := []Step{}
-	for _, s := range f.stages {
+func (trace *Trace) steps() (steps []Step) {
+	for _, s := range trace.Stages {
 		steps = append(steps, s.Step)
 	}
 	return steps
 }
 
-// stuck is the index of the first stage, short of the last, that fails or leaves nothing.
-func (f *funnel) stuck() (int, bool) {
-	i := slices.IndexFunc(f.stages, func(s stage) bool { return s.Error != "" || s.Left == 0 && s.Kind != FreeStep })
+// FirstFailure returns the first stage that has an error or leaves no device. That none is free does not
+// count.
+func (trace *Trace) FirstFailure() (int, bool) {
+	i := slices.IndexFunc(trace.Stages, func(s Stage) bool { return s.Error != "" || s.Left == 0 && s.Kind != FreeStep })
 	if i < 0 {
-		return len(f.stages), false
+		return len(trace.Stages), false
 	}
 	return i, true
 }
 
-// progress grows as an ask gets stuck later, or at the same stage without an error.
-func (f *funnel) progress() int {
-	switch i, stuck := f.stuck(); {
-	case !stuck:
-		return math.MaxInt
-	case f.stages[i].Error != "":
-		return 2 * i
-	default:
-		return 2*i + 1
+// addStage adds a stage after which some devices are left.
+func (trace *Trace) addStage(s Stage, left Selection) {
+	s.In, s.Left = trace.suitable, left.Count()
+	trace.Stages, trace.suitable = append(trace.Stages, s), left
+}
+
+// Trace puts the devices of some nodes through a request's tests. The class may be empty.
+func (cl *Cluster) Trace(req ExactRequest, nodes []*Node) *Trace {
+	all := cl.devicesOn(nodes)
+	trace := &Trace{Failed: make(Selection, len(all))}
+	trace.addStage(Stage{Step: Step{Kind: AllStep, Text: "devices on " + plural.Count(len(cl.nodesOf(all)), "node")}}, all)
+	if req.DeviceClassName != "" {
+		cl.traceClass(trace, req.DeviceClassName)
 	}
-}
-
-// errorless says that the funnel is not stuck at an error.
-func (f *funnel) errorless() bool {
-	i, stuck := f.stuck()
-	return !stuck || f.stages[i].Error == ""
-}
-
-func (f *funnel) pass(s stage, left selection) {
-	s.in, s.Left = f.suited, left.count()
-	f.stages, f.suited = append(f.stages, s), left
-}
-
-// sift runs an ask's tests. Without a class, it starts from every device.
-func (w *World) sift(a ask, nodes []*node) *funnel {
-	all := w.everythingOn(nodes)
-	f := &funnel{failed: make(selection, len(all))}
-	f.pass(stage{Step: Step{Kind: AllStep, Text: "devices on " + plural.Count(len(w.nodesOf(all)), "node")}}, all)
-	if a.DeviceClassName != "" {
-		w.siftByClass(f, a.DeviceClassName)
-	}
-	for i, expression := range expressionsOf(a.Selectors) {
-		if !sharing.Added(w.Driver, expression) {
-			w.siftBySelector(f, i, expression)
+	for i, expression := range ExpressionsOf(req.Selectors) {
+		if !sharing.Added(cl.Driver, expression) {
+			cl.traceSelector(trace, i, expression)
 		}
 	}
-	terms := w.siftByConfig(f, a)
-	f.selected = f.suited
+	terms := cl.traceConfig(trace, req)
+	trace.Selected = trace.suitable
 
-	tolerated := w.offered(ask{Tolerations: a.Tolerations}).devices
-	if f.taints = w.taintsOn(f.selected.minus(tolerated)); len(f.taints) > 0 {
-		f.pass(stage{Step: Step{Kind: TaintStep, Text: "without the taint " + listed(taintKeys(f.taints), 3)}}, f.suited.and(tolerated))
+	tolerated := cl.offered(ExactRequest{Tolerations: req.Tolerations}).devices
+	if trace.Taints = cl.taintsOn(trace.Selected.minus(tolerated)); len(trace.Taints) > 0 {
+		trace.addStage(Stage{Step: Step{Kind: TaintStep, Text: "without the taint " + JoinFirst(TaintKeys(trace.Taints), 3)}}, trace.suitable.and(tolerated))
 	}
-	offered := w.offered(ask{Tolerations: a.Tolerations, Capacity: a.Capacity, Selectors: terms})
-	if amounts := amountsOf(a); len(amounts) > 0 {
-		f.pass(stage{Step: Step{Kind: CapacityStep, Text: "large enough for " + amounts.String()}}, f.suited.and(offered.devices))
+	offered := cl.offered(ExactRequest{Tolerations: req.Tolerations, Capacity: req.Capacity, Selectors: terms})
+	if amounts := AmountsOf(req); len(amounts) > 0 {
+		trace.addStage(Stage{Step: Step{Kind: CapacityStep, Text: "large enough for " + amounts.String()}}, trace.suitable.and(offered.devices))
 	}
-	f.free = make(selection, len(all))
-	for i, c := range w.cards {
-		f.free[i] = f.suited[i] & c.Usable(offered.offers[i])
+	trace.Free = make(Selection, len(all))
+	for i, g := range cl.gpus {
+		trace.Free[i] = trace.suitable[i] & g.Usable(offered.offers[i])
 	}
-	f.stages = append(f.stages, stage{Step: Step{Kind: FreeStep, Text: "free", Left: f.free.count()}, in: f.suited})
-	return f
+	trace.Stages = append(trace.Stages, Stage{Step: Step{Kind: FreeStep, Text: "free", Left: trace.Free.Count()}, In: trace.suitable})
+	return trace
 }
 
-func (w *World) siftByClass(f *funnel, name string) {
-	s, left := stage{Step: Step{Kind: ClassStep, Text: "of class " + name}}, f.suited
-	class := w.Classes[name]
+func (cl *Cluster) traceClass(trace *Trace, name string) {
+	s, left := Stage{Step: Step{Kind: ClassStep, Text: "of class " + name}}, trace.suitable
+	class := cl.Classes[name]
 	if class == nil {
 		s.Error = "there is no such class"
-		f.pass(s, make(selection, len(left)))
+		trace.addStage(s, make(Selection, len(left)))
 		return
 	}
-	for _, expression := range expressionsOf(class.Spec.Selectors) {
-		matched, failed, err := w.filter(left, expression)
-		if left, f.failed = matched, f.failed.or(failed); err != nil {
+	for _, expression := range ExpressionsOf(class.Spec.Selectors) {
+		matched, failed, err := cl.Filter(left, expression)
+		if left, trace.Failed = matched, trace.Failed.or(failed); err != nil {
 			s.Error = err.Error()
 		}
 	}
-	f.pass(s, left)
+	trace.addStage(s, left)
 }
 
-func (w *World) siftBySelector(f *funnel, index int, expression string) {
-	root := parse(expression)
+// traceSelector adds a stage for each clause of a selector.
+func (cl *Cluster) traceSelector(trace *Trace, index int, expression string) {
+	root := Parse(expression)
 	if root == nil {
-		matched, _, err := w.filter(f.suited, expression)
-		f.pass(stage{Step: Step{Kind: ClauseStep, Text: strings.Join(strings.Fields(expression), " "), Error: fmt.Sprint(err)}, selector: index}, matched)
+		matched, _, err := cl.Filter(trace.suitable, expression)
+		trace.addStage(Stage{Step: Step{Kind: ClauseStep, Text: strings.Join(strings.Fields(expression), " "), Error: fmt.Sprint(err)}, Selector: index}, matched)
 		return
 	}
-	// In CEL an error counts only if no other term of the && is false, even a later one.
+	// In CEL, error && false is false. So a device on which a clause fails still goes through the later
+	// clauses, and its error is reported only if none of them is false.
 	type failure struct {
-		on  selection
+		on  Selection
 		err error
 	}
-	failures, undecided := map[int]failure{}, f.suited
-	for _, c := range clausesOf(root) {
-		s := stage{Step: Step{Kind: ClauseStep, Text: spell(c.Expr)}, selector: index, clause: &c}
-		matched, failed, err := w.filter(undecided, c.standalone())
-		if w.compile(c.standalone()).refused != nil {
+	failures, undecided := map[int]failure{}, trace.suitable
+	for _, c := range ClausesOf(root) {
+		s := Stage{Step: Step{Kind: ClauseStep, Text: Format(c.Expr)}, Selector: index, Clause: &c}
+		matched, failed, err := cl.Filter(undecided, c.Standalone())
+		if cl.compile(c.Standalone()).refused != nil {
 			s.Error = err.Error()
 		} else if err != nil {
-			failures[len(f.stages)] = failure{failed, err}
+			failures[len(trace.Stages)] = failure{failed, err}
 		}
 		undecided = matched.or(failed)
-		f.pass(s, f.suited.and(matched))
+		trace.addStage(s, trace.suitable.and(matched))
 	}
-	failed := undecided.minus(f.suited)
-	f.failed = f.failed.or(failed)
+	failed := undecided.minus(trace.suitable)
+	trace.Failed = trace.Failed.or(failed)
 	for i, failure := range failures {
-		if n := failure.on.and(failed).count(); n > 0 {
-			f.stages[i].Error = fmt.Sprintf("%v, on %s", failure.err, plural.Count(n, "device"))
+		if n := failure.on.and(failed).Count(); n > 0 {
+			trace.Stages[i].Error = fmt.Sprintf("%v, on %s", failure.err, plural.Count(n, "device"))
 		}
 	}
 }
 
 type offers struct {
-	devices selection
+	devices Selection
 	offers  []placement.Offer
 }
 
-// offered leaves it to upstream's allocator, by way of the fleet, what taints and amounts mean.
-func (w *World) offered(a ask) offers {
-	a.DeviceClassName, a.AllocationMode, a.Count = "all", resourceapi.DeviceAllocationModeExactCount, 1
-	everything := fleet.Classes{"all": {Spec: resourceapi.DeviceClassSpec{Selectors: fleet.Selectors(fmt.Sprintf("device.driver == %q", w.Driver))}}}
-	o := offers{make(selection, len(w.cards)), make([]placement.Offer, len(w.cards))}
-	if r, err := w.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(a)}, everything); err == nil {
-		for i, c := range w.cards {
-			o.offers[i] = r.Needs[0].Selector.Offer(c.Hardware)
+// offered returns the devices whose taints a request tolerates and whose capacities suffice. It asks package
+// fleet, with a class of all devices, so that both mean what they do to Kubernetes' allocator.
+func (cl *Cluster) offered(req ExactRequest) offers {
+	req.DeviceClassName, req.AllocationMode, req.Count = "all", resourceapi.DeviceAllocationModeExactCount, 1
+	everything := fleet.Classes{"all": {Spec: resourceapi.DeviceClassSpec{Selectors: fleet.Selectors(fmt.Sprintf("device.driver == %q", cl.Driver))}}}
+	o := offers{make(Selection, len(cl.gpus)), make([]placement.Offer, len(cl.gpus))}
+	if r, err := cl.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(req)}, everything); err == nil {
+		for i, g := range cl.gpus {
+			o.offers[i] = r.Needs[0].Selector.Offer(g.Hardware)
 			o.devices[i] = o.offers[i].Devices
 		}
 	}
 	return o
 }
 
-func (w *World) taintsOn(s selection) (taints []resourceapi.DeviceTaint) {
-	for device := range w.samples(s) {
+func (cl *Cluster) taintsOn(s Selection) (taints []resourceapi.DeviceTaint) {
+	for device := range cl.Samples(s) {
 		for _, taint := range device.Taints {
 			if taint.Effect != resourceapi.DeviceTaintEffectNone {
 				taints = append(taints, taint)
@@ -190,7 +177,8 @@ func (w *World) taintsOn(s selection) (taints []resourceapi.DeviceTaint) {
 	return taints
 }
 
-func taintKeys(taints []resourceapi.DeviceTaint) []string {
+// TaintKeys lists the keys of some taints, sorted and each once.
+func TaintKeys(taints []resourceapi.DeviceTaint) []string {
 	keys := sets.New[string]()
 	for _, taint := range taints {
 		keys.Insert(taint.Key)
@@ -198,7 +186,8 @@ func taintKeys(taints []resourceapi.DeviceTaint) []string {
 	return sets.List(keys)
 }
 
-func expressionsOf(selectors []resourceapi.DeviceSelector) []string {
+// ExpressionsOf returns the CEL of each selector.
+func ExpressionsOf(selectors []resourceapi.DeviceSelector) []string {
 	expressions := make([]string, len(selectors))
 	for i, selector := range selectors {
 		if selector.CEL != nil {
@@ -208,9 +197,26 @@ func expressionsOf(selectors []resourceapi.DeviceSelector) []string {
 	return expressions
 }
 
-func amountsOf(a ask) Amounts {
-	if a.Capacity == nil {
+// AmountsOf returns a request's capacity.requests.
+func AmountsOf(req ExactRequest) Amounts {
+	if req.Capacity == nil {
 		return nil
 	}
-	return a.Capacity.Requests
+	return req.Capacity.Requests
+}
+
+// addRequests reports the steps of each of a demand's requests.
+func (cl *Cluster) addRequests(d *Demand) {
+	for at, req := range d.Pending.All() {
+		trace := cl.Trace(req, d.Eligible)
+		request := Request{Claim: d.Pending[at.Claim].Name, Name: d.Pending.NameAt(at), Count: req.Count, Steps: trace.steps()}
+		if cl.IsForOtherDriver(req) {
+			request.Steps = []Step{}
+		}
+		if d.Requests = append(d.Requests, request); d.Verdict != Fits {
+			d.Notes = append(d.Notes, cl.sharingNotes(request.Name, req, trace)...)
+		} else if trace.Failed.Count() > 0 {
+			d.Notes = append(d.Notes, "A selector fails on some devices. Once the allocator reaches one of them, the pod cannot be scheduled.")
+		}
+	}
 }

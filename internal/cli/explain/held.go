@@ -20,21 +20,21 @@ var faults = map[string]string{
 	gpu.FabricTaint:       "has not joined the NVSwitch fabric",
 }
 
-// checkHeld looks at the state of the devices that a subject has.
-func (w *World) checkHeld(d *demand) error {
+// checkHeld looks at the state of the devices that an object has.
+func (cl *Cluster) checkHeld(d *Demand) error {
 	decoded := map[string][]*resourceapi.ResourceSlice{}
-	for _, c := range d.held {
+	for _, c := range d.HeldClaims {
 		for _, result := range c.Status.Allocation.Devices.Results {
-			if result.Driver != w.Driver {
-				d.skip("the state of its devices of " + result.Driver)
+			if result.Driver != cl.Driver {
+				d.addUnchecked("the state of its devices of " + result.Driver)
 				continue
 			}
 			if decoded[result.Pool] == nil {
-				onNode, err := w.Slices(result.Pool)
+				onNode, err := cl.Slices(result.Pool)
 				if err != nil {
 					return err
 				}
-				decoded[result.Pool] = append(onNode, w.unbound...)
+				decoded[result.Pool] = append(onNode, cl.nodelessSlices...)
 			}
 			checkDevice(d, result, deviceIn(decoded[result.Pool], result))
 		}
@@ -52,7 +52,7 @@ func deviceIn(all []*resourceapi.ResourceSlice, result resourceapi.DeviceRequest
 	return nil
 }
 
-func checkDevice(d *demand, result resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) {
+func checkDevice(d *Demand, result resourceapi.DeviceRequestAllocationResult, device *resourceapi.Device) {
 	if device == nil {
 		d.fail(fmt.Sprintf("%s no longer publishes its device %s: the GPU is gone, or the plugin is not running. kerf doctor may say which.", result.Pool, result.Device))
 		return
@@ -65,7 +65,7 @@ func checkDevice(d *demand, result resourceapi.DeviceRequestAllocationResult, de
 		switch fault := faults[taint.Key]; {
 		case fault != "":
 			d.fail(fmt.Sprintf("Its device %s %s (taint %s). The claim keeps it; kerf explain -f says whether a new claim would get another.", device.Name, fault, spelt))
-		case gpu.IsFault(taint.Key) && d.pod != nil && d.pod.Status.Phase == corev1.PodPending:
+		case gpu.IsFault(taint.Key) && d.Pod != nil && d.Pod.Status.Phase == corev1.PodPending:
 			d.fail(fmt.Sprintf("Its device %s may not be prepared while it has the taint %s. The Events of the node %s give the cause.", device.Name, spelt, result.Pool))
 		case taint.Effect != resourceapi.DeviceTaintEffectNone:
 			d.Notes = append(d.Notes, fmt.Sprintf("Its device %s has the taint %s:%s.", device.Name, spelt, taint.Effect))
@@ -74,14 +74,14 @@ func checkDevice(d *demand, result resourceapi.DeviceRequestAllocationResult, de
 }
 
 // deviceName turns the kubelet's name for a device, which is the plugin's CDI name, into that in the claim.
-func (w *World) deviceName(d *demand, id corev1.ResourceID) string {
-	for _, c := range d.held {
+func (cl *Cluster) deviceName(d *Demand, id corev1.ResourceID) string {
+	for _, c := range d.HeldClaims {
 		hold := 0
 		for _, result := range c.Status.Allocation.Devices.Results {
-			if result.Driver != w.Driver {
+			if result.Driver != cl.Driver {
 				continue
 			}
-			if string(id) == fmt.Sprintf("%s/claim=%s-%d", w.Driver, c.UID, hold) {
+			if string(id) == fmt.Sprintf("%s/claim=%s-%d", cl.Driver, c.UID, hold) {
 				return result.Device
 			}
 			hold++

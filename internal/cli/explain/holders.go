@@ -22,18 +22,20 @@ func holdingOf(c *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAll
 	return h
 }
 
-func holdingsOf(c *resourceapi.ResourceClaim) (holdings []Holding) {
+// HoldingsOf lists the devices of an allocated claim.
+func HoldingsOf(c *resourceapi.ResourceClaim) (holdings []Holding) {
 	for _, result := range c.Status.Allocation.Devices.Results {
 		holdings = append(holdings, holdingOf(c, result))
 	}
 	return holdings
 }
 
-// fewestToMove finds the node on which the fewest claims are in the way. A pod's own never are.
-func (w *World) fewestToMove(ctx context.Context, cs claims, nodes []*node, own []*resourceapi.ResourceClaim) (*node, []*resourceapi.ResourceClaim) {
-	now := w.now()
-	for _, request := range w.standIns(cs) {
-		var best *node
+// FewestToMove finds the node on which the fewest claims are in the way, and those claims. It never counts the
+// pod's own.
+func (cl *Cluster) FewestToMove(ctx context.Context, cs Claims, nodes []*Node, own []*resourceapi.ResourceClaim) (*Node, []*resourceapi.ResourceClaim) {
+	now := cl.CurrentUsage()
+	for _, request := range cl.approximateRequests(cs) {
+		var best *Node
 		var leaving []*resourceapi.ResourceClaim
 		limit := math.MaxInt
 		for _, n := range nodes {
@@ -42,7 +44,7 @@ func (w *World) fewestToMove(ctx context.Context, cs claims, nodes []*node, own 
 			}
 			var holders []*resourceapi.ResourceClaim
 			var picks [][]placement.Pick
-			for _, h := range w.Holders(n.Name) {
+			for _, h := range cl.Holders(n.Name) {
 				if !slices.Contains(holders, h.Claim) && !slices.Contains(own, h.Claim) {
 					holders, picks = append(holders, h.Claim), append(picks, n.machine.Picks(fleet.Held(h.Claim)))
 				}
@@ -54,17 +56,17 @@ func (w *World) fewestToMove(ctx context.Context, cs claims, nodes []*node, own 
 				}
 			}
 		}
-		if best != nil && w.judge(ctx, cs, []*node{best}, w.without(best, leaving)).verdict == Fits {
+		if best != nil && cl.CheckFit(ctx, cs, []*Node{best}, cl.UsageWithout(best, leaving)).Verdict == Fits {
 			return best, leaving
 		}
 	}
 	return nil, nil
 }
 
-// standIns are requests that placement can judge, and that come close to some
+// approximateRequests are requests that placement can judge, and that come close to some
 // claims: without their constraints, and with each request's first, second or later alternative.
-func (w *World) standIns(cs claims) (requests []*placement.Request) {
-	if request, err := w.request(cs.specs()...); err == nil {
+func (cl *Cluster) approximateRequests(cs Claims) (requests []*placement.Request) {
+	if request, err := cl.placementRequest(cs.specs()...); err == nil {
 		return []*placement.Request{request}
 	}
 	for choice, more := 0, true; more; choice++ {
@@ -74,12 +76,12 @@ func (w *World) standIns(cs claims) (requests []*placement.Request) {
 			for _, request := range c.Requests {
 				alternatives := fleet.AlternativesOf(request)
 				more = more || choice+1 < len(alternatives)
-				if a := alternatives[min(choice, len(alternatives)-1)]; w.alone(a) != nil {
+				if a := alternatives[min(choice, len(alternatives)-1)]; cl.singleRequest(a) != nil {
 					parts = append(parts, fleet.ClaimFor(a))
 				}
 			}
 		}
-		if request, err := w.request(parts...); err == nil {
+		if request, err := cl.placementRequest(parts...); err == nil {
 			requests = append(requests, request)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/cel-go/common/ast"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -14,43 +13,45 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// The fleet runs a selector that tells GPUs apart, as by index, on every device.
-// That is too slow for the many variations that the search for a fix tries.
+// Package fleet evaluates most selectors once for each model of GPU. One that tells GPUs apart, as by index or
+// UUID, it evaluates on every device, which is too slow for the many variations that the search for a fix tries.
+// So fleet gets only the other clauses of such a selector, and its answer is cut down with the cached results here.
 
-// narrowed is the fleet's selector for an ask's other clauses, cut down to what all of them select.
-type narrowed struct {
+// perGPUSelector is fleet's selector for the clauses that hold for a whole model of GPU, cut down on each GPU
+// to the devices that pass all clauses.
+type perGPUSelector struct {
 	placement.Selector
 	selected map[*placement.Hardware]placement.DeviceSet
 }
 
-func (n *narrowed) Offer(c *placement.Hardware) placement.Offer {
+func (n *perGPUSelector) Offer(c *placement.Hardware) placement.Offer {
 	offer := n.Selector.Offer(c)
 	offer.Devices &= n.selected[c]
 	return offer
 }
 
-// request offers the same devices as the fleet's Request, and has the same errors.
-func (w *World) request(specs ...resourceapi.DeviceClaim) (*placement.Request, error) {
-	var cs claims
+// placementRequest is fleet's Request, but quick for selectors that tell GPUs apart.
+func (cl *Cluster) placementRequest(specs ...resourceapi.DeviceClaim) (*placement.Request, error) {
+	var cs Claims
 	for _, spec := range specs {
-		cs = append(cs, claim{DeviceClaim: spec})
+		cs = append(cs, Claim{DeviceClaim: spec})
 	}
 	wide := cs
-	for s, a := range cs.asks() {
-		if w.tellsGPUsApart(a) {
-			wide = wide.with(s, w.boardWide(a))
+	for at, req := range cs.All() {
+		if cl.hasPerGPUSelector(req) {
+			wide = wide.With(at, cl.withoutPerGPUClauses(req))
 		}
 	}
-	r, err := w.fleet.Request(wide.specs(), w.Classes)
+	r, err := cl.fleet.Request(wide.specs(), cl.Classes)
 	if errors.Is(err, fleet.BadSelector) {
-		return w.fleet.Request(specs, w.Classes)
+		return cl.fleet.Request(specs, cl.Classes)
 	} else if err != nil {
 		return nil, err
 	}
 	need := 0
-	for _, a := range cs.asks() {
-		if w.tellsGPUsApart(a) {
-			n := w.narrow(a, r.Needs[need].Selector)
+	for _, req := range cs.All() {
+		if cl.hasPerGPUSelector(req) {
+			n := cl.perGPUSelectorFor(req, r.Needs[need].Selector)
 			if n == nil {
 				return nil, fleet.BadSelector
 			}
@@ -61,78 +62,60 @@ func (w *World) request(specs ...resourceapi.DeviceClaim) (*placement.Request, e
 	return r, nil
 }
 
-func (w *World) tellsGPUsApart(a ask) bool {
-	return slices.ContainsFunc(expressionsOf(a.Selectors), func(expression string) bool {
-		return !sharing.Added(w.Driver, expression) && w.compile(expression).perCard
+func (cl *Cluster) hasPerGPUSelector(req ExactRequest) bool {
+	return slices.ContainsFunc(ExpressionsOf(req.Selectors), func(expression string) bool {
+		return !sharing.Added(cl.Driver, expression) && cl.compile(expression).perGPU
 	})
 }
 
-// boardWide leaves out the clauses that tell GPUs apart.
-func (w *World) boardWide(a ask) ask {
+// withoutPerGPUClauses leaves out the clauses that tell GPUs apart.
+func (cl *Cluster) withoutPerGPUClauses(req ExactRequest) ExactRequest {
 	var kept []string
-	for _, expression := range expressionsOf(a.Selectors) {
-		if p := w.compile(expression); p.perCard && !sharing.Added(w.Driver, expression) {
-			kept = append(kept, slices.DeleteFunc(slices.Clone(p.clauses), func(clause string) bool { return w.compile(clause).perCard })...)
+	for _, expression := range ExpressionsOf(req.Selectors) {
+		if p := cl.compile(expression); p.perGPU && !sharing.Added(cl.Driver, expression) {
+			kept = append(kept, slices.DeleteFunc(slices.Clone(p.clauses), func(clause string) bool { return cl.compile(clause).perGPU })...)
 		} else {
 			kept = append(kept, expression)
 		}
 	}
-	a.Selectors = fleet.Selectors(kept...)
-	return a
+	req.Selectors = fleet.Selectors(kept...)
+	return req
 }
 
-// narrow returns the same pointer for like asks, and nil if a selector fails on some device.
-func (w *World) narrow(a ask, wide placement.Selector) *narrowed {
-	a.Count = 1
-	n, known := w.narrowed[a.String()]
+// perGPUSelectorFor returns nil if a selector fails on some device. Requests that differ only in their count
+// get the same pointer.
+func (cl *Cluster) perGPUSelectorFor(req ExactRequest, wide placement.Selector) *perGPUSelector {
+	req.Count = 1
+	n, known := cl.perGPUSelectors[req.String()]
 	if known {
 		return n
 	}
-	if f := w.sift(a, w.nodes); f.failed.count() == 0 {
-		n = &narrowed{wide, map[*placement.Hardware]placement.DeviceSet{}}
-		for i, c := range w.cards {
-			n.selected[c.Hardware] = f.selected[i]
+	if trace := cl.Trace(req, cl.AllNodes); trace.Failed.Count() == 0 {
+		n = &perGPUSelector{wide, map[*placement.Hardware]placement.DeviceSet{}}
+		for i, g := range cl.gpus {
+			n.selected[g.Hardware] = trace.Selected[i]
 		}
 	}
-	w.narrowed[a.String()] = n
+	cl.perGPUSelectors[req.String()] = n
 	return n
 }
 
-// describeRequest is the fleet's Describe, for the result of request.
+// describeRequest is fleet's Describe, for the result of placementRequest.
 func describeRequest(r placement.Request) string {
 	r.Needs = slices.Clone(r.Needs)
 	for i, need := range r.Needs {
-		if n, is := need.Selector.(*narrowed); is {
+		if n, is := need.Selector.(*perGPUSelector); is {
 			r.Needs[i].Selector = n.Selector
 		}
 	}
 	return fleet.Describe(&r)
 }
 
-// inputsOf lists all that a clause reads of a device. It is nil if that is more than some attributes.
-func inputsOf(c clause) (inputs []key) {
-	uses := 0
-	visit(c.Expr, func(e ast.Expr) {
-		if _, rooted := pathOf(e, c.bindings); rooted && e.Kind() == ast.IdentKind {
-			uses++
-		}
-	})
-	for _, path := range c.paths() {
-		if k, complete := keyAt(path); complete && k.table == attributes {
-			inputs = append(inputs, k)
-		}
-	}
-	if len(inputs) != uses || len(inputs) != len(c.paths()) {
-		return nil
-	}
-	return inputs
-}
-
 // fingerprint is equal for devices whose inputs are, and empty if that cannot be told.
-func (w *World) fingerprint(device *resourceapi.Device, inputs []key) string {
+func (cl *Cluster) fingerprint(device *resourceapi.Device, inputs []Key) string {
 	var text strings.Builder
 	for _, k := range inputs {
-		value, t := readAttribute(device.Attributes[w.nameOf(k)])
+		value, t := readAttribute(device.Attributes[cl.nameOf(k)])
 		if value == "" {
 			return ""
 		}

@@ -15,67 +15,69 @@ import (
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
-// room is what is held, now or after some imagined change.
-type room struct {
+// Usage is what is allocated on each node, now or after some imagined change.
+type Usage struct {
 	allocated *structured.AllocatedState
-	// nodes are in the order of the world's.
+	// nodes are in the order of the cluster's.
 	nodes []*placement.Node
 	// history is set where the choice of node matters, and not only that there is one.
 	history *placement.History
 	mix     *placement.Mix
 }
 
-func (w *World) now() *room {
-	r := &room{allocated: w.Allocated, mix: new(placement.History).Mix()}
-	for _, n := range w.nodes {
-		r.nodes = append(r.nodes, n.machine.Node(placement.Resources{}, placement.Resources{}))
+// CurrentUsage returns what is allocated now.
+func (cl *Cluster) CurrentUsage() *Usage {
+	usage := &Usage{allocated: cl.Allocated, mix: new(placement.History).Mix()}
+	for _, n := range cl.AllNodes {
+		usage.nodes = append(usage.nodes, n.machine.Node(placement.Resources{}, placement.Resources{}))
 	}
-	return r
+	return usage
 }
 
-// without returns a room that may be changed, in which some claims on a node have left.
-func (w *World) without(n *node, leaving []*resourceapi.ResourceClaim) *room {
-	r := w.now()
-	r.allocated = fleet.NewAllocated()
-	for _, c := range w.Claims {
+// UsageWithout returns the usage after some claims have left a node. The caller may change it.
+func (cl *Cluster) UsageWithout(n *Node, leaving []*resourceapi.ResourceClaim) *Usage {
+	usage := cl.CurrentUsage()
+	usage.allocated = fleet.NewAllocated()
+	for _, c := range cl.Claims {
 		if slices.Contains(leaving, c) {
-			r.nodes[n.index] = r.nodes[n.index].Without(&placement.Request{}, n.machine.Picks(fleet.Held(c)))
+			usage.nodes[n.index] = usage.nodes[n.index].Without(&placement.Request{}, n.machine.Picks(fleet.Held(c)))
 		} else {
-			fleet.Allocate(r.allocated, fleet.Held(c)...)
+			fleet.Allocate(usage.allocated, fleet.Held(c)...)
 		}
 	}
-	return r
+	return usage
 }
 
-func (r *room) on(nodes []*node) (list []*placement.Node) {
+func (usage *Usage) on(nodes []*Node) (list []*placement.Node) {
 	for _, n := range nodes {
-		list = append(list, r.nodes[n.index])
+		list = append(list, usage.nodes[n.index])
 	}
 	return list
 }
 
-func (r *room) fitsAny(nodes []*node, request *placement.Request) bool {
-	return slices.ContainsFunc(r.on(nodes), func(n *placement.Node) bool { return placement.Fits(n, request, r.mix) })
+func (usage *Usage) fitsAny(nodes []*Node, request *placement.Request) bool {
+	return slices.ContainsFunc(usage.on(nodes), func(n *placement.Node) bool { return placement.Fits(n, request, usage.mix) })
 }
 
-// outcome is a verdict on one pod's claims.
-type outcome struct {
-	verdict Verdict
+// Fit says whether one pod's claims fit, and on which node.
+type Fit struct {
+	Verdict Verdict
 	reason  string
-	node    *node
-	// picks come from placement, if the room has a history, and results from upstream.
+	Node    *Node
+	// picks come from placement, if the usage has a history, and results from Kubernetes' allocator.
 	picks   []placement.Pick
 	results []resourceapi.DeviceRequestAllocationResult
 }
 
-// judge decides as kerf-scheduler does: by placement where that is exact, and
-// otherwise by upstream's allocator. A refusal for want of room has no reason.
-func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) outcome {
-	if reason := w.unusable(cs); reason != "" {
-		return outcome{verdict: DoesNotFit, reason: reason}
+// CheckFit says whether claims fit together on one of some nodes. Like kerf-scheduler, it uses package
+// placement where that is exact, and otherwise Kubernetes' allocator. If only room is lacking, it gives no
+// reason.
+func (cl *Cluster) CheckFit(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) Fit {
+	if reason := cl.unusable(cs); reason != "" {
+		return Fit{Verdict: DoesNotFit, reason: reason}
 	}
-	var regular, others, plugins []*node
-	requests, unjudged := w.options(cs)
+	var regular, others, plugins []*Node
+	requests, unjudged := cl.placementOptions(cs)
 	for _, n := range nodes {
 		switch {
 		case slices.ContainsFunc(cs, n.hasPluginFor):
@@ -86,88 +88,89 @@ func (w *World) judge(ctx context.Context, cs claims, nodes []*node, r *room) ou
 			regular = append(regular, n)
 		}
 	}
-	mix := r.mix
-	if r.history != nil && len(regular) > 0 {
-		mix = r.history.Observe(requests[0], r.nodes)
+	mix := usage.mix
+	if usage.history != nil && len(regular) > 0 {
+		mix = usage.history.Observe(requests[0], usage.nodes)
 	}
 	for _, request := range requests {
-		if r.history != nil && len(regular) > 0 {
-			if placed, fits := placement.Place(r.on(regular), request, mix); fits {
-				return outcome{verdict: Fits, node: regular[placed.Node], picks: placed.Picks}
+		if usage.history != nil && len(regular) > 0 {
+			if placed, fits := placement.Place(usage.on(regular), request, mix); fits {
+				return Fit{Verdict: Fits, Node: regular[placed.Node], picks: placed.Picks}
 			}
-		} else if i := slices.IndexFunc(regular, func(n *node) bool { return placement.Fits(r.nodes[n.index], request, mix) }); i >= 0 {
-			return outcome{verdict: Fits, node: regular[i]}
+		} else if i := slices.IndexFunc(regular, func(n *Node) bool { return placement.Fits(usage.nodes[n.index], request, mix) }); i >= 0 {
+			return Fit{Verdict: Fits, Node: regular[i]}
 		}
 	}
-	o := outcome{verdict: DoesNotFit}
+	o := Fit{Verdict: DoesNotFit}
 	if len(others) > 0 {
-		o = w.askUpstream(ctx, cs, others, r)
+		o = cl.checkUpstream(ctx, cs, others, usage)
 	}
-	if o.verdict == DoesNotFit && o.reason == "" && len(plugins) > 0 {
-		return outcome{verdict: Unknown, reason: fmt.Sprintf("on %s a device plugin serves the resource, and no other has room", plural.Count(len(plugins), "node"))}
+	if o.Verdict == DoesNotFit && o.reason == "" && len(plugins) > 0 {
+		return Fit{Verdict: Unknown, reason: fmt.Sprintf("on %s a device plugin serves the resource, and no other has room", plural.Count(len(plugins), "node"))}
 	}
 	return o
 }
 
-// options are the requests that would serve some claims, the preferred one first.
-// The world keeps no slices to steer upstream's allocator by, so it gets all that is provisional.
-func (w *World) options(cs claims) ([]*placement.Request, error) {
-	request, unjudged := w.request(cs.specs()...)
+// placementOptions returns the placement requests that would serve some claims, the preferred one first. It
+// returns an error if only Kubernetes' allocator can decide, which includes the options that fleet calls
+// provisional.
+func (cl *Cluster) placementOptions(cs Claims) ([]*placement.Request, error) {
+	request, unjudged := cl.placementRequest(cs.specs()...)
 	if unjudged == nil {
 		return []*placement.Request{request}, nil
 	}
-	for _, a := range cs.asks() {
-		if w.tellsGPUsApart(a) {
+	for _, req := range cs.All() {
+		if cl.hasPerGPUSelector(req) {
 			return nil, unjudged
 		}
 	}
-	options, err := w.fleet.Options(cs.specs(), w.Classes)
+	options, err := cl.fleet.Options(cs.specs(), cl.Classes)
 	if err != nil || options.Provisional() {
 		return nil, unjudged
 	}
 	return options.Requests, nil
 }
 
-func (n *node) hasPluginFor(c claim) bool {
-	allocatable := n.Status.Allocatable[corev1.ResourceName(c.name)]
-	return c.extended && !allocatable.IsZero()
+func (n *Node) hasPluginFor(c Claim) bool {
+	allocatable := n.Status.Allocatable[corev1.ResourceName(c.Name)]
+	return c.Extended && !allocatable.IsZero()
 }
 
-// shortage says in the scheduler's words why there is no room.
-func (w *World) shortage(cs claims, nodes []*node, r *room) string {
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(n.machine.GPUs()) == 0 })
+// whyNoRoom says in the scheduler's words why there is no room.
+func (cl *Cluster) whyNoRoom(cs Claims, nodes []*Node, usage *Usage) string {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return len(n.machine.GPUs()) == 0 })
 	word := func(request *placement.Request) string {
-		return fmt.Sprintf("needs %s; %s", describeRequest(*request), placement.Explain(r.on(nodes), request))
+		return fmt.Sprintf("needs %s; %s", describeRequest(*request), placement.Explain(usage.on(nodes), request))
 	}
 	unmatched := map[*resourceapi.DeviceRequest]int{}
-	for s, a := range cs.asks() {
-		f := w.sift(a, nodes)
-		i, stuck := f.stuck()
-		if !stuck || i == 0 || w.isForeign(a) {
+	for at, req := range cs.All() {
+		trace := cl.Trace(req, nodes)
+		i, stuck := trace.FirstFailure()
+		if !stuck || i == 0 || cl.IsForOtherDriver(req) {
 			continue
 		}
-		request := &cs[s.claim].Requests[s.request]
+		request := &cs[at.Claim].Requests[at.Request]
 		if unmatched[request]++; unmatched[request] == len(request.FirstAvailable) {
 			return "no device matches any alternative of request " + request.Name
 		} else if request.Exactly != nil {
 			return map[StepKind]string{
-				ClassStep:    "no GPU offers a device of class " + a.DeviceClassName,
+				ClassStep:    "no GPU offers a device of class " + req.DeviceClassName,
 				ClauseStep:   "no device matches its selector",
 				ConfigStep:   "no device that matches can serve its config",
 				TaintStep:    "every device that matches is tainted",
 				CapacityStep: "no device that matches is large enough",
-			}[f.stages[i].Kind]
+			}[trace.Stages[i].Kind]
 		}
 	}
-	if request, err := w.request(cs.specs()...); err == nil {
+	if request, err := cl.placementRequest(cs.specs()...); err == nil {
 		return word(request)
 	}
-	for s := range cs.asks() {
+	for at := range cs.All() {
 		var reasons []string
-		alternatives := fleet.AlternativesOf(cs[s.claim].Requests[s.request])
+		alternatives := fleet.AlternativesOf(cs[at.Claim].Requests[at.Request])
 		for _, a := range alternatives {
-			request := w.alone(a)
-			if request != nil && !r.fitsAny(nodes, request) {
+			request := cl.singleRequest(a)
+			if request != nil && !usage.fitsAny(nodes, request) {
 				reasons = append(reasons, word(request))
 			}
 		}
@@ -175,14 +178,14 @@ func (w *World) shortage(cs claims, nodes []*node, r *room) string {
 			return strings.Join(reasons, ". Or it ")
 		}
 	}
-	if len(w.apart(cs)) > 0 && !slices.ContainsFunc(nodes, w.relaxed(cs, r)) {
+	if len(cl.distinctGPURequests(cs)) > 0 && !slices.ContainsFunc(nodes, cl.quickCheck(cs, usage)) {
 		return "no node has room for all of it on different GPUs"
 	}
 	var unconstrained []resourceapi.DeviceClaim
 	for _, c := range cs {
 		unconstrained = append(unconstrained, resourceapi.DeviceClaim{Requests: c.Requests})
 	}
-	if request, err := w.request(unconstrained...); err == nil && r.fitsAny(nodes, request) {
+	if request, err := cl.placementRequest(unconstrained...); err == nil && usage.fitsAny(nodes, request) {
 		return "there is room, but not on devices that meet its constraints"
 	}
 	return "Kubernetes' allocator finds no node that has all of it free"

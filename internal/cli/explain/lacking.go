@@ -14,96 +14,97 @@ import (
 
 const mostValues = 24
 
-// lacking says what the devices have, where an ask wants what they have not.
-func (w *World) lacking(a ask, nodes []*node) []string {
-	f := w.sift(a, nodes)
-	i, stuck := f.stuck()
+// whatExists lists what the devices do have, at the stage where a request fails.
+func (ad *advisor) whatExists(req ExactRequest, nodes []*Node) []string {
+	trace := ad.Trace(req, nodes)
+	i, stuck := trace.FirstFailure()
 	if !stuck {
 		return nil
 	}
-	switch s := f.stages[i]; {
-	case s.Kind == ClassStep && w.Classes[a.DeviceClassName] == nil:
-		if hint := w.classlessProfile(a.DeviceClassName); hint != "" {
+	switch s := trace.Stages[i]; {
+	case s.Kind == ClassStep && ad.Classes[req.DeviceClassName] == nil:
+		if hint := ad.classlessProfile(req.DeviceClassName); hint != "" {
 			return []string{hint}
 		}
-		return []string{"The classes are " + listed(w.usefulClasses(), mostValues) + "."}
-	case s.Kind == ClassStep && strings.HasSuffix(a.DeviceClassName, fleet.MIGClass):
-		if profiles := w.valuesOf(s.in, key{attributes, w.Driver, "profile"}); len(profiles) > 0 {
-			return []string{"These GPUs have the profiles: " + listed(profiles, mostValues) + "."}
-		}
-		return []string{"None of these GPUs offers MIG partitions. For a part of one, ask for the class " + fleet.SharedClass + "."}
-	case s.Kind == ClassStep && a.DeviceClassName == fleet.MPSClass:
-		return w.lackingShares(s.in)
-	case s.Kind == TaintStep && slices.Contains(taintKeys(f.taints), gpu.WithdrawnTaint):
+		return []string{"The classes are " + JoinFirst(ad.usefulClasses(), mostValues) + "."}
+	case s.Kind == ClassStep && strings.HasSuffix(req.DeviceClassName, fleet.MIGClass):
+		return ad.listProfiles(s.In)
+	case s.Kind == ClassStep && req.DeviceClassName == fleet.MPSClass && slices.Contains(ad.ValuesOf(s.In, ad.AttributeKey("mpsSupport")), gpu.MPSUnsupported):
+		return []string{"A node offers no MPS shares while it has no running kerf-mps pod, or its driver lacks the MPS programs. kerf doctor says which."}
+	case s.Kind == TaintStep && slices.Contains(TaintKeys(trace.Taints), gpu.WithdrawnTaint):
 		return []string{"Devices with the taint " + gpu.WithdrawnTaint + " are no longer offered: a GPUPolicy withholds them, a foreign partition is in their way, " +
 			"or MPS has stopped. No toleration gets them. kerf status names the policy, if any, which an administrator can change."}
-	case s.Kind == TaintStep && slices.ContainsFunc(taintKeys(f.taints), tolerationIsFutile):
+	case s.Kind == TaintStep && slices.ContainsFunc(TaintKeys(trace.Taints), tolerationIsFutile):
 		return []string{"Kerf has taken these devices off offer, and offers them again when the cause has passed. kerf doctor names the cause."}
 	case s.Kind == CapacityStep:
 		var most []string
-		for _, name := range slices.Sorted(maps.Keys(amountsOf(a))) {
-			k := key{capacity, w.Driver, string(name)}
-			values := w.valuesOf(s.in, k)
+		for _, name := range slices.Sorted(maps.Keys(AmountsOf(req))) {
+			k := Key{Field: Capacity, Domain: ad.Driver, Name: string(name)}
+			values := ad.ValuesOf(s.In, k)
 			if len(values) == 0 {
-				return []string{w.noSuchKey(k, s.in)}
+				return []string{ad.noSuchKey(k, s.In)}
 			}
 			most = append(most, fmt.Sprintf("%s: %s", name, values[len(values)-1]))
 		}
 		return []string{"The most that these devices have is {" + strings.Join(most, ", ") + "}."}
-	case s.clause == nil:
+	case s.Clause == nil:
 		return nil
 	}
-	for _, path := range f.stages[i].clause.paths() {
-		if k, complete := keyAt(path); complete && w.vocabulary[k] == "" {
-			return []string{w.noSuchKey(k, f.stages[i].in)}
-		} else if path[0].name == "driver" {
-			return []string{fmt.Sprintf("device.driver is %q.", w.Driver)}
+	for _, path := range trace.Stages[i].Clause.Paths() {
+		if k, complete := KeyAt(path); complete && ad.KeyTypes[k] == "" {
+			return []string{ad.noSuchKey(k, trace.Stages[i].In)}
+		} else if path[0].Name == "driver" {
+			return []string{fmt.Sprintf("device.driver is %q.", ad.Driver)}
 		}
 	}
 	// Either of two clauses that exclude each other may be the one to blame.
 	var facts []string
-	for _, s := range f.stages {
-		if s.clause == nil {
+	for _, s := range trace.Stages {
+		if s.Clause == nil {
 			continue
 		}
-		others := w.sift(withSelector(a, s.selector, s.clause.removed()), nodes).selected
-		for _, x := range s.clause.comparisons() {
-			if values := w.valuesOf(others, x.key); len(values) > 0 {
-				facts = append(facts, fmt.Sprintf("On the devices that pass the other tests, %s is: %s.", x.name, listed(values, mostValues)))
+		others := ad.Trace(withSelector(req, s.Selector, s.Clause.Removed()), nodes).Selected
+		for _, x := range s.Clause.Comparisons() {
+			if values := ad.ValuesOf(others, x.Key); len(values) > 0 {
+				facts = append(facts, fmt.Sprintf("On the devices that pass the other tests, %s is: %s.", x.Name, JoinFirst(values, mostValues)))
 			}
 		}
 	}
 	return slices.Compact(facts)
 }
 
-func (w *World) noSuchKey(k key, pool selection) string {
+func (ad *advisor) noSuchKey(k Key, pool Selection) string {
 	names := sets.New[string]()
-	for known := range w.keysOf(pool) {
-		if known.table == k.table {
-			names.Insert(known.name)
+	for known := range ad.KeysOf(pool) {
+		if known.Field == k.Field {
+			names.Insert(known.Name)
 		}
 	}
-	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.name, k.table, listed(sets.List(names), mostValues))
+	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.Name, k.Field, JoinFirst(sets.List(names), mostValues))
 }
 
-// lackingProfile says what to ask for in place of a resource that is named like a partition's.
-func (w *World) lackingProfile(resource string) []string {
-	if hint := w.classlessProfile(resource); hint != "" {
+// whatProfilesExist says what to ask for in place of a resource that is named like a partition's.
+func (ad *advisor) whatProfilesExist(resource string) []string {
+	if hint := ad.classlessProfile(resource); hint != "" {
 		return []string{hint}
 	}
 	if !strings.HasPrefix(resource, "nvidia.com/mig") {
 		return nil
 	}
-	if profiles := w.valuesOf(w.everythingOn(w.nodes), key{attributes, w.Driver, "profile"}); len(profiles) > 0 {
-		return []string{"These GPUs have the profiles: " + listed(profiles, mostValues) + "."}
+	return ad.listProfiles(ad.AllDevices())
+}
+
+func (ad *advisor) listProfiles(devices Selection) []string {
+	if profiles := ad.ValuesOf(devices, ad.AttributeKey("profile")); len(profiles) > 0 {
+		return []string{"These GPUs have the profiles: " + JoinFirst(profiles, mostValues) + "."}
 	}
 	return []string{"None of these GPUs offers MIG partitions. For a part of one, ask for the class " + fleet.SharedClass + "."}
 }
 
 // classlessProfile says how to get the profile in the name of a missing class or resource, if some GPU has it.
-func (w *World) classlessProfile(name string) string {
-	k, profile := key{attributes, w.Driver, "profile"}, profileName.FindString(name)
-	if w.Classes[profile+"."+fleet.MIGClass] != nil || !slices.Contains(w.valuesOf(w.everythingOn(w.nodes), k), profile) {
+func (ad *advisor) classlessProfile(name string) string {
+	k, profile := ad.AttributeKey("profile"), ProfileName.FindString(name)
+	if ad.Classes[profile+"."+fleet.MIGClass] != nil || !slices.Contains(ad.ValuesOf(ad.AllDevices(), k), profile) {
 		return ""
 	}
 	return fmt.Sprintf("Some GPUs have the profile %s. Add it to the chart's deviceClasses.migProfiles, or claim the class %s with the selector %s == %q.", profile, fleet.MIGClass, k, profile)

@@ -22,7 +22,7 @@ func TestAShareStaysPendingWhereTheDriverLacksMPS(t *testing.T) {
 	s := siteWithMPS(t, gpu.MPSSupport{Problem: "no programs"})
 	report := s.explain(claim("c", wanting("mps.gpu@", "", "capacity: {requests: {memory: 1Gi, compute: 100}}")))
 	expect(t, "fits", report.Verdict == explain.Fits, false)
-	expectIn(t, "lacks the MPS programs", report.Subjects[0].Slips...)
+	expectIn(t, "lacks the MPS programs", report.Results[0].Mistakes...)
 }
 
 func TestAnMPSConfigFitsOnlyDevicesThatCanServeIt(t *testing.T) {
@@ -40,7 +40,7 @@ func TestAnMPSConfigFitsOnlyDevicesThatCanServeIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := siteWithMPS(t, tc.support).explain(claim("c", wanting("gpu@", "")+fmt.Sprintf(config, tc.multiUser)))
-			expect(t, "the reason", report.Subjects[0].Reason, tc.reason)
+			expect(t, "the reason", report.Results[0].Reason, tc.reason)
 		})
 	}
 }

@@ -65,11 +65,11 @@ func TestWhatKeepsAPodOffTheNodes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s.t = t
-			subject := s.explain(template("whole", wanting("gpu@", "")), pod(c.spec)).Subjects[0]
-			expect(t, "verdict", subject.Verdict, c.verdict)
-			expectIn(t, c.text, fmt.Sprint(subject.Reason, subject.Node, subject.Problems, subject.Notes))
-			expect(t, "nodes", briefSteps(subject.Nodes), c.nodeSteps)
-			expect(t, "fixes", brief(subject.Fixes), c.fixes)
+			result := s.explain(template("whole", wanting("gpu@", "")), pod(c.spec)).Results[0]
+			expect(t, "verdict", result.Verdict, c.verdict)
+			expectIn(t, c.text, fmt.Sprint(result.Reason, result.Node, result.Problems, result.Notes))
+			expect(t, "nodes", briefSteps(result.Nodes), c.nodeSteps)
+			expect(t, "fixes", brief(result.Fixes), c.fixes)
 		})
 	}
 }
@@ -77,27 +77,27 @@ func TestWhatKeepsAPodOffTheNodes(t *testing.T) {
 func TestAPodWithoutDevicesIsNotJudgedByTheGPUNodes(t *testing.T) {
 	s := newSite(t, "L4:1")
 	s.load(node("n1", "", ""))
-	report, err := s.world().Pod(t.Context(), &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: map[string]string{"pool": "cpu"}}})
+	report, err := s.cluster().Pod(t.Context(), &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: map[string]string{"pool": "cpu"}}})
 	must(t, err)
-	subject := report.Subjects[0]
-	expect(t, "advice", subject.Reason+briefSteps(subject.Nodes)+brief(subject.Fixes), "")
-	expectIn(t, "No scheduler has judged it", subject.Problems...)
+	result := report.Results[0]
+	expect(t, "advice", result.Reason+briefSteps(result.Nodes)+brief(result.Fixes), "")
+	expectIn(t, "No scheduler has judged it", result.Problems...)
 }
 
 func TestExtendedResources(t *testing.T) {
 	s := crowded(t)
-	small := newSite(t, "A100-40GB:1+mig").world()
+	small := newSite(t, "A100-40GB:1+mig").cluster()
 	for _, want := range []explain.Verdict{explain.Fits, explain.DoesNotFit} {
 		report, err := small.Files(t.Context(), read(t, pod(limits("nvidia.com/mig-1g.5gb: 1"))))
 		must(t, err)
 		if expect(t, "verdict", report.Verdict, want); want == explain.DoesNotFit {
-			expectIn(t, "deviceClasses.migProfiles", report.Subjects[0].Slips...)
+			expectIn(t, "deviceClasses.migProfiles", report.Results[0].Mistakes...)
 		}
 		delete(small.Classes, "1g.5gb.mig.nvidia.com")
 	}
 	expect(t, "verdict", s.explain(pod(limits("nvidia.com/mig-1g.10gb: 7"))).Verdict, explain.Fits)
-	expect(t, "fixes", brief(s.explain(pod(limits("nvidia.com/mig-4g.40gb: 1"))).Subjects[0].Fixes), "{nvidia.com/mig-3g.40gb: 1}\nmove c from n1")
-	expect(t, "fixes", brief(s.explain(pod(limits("nvidia.com/gpu: 2"))).Subjects[0].Fixes), "move a b c d from n1")
+	expect(t, "fixes", brief(s.explain(pod(limits("nvidia.com/mig-4g.40gb: 1"))).Results[0].Fixes), "{nvidia.com/mig-3g.40gb: 1}\nmove c from n1")
+	expect(t, "fixes", brief(s.explain(pod(limits("nvidia.com/gpu: 2"))).Results[0].Fixes), "move a b c d from n1")
 
 	s.load(node("n1", "", ""), node("n2", "", ""), node("legacy", "", "")+"\nstatus: {allocatable: {nvidia.com/gpu: 8}}")
 	expect(t, "verdict beside a device plugin", s.explain(pod(limits("nvidia.com/gpu: 2"))).Verdict, explain.Unknown)
@@ -125,7 +125,7 @@ func TestWhatKerfOrTheAPIServerWouldRefuse(t *testing.T) {
 	} {
 		report := s.explain(claim("c", devices))
 		expect(t, "failed", report.Failed(), true)
-		expectIn(t, want, append(report.Subjects[0].Problems, report.Subjects[0].Reason)...)
+		expectIn(t, want, append(report.Results[0].Problems, report.Results[0].Reason)...)
 	}
 }
 

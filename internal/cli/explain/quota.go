@@ -16,8 +16,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
-// account is a quota, and what has been charged to it.
-type account struct {
+// quotaUsage is a quota, and what has been charged to it.
+type quotaUsage struct {
 	*corev1.ResourceQuota
 	used corev1.ResourceList
 }
@@ -28,9 +28,9 @@ type charge struct {
 	ofPod, ofClaim corev1.ResourceList
 }
 
-// share is the part of a charge that falls on the account. Claims have no scopes.
-func (a *account) share(c charge) corev1.ResourceList {
-	scopes := scopesOf(a.ResourceQuota)
+// chargeFor returns the part of a charge that counts against the quota. One that has scopes counts no claims.
+func (q *quotaUsage) chargeFor(c charge) corev1.ResourceList {
+	scopes := scopesOf(q.ResourceQuota)
 	switch {
 	case len(scopes) == 0:
 		return plus(c.ofPod, c.ofClaim)
@@ -41,57 +41,57 @@ func (a *account) share(c charge) corev1.ResourceList {
 }
 
 // excess describes the limit that a charge would pass, if there is one.
-func (a *account) excess(c charge) string {
-	share := a.share(c)
-	for _, name := range slices.Sorted(maps.Keys(a.Spec.Hard)) {
-		more, used, hard := share[name], a.used[name], a.Spec.Hard[name]
+func (q *quotaUsage) excess(c charge) string {
+	share := q.chargeFor(c)
+	for _, name := range slices.Sorted(maps.Keys(q.Spec.Hard)) {
+		more, used, hard := share[name], q.used[name], q.Spec.Hard[name]
 		total := used.DeepCopy()
 		if total.Add(more); !more.IsZero() && total.Cmp(hard) > 0 {
-			return fmt.Sprintf("the ResourceQuota %s limits %s to %s, with %s taken and %s more needed", a.Name, name, &hard, &used, &more)
+			return fmt.Sprintf("the ResourceQuota %s limits %s to %s, with %s taken and %s more needed", q.Name, name, &hard, &used, &more)
 		}
 	}
 	return ""
 }
 
-// books are a namespace's accounts.
-type books struct {
-	accounts []*account
+// namespaceQuotas are the quotas of one namespace.
+type namespaceQuotas struct {
+	quotas []*quotaUsage
 	// unread says what is missing from them.
 	unread string
 }
 
-// chargeQuotas charges each replica in turn, and refuses the subjects that a quota would.
-func (w *World) chargeQuotas(ctx context.Context, unapplied []*corev1.ResourceQuota, demands []*demand) error {
-	all, made := map[string]*books{}, map[*resourceapi.ResourceClaim]bool{}
+// chargeQuotas charges each replica in turn, and refuses the objects that a quota would.
+func (cl *Cluster) chargeQuotas(ctx context.Context, unapplied []*corev1.ResourceQuota, demands []*Demand) error {
+	all, made := map[string]*namespaceQuotas{}, map[*resourceapi.ResourceClaim]bool{}
 	for _, d := range demands {
-		isNew := d.pod != nil && d.pod.UID == ""
-		exists := func(c claim) bool { return c.shared != nil && (c.shared.UID != "" || made[c.shared]) }
-		if d.broken != "" || !isNew && !slices.ContainsFunc(d.claims, func(c claim) bool { return !exists(c) }) {
+		isNew := d.Pod != nil && d.Pod.UID == ""
+		exists := func(c Claim) bool { return c.shared != nil && (c.shared.UID != "" || made[c.shared]) }
+		if d.Invalid != "" || !isNew && !slices.ContainsFunc(d.Pending, func(c Claim) bool { return !exists(c) }) {
 			continue
 		}
 		if all[d.Namespace] == nil {
 			var err error
-			if all[d.Namespace], err = w.openBooks(ctx, d.Namespace, unapplied); err != nil {
+			if all[d.Namespace], err = cl.readQuotas(ctx, d.Namespace, unapplied); err != nil {
 				return err
 			}
 		}
-		b := all[d.Namespace]
-		if b.unread != "" {
-			d.skip(b.unread)
+		qs := all[d.Namespace]
+		if qs.unread != "" {
+			d.addUnchecked(qs.unread)
 		}
-		// What makes no pod yet is judged as one, and charged nothing.
-		for replica := 0; replica < max(d.replicas, 1) && len(b.accounts) > 0; replica++ {
-			c := charge{ofClaim: w.claimsCharge(slices.DeleteFunc(slices.Clone(d.claims), exists))}
+		// A template, or a workload with no replicas, is checked as one pod and charged nothing.
+		for replica := 0; replica < max(d.replicas, 1) && len(qs.quotas) > 0; replica++ {
+			c := charge{ofClaim: cl.claimsCharge(slices.DeleteFunc(slices.Clone(d.Pending), exists))}
 			if isNew {
-				c.pod, c.ofPod = d.pod, podCharge(d.pod)
+				c.pod, c.ofPod = d.Pod, podCharge(d.Pod)
 			}
-			if excess := b.excess(c); excess != "" {
+			if excess := qs.excess(c); excess != "" {
 				d.refuseByQuota(excess, replica)
 				break
 			}
 			if d.replicas > 0 {
-				b.add(c)
-				for _, c := range d.claims {
+				qs.add(c)
+				for _, c := range d.Pending {
 					made[c.shared] = true
 				}
 			}
@@ -100,7 +100,7 @@ func (w *World) chargeQuotas(ctx context.Context, unapplied []*corev1.ResourceQu
 	return nil
 }
 
-func (d *demand) refuseByQuota(excess string, admitted int) {
+func (d *Demand) refuseByQuota(excess string, admitted int) {
 	if admitted > 0 {
 		excess = fmt.Sprintf("after %d of its %d pods, %s", admitted, d.replicas, excess)
 	}
@@ -109,75 +109,75 @@ func (d *demand) refuseByQuota(excess string, admitted int) {
 	d.Notes = append(d.Notes, fmt.Sprintf("Ask for less, end other pods or claims of the namespace %s, or have an administrator raise the quota.", d.Namespace))
 }
 
-func (b *books) excess(c charge) string {
-	for _, a := range b.accounts {
-		if excess := a.excess(c); excess != "" {
+func (qs *namespaceQuotas) excess(c charge) string {
+	for _, q := range qs.quotas {
+		if excess := q.excess(c); excess != "" {
 			return excess
 		}
 	}
 	return ""
 }
 
-func (b *books) add(c charge) {
-	for _, a := range b.accounts {
-		a.used = plus(a.used, a.share(c))
+func (qs *namespaceQuotas) add(c charge) {
+	for _, q := range qs.quotas {
+		q.used = plus(q.used, q.chargeFor(c))
 	}
 }
 
-// openBooks lets the quotas that are yet to be applied replace those of the same name.
-func (w *World) openBooks(ctx context.Context, namespace string, unapplied []*corev1.ResourceQuota) (*books, error) {
-	b := &books{}
+// readQuotas reads a namespace's quotas. Those in the files replace the cluster's of the same name.
+func (cl *Cluster) readQuotas(ctx context.Context, namespace string, unapplied []*corev1.ResourceQuota) (*namespaceQuotas, error) {
+	qs := &namespaceQuotas{}
 	for _, quota := range unapplied {
 		if quota.Namespace == namespace {
-			b.accounts = append(b.accounts, &account{ResourceQuota: quota})
+			qs.quotas = append(qs.quotas, &quotaUsage{ResourceQuota: quota})
 		}
 	}
-	if len(b.accounts) > 0 {
-		if err := w.chargeExisting(ctx, namespace, b); err != nil {
+	if len(qs.quotas) > 0 {
+		if err := cl.chargeExisting(ctx, namespace, qs); err != nil {
 			return nil, err
 		}
 	}
-	if w.client == nil {
-		return b, nil
+	if cl.client == nil {
+		return qs, nil
 	}
-	err := snapshot.Each(ctx, w.client.CoreV1().ResourceQuotas(namespace).List, metav1.ListOptions{}, func(quota *corev1.ResourceQuota) {
-		if !slices.ContainsFunc(b.accounts, func(a *account) bool { return a.Name == quota.Name }) {
-			b.accounts = append(b.accounts, &account{quota, quota.Status.Used})
+	err := snapshot.Each(ctx, cl.client.CoreV1().ResourceQuotas(namespace).List, metav1.ListOptions{}, func(quota *corev1.ResourceQuota) {
+		if !slices.ContainsFunc(qs.quotas, func(q *quotaUsage) bool { return q.Name == quota.Name }) {
+			qs.quotas = append(qs.quotas, &quotaUsage{quota, quota.Status.Used})
 		}
 	})
 	if apierrors.IsForbidden(err) {
-		b.unread, err = "the namespace's quotas, which could not be read", nil
+		qs.unread, err = "the namespace's quotas, which could not be read", nil
 	}
-	return b, err
+	return qs, err
 }
 
 // chargeExisting does what Kubernetes will when the quotas are applied.
-func (w *World) chargeExisting(ctx context.Context, namespace string, b *books) error {
-	for _, c := range w.Claims {
+func (cl *Cluster) chargeExisting(ctx context.Context, namespace string, qs *namespaceQuotas) error {
+	for _, c := range cl.Claims {
 		if c.Namespace != namespace {
 			continue
 		}
-		cost := w.claimsCharge(claims{{DeviceClaim: c.Spec.Devices}})
-		if c.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true" && w.client != nil {
+		cost := cl.claimsCharge(Claims{{DeviceClaim: c.Spec.Devices}})
+		if c.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true" && cl.client != nil {
 			// Its pod is charged for these.
-			for name := range w.extended {
+			for name := range cl.extended {
 				if !strings.HasPrefix(string(name), resourceapi.ResourceDeviceClassPrefix) {
 					delete(cost, corev1.DefaultResourceRequestsPrefix+name)
 				}
 			}
 		}
-		b.add(charge{ofClaim: cost})
+		qs.add(charge{ofClaim: cost})
 	}
-	if w.client == nil {
+	if cl.client == nil {
 		return nil
 	}
-	err := snapshot.Each(ctx, w.client.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+	err := snapshot.Each(ctx, cl.client.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
 		if !podstate.Ended(pod) {
-			b.add(charge{pod: pod, ofPod: podCharge(pod)})
+			qs.add(charge{pod: pod, ofPod: podCharge(pod)})
 		}
 	})
 	if apierrors.IsForbidden(err) {
-		b.unread, err = "what the namespace's pods take of the files' quotas, as they could not be read", nil
+		qs.unread, err = "what the namespace's pods take of the files' quotas, as they could not be read", nil
 	}
 	return err
 }

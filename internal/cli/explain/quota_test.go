@@ -29,8 +29,8 @@ func TestQuotas(t *testing.T) {
 			s.t = t
 			report := s.explain(fmt.Sprintf("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {%s}}", c.quota),
 				workload("Deployment", "d", "replicas: 3", c.spec), template("whole", wanting("gpu@", "")))
-			expect(t, "refused", report.Subjects[0].Verdict == explain.DoesNotFit, c.want != "")
-			expectIn(t, c.want, report.Subjects[0].Reason)
+			expect(t, "refused", report.Results[0].Verdict == explain.DoesNotFit, c.want != "")
+			expectIn(t, c.want, report.Results[0].Reason)
 		})
 	}
 }

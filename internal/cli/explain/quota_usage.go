@@ -33,7 +33,7 @@ func podCharge(pod *corev1.Pod) corev1.ResourceList {
 }
 
 // deviceCharge counts the worst case of each request, under each name that its class has.
-func (w *World) deviceCharge(c resourceapi.DeviceClaim) corev1.ResourceList {
+func (cl *Cluster) deviceCharge(c resourceapi.DeviceClaim) corev1.ResourceList {
 	charge := corev1.ResourceList{}
 	for _, request := range c.Requests {
 		most := map[string]int64{}
@@ -46,9 +46,9 @@ func (w *World) deviceCharge(c resourceapi.DeviceClaim) corev1.ResourceList {
 		for name, count := range most {
 			amount := *resource.NewQuantity(count, resource.DecimalSI)
 			part := corev1.ResourceList{corev1.ResourceName(name + corev1.ResourceClaimsPerClass): amount}
-			if class := w.Classes[name]; class != nil && class.Spec.ExtendedResourceName != nil {
+			if class := cl.Classes[name]; class != nil && class.Spec.ExtendedResourceName != nil {
 				part[corev1.ResourceName(corev1.ResourceImplicitExtendedClaimsPerClass+name)] = amount
-				part[corev1.DefaultResourceRequestsPrefix+resourceOf(class)] = amount
+				part[corev1.DefaultResourceRequestsPrefix+ResourceOf(class)] = amount
 			}
 			charge = plus(charge, part)
 		}
@@ -58,12 +58,12 @@ func (w *World) deviceCharge(c resourceapi.DeviceClaim) corev1.ResourceList {
 
 // claimsCharge is for those of a pod's claims that do not exist yet. Its extended
 // resources make one claim, which is not charged again for what the pod is.
-func (w *World) claimsCharge(cs claims) corev1.ResourceList {
+func (cl *Cluster) claimsCharge(cs Claims) corev1.ResourceList {
 	own, extended := corev1.ResourceList{}, corev1.ResourceList{}
 	for _, c := range cs {
-		charge := w.deviceCharge(c.DeviceClaim)
-		if c.extended {
-			delete(charge, corev1.ResourceName(corev1.DefaultResourceRequestsPrefix+c.name))
+		charge := cl.deviceCharge(c.DeviceClaim)
+		if c.Extended {
+			delete(charge, corev1.ResourceName(corev1.DefaultResourceRequestsPrefix+c.Name))
 			extended = plus(extended, charge)
 			extended[claimCount] = one()
 		} else {

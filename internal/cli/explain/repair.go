@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -13,113 +14,116 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
-// repair corrects an ask's slips, one after the other. It keeps only
-// corrections that take the ask further, or at least end in no error.
-func (w *World) repair(a ask, nodes []*node) (repaired ask, causes []string) {
-	const mostSlips = 12
+// repair corrects a request's mistakes, one after the other. It keeps corrections only if the request then
+// fails at a later stage, or at the same one without an error.
+func (ad *advisor) repair(req ExactRequest, nodes []*Node) (repaired ExactRequest, causes []string) {
+	const mostMistakes = 12
 	var pending []string
-	repaired, f := a, w.sift(a, nodes)
-	reached := f.progress()
-	for range mostSlips {
-		next, cause := w.correct(a, f, nodes)
+	repaired, trace := req, ad.Trace(req, nodes)
+	reached := progress(trace)
+	for range mostMistakes {
+		next, cause := ad.correct(req, trace, nodes)
 		if cause == "" {
 			break
 		}
-		a, pending, f = next, append(pending, cause), w.sift(next, nodes)
-		if now := f.progress(); now > reached || now == reached && f.errorless() {
-			repaired, causes, pending, reached = a, append(causes, pending...), nil, now
+		req, pending, trace = next, append(pending, cause), ad.Trace(next, nodes)
+		i, failed := trace.FirstFailure()
+		if now := progress(trace); now > reached || now == reached && (!failed || trace.Stages[i].Error == "") {
+			repaired, causes, pending, reached = req, append(causes, pending...), nil, now
 		}
 	}
 	return repaired, causes
 }
 
-// correct returns no cause if it knows of no slip where the funnel is stuck.
-func (w *World) correct(a ask, f *funnel, nodes []*node) (ask, string) {
-	i, stuck := f.stuck()
+// correct corrects one mistake at the stage where a request fails. It returns no cause if it finds none.
+func (ad *advisor) correct(req ExactRequest, trace *Trace, nodes []*Node) (ExactRequest, string) {
+	i, stuck := trace.FirstFailure()
 	if !stuck {
-		return a, ""
+		return req, ""
 	}
-	switch s := f.stages[i]; {
-	case s.Kind == ClassStep && w.Classes[a.DeviceClassName] == nil:
-		return w.correctClassName(a)
+	switch s := trace.Stages[i]; {
+	case s.Kind == ClassStep && ad.Classes[req.DeviceClassName] == nil:
+		return ad.correctClassName(req)
 	case s.Kind == CapacityStep:
-		return w.correctAmounts(a, s, nodes)
+		return ad.correctAmounts(req, s, nodes)
 	case s.Kind != ClauseStep:
-	case s.clause == nil:
-		if slip, found := syntaxSlip(expressionsOf(a.Selectors)[s.selector]); found {
-			return withSelector(a, s.selector, slip.selector), slip.cause
+	case s.Clause == nil:
+		if m, found := syntaxMistake(ExpressionsOf(req.Selectors)[s.Selector]); found {
+			return withSelector(req, s.Selector, m.selector), m.cause
 		}
 	default:
-		valueSlip := func(c clause) (slip, bool) { return w.valueSlip(c, s.in) }
-		for _, find := range []func(clause) (slip, bool){w.bareSlip, w.nameSlip, w.typeSlip, valueSlip} {
-			if slip, found := find(*s.clause); found {
-				return withSelector(a, s.selector, slip.selector), slip.cause
+		wrongValue := func(c Clause) (mistake, bool) { return ad.valueMistake(c, s.In) }
+		for _, find := range []func(Clause) (mistake, bool){ad.variableMistake, ad.nameMistake, ad.typeMistake, wrongValue} {
+			if m, found := find(*s.Clause); found {
+				return withSelector(req, s.Selector, m.selector), m.cause
 			}
 		}
-		return w.correctForm(a, s, nodes)
+		return ad.correctForm(req, s, nodes)
 	}
-	return a, ""
+	return req, ""
 }
 
-func (w *World) correctClassName(a ask) (ask, string) {
+func (ad *advisor) correctClassName(req ExactRequest) (ExactRequest, string) {
 	classes := map[string]string{}
-	for name, class := range w.Classes {
-		resource := string(resourceOf(class))
+	for name, class := range ad.Classes {
+		resource := string(ResourceOf(class))
 		for _, alias := range []string{name, resource, strings.TrimPrefix(resource, "nvidia.com/"), strings.TrimSuffix(name, ".nvidia.com")} {
 			// A class's own name outranks another's alias.
-			if classes[alias] = name; w.Classes[alias] != nil {
+			if classes[alias] = name; ad.Classes[alias] != nil {
 				classes[alias] = alias
 			}
 		}
 	}
-	nearest, found := spelling.Nearest(a.DeviceClassName, slices.Collect(maps.Keys(classes)))
+	nearest, found := spelling.Nearest(req.DeviceClassName, slices.Collect(maps.Keys(classes)))
 	if !found {
-		return a, ""
+		return req, ""
 	}
-	cause := fmt.Sprintf("There is no class %s: it is %s.", a.DeviceClassName, classes[nearest])
-	a.DeviceClassName = classes[nearest]
-	return a, cause
+	cause := fmt.Sprintf("There is no class %s: it is %s.", req.DeviceClassName, classes[nearest])
+	req.DeviceClassName = classes[nearest]
+	return req, cause
 }
 
-// correctForm deals with a clause that is about other forms of GPU than those that reach it.
-func (w *World) correctForm(a ask, s stage, nodes []*node) (ask, string) {
-	for _, path := range s.clause.paths() {
-		k, _ := keyAt(path)
-		if w.vocabulary[k] == "" {
+// correctForm corrects a clause that reads what only other types of device have, such as the profile of a
+// whole GPU.
+func (ad *advisor) correctForm(req ExactRequest, s Stage, nodes []*Node) (ExactRequest, string) {
+	for _, path := range s.Clause.Paths() {
+		k, _ := KeyAt(path)
+		if ad.KeyTypes[k] == "" {
 			continue
 		}
-		having, _, _ := w.filter(s.in, "has("+k.String()+")")
-		switch n := having.count(); {
-		case n == 0 || k.name == "type" && s.Left == 0:
-			if class := w.classFor(a, nodes); class != "" {
-				cause := fmt.Sprintf("The devices of class %s have no %s; those of %s do.", a.DeviceClassName, k.name, class)
+		having, _, _ := ad.Filter(s.In, "has("+k.String()+")")
+		switch n := having.Count(); {
+		case n == 0 || k.Name == "type" && s.Left == 0:
+			if other, cause := ad.withClassThatHas(req, k.Name, nodes); cause != "" {
 				if n > 0 {
-					cause = fmt.Sprintf("The class %s already selects another type; this one is in %s.", a.DeviceClassName, class)
+					cause = fmt.Sprintf("The class %s already selects another type; this one is in %s.", req.DeviceClassName, other.DeviceClassName)
 				}
-				a.DeviceClassName = class
-				return a, cause
+				return other, cause
 			}
-		case n < s.in.count() && s.Error != "":
-			guarded := s.clause.replacing(s.clause.Expr, fmt.Sprintf("has(%s) && (%s)", k, s.Text))
-			return withSelector(a, s.selector, guarded), fmt.Sprintf("Only some devices have %s, and reading it on another is an error.", k.name)
+		case n < s.In.Count() && s.Error != "":
+			guarded := s.Clause.Replacing(s.Clause.Expr, fmt.Sprintf("has(%s) && (%s)", k, s.Text))
+			return withSelector(req, s.Selector, guarded), fmt.Sprintf("Only some devices have %s, and reading it on another is an error.", k.Name)
 		}
 	}
-	return a, ""
+	return req, ""
 }
 
-// classFor finds the class with which an ask gets furthest, if that is further than with its own.
-func (w *World) classFor(a ask, nodes []*node) (best string) {
-	if a.DeviceClassName == "" {
-		return ""
+// withClassThatHas tries every class on a request whose own lacks an attribute or a capacity, and takes
+// the one with which it gets furthest. It returns no cause if none is better than its own.
+func (ad *advisor) withClassThatHas(req ExactRequest, lacking string, nodes []*Node) (best ExactRequest, cause string) {
+	own := req.DeviceClassName
+	if own == "" {
+		return req, ""
 	}
-	names := slices.SortedFunc(maps.Keys(w.Classes), func(x, y string) int { return cmp.Or(cmp.Compare(preference(x), preference(y)), cmp.Compare(x, y)) })
-	furthest := w.sift(a, nodes).progress()
-	for _, a.DeviceClassName = range names {
-		if reached := w.sift(a, nodes).progress(); reached > furthest {
-			best, furthest = a.DeviceClassName, reached
+	names := slices.SortedFunc(maps.Keys(ad.Classes), func(x, y string) int { return cmp.Or(cmp.Compare(preference(x), preference(y)), cmp.Compare(x, y)) })
+	furthest := progress(ad.Trace(req, nodes))
+	for _, req.DeviceClassName = range names {
+		if reached := progress(ad.Trace(req, nodes)); reached > furthest {
+			best, furthest = req, reached
+			cause = fmt.Sprintf("The devices of class %s have no %s; those of %s do.", own, lacking, req.DeviceClassName)
 		}
 	}
-	return best
+	return best, cause
 }
 
 // preference puts the general classes first.
@@ -128,39 +132,49 @@ func preference(class string) int {
 	return slices.Index(append(general, class), class)
 }
 
-func (w *World) correctAmounts(a ask, s stage, nodes []*node) (ask, string) {
-	amounts, here := maps.Clone(amountsOf(a)), w.keysOf(s.in)
+func (ad *advisor) correctAmounts(req ExactRequest, s Stage, nodes []*Node) (ExactRequest, string) {
+	amounts, here := maps.Clone(AmountsOf(req)), ad.KeysOf(s.In)
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		k := key{capacity, w.Driver, string(name)}
-		meant, found := w.nearestKey(w.keyOf(capacity, name))
+		k := Key{Field: Capacity, Domain: ad.Driver, Name: string(name)}
+		meant, found := ad.nearestKey(ad.KeyOf(Capacity, name))
 		switch {
 		case here[k] != "":
-		case w.vocabulary[k] != "":
-			if class := w.classFor(a, nodes); class != "" {
-				cause := fmt.Sprintf("The devices of class %s have no %s; those of %s do.", a.DeviceClassName, name, class)
-				a.DeviceClassName = class
-				return a, cause
+		case ad.KeyTypes[k] != "":
+			if other, cause := ad.withClassThatHas(req, k.Name, nodes); cause != "" {
+				return other, cause
 			}
-		case found && meant.table == capacity:
-			amounts[resourceapi.QualifiedName(meant.name)] = amounts[name]
+		case found && meant.Field == Capacity:
+			amounts[resourceapi.QualifiedName(meant.Name)] = amounts[name]
 			delete(amounts, name)
-			return withAmounts(a, amounts), fmt.Sprintf("No device has the capacity %s: it is spelt %s.", name, meant.name)
+			return withAmounts(req, amounts), fmt.Sprintf("No device has the capacity %s: it is spelt %s.", name, meant.Name)
 		}
 	}
-	return a, ""
+	return req, ""
 }
 
 // repairConstraints corrects the attributes that no device has.
-func (w *World) repairConstraints(cs claims) (repaired claims, causes []string) {
+func (ad *advisor) repairConstraints(cs Claims) (repaired Claims, causes []string) {
 	for i, c := range cs {
 		for j := range c.Constraints {
-			name := *attributeOf(&c.Constraints[j])
-			meant, found := w.nearestKey(w.keyOf(attributes, resourceapi.QualifiedName(name)))
-			if right := resourceapi.FullyQualifiedName(meant.domain + "/" + meant.name); found && meant.table == attributes && right != name {
-				cs = cs.edited(i, func(c *resourceapi.DeviceClaim) { *attributeOf(&c.Constraints[j]) = right })
+			name := *ConstraintAttribute(&c.Constraints[j])
+			meant, found := ad.nearestKey(ad.KeyOf(Attributes, resourceapi.QualifiedName(name)))
+			if right := resourceapi.FullyQualifiedName(meant.Domain + "/" + meant.Name); found && meant.Field == Attributes && right != name {
+				cs = cs.Edited(i, func(c *resourceapi.DeviceClaim) { *ConstraintAttribute(&c.Constraints[j]) = right })
 				causes = append(causes, fmt.Sprintf("No GPU has the attribute %s: it is %s.", name, right))
 			}
 		}
 	}
 	return cs, causes
+}
+
+// progress ranks how far a request gets. Failing later ranks higher, and so does failing without an error.
+func progress(trace *Trace) int {
+	switch i, stuck := trace.FirstFailure(); {
+	case !stuck:
+		return math.MaxInt
+	case trace.Stages[i].Error != "":
+		return 2 * i
+	default:
+		return 2*i + 1
+	}
 }

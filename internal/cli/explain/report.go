@@ -1,5 +1,3 @@
-// Package explain says whether claims and pods fit on a cluster's GPUs, why
-// not, and which change would help. Nothing here is safe for concurrent use.
 package explain
 
 import "slices"
@@ -29,27 +27,27 @@ func worse(a, b Verdict) Verdict {
 type Report struct {
 	// Verdict is the worst of those below.
 	Verdict Verdict `json:"verdict"`
-	// Subjects are each judged alone, as one pod or claim.
-	Subjects []*Subject `json:"subjects"`
+	// Results has one for each object, which is judged alone, as one pod or claim.
+	Results []*Result `json:"subjects"`
 	// Together is there if files make several pods or claims, and each fits alone.
 	Together *Together `json:"together,omitempty"`
 }
 
-func reportOf(demands ...*demand) *Report {
+func reportOf(demands ...*Demand) *Report {
 	report := &Report{Verdict: Allocated}
 	for _, d := range demands {
-		report.Subjects, report.Verdict = append(report.Subjects, d.Subject), worse(report.Verdict, d.Verdict)
+		report.Results, report.Verdict = append(report.Results, d.Result), worse(report.Verdict, d.Verdict)
 	}
 	return report
 }
 
 // Failed says whether something does not fit, or is kept from running.
 func (r *Report) Failed() bool {
-	return r.Verdict == DoesNotFit || r.Verdict == Failing || slices.ContainsFunc(r.Subjects, func(s *Subject) bool { return len(s.Problems) > 0 })
+	return r.Verdict == DoesNotFit || r.Verdict == Failing || slices.ContainsFunc(r.Results, func(s *Result) bool { return len(s.Problems) > 0 })
 }
 
-// Subject is a pod, a workload, a claim or a template.
-type Subject struct {
+// Result is the answer about one pod, workload, claim or template.
+type Result struct {
 	Kind      string  `json:"kind"`
 	Namespace string  `json:"namespace"`
 	Name      string  `json:"name"`
@@ -62,8 +60,8 @@ type Subject struct {
 	// Nodes counts those that the pod's own rules leave, if they exclude any.
 	Nodes    []Step    `json:"nodes"`
 	Requests []Request `json:"requests"`
-	// Slips are likely mistakes, which may also be in a claim that fits.
-	Slips []string `json:"slips"`
+	// Mistakes are likely ones, and a claim that fits may have them too.
+	Mistakes []string `json:"slips"`
 	// Fixes are alternatives. Each has been judged to fit.
 	Fixes []Fix     `json:"fixes"`
 	Holds []Holding `json:"holds"`
@@ -83,14 +81,14 @@ type PodCount struct {
 	Working  int `json:"working"`
 }
 
-func (s *Subject) skip(what string) {
+func (s *Result) addUnchecked(what string) {
 	if !slices.Contains(s.Unchecked, what) {
 		s.Unchecked = append(s.Unchecked, what)
 	}
 }
 
-// fail takes back that a subject has its devices.
-func (s *Subject) fail(problem string) {
+// fail adds a problem, and makes the verdict Failing unless it is worse already.
+func (s *Result) fail(problem string) {
 	if !slices.Contains(s.Problems, problem) {
 		s.Problems = append(s.Problems, problem)
 	}
@@ -99,10 +97,10 @@ func (s *Subject) fail(problem string) {
 	}
 }
 
-func newSubject(kind, namespace, name string) *Subject {
-	return &Subject{
+func newResult(kind, namespace, name string) *Result {
+	return &Result{
 		Kind: kind, Namespace: namespace, Name: name,
-		Problems: []string{}, Nodes: []Step{}, Requests: []Request{}, Slips: []string{}, Fixes: []Fix{}, Holds: []Holding{}, Notes: []string{},
+		Problems: []string{}, Nodes: []Step{}, Requests: []Request{}, Mistakes: []string{}, Fixes: []Fix{}, Holds: []Holding{}, Notes: []string{},
 	}
 }
 
@@ -141,7 +139,7 @@ type Step struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Fix is what would make a subject fit.
+// Fix is what would make an object fit.
 type Fix struct {
 	Summary string   `json:"summary"`
 	Node    string   `json:"node"`
@@ -177,15 +175,15 @@ type Together struct {
 	Verdict Verdict `json:"verdict"`
 	Wanted  int     `json:"wanted"`
 	Placed  int     `json:"placed"`
-	// Short lists the subjects that got fewer than they wanted.
+	// Short lists the objects that got fewer than they wanted.
 	Short []Shortfall `json:"short"`
 }
 
-// Shortfall is a subject of which not all replicas were placed.
+// Shortfall is an object of which not all replicas were placed.
 type Shortfall struct {
-	// Subject is an index in the report's subjects.
-	Subject int    `json:"subject"`
-	Wanted  int    `json:"wanted"`
-	Placed  int    `json:"placed"`
-	Reason  string `json:"reason"`
+	// Index is that of the object among the report's results.
+	Index  int    `json:"subject"`
+	Wanted int    `json:"wanted"`
+	Placed int    `json:"placed"`
+	Reason string `json:"reason"`
 }

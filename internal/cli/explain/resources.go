@@ -18,8 +18,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
-// tenancy is what pods take of the nodes' CPU, memory and other resources.
-type tenancy struct {
+// podRequests is what pods take of the nodes' CPU, memory and other resources.
+type podRequests struct {
 	// known is false if the pods could not be read. The nodes then count as empty.
 	known  bool
 	byNode map[string]corev1.ResourceList
@@ -41,58 +41,58 @@ func plus(lists ...corev1.ResourceList) corev1.ResourceList {
 	return sum
 }
 
-// resourcesOf returns what a pod takes of a node, but for what a class serves.
-func (w *World) resourcesOf(pod *corev1.Pod) corev1.ResourceList {
+// ResourcesOf returns what a pod takes of a node, but for what a class serves.
+func (cl *Cluster) ResourcesOf(pod *corev1.Pod) corev1.ResourceList {
 	if pod == nil {
 		return nil
 	}
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
 	maps.DeleteFunc(requests, func(name corev1.ResourceName, amount resource.Quantity) bool {
-		return amount.IsZero() || w.extended[name] != nil
+		return amount.IsZero() || cl.extended[name] != nil
 	})
 	requests[corev1.ResourcePods] = one()
 	return requests
 }
 
-func (w *World) readPods(ctx context.Context) error {
-	if w.pods != nil {
+func (cl *Cluster) readPods(ctx context.Context) error {
+	if cl.pods != nil {
 		return nil
 	}
-	w.pods = &tenancy{byNode: map[string]corev1.ResourceList{}, byPod: map[types.UID]corev1.ResourceList{}}
-	if w.client == nil || !w.labelled {
+	cl.pods = &podRequests{byNode: map[string]corev1.ResourceList{}, byPod: map[types.UID]corev1.ResourceList{}}
+	if cl.client == nil || !cl.NodesKnown {
 		return nil
 	}
 	options := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="}
-	err := snapshot.Each(ctx, w.client.CoreV1().Pods(metav1.NamespaceAll).List, options, func(pod *corev1.Pod) {
-		requests := w.resourcesOf(pod)
-		w.pods.byNode[pod.Spec.NodeName] = plus(w.pods.byNode[pod.Spec.NodeName], requests)
+	err := snapshot.Each(ctx, cl.client.CoreV1().Pods(metav1.NamespaceAll).List, options, func(pod *corev1.Pod) {
+		requests := cl.ResourcesOf(pod)
+		cl.pods.byNode[pod.Spec.NodeName] = plus(cl.pods.byNode[pod.Spec.NodeName], requests)
 		if len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil {
-			w.pods.byPod[pod.UID] = requests
+			cl.pods.byPod[pod.UID] = requests
 		}
 	})
-	if w.pods.known = err == nil; apierrors.IsForbidden(err) {
+	if cl.pods.known = err == nil; apierrors.IsForbidden(err) {
 		return nil
 	}
 	return err
 }
 
-// shortOf names a resource of which a node has too little, once the pods of some claims have left.
-func (w *World) shortOf(n *node, wanted corev1.ResourceList, leaving []*resourceapi.ResourceClaim) corev1.ResourceName {
+// ShortOf names a resource of which a node has too little, once the pods of some claims have left.
+func (cl *Cluster) ShortOf(n *Node, wanted corev1.ResourceList, leaving []*resourceapi.ResourceClaim) corev1.ResourceName {
 	// A node that allows no pod has not said what it has.
-	if n.Status.Allocatable.Pods().IsZero() || w.pods == nil {
+	if n.Status.Allocatable.Pods().IsZero() || cl.pods == nil {
 		return ""
 	}
 	have, gone := n.Status.Allocatable, map[types.UID]bool{}
 	for _, c := range leaving {
 		for _, consumer := range c.Status.ReservedFor {
 			if podstate.IsPod(consumer) && !gone[consumer.UID] {
-				have, gone[consumer.UID] = plus(have, w.pods.byPod[consumer.UID]), true
+				have, gone[consumer.UID] = plus(have, cl.pods.byPod[consumer.UID]), true
 			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		needed := wanted[name].DeepCopy()
-		if needed.Add(w.pods.byNode[n.Name][name]); needed.Cmp(have[name]) > 0 {
+		if needed.Add(cl.pods.byNode[n.Name][name]); needed.Cmp(have[name]) > 0 {
 			return name
 		}
 	}
@@ -100,39 +100,39 @@ func (w *World) shortOf(n *node, wanted corev1.ResourceList, leaving []*resource
 }
 
 // addResourceRules keeps a pod that needs a node off those that are too full for it.
-func (w *World) addResourceRules(ctx context.Context, d *demand) error {
+func (cl *Cluster) addResourceRules(ctx context.Context, d *Demand) error {
 	if !d.needsNode() || !d.asksForDevices() {
 		return nil
 	}
-	if err := w.readPods(ctx); err != nil {
+	if err := cl.readPods(ctx); err != nil {
 		return err
 	}
 	// A DaemonSet wants a pod on a full node too. Placing them together finds those.
 	if d.Kind == "DaemonSet" {
 		return nil
 	}
-	wanted, open := w.resourcesOf(d.pod), admitted(d.rules, w.nodesOf(w.everythingOn(w.nodes)))
+	wanted, open := cl.ResourcesOf(d.Pod), Admitted(d.NodeRules, cl.nodesOf(cl.AllDevices()))
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		amount := wanted[name]
-		r := rule{
+		r := NodeRule{
 			text:     fmt.Sprintf("with %s of %s left", &amount, name),
-			remedy:   fmt.Sprintf("Ask for less %s, or end pods that take it", name),
-			admits:   func(n *node) bool { return w.shortOf(n, corev1.ResourceList{name: amount}, nil) == "" },
-			resource: name,
+			Remedy:   fmt.Sprintf("Ask for less %s, or end pods that take it", name),
+			admits:   func(n *Node) bool { return cl.ShortOf(n, corev1.ResourceList{name: amount}, nil) == "" },
+			Resource: name,
 		}
 		if most := largest(open, name); len(open) > 0 && amount.Cmp(most) > 0 {
-			r.remedy = fmt.Sprintf("Ask for less %s: the largest GPU node that is open to it has %s in all", name, &most)
+			r.Remedy = fmt.Sprintf("Ask for less %s: the largest GPU node that is open to it has %s in all", name, &most)
 		}
 		if name == corev1.ResourcePods {
-			r.text, r.remedy = "with room for another pod", "End a pod, as the node has as many as it allows"
+			r.text, r.Remedy = "with room for another pod", "End a pod, as the node has as many as it allows"
 		}
-		d.rules = append(d.rules, r)
+		d.NodeRules = append(d.NodeRules, r)
 	}
 	return nil
 }
 
 // largest is the most of a resource that one of some nodes has for all its pods.
-func largest(nodes []*node, name corev1.ResourceName) (most resource.Quantity) {
+func largest(nodes []*Node, name corev1.ResourceName) (most resource.Quantity) {
 	for _, n := range nodes {
 		if amount := n.Status.Allocatable[name]; amount.Cmp(most) > 0 {
 			most = amount
@@ -142,14 +142,14 @@ func largest(nodes []*node, name corev1.ResourceName) (most resource.Quantity) {
 }
 
 // needsNode is true for a pod that is yet to be scheduled, or yet to be created.
-func (d *demand) needsNode() bool {
-	return d.pod != nil && (d.pod.Spec.NodeName == "" || d.pod.UID == "")
+func (d *Demand) needsNode() bool {
+	return d.Pod != nil && (d.Pod.Spec.NodeName == "" || d.Pod.UID == "")
 }
 
-// closure says why a pod's rules leave no node.
-func (w *World) closure(d *demand) string {
-	for _, r := range d.rules {
-		if r.resource != "" && len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Text == r.text {
+// whyNoNode says why a pod's rules leave no node.
+func (cl *Cluster) whyNoNode(d *Demand) string {
+	for _, r := range d.NodeRules {
+		if r.Resource != "" && len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Text == r.text {
 			return "of the nodes with GPUs that are open to it, there is none " + r.text
 		}
 	}

@@ -71,12 +71,12 @@ func TestWhenDevicesMatchAndNoneIsFree(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s.t = t
 			document := claim("new", c.devices)
-			subject := s.explain(document).Subjects[0]
-			expect(t, "verdict", subject.Verdict, explain.DoesNotFit)
-			expectIn(t, c.reason, subject.Reason)
-			expect(t, "steps", briefSteps(subject.Requests[0].Steps), c.steps)
-			expect(t, "fixes", brief(subject.Fixes), c.fixes)
-			s.checkFixes(document, subject.Fixes)
+			result := s.explain(document).Results[0]
+			expect(t, "verdict", result.Verdict, explain.DoesNotFit)
+			expectIn(t, c.reason, result.Reason)
+			expect(t, "steps", briefSteps(result.Requests[0].Steps), c.steps)
+			expect(t, "fixes", brief(result.Fixes), c.fixes)
+			s.checkFixes(document, result.Fixes)
 		})
 	}
 }
@@ -86,17 +86,17 @@ func TestAHopelessSearchIsSparedOrCalledUnknown(t *testing.T) {
 	s := newSite(t, "H100-80GB:4")
 	spared := s.explain(claim("c", fmt.Sprintf("requests: [{name: gpu, firstAvailable: [{name: x, %s}]}]", fields("1g.10gb.mig@", "", "count: 29"))))
 	expect(t, "verdict", spared.Verdict, explain.DoesNotFit)
-	expect(t, "fixes", brief(spared.Subjects[0].Fixes), "28")
+	expect(t, "fixes", brief(spared.Results[0].Fixes), "28")
 
 	const apart = ", constraints: [{distinctAttribute: gpu.nvidia.com/parentUUID}]"
-	five := s.explain(claim("c", wanting("1g.10gb.mig@", "", "count: 5")+apart)).Subjects[0]
+	five := s.explain(claim("c", wanting("1g.10gb.mig@", "", "count: 5")+apart)).Results[0]
 	expect(t, "reason", five.Reason, "no node has room for all of it on different GPUs")
 	expect(t, "fixes", brief(five.Fixes), "4\n[]")
 
 	ctx, cancel := context.WithCancel(t.Context())
-	world := s.world()
+	cluster := s.cluster()
 	cancel()
-	report, _ := world.Files(ctx, read(t, claim("c", wanting("mig@", "", "count: 4")+apart)))
+	report, _ := cluster.Files(ctx, read(t, claim("c", wanting("mig@", "", "count: 4")+apart)))
 	expect(t, "verdict without time", report.Verdict, explain.Unknown)
 }
 
@@ -105,8 +105,8 @@ func TestAnotherDriversDevicesAreUpstreamsToJudge(t *testing.T) {
 	s.load("apiVersion: resource.k8s.io/v1\nkind: ResourceSlice\nmetadata: {name: nic}\n" +
 		"spec: {driver: nic.example.com, nodeName: n2, pool: {name: n2, resourceSliceCount: 1}, devices: [{name: nic}]}")
 	const class = "apiVersion: resource.k8s.io/v1\nkind: DeviceClass\nmetadata: {name: nic}\nspec: {selectors: [{cel: {expression: device.driver == 'nic.example.com'}}]}"
-	pair := func(count string) *explain.Subject {
-		return s.explain(class, claim("c", "requests: ["+exactly("gpu", fields("gpu@", ""))+", "+exactly("nic", fields("nic", "", count))+"]")).Subjects[0]
+	pair := func(count string) *explain.Result {
+		return s.explain(class, claim("c", "requests: ["+exactly("gpu", fields("gpu@", ""))+", "+exactly("nic", fields("nic", "", count))+"]")).Results[0]
 	}
 	expect(t, "node", pair("count: 1").Node, "n2")
 	two := pair("count: 2")
@@ -116,12 +116,12 @@ func TestAnotherDriversDevicesAreUpstreamsToJudge(t *testing.T) {
 }
 
 func TestDevices(t *testing.T) {
-	world := crowded(t).world()
+	cluster := crowded(t).cluster()
 	list := func(q explain.Query) (*explain.Listing, string) {
 		for i, selector := range q.Selectors {
 			q.Selectors[i] = long.Replace(selector)
 		}
-		l, err := world.Devices(q)
+		l, err := cluster.Devices(q)
 		must(t, err)
 		text := ""
 		for _, d := range l.Devices {
@@ -142,15 +142,15 @@ func TestDevices(t *testing.T) {
 	free, _ := list(explain.Query{Class: "gpu.nvidia.com", OnlyFree: true})
 	expect(t, "failed with none free", free.Failed(), true)
 
-	slipped, _ := list(explain.Query{Selectors: []string{`A.profil == "2g.20gb"`}})
-	expect(t, "failed", slipped.Failed(), true)
-	expect(t, "suggestion", short.Replace(fmt.Sprint(*slipped.Suggestion)), `{ [has(A.profile) && A.profile == "2g.20gb"] 6}`)
+	misspelt, _ := list(explain.Query{Selectors: []string{`A.profil == "2g.20gb"`}})
+	expect(t, "failed", misspelt.Failed(), true)
+	expect(t, "suggestion", short.Replace(fmt.Sprint(*misspelt.Suggestion)), `{ [has(A.profile) && A.profile == "2g.20gb"] 6}`)
 
 	classless, _ := list(explain.Query{Selectors: []string{`A.profile == "2g.20gb"`}})
-	expect(t, "a profile without a class", fmt.Sprint(classless.Failed(), classless.Matching, classless.Slips), "false 6 []")
+	expect(t, "a profile without a class", fmt.Sprint(classless.Failed(), classless.Matching, classless.Mistakes), "false 6 []")
 	unguarded, _ := list(explain.Query{Selectors: []string{`A.index == 0 || A.profile == "2g.20gb"`}})
 	expect(t, "failed on a form that it also matches", unguarded.Failed(), true)
 
-	_, err := world.Devices(explain.Query{Node: "N1"})
+	_, err := cluster.Devices(explain.Query{Node: "N1"})
 	expectIn(t, "did you mean n1?", fmt.Sprint(err))
 }

@@ -12,29 +12,31 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
+// The remedies for the rules that choose nodes by their labels.
 const (
-	dropSelector = "Drop the pod's nodeSelector"
-	dropAffinity = "Drop the pod's required node affinity"
+	DropSelector = "Drop the pod's nodeSelector"
+	DropAffinity = "Drop the pod's required node affinity"
 )
 
-// rule keeps a pod off some nodes.
-type rule struct {
-	// text describes the nodes that pass, and remedy how to lift the rule, if that can be done.
-	text, remedy string
-	admits       func(*node) bool
-	// resource is set if the rule is that a node has enough of it left.
-	resource corev1.ResourceName
+// NodeRule keeps a pod off some nodes.
+type NodeRule struct {
+	// text describes the nodes that pass, and Remedy how to lift the rule, if that can be done.
+	text, Remedy string
+	admits       func(*Node) bool
+	// Resource is set if the rule is that a node has enough of it left.
+	Resource corev1.ResourceName
 }
 
-func admitted(rules []rule, nodes []*node) []*node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
-		return slices.ContainsFunc(rules, func(r rule) bool { return !r.admits(n) })
+// Admitted returns the nodes that pass all of some rules.
+func Admitted(rules []NodeRule, nodes []*Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool {
+		return slices.ContainsFunc(rules, func(r NodeRule) bool { return !r.admits(n) })
 	})
 }
 
-// pinnedBy is the rule of a claim that is already allocated.
-func pinnedBy(c *resourceapi.ResourceClaim) rule {
-	return rule{text: fmt.Sprintf("where claim %s is allocated", c.Name), admits: func(n *node) bool {
+// PinnedBy is the rule of a claim that is already allocated.
+func PinnedBy(c *resourceapi.ResourceClaim) NodeRule {
+	return NodeRule{text: fmt.Sprintf("where claim %s is allocated", c.Name), admits: func(n *Node) bool {
 		selector := c.Status.Allocation.NodeSelector
 		if selector == nil {
 			return true
@@ -44,17 +46,17 @@ func pinnedBy(c *resourceapi.ResourceClaim) rule {
 	}}
 }
 
-// rulesOf returns what the scheduler checks of a node's name, labels and taints.
-func (w *World) rulesOf(pod *corev1.PodSpec) (rules []rule) {
+// RulesOf returns what the scheduler checks of a node's name, labels and taints.
+func (cl *Cluster) RulesOf(pod *corev1.PodSpec) (rules []NodeRule) {
 	if pod.NodeName != "" {
-		return []rule{{text: "named " + pod.NodeName, admits: func(n *node) bool { return n.Name == pod.NodeName }}}
+		return []NodeRule{{text: "named " + pod.NodeName, admits: func(n *Node) bool { return n.Name == pod.NodeName }}}
 	}
-	if !w.labelled {
+	if !cl.NodesKnown {
 		return nil
 	}
-	matching := func(selector map[string]string, affinity *corev1.Affinity) func(*node) bool {
+	matching := func(selector map[string]string, affinity *corev1.Affinity) func(*Node) bool {
 		required := nodeaffinity.NewRequiredNodeAffinity(selector, affinity)
-		return func(n *node) bool {
+		return func(n *Node) bool {
 			matches, _ := required.Match(n.Node) // A bad term matches nothing.
 			return matches
 		}
@@ -63,26 +65,26 @@ func (w *World) rulesOf(pod *corev1.PodSpec) (rules []rule) {
 		return scheduling.TolerationsTolerateTaint(logr.Discard(), pod.Tolerations, &taint, true)
 	}
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	rules = []rule{
-		{text: "with a Node object", admits: func(n *node) bool { return n.registered }},
-		{text: "with the labels " + labels.Set(pod.NodeSelector).String(), remedy: dropSelector, admits: matching(pod.NodeSelector, nil)},
-		{text: "that match the required node affinity", remedy: dropAffinity, admits: matching(nil, pod.Affinity)},
-		{text: "not cordoned", remedy: "Uncordon the node", admits: func(n *node) bool { return !n.Spec.Unschedulable || tolerates(cordon) }},
+	rules = []NodeRule{
+		{text: "with a Node object", admits: func(n *Node) bool { return n.registered }},
+		{text: "with the labels " + labels.Set(pod.NodeSelector).String(), Remedy: DropSelector, admits: matching(pod.NodeSelector, nil)},
+		{text: "that match the required node affinity", Remedy: DropAffinity, admits: matching(nil, pod.Affinity)},
+		{text: "not cordoned", Remedy: "Uncordon the node", admits: func(n *Node) bool { return !n.Spec.Unschedulable || tolerates(cordon) }},
 	}
 	var keys []string
 	bars := func(t corev1.Taint) bool {
 		return t.Key != cordon.Key && t.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(t)
 	}
-	for _, n := range w.nodes {
+	for _, n := range cl.AllNodes {
 		for _, taint := range n.Spec.Taints {
 			if !bars(taint) || slices.Contains(keys, taint.Key) {
 				continue
 			}
 			keys = append(keys, taint.Key)
-			rules = append(rules, rule{
+			rules = append(rules, NodeRule{
 				text:   "without the taint " + taint.Key,
-				remedy: fmt.Sprintf("Give the pod the toleration {key: %s, operator: Exists}", taint.Key),
-				admits: func(n *node) bool {
+				Remedy: fmt.Sprintf("Give the pod the toleration {key: %s, operator: Exists}", taint.Key),
+				admits: func(n *Node) bool {
 					return !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == taint.Key && bars(t) })
 				},
 			})
@@ -92,11 +94,11 @@ func (w *World) rulesOf(pod *corev1.PodSpec) (rules []rule) {
 }
 
 // nodeSteps counts the nodes with GPUs that each rule leaves. It is empty if all are left.
-func (w *World) nodeSteps(rules []rule) []Step {
-	nodes := w.nodesOf(w.everythingOn(w.nodes))
+func (cl *Cluster) nodeSteps(rules []NodeRule) []Step {
+	nodes := cl.nodesOf(cl.AllDevices())
 	steps := []Step{{Kind: AllStep, Text: "with GPUs", Left: len(nodes)}}
 	for i, r := range rules {
-		if left := admitted(rules[i:i+1], nodes); len(left) < len(nodes) {
+		if left := Admitted(rules[i:i+1], nodes); len(left) < len(nodes) {
 			steps, nodes = append(steps, Step{Kind: NodeStep, Text: r.text, Left: len(left)}), left
 		}
 	}
@@ -104,4 +106,9 @@ func (w *World) nodeSteps(rules []rule) []Step {
 		return []Step{}
 	}
 	return steps
+}
+
+// ExcludedOnlyBy returns the nodes that fail the demand's rule of that index, and pass its other rules.
+func (cl *Cluster) ExcludedOnlyBy(d *Demand, index int) []*Node {
+	return slices.DeleteFunc(Admitted(slices.Concat(d.NodeRules[:index], d.NodeRules[index+1:]), cl.AllNodes), d.NodeRules[index].admits)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"math/bits"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,65 +16,65 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-var (
-	celFeatures = cel.Features{EnableConsumableCapacity: true}
-	// hugeExponent matches a quantity that would take unbounded time to parse.
-	hugeExponent = regexp.MustCompile(`["'][\d.]+[eE][-+]?\d{3,}["']`)
-)
+var celFeatures = cel.Features{EnableConsumableCapacity: true}
 
-// selection has some devices of each of the world's cards.
-type selection []placement.DeviceSet
+// Selection is a set of devices: one DeviceSet for each of the cluster's GPUs.
+type Selection []placement.DeviceSet
 
-func (s selection) count() (n int) {
+// Count is the number of devices.
+func (s Selection) Count() (n int) {
 	for _, devices := range s {
 		n += bits.OnesCount64(uint64(devices))
 	}
 	return n
 }
 
-// combine applies an operation on sets to each card.
-func (s selection) combine(other selection, operation func(a, b placement.DeviceSet) placement.DeviceSet) selection {
-	result := make(selection, len(s))
+// combine applies an operation on sets to each GPU.
+func (s Selection) combine(other Selection, operation func(a, b placement.DeviceSet) placement.DeviceSet) Selection {
+	result := make(Selection, len(s))
 	for i := range s {
 		result[i] = operation(s[i], other[i])
 	}
 	return result
 }
 
-func (s selection) and(other selection) selection {
+func (s Selection) and(other Selection) Selection {
 	return s.combine(other, func(a, b placement.DeviceSet) placement.DeviceSet { return a & b })
 }
 
-func (s selection) or(other selection) selection {
+func (s Selection) or(other Selection) Selection {
 	return s.combine(other, func(a, b placement.DeviceSet) placement.DeviceSet { return a | b })
 }
 
-func (s selection) minus(other selection) selection {
+func (s Selection) minus(other Selection) Selection {
 	return s.combine(other, func(a, b placement.DeviceSet) placement.DeviceSet { return a &^ b })
 }
 
-func (w *World) everythingOn(nodes []*node) selection {
-	chosen := make([]bool, len(w.nodes))
+// AllDevices selects every device of the driver.
+func (cl *Cluster) AllDevices() Selection { return cl.devicesOn(cl.AllNodes) }
+
+func (cl *Cluster) devicesOn(nodes []*Node) Selection {
+	chosen := make([]bool, len(cl.AllNodes))
 	for _, n := range nodes {
 		chosen[n.index] = true
 	}
-	s := make(selection, len(w.cards))
-	for i, c := range w.cards {
-		if chosen[c.node.index] {
-			s[i] = 1<<len(c.samples) - 1
+	s := make(Selection, len(cl.gpus))
+	for i, g := range cl.gpus {
+		if chosen[g.node.index] {
+			s[i] = 1<<len(g.samples) - 1
 		}
 	}
 	return s
 }
 
-// samples yields a selection's devices, but each of a board's only once.
-func (w *World) samples(s selection) iter.Seq[*resourceapi.Device] {
+// Samples yields a selection's devices. A device that several GPUs of one model have is yielded once.
+func (cl *Cluster) Samples(s Selection) iter.Seq[*resourceapi.Device] {
 	return func(yield func(*resourceapi.Device) bool) {
 		seen := map[*placement.Board]placement.DeviceSet{}
-		for i, c := range w.cards {
-			for device := range (s[i] &^ seen[c.Board]).All() {
-				seen[c.Board] = seen[c.Board].With(device)
-				if !yield(&c.samples[device]) {
+		for i, g := range cl.gpus {
+			for device := range (s[i] &^ seen[g.Board]).All() {
+				seen[g.Board] = seen[g.Board].With(device)
+				if !yield(&g.samples[device]) {
 					return
 				}
 			}
@@ -88,36 +87,37 @@ type program struct {
 	cel.CompilationResult
 	// refused is why the API server would not take it.
 	refused error
-	perCard bool
-	results map[unit]*results
-	// clauses, inputs and byInputs serve an expression that is evaluated for each card.
+	// perGPU is set if it reads what differs between GPUs of one board, such as their UUIDs.
+	perGPU  bool
+	results map[cacheKey]*results
+	// clauses, inputs and byInputs serve an expression that is evaluated for each GPU.
 	clauses  []string
-	inputs   []key
+	inputs   []Key
 	byInputs map[string]bool
 }
 
-// unit is the GPUs on which an expression has the same results: a board's, or one.
-type unit struct {
-	board *placement.Board
-	card  *placement.Hardware
+// cacheKey is the GPUs on which an expression has the same results: a board's, or one.
+type cacheKey struct {
+	board    *placement.Board
+	hardware *placement.Hardware
 }
 
 type results struct {
-	asked, matched, failed placement.DeviceSet
+	tried, matched, failed placement.DeviceSet
 	err                    error
 }
 
-func (w *World) compile(expression string) *program {
-	if p := w.programs[expression]; p != nil {
+func (cl *Cluster) compile(expression string) *program {
+	if p := cl.programs[expression]; p != nil {
 		return p
 	}
-	p := &program{results: map[unit]*results{}, byInputs: map[string]bool{}}
-	w.programs[expression] = p
+	p := &program{results: map[cacheKey]*results{}, byInputs: map[string]bool{}}
+	cl.programs[expression] = p
 	if len(expression) > resourceapi.CELSelectorExpressionMaxLength {
 		p.refused = fmt.Errorf("longer than %d bytes, which is the limit", resourceapi.CELSelectorExpressionMaxLength)
 		return p
 	}
-	if hugeExponent.MatchString(expression) {
+	if HugeExponent.MatchString(expression) {
 		p.refused = errors.New("a quantity's exponent is too large")
 		return p
 	}
@@ -130,43 +130,43 @@ func (w *World) compile(expression string) *program {
 	case p.MaxCost > resourceapi.CELSelectorExpressionMaxCost:
 		p.refused = errors.New("too complex for the API server's limit on cost")
 	default:
-		p.perCard = w.fleet.TellsGPUsApart(expression)
+		p.perGPU = cl.fleet.TellsGPUsApart(expression)
 	}
-	if root := parse(expression); p.perCard && root != nil {
-		clauses := clausesOf(root)
+	if root := Parse(expression); p.perGPU && root != nil {
+		clauses := ClausesOf(root)
 		for _, c := range clauses {
-			p.clauses = append(p.clauses, c.standalone())
+			p.clauses = append(p.clauses, c.Standalone())
 		}
 		if len(clauses) == 1 {
-			p.inputs = inputsOf(clauses[0])
+			p.inputs = InputsOf(clauses[0])
 		}
 	}
 	return p
 }
 
-// filter returns the devices for which an expression is true, and those on which it fails.
-func (w *World) filter(in selection, expression string) (matched, failed selection, err error) {
-	p, matched := w.compile(expression), make(selection, len(in))
+// Filter returns the devices for which an expression is true, and those on which it fails.
+func (cl *Cluster) Filter(in Selection, expression string) (matched, failed Selection, err error) {
+	p, matched := cl.compile(expression), make(Selection, len(in))
 	if p.refused != nil {
 		return matched, in, p.refused
 	}
-	failed = make(selection, len(in))
-	for i, c := range w.cards {
+	failed = make(Selection, len(in))
+	for i, g := range cl.gpus {
 		if in[i] == 0 {
 			continue
 		}
-		u := unit{board: c.Board}
-		if p.perCard {
-			u.card = c.Hardware
+		u := cacheKey{board: g.Board}
+		if p.perGPU {
+			u.hardware = g.Hardware
 		}
 		r := p.results[u]
 		if r == nil {
 			r = &results{}
 			p.results[u] = r
 		}
-		for index := range (in[i] &^ r.asked).All() {
-			matches, err := w.evaluate(p, c.device(index))
-			if r.asked = r.asked.With(index); matches {
+		for index := range (in[i] &^ r.tried).All() {
+			matches, err := cl.evaluate(p, g.device(index))
+			if r.tried = r.tried.With(index); matches {
 				r.matched = r.matched.With(index)
 			} else if err != nil {
 				r.failed, r.err = r.failed.With(index), err
@@ -179,13 +179,13 @@ func (w *World) filter(in selection, expression string) (matched, failed selecti
 	return matched, failed, err
 }
 
-func (w *World) evaluate(p *program, d resourceapi.Device) (bool, error) {
-	fingerprint := w.fingerprint(&d, p.inputs)
+func (cl *Cluster) evaluate(p *program, d resourceapi.Device) (bool, error) {
+	fingerprint := cl.fingerprint(&d, p.inputs)
 	if matches, known := p.byInputs[fingerprint]; known {
 		return matches, nil
 	}
 	matches, _, err := p.DeviceMatches(context.Background(), cel.Device{
-		Driver: w.Driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity,
+		Driver: cl.Driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity,
 	})
 	if fingerprint != "" && err == nil {
 		p.byInputs[fingerprint] = matches
@@ -194,11 +194,17 @@ func (w *World) evaluate(p *program, d resourceapi.Device) (bool, error) {
 }
 
 // nodesOf lists the nodes that have some of a selection.
-func (w *World) nodesOf(s selection) (nodes []*node) {
-	for i, c := range w.cards {
+func (cl *Cluster) nodesOf(s Selection) (nodes []*Node) {
+	for i, g := range cl.gpus {
 		if s[i] != 0 {
-			nodes = append(nodes, c.node)
+			nodes = append(nodes, g.node)
 		}
 	}
 	return slices.Compact(nodes)
 }
+
+// TellsGPUsApart says whether an expression reads what differs between GPUs of one model, such as their UUIDs.
+func (cl *Cluster) TellsGPUsApart(expression string) bool { return cl.compile(expression).perGPU }
+
+// CompileError says why the API server would refuse an expression, or is nil.
+func (cl *Cluster) CompileError(expression string) error { return cl.compile(expression).refused }

@@ -15,51 +15,51 @@ import (
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
-// confine gives a subject's claims the selectors that admission would.
-func (w *World) confine(ctx context.Context, d *demand) {
-	d.claims = slices.Clone(d.claims)
-	for i := range d.claims {
-		c := &d.claims[i]
-		confined := w.fleet.Confine(d.Namespace, c.DeviceClaim, w.Classes)
+// addSharingSelectors gives an object's claims the selectors that admission would.
+func (cl *Cluster) addSharingSelectors(ctx context.Context, d *Demand) {
+	d.Pending = slices.Clone(d.Pending)
+	for i := range d.Pending {
+		c := &d.Pending[i]
+		confined := cl.fleet.Confine(d.Namespace, c.DeviceClaim, cl.Classes)
 		stored := c.shared != nil && c.shared.UID != ""
-		hasTenant := slices.ContainsFunc(slices.Collect(sharing.TermsAsked(w.Driver, confined)), func(t gpu.Terms) bool { return t.Tenant != "" })
-		if !stored && hasTenant && w.client != nil {
-			namespace, err := w.client.CoreV1().Namespaces().Get(ctx, d.Namespace, metav1.GetOptions{})
+		hasTenant := slices.ContainsFunc(slices.Collect(sharing.TermsAsked(cl.Driver, confined)), func(t gpu.Terms) bool { return t.Tenant != "" })
+		if !stored && hasTenant && cl.client != nil {
+			namespace, err := cl.client.CoreV1().Namespaces().Get(ctx, d.Namespace, metav1.GetOptions{})
 			if err != nil {
 				d.Notes = append(d.Notes, "Its namespace could not be read, so it counts as being in no MPS group.")
 			} else if group := namespace.Labels[sharing.GroupLabel]; group != "" {
-				confined = sharing.Confine(w.Driver, gpu.GroupTenant(group), c.DeviceClaim, w.Classes)
+				confined = sharing.Confine(cl.Driver, gpu.GroupTenant(group), c.DeviceClaim, cl.Classes)
 			}
 		}
 		c.DeviceClaim, c.namespace = confined, d.Namespace
 	}
 }
 
-// siftByConfig adds a stage if a config rules out some devices. It returns the
+// traceConfig adds a stage if a config rules out some devices. It returns the
 // added selectors that it leaves to the fleet, as they concern other sharers.
-func (w *World) siftByConfig(f *funnel, a ask) (terms []resourceapi.DeviceSelector) {
-	left := f.suited
-	for _, expression := range expressionsOf(a.Selectors) {
-		if sharing.ReadTerm(w.Driver, expression, &gpu.Terms{}) {
+func (cl *Cluster) traceConfig(trace *Trace, req ExactRequest) (terms []resourceapi.DeviceSelector) {
+	left := trace.suitable
+	for _, expression := range ExpressionsOf(req.Selectors) {
+		if sharing.ReadTerm(cl.Driver, expression, &gpu.Terms{}) {
 			terms = append(terms, fleet.Selectors(expression)...)
-		} else if sharing.Added(w.Driver, expression) {
-			// One that somebody has spoilt matches nothing.
-			left, _, _ = w.filter(left, expression)
+		} else if sharing.Added(cl.Driver, expression) {
+			// One that no longer compiles matches nothing.
+			left, _, _ = cl.Filter(left, expression)
 		}
 	}
-	if left.count() < f.suited.count() {
-		f.pass(stage{Step: Step{Kind: ConfigStep, Text: "that can serve its config"}}, left)
+	if left.Count() < trace.suitable.Count() {
+		trace.addStage(Stage{Step: Step{Kind: ConfigStep, Text: "that can serve its config"}}, left)
 	}
 	return terms
 }
 
-// sharingNotes tell of the devices that have room, but sharers that an ask cannot join.
-func (w *World) sharingNotes(name string, a ask, f *funnel) (notes []string) {
-	terms, regardless := sharing.TermsIn(w.Driver, a.Selectors), w.offered(ask{Tolerations: a.Tolerations, Capacity: a.Capacity})
+// sharingNotes tell of the devices that have room, but sharers that a request cannot join.
+func (cl *Cluster) sharingNotes(name string, req ExactRequest, trace *Trace) (notes []string) {
+	terms, regardless := sharing.TermsIn(cl.Driver, req.Selectors), cl.offered(ExactRequest{Tolerations: req.Tolerations, Capacity: req.Capacity})
 	closed := map[gpu.Form]int{}
-	for i, c := range w.cards {
-		for device := range (f.suited[i] & c.Usable(regardless.offers[i]) &^ f.free[i]).All() {
-			form, _ := readAttribute(c.samples[device].Attributes["type"])
+	for i, g := range cl.gpus {
+		for device := range (trace.suitable[i] & g.Usable(regardless.offers[i]) &^ trace.Free[i]).All() {
+			form, _ := readAttribute(g.samples[device].Attributes["type"])
 			closed[gpu.Form(form)]++
 		}
 	}
@@ -73,10 +73,11 @@ func (w *World) sharingNotes(name string, a ask, f *funnel) (notes []string) {
 	return notes
 }
 
-// shownTo returns the allocations by which upstream's allocator must judge some claims on a node.
-func (r *room) shownTo(cs claims, n *node) structured.AllocatedState {
-	shown := *r.allocated
-	if closed := n.machine.Closed(r.nodes[n.index], cs.specs()); len(closed) > 0 {
+// allocatedFor returns the allocations to give Kubernetes' allocator. A shared device whose sharers the claims
+// cannot join counts as full.
+func (usage *Usage) allocatedFor(cs Claims, n *Node) structured.AllocatedState {
+	shown := *usage.allocated
+	if closed := n.machine.Closed(usage.nodes[n.index], cs.specs()); len(closed) > 0 {
 		shown.AggregatedCapacity = shown.AggregatedCapacity.Clone()
 		n.machine.Hold(closed, &shown)
 	}

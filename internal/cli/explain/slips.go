@@ -14,8 +14,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/spelling"
 )
 
-// slip is a mistake in a selector, and the selector without it.
-type slip struct{ cause, selector string }
+// mistake is a mistake in a selector, and the selector without it.
+type mistake struct{ cause, selector string }
 
 var (
 	curlyQuotes = strings.NewReplacer("“", `"`, "”", `"`, "‘", "'", "’", "'", "\u00a0", " ")
@@ -25,11 +25,11 @@ var (
 	wordOr      = regexp.MustCompile(`(?i)\s+or\s+`)
 )
 
-// syntaxSlip mends an expression that cannot be parsed.
-func syntaxSlip(expression string) (slip, bool) {
+// syntaxMistake mends an expression that cannot be parsed.
+func syntaxMistake(expression string) (mistake, bool) {
 	var causes []string
 	mend := func(cause, mended string) {
-		if mended != expression && parse(expression) == nil {
+		if mended != expression && Parse(expression) == nil {
 			causes, expression = append(causes, cause), mended
 		}
 	}
@@ -37,88 +37,84 @@ func syntaxSlip(expression string) (slip, bool) {
 	mend("CEL compares with ==, not =.", loneEquals.ReplaceAllString(expression, "$1==$2"))
 	mend("CEL joins terms with && and ||.", wordOr.ReplaceAllString(wordAnd.ReplaceAllString(expression, " && "), " || "))
 	mend("A value with a unit needs quotes.", bareAmount.ReplaceAllString(expression, `$1"$2"`))
-	return slip{strings.Join(causes, " "), expression}, len(causes) > 0 && parse(expression) != nil
+	return mistake{strings.Join(causes, " "), expression}, len(causes) > 0 && Parse(expression) != nil
 }
 
-// bareSlip finds an attribute or a capacity that is written as if it were a variable.
-func (w *World) bareSlip(c clause) (found slip, is bool) {
-	refused := fmt.Sprint(w.compile(c.standalone()).refused)
-	visit(c.Expr, func(e ast.Expr) {
+// variableMistake finds an attribute or a capacity that is written as if it were a variable.
+func (ad *advisor) variableMistake(c Clause) (found mistake, is bool) {
+	refused := fmt.Sprint(ad.CompileError(c.Standalone()))
+	Visit(c.Expr, func(e ast.Expr) {
 		if is || !strings.Contains(refused, "undeclared reference to '"+e.AsIdent()+"'") {
 			return
 		}
-		if meant, near := w.nearestKey(key{name: e.AsIdent()}); near {
-			found, is = slip{fmt.Sprintf("%s is read as %s.", meant.name, meant), c.replacing(e, meant.String())}, true
+		if meant, near := ad.nearestKey(Key{Name: e.AsIdent()}); near {
+			found, is = mistake{fmt.Sprintf("%s is read as %s.", meant.Name, meant), c.Replacing(e, meant.String())}, true
 		}
 	})
 	return found, is
 }
 
-// nameSlip finds a name that no device has.
-func (w *World) nameSlip(c clause) (slip, bool) {
-	for _, path := range c.paths() {
+// nameMistake finds a name that no device has.
+func (ad *advisor) nameMistake(c Clause) (mistake, bool) {
+	for _, path := range c.Paths() {
 		table, last := path[0], path[len(path)-1]
-		if fields := []string{attributes, capacity, "driver", "allowMultipleAllocations"}; !slices.Contains(fields, table.name) {
-			if nearest, found := spelling.Nearest(strings.Replace(table.name, "ies", "y", 1), fields); found {
-				return slip{fmt.Sprintf("device has no field %s: it is %s.", table.name, nearest), c.replacing(table.at, table.renamed(nearest))}, true
+		if fields := []string{Attributes, Capacity, "driver", "allowMultipleAllocations"}; !slices.Contains(fields, table.Name) {
+			if nearest, found := spelling.Nearest(strings.Replace(table.Name, "ies", "y", 1), fields); found {
+				return mistake{fmt.Sprintf("device has no field %s: it is %s.", table.Name, nearest), c.Replacing(table.At, table.Renamed(nearest))}, true
 			}
 		}
-		k, complete := keyAt(path)
+		k, complete := KeyAt(path)
 		if !complete {
-			k = key{table: table.name, name: last.name[strings.LastIndex(last.name, "/")+1:]}
+			k = Key{Field: table.Name, Name: last.Name[strings.LastIndex(last.Name, "/")+1:]}
 		}
-		meant, found := w.nearestKey(k)
-		if w.vocabulary[k] != "" || !found || len(path) == 1 && slices.Contains([]string{attributes, capacity, "driver"}, k.name) {
+		meant, found := ad.nearestKey(k)
+		if ad.KeyTypes[k] != "" || !found || len(path) == 1 && slices.Contains([]string{Attributes, Capacity, "driver"}, k.Name) {
 			continue
 		}
 		switch {
 		case !complete:
-			return slip{fmt.Sprintf("%s is read as %s.", meant.name, meant), c.replacing(last.at, meant.String())}, true
-		case meant.table != k.table:
-			kind := map[string]string{attributes: "an attribute, not a capacity", capacity: "a capacity, not an attribute"}[meant.table]
-			return slip{fmt.Sprintf("%s is %s.", meant.name, kind), c.replacing(last.at, meant.String())}, true
-		case meant.domain == k.domain:
-			return slip{fmt.Sprintf("No device has %s: it is spelt %s.", k.name, meant.name), c.replacing(last.at, last.renamed(meant.name))}, true
-		case w.isDomain(k.domain):
-			return slip{fmt.Sprintf("%s is in the domain %s.", meant.name, meant.domain), c.replacing(last.at, meant.String())}, true
+			return mistake{fmt.Sprintf("%s is read as %s.", meant.Name, meant), c.Replacing(last.At, meant.String())}, true
+		case meant.Field != k.Field:
+			kind := map[string]string{Attributes: "an attribute, not a capacity", Capacity: "a capacity, not an attribute"}[meant.Field]
+			return mistake{fmt.Sprintf("%s is %s.", meant.Name, kind), c.Replacing(last.At, meant.String())}, true
+		case meant.Domain == k.Domain:
+			return mistake{fmt.Sprintf("No device has %s: it is spelt %s.", k.Name, meant.Name), c.Replacing(last.At, last.Renamed(meant.Name))}, true
+		case slices.ContainsFunc(slices.Collect(maps.Keys(ad.KeyTypes)), func(known Key) bool { return known.Domain == k.Domain }):
+			return mistake{fmt.Sprintf("%s is in the domain %s.", meant.Name, meant.Domain), c.Replacing(last.At, meant.String())}, true
 		default:
-			return slip{fmt.Sprintf("No device has the domain %s: it is %s.", k.domain, meant.domain), c.replacing(path[1].at, path[1].renamed(meant.domain))}, true
+			return mistake{fmt.Sprintf("No device has the domain %s: it is %s.", k.Domain, meant.Domain), c.Replacing(path[1].At, path[1].Renamed(meant.Domain))}, true
 		}
 	}
-	return slip{}, false
+	return mistake{}, false
 }
 
-func (w *World) isDomain(domain string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(w.vocabulary)), func(k key) bool { return k.domain == domain })
-}
-
-// typeSlip finds a value that is compared as what it is not.
-func (w *World) typeSlip(c clause) (slip, bool) {
-	for _, x := range c.comparisons() {
-		t := w.vocabulary[x.key]
-		value, valid := normal(t, x.name, x.value)
-		ordered, comparing := t == quantityType || t == versionType, mirrored[x.operator] != ""
-		cause := fmt.Sprintf("%s is a %s, not a %s.", x.name, t, x.written)
+// typeMistake finds a value that is compared as what it is not.
+func (ad *advisor) typeMistake(c Clause) (mistake, bool) {
+	for _, x := range c.Comparisons() {
+		t := ad.KeyTypes[x.Key]
+		value, valid := normalize(t, x.Name, x.Value)
+		ordered, comparing := t == QuantityType || t == VersionType, Mirrored[x.Operator] != ""
+		cause := fmt.Sprintf("%s is a %s, not a %s.", x.Name, t, x.Written)
 		switch {
 		case !valid:
 			continue
-		case x.written != t:
-		case value != x.value:
-			cause = fmt.Sprintf("The %s %s is written %s.", t, x.value, value)
-		case ordered && comparing && !x.byMethod && x.operator != "==" && x.operator != "!=":
-			cause = fmt.Sprintf("%s is a %s, which is compared with compareTo, not with %s.", x.name, t, x.operator)
-		case t == intType && x.byMethod && comparing:
-			cause = fmt.Sprintf("%s is a plain number, which is compared with %s.", x.name, x.operator)
+		case x.Written != t:
+		case value != x.Value:
+			cause = fmt.Sprintf("The %s %s is written %s.", t, x.Value, value)
+		case ordered && comparing && !x.ByMethod && x.Operator != "==" && x.Operator != "!=":
+			cause = fmt.Sprintf("%s is a %s, which is compared with compareTo, not with %s.", x.Name, t, x.Operator)
+		case t == IntType && x.ByMethod && comparing:
+			cause = fmt.Sprintf("%s is a plain number, which is compared with %s.", x.Name, x.Operator)
 		default:
 			continue
 		}
 		if comparing {
-			return slip{cause, c.replacing(x.at, x.rewritten(t, x.operator, value))}, true
-		} else if x.operator == "in" {
-			return slip{cause, c.replacing(x.constant, t.literal(value))}, true
+			return mistake{cause, c.Replacing(x.At, x.Rewritten(t, x.Operator, value))}, true
+		} else if x.Operator == "in" {
+			return mistake{cause, c.Replacing(x.Constant, t.Literal(value))}, true
 		}
 	}
-	return slip{}, false
+	return mistake{}, false
 }
 
 var (
@@ -126,10 +122,10 @@ var (
 	looseVersion   = regexp.MustCompile(`^v?0*(\d+)(?:\.0*(\d+))?(?:\.0*(\d+))?$`)
 )
 
-// normal writes a value as its type demands, if it can tell how.
-func normal(t valueType, name, value string) (string, bool) {
+// normalize writes a value as its type demands, if it can tell how.
+func normalize(t ValueType, name, value string) (string, bool) {
 	switch t {
-	case quantityType:
+	case QuantityType:
 		if n, err := strconv.ParseFloat(value, 64); err == nil && name == "memory" && n > 0 && n < 1<<20 {
 			// nvidia-smi and the nodes' labels count in MiB.
 			return value + map[bool]string{true: "Gi", false: "Mi"}[n < 1024], true
@@ -140,48 +136,66 @@ func normal(t valueType, name, value string) (string, bool) {
 		if m := amountWithUnit.FindStringSubmatch(value); m != nil {
 			return m[1] + strings.ToUpper(m[2]) + strings.ToLower(m[3]), true
 		}
-	case versionType:
+	case VersionType:
 		if m := looseVersion.FindStringSubmatch(value); m != nil {
 			return fmt.Sprintf("%s.%01s.%01s", m[1], m[2], m[3]), true
 		}
-	case intType:
+	case IntType:
 		_, err := strconv.ParseFloat(value, 64)
 		return value, err == nil
-	case boolType:
+	case BoolType:
 		b, err := strconv.ParseBool(value)
 		return strconv.FormatBool(b), err == nil
-	case stringType:
+	case StringType:
 		return value, true
 	}
 	return "", false
 }
 
-// valueSlip finds a string that no device has, and that is close to one that some have.
-func (w *World) valueSlip(c clause, pool selection) (slip, bool) {
-	for _, x := range c.comparisons() {
-		if w.vocabulary[x.key] != stringType || x.written != stringType || x.value == "" {
+// valueMistake finds a string that no device has, and that is close to one that some have.
+func (ad *advisor) valueMistake(c Clause, pool Selection) (mistake, bool) {
+	for _, x := range c.Comparisons() {
+		if ad.KeyTypes[x.Key] != StringType || x.Written != StringType || x.Value == "" {
 			continue
 		}
-		values, lower := w.valuesOf(w.everythingOn(w.nodes), x.key), strings.ToLower(x.value)
-		within := slices.DeleteFunc(w.valuesOf(pool, x.key), func(v string) bool { return !strings.Contains(strings.ToLower(v), lower) })
+		values, lower := ad.ValuesOf(ad.AllDevices(), x.Key), strings.ToLower(x.Value)
+		within := slices.DeleteFunc(ad.ValuesOf(pool, x.Key), func(v string) bool { return !strings.Contains(strings.ToLower(v), lower) })
 		nearest, near := spelling.Nearest(strings.TrimPrefix(lower, "mig-"), values)
-		if x.name == "productName" || x.name == "profile" {
+		if x.Name == "productName" || x.Name == "profile" {
 			// A letter or two make another product or profile.
 			near = near && spelling.Same(strings.TrimPrefix(lower, "mig-"), nearest)
 		}
 		switch {
-		case x.isEquality() && slices.Contains(values, x.value):
-		case x.isEquality() && near:
-			return slip{fmt.Sprintf("No device has the %s %q: it is spelt %q.", x.name, x.value, nearest), c.replacing(x.constant, strconv.Quote(nearest))}, true
-		case len(within) == 0 || x.name == "profile":
-		case x.operator == "==" || x.operator == "startsWith" || x.operator == "endsWith" || x.operator == "contains" || x.operator == "matches":
+		case x.IsEquality() && slices.Contains(values, x.Value):
+		case x.IsEquality() && near:
+			return mistake{fmt.Sprintf("No device has the %s %q: it is spelt %q.", x.Name, x.Value, nearest), c.Replacing(x.Constant, strconv.Quote(nearest))}, true
+		case len(within) == 0 || x.Name == "profile":
+		case x.Operator == "==" || x.Operator == "startsWith" || x.Operator == "endsWith" || x.Operator == "contains" || x.Operator == "matches":
 			start := strings.Index(strings.ToLower(within[0]), lower)
 			part := within[0][start:min(len(within[0]), start+len(lower))]
-			if x.operator != "contains" && x.operator != "matches" || part != x.value {
-				cause := fmt.Sprintf("The %s is %q, in full and with that letter case.", x.name, within[0])
-				return slip{cause, c.replacing(x.at, fmt.Sprintf("%s.contains(%q)", spell(x.subject), part))}, true
+			if x.Operator != "contains" && x.Operator != "matches" || part != x.Value {
+				cause := fmt.Sprintf("The %s is %q, in full and with that letter case.", x.Name, within[0])
+				return mistake{cause, c.Replacing(x.At, fmt.Sprintf("%s.contains(%q)", Format(x.Operand), part))}, true
 			}
 		}
 	}
-	return slip{}, false
+	return mistake{}, false
 }
+
+// nearestKey finds the key with the most similar name, in any table and domain.
+func (ad *advisor) nearestKey(k Key) (Key, bool) {
+	byName := map[string]Key{}
+	for known := range ad.KeyTypes {
+		if _, taken := byName[known.Name]; !taken || known.Field == k.Field {
+			byName[known.Name] = known
+		}
+	}
+	names := slices.Collect(maps.Keys(byName))
+	name, found := spelling.Nearest(k.Name, names)
+	if !found {
+		name, found = spelling.Completed(formPrefix.ReplaceAllString(k.Name, ""), names)
+	}
+	return byName[name], found
+}
+
+var formPrefix = regexp.MustCompile(`(?i)^(gpu|mig)`)

@@ -6,7 +6,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
 )
 
-func TestEachSlipIsNamedAndFixed(t *testing.T) {
+func TestEachMistakeIsNamedAndFixed(t *testing.T) {
 	const (
 		large  = `C.memory.compareTo(quantity("30Gi")) >= 0`
 		hopper = `A.cudaComputeCapability.compareTo(semver("9.0.0")) >= 0`
@@ -90,11 +90,11 @@ func TestEachSlipIsNamedAndFixed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s.t = t
 			document := claim("c", c.devices)
-			subject := s.explain(document).Subjects[0]
-			expect(t, "verdict", subject.Verdict, explain.DoesNotFit)
-			expectIn(t, c.cause, subject.Slips...)
-			expect(t, "fixes", brief(subject.Fixes), c.fixes)
-			s.checkFixes(document, subject.Fixes)
+			result := s.explain(document).Results[0]
+			expect(t, "verdict", result.Verdict, explain.DoesNotFit)
+			expectIn(t, c.cause, result.Mistakes...)
+			expect(t, "fixes", brief(result.Fixes), c.fixes)
+			s.checkFixes(document, result.Fixes)
 		})
 	}
 }
@@ -106,34 +106,34 @@ func TestReasonsNameTheObstacle(t *testing.T) {
 		wanting("gpu@", "", "count: 2") + ", constraints: [{matchAttribute: gpu.nvidia.com/productName}]":                                     "not on devices that meet its constraints",
 		"requests: [{name: gpu, firstAvailable: [{name: x, " + fields("mig@", "") + "}, {name: z, " + fields("gpu@", "A.index == 5") + "}]}]": "any alternative of request gpu",
 	} {
-		subject := s.explain(claim("c", devices)).Subjects[0]
-		expectIn(t, want, append(subject.Slips, subject.Reason)...)
+		result := s.explain(claim("c", devices)).Results[0]
+		expectIn(t, want, append(result.Mistakes, result.Reason)...)
 	}
-	step := s.explain(claim("c", wanting("gpu@", "true &&\n  true &&\n"))).Subjects[0].Requests[0].Steps[2]
+	step := s.explain(claim("c", wanting("gpu@", "true &&\n  true &&\n"))).Results[0].Requests[0].Steps[2]
 	expect(t, "bad syntax", step.Text+" | "+step.Error, "true && true && | compilation failed: 3:1: Syntax error: mismatched input '<EOF>'")
 }
 
 func TestRoundingIsMentionedWhenALargerProfileFits(t *testing.T) {
 	s := newSite(t, "H100-80GB:1")
-	subject := s.explain(claim("c", wanting("mig@", `C.memory.compareTo(quantity("10Gi")) >= 0`))).Subjects[0]
-	expect(t, "verdict", subject.Verdict, explain.Fits)
-	expectIn(t, "The 1g.10gb of an NVIDIA H100 80GB HBM3 has 9.75Gi of memory, so 10Gi excludes it.", subject.Slips...)
-	expect(t, "fixes", brief(subject.Fixes), `C.memory.compareTo(quantity("9.75Gi")) >= 0`)
+	result := s.explain(claim("c", wanting("mig@", `C.memory.compareTo(quantity("10Gi")) >= 0`))).Results[0]
+	expect(t, "verdict", result.Verdict, explain.Fits)
+	expectIn(t, "The 1g.10gb of an NVIDIA H100 80GB HBM3 has 9.75Gi of memory, so 10Gi excludes it.", result.Mistakes...)
+	expect(t, "fixes", brief(result.Fixes), `C.memory.compareTo(quantity("9.75Gi")) >= 0`)
 
 	for _, sound := range []string{`C.memory.compareTo(quantity("11Gi")) >= 0`, `C.memory.compareTo(quantity("10Gi")) <= 0`, `!(C.memory.compareTo(quantity("10Gi")) >= 0)`, `A.profile == "1g.10gb"`} {
-		subject := s.explain(claim("c", wanting("mig@", sound))).Subjects[0]
-		expect(t, "advice on "+sound, len(subject.Slips)+len(subject.Fixes)+len(subject.Notes), 0)
+		result := s.explain(claim("c", wanting("mig@", sound))).Results[0]
+		expect(t, "advice on "+sound, len(result.Mistakes)+len(result.Fixes)+len(result.Notes), 0)
 	}
 }
 
 func TestAnErrorCountsOnlyIfNoTermIsFalse(t *testing.T) {
 	s := newSite(t, "H100-80GB:1")
 	s.load("apiVersion: resource.k8s.io/v1\nkind: DeviceClass\nmetadata: {name: any}\nspec: {selectors: [{cel: {expression: device.driver == 'gpu.nvidia.com'}}]}")
-	guarded := s.explain(claim("c", wanting("any", `A.profile == "3g.40gb" && A.type == "mig"`))).Subjects[0]
+	guarded := s.explain(claim("c", wanting("any", `A.profile == "3g.40gb" && A.type == "mig"`))).Results[0]
 	expect(t, "verdict", guarded.Verdict, explain.Fits)
 	expect(t, "steps", briefSteps(guarded.Requests[0].Steps), "all 29, class 29, clause 2, clause 2, free 2")
 
-	bare := s.explain(claim("c", wanting("any", `A.profile == "3g.40gb"`, "allocationMode: All"))).Subjects[0]
+	bare := s.explain(claim("c", wanting("any", `A.profile == "3g.40gb"`, "allocationMode: All"))).Results[0]
 	expect(t, "verdict", bare.Verdict, explain.DoesNotFit)
 	expect(t, "steps", briefSteps(bare.Requests[0].Steps), "all 29, class 29, clause 2!, free 2")
 	expect(t, "fixes", brief(bare.Fixes), `has(A.profile) && A.profile == "3g.40gb"`)
@@ -141,7 +141,7 @@ func TestAnErrorCountsOnlyIfNoTermIsFalse(t *testing.T) {
 
 func TestAnErrorOnOneNodeAbortsAClaimThatFitsAnother(t *testing.T) {
 	s := newSite(t, "H100-80GB:1", "L4:1")
-	subject := s.explain(claim("c", wanting("gpu@", `A.architecture == "Hopper" || A.profile == "x"`))).Subjects[0]
-	expect(t, "verdict", subject.Verdict, explain.DoesNotFit)
-	expectIn(t, "aborts", subject.Reason)
+	result := s.explain(claim("c", wanting("gpu@", `A.architecture == "Hopper" || A.profile == "x"`))).Results[0]
+	expect(t, "verdict", result.Verdict, explain.DoesNotFit)
+	expectIn(t, "aborts", result.Reason)
 }

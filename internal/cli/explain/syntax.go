@@ -16,9 +16,8 @@ import (
 
 var factory = ast.NewExprFactory()
 
-// parse returns nil for bad syntax. It expands no macro, so that spell gives
-// back what was written.
-func parse(expression string) ast.Expr {
+// Parse returns nil for bad syntax. It expands no macro, so that Format gives back what was written.
+func Parse(expression string) ast.Expr {
 	p, err := parser.NewParser(parser.EnableOptionalSyntax(true), parser.ExpressionSizeCodePointLimit(resourceapi.CELSelectorExpressionMaxLength))
 	if err != nil {
 		return nil
@@ -30,8 +29,9 @@ func parse(expression string) ast.Expr {
 	return parsed.Expr()
 }
 
-func spell(e ast.Expr) string {
-	text, _ := parser.Unparse(e, ast.NewSourceInfo(nil), parser.WrapOnColumn(math.MaxInt32)) // What has been parsed can be spelt.
+// Format writes an expression as text.
+func Format(e ast.Expr) string {
+	text, _ := parser.Unparse(e, ast.NewSourceInfo(nil), parser.WrapOnColumn(math.MaxInt32)) // Whatever was parsed can be printed.
 	return text
 }
 
@@ -43,33 +43,34 @@ func isBind(e ast.Expr) bool {
 	return isCall(e, "bind") && e.AsCall().Target().AsIdent() == "cel" && len(e.AsCall().Args()) == 3
 }
 
-// clause is a term of a selector's &&.
-type clause struct {
+// Clause is a term of a selector's &&.
+type Clause struct {
 	ast.Expr
 	// root is the selector, and bindings the calls of cel.bind around the term.
 	root     ast.Expr
 	bindings []ast.Expr
 }
 
-func clausesOf(root ast.Expr) []clause { return clause{Expr: root, root: root}.split() }
+// ClausesOf splits a selector at each &&, also inside cel.bind.
+func ClausesOf(root ast.Expr) []Clause { return Clause{Expr: root, root: root}.split() }
 
-func (c clause) split() []clause {
+func (c Clause) split() []Clause {
 	switch args := c.AsCall().Args(); {
 	case isCall(c.Expr, operators.LogicalAnd):
-		return append(clause{args[0], c.root, c.bindings}.split(), clause{args[1], c.root, c.bindings}.split()...)
+		return append(Clause{args[0], c.root, c.bindings}.split(), Clause{args[1], c.root, c.bindings}.split()...)
 	case isBind(c.Expr):
-		return clause{args[2], c.root, append(slices.Clip(c.bindings), c.Expr)}.split()
+		return Clause{args[2], c.root, append(slices.Clip(c.bindings), c.Expr)}.split()
 	}
-	return []clause{c}
+	return []Clause{c}
 }
 
-// standalone returns the clause as a selector of its own.
-func (c clause) standalone() string {
+// Standalone returns the clause as a selector of its own.
+func (c Clause) Standalone() string {
 	e := c.Expr
 	for _, binding := range slices.Backward(c.bindings) {
 		e = withBody(binding, e)
 	}
-	return spell(e)
+	return Format(e)
 }
 
 func withBody(binding, body ast.Expr) ast.Expr {
@@ -77,11 +78,11 @@ func withBody(binding, body ast.Expr) ast.Expr {
 	return factory.NewMemberCall(0, "bind", call.Target(), call.Args()[0], call.Args()[1], body)
 }
 
-// replacing returns the whole selector, with other text for one of its parts.
-func (c clause) replacing(part ast.Expr, text string) string {
-	root, replacement := factory.CopyExpr(c.root), parse(text)
+// Replacing returns the whole selector, with other text for one of its parts.
+func (c Clause) Replacing(part ast.Expr, text string) string {
+	root, replacement := factory.CopyExpr(c.root), Parse(text)
 	var target ast.Expr
-	visit(root, func(e ast.Expr) {
+	Visit(root, func(e ast.Expr) {
 		if e.ID() == part.ID() {
 			target = e
 		}
@@ -89,11 +90,11 @@ func (c clause) replacing(part ast.Expr, text string) string {
 	if replacement != nil {
 		target.SetKindCase(replacement)
 	}
-	return spell(root)
+	return Format(root)
 }
 
-// removed returns the selector without the clause, which may leave nothing.
-func (c clause) removed() string {
+// Removed returns the selector without the clause, which may leave nothing.
+func (c Clause) Removed() string {
 	var prune func(e ast.Expr) ast.Expr
 	prune = func(e ast.Expr) ast.Expr {
 		switch args := e.AsCall().Args(); {
@@ -116,36 +117,37 @@ func (c clause) removed() string {
 		return e
 	}
 	if rest := prune(c.root); rest != nil {
-		return spell(rest)
+		return Format(rest)
 	}
 	return ""
 }
 
-func visit(root ast.Expr, f func(ast.Expr)) { ast.PreOrderVisit(root, ast.NewExprVisitor(f)) }
+// Visit calls f for an expression and each of its parts.
+func Visit(root ast.Expr, f func(ast.Expr)) { ast.PreOrderVisit(root, ast.NewExprVisitor(f)) }
 
-// segment is one lookup on the way from device to a value.
-type segment struct {
-	name string
-	// at is the whole way up to here, and operand that before it.
-	at, operand ast.Expr
+// Segment is one lookup in a path such as device.attributes["gpu.nvidia.com"].profile.
+type Segment struct {
+	Name string
+	// At is the expression up to and including this lookup, and operand the part before it.
+	At, operand ast.Expr
 }
 
-// renamed spells the way with another name for this segment.
-func (s segment) renamed(name string) string {
+// Renamed writes the path up to this segment, with another name for it.
+func (s Segment) Renamed(name string) string {
 	switch {
-	case isCall(s.at, operators.OptSelect):
-		return spell(s.operand) + ".?" + name
-	case isCall(s.at, operators.OptIndex):
-		return fmt.Sprintf("%s[?%q]", spell(s.operand), name)
-	case s.at.Kind() == ast.SelectKind && !strings.Contains(name, "."):
-		return spell(s.operand) + "." + name
+	case isCall(s.At, operators.OptSelect):
+		return Format(s.operand) + ".?" + name
+	case isCall(s.At, operators.OptIndex):
+		return fmt.Sprintf("%s[?%q]", Format(s.operand), name)
+	case s.At.Kind() == ast.SelectKind && !strings.Contains(name, "."):
+		return Format(s.operand) + "." + name
 	}
-	return fmt.Sprintf("%s[%q]", spell(s.operand), name)
+	return fmt.Sprintf("%s[%q]", Format(s.operand), name)
 }
 
 // pathOf follows an expression back to device, through the names that cel.bind gives.
-func pathOf(e ast.Expr, bindings []ast.Expr) ([]segment, bool) {
-	last := segment{at: e}
+func pathOf(e ast.Expr, bindings []ast.Expr) ([]Segment, bool) {
+	last := Segment{At: e}
 	switch args := e.AsCall().Args(); {
 	case e.Kind() == ast.IdentKind:
 		for i, binding := range slices.Backward(bindings) {
@@ -155,13 +157,13 @@ func pathOf(e ast.Expr, bindings []ast.Expr) ([]segment, bool) {
 		}
 		return nil, e.AsIdent() == "device"
 	case e.Kind() == ast.SelectKind:
-		last.operand, last.name = e.AsSelect().Operand(), e.AsSelect().FieldName()
+		last.operand, last.Name = e.AsSelect().Operand(), e.AsSelect().FieldName()
 	case isCall(e, operators.Index) || isCall(e, operators.OptIndex) || isCall(e, operators.OptSelect):
 		name, literal := args[1].AsLiteral().(types.String)
 		if !literal {
 			return nil, false
 		}
-		last.operand, last.name = args[0], string(name)
+		last.operand, last.Name = args[0], string(name)
 	default:
 		return nil, false
 	}
@@ -169,10 +171,10 @@ func pathOf(e ast.Expr, bindings []ast.Expr) ([]segment, bool) {
 	return append(path, last), ok
 }
 
-// paths lists the clause's longest ways from device.
-func (c clause) paths() (paths [][]segment) {
+// Paths lists the paths from device that the clause reads.
+func (c Clause) Paths() (paths [][]Segment) {
 	inner := map[int64]bool{}
-	visit(c.Expr, func(e ast.Expr) {
+	Visit(c.Expr, func(e ast.Expr) {
 		if path, ok := pathOf(e, c.bindings); ok && len(path) > 0 {
 			if !inner[e.ID()] {
 				paths = append(paths, path)
@@ -183,9 +185,30 @@ func (c clause) paths() (paths [][]segment) {
 	return paths
 }
 
-func keyAt(path []segment) (key, bool) {
+// KeyAt returns the key that a path reads, if it has a field, a domain and a name.
+func KeyAt(path []Segment) (Key, bool) {
 	if len(path) != 3 {
-		return key{}, false
+		return Key{}, false
 	}
-	return key{path[0].name, path[1].name, path[2].name}, true
+	return Key{path[0].Name, path[1].Name, path[2].Name}, true
+}
+
+// InputsOf lists the attributes that a clause reads. It returns nil if the clause reads anything else of the
+// device.
+func InputsOf(c Clause) (inputs []Key) {
+	uses := 0
+	Visit(c.Expr, func(e ast.Expr) {
+		if _, rooted := pathOf(e, c.bindings); rooted && e.Kind() == ast.IdentKind {
+			uses++
+		}
+	})
+	for _, path := range c.Paths() {
+		if k, complete := KeyAt(path); complete && k.Field == Attributes {
+			inputs = append(inputs, k)
+		}
+	}
+	if len(inputs) != uses || len(inputs) != len(c.Paths()) {
+		return nil
+	}
+	return inputs
 }

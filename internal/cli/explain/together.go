@@ -15,7 +15,7 @@ import (
 
 // together places every replica in turn, each where kerf-scheduler would. It
 // returns nil if there are not several.
-func (w *World) together(ctx context.Context, demands []*demand) *Together {
+func (cl *Cluster) together(ctx context.Context, demands []*Demand) *Together {
 	t := &Together{Verdict: Fits, Short: []Shortfall{}}
 	for _, d := range demands {
 		t.Wanted += d.replicas
@@ -23,37 +23,37 @@ func (w *World) together(ctx context.Context, demands []*demand) *Together {
 	if t.Wanted < 2 {
 		return nil
 	}
-	r := w.without(nil, nil)
-	r.history = &placement.History{}
-	pins := map[*resourceapi.ResourceClaim]*node{}
-	taken := map[*node]corev1.ResourceList{}
+	usage := cl.UsageWithout(nil, nil)
+	usage.history = &placement.History{}
+	pins := map[*resourceapi.ResourceClaim]*Node{}
+	taken := map[*Node]corev1.ResourceList{}
 	for i, d := range demands {
-		short, wanted := Shortfall{Subject: i, Wanted: d.replicas}, w.resourcesOf(d.pod)
+		short, wanted := Shortfall{Index: i, Wanted: d.replicas}, cl.ResourcesOf(d.Pod)
 		for replica := range d.replicas {
-			nodes := d.nodes
+			nodes := d.Eligible
 			if d.Kind == "DaemonSet" {
 				nodes = nodes[replica : replica+1]
 			}
-			roomy := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return w.shortOf(n, plus(taken[n], wanted), nil) != "" })
-			o := w.place(ctx, d.claims, roomy, r, pins)
-			if o.verdict == DoesNotFit && len(roomy) < len(nodes) {
-				if ample := w.judge(ctx, d.claims, slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return slices.Contains(roomy, n) }), r); ample.verdict == Fits {
-					o.reason = fmt.Sprintf("%s has the GPUs, but too little %s left", ample.node.Name, w.shortOf(ample.node, plus(taken[ample.node], wanted), nil))
-				} else if len(roomy) == 0 {
-					o.reason = w.shortage(d.claims, nodes, r)
+			withRoom := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return cl.ShortOf(n, plus(taken[n], wanted), nil) != "" })
+			o := cl.place(ctx, d.Pending, withRoom, usage, pins)
+			if o.Verdict == DoesNotFit && len(withRoom) < len(nodes) {
+				if onFull := cl.CheckFit(ctx, d.Pending, slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return slices.Contains(withRoom, n) }), usage); onFull.Verdict == Fits {
+					o.reason = fmt.Sprintf("%s has the GPUs, but too little %s left", onFull.Node.Name, cl.ShortOf(onFull.Node, plus(taken[onFull.Node], wanted), nil))
+				} else if len(withRoom) == 0 {
+					o.reason = cl.whyNoRoom(d.Pending, nodes, usage)
 				}
 			}
-			if o.verdict == Fits {
-				taken[o.node] = plus(taken[o.node], wanted)
+			if o.Verdict == Fits {
+				taken[o.Node] = plus(taken[o.Node], wanted)
 				short.Placed++
 				continue
 			}
-			if o.verdict == DoesNotFit && d.Kind != "DaemonSet" && !slices.ContainsFunc(d.claims, func(c claim) bool { return pins[c.shared] != nil }) {
-				o.reason += w.closedRoom(ctx, d, *r, taken)
+			if o.Verdict == DoesNotFit && d.Kind != "DaemonSet" && !slices.ContainsFunc(d.Pending, func(c Claim) bool { return pins[c.shared] != nil }) {
+				o.reason += cl.roomOnExcludedNodes(ctx, d, *usage, taken)
 			}
 			if short.Reason = o.reason; t.Verdict == Fits {
 				// After an unknown, what is held is unknown too.
-				t.Verdict = o.verdict
+				t.Verdict = o.Verdict
 			}
 			if d.Kind != "DaemonSet" {
 				break
@@ -66,53 +66,51 @@ func (w *World) together(ctx context.Context, demands []*demand) *Together {
 	return t
 }
 
-// closedRoom names, for each rule that can be lifted, a node that would then take one more replica.
-func (w *World) closedRoom(ctx context.Context, d *demand, r room, taken map[*node]corev1.ResourceList) (clauses string) {
-	r.history = nil
-	wanted := w.resourcesOf(d.pod)
-	for i, lifted := range d.rules {
-		if lifted.remedy == "" || lifted.resource != "" {
+// roomOnExcludedNodes names, for each rule that can be lifted, a node that would then take one more replica.
+func (cl *Cluster) roomOnExcludedNodes(ctx context.Context, d *Demand, usage Usage, taken map[*Node]corev1.ResourceList) (clauses string) {
+	usage.history = nil
+	wanted := cl.ResourcesOf(d.Pod)
+	for i, lifted := range d.NodeRules {
+		if lifted.Remedy == "" || lifted.Resource != "" {
 			continue
 		}
-		closed := slices.DeleteFunc(admitted(slices.Concat(d.rules[:i], d.rules[i+1:]), w.nodes), func(n *node) bool {
-			return lifted.admits(n) || w.shortOf(n, plus(taken[n], wanted), nil) != ""
-		})
-		if o := w.judge(ctx, d.claims, closed, &r); o.verdict == Fits {
-			clauses += fmt.Sprintf("; %s has room, but the pod may use only nodes %s", o.node.Name, lifted.text)
+		closed := slices.DeleteFunc(cl.ExcludedOnlyBy(d, i), func(n *Node) bool { return cl.ShortOf(n, plus(taken[n], wanted), nil) != "" })
+		if o := cl.CheckFit(ctx, d.Pending, closed, &usage); o.Verdict == Fits {
+			clauses += fmt.Sprintf("; %s has room, but the pod may use only nodes %s", o.Node.Name, lifted.text)
 		}
 	}
 	return clauses
 }
 
 // place takes room for one pod. A shared claim is allocated for its first pod, and draws the others to that node.
-func (w *World) place(ctx context.Context, cs claims, nodes []*node, r *room, pins map[*resourceapi.ResourceClaim]*node) outcome {
+func (cl *Cluster) place(ctx context.Context, cs Claims, nodes []*Node, usage *Usage, pins map[*resourceapi.ResourceClaim]*Node) Fit {
 	if ctx.Err() != nil {
-		return outcome{verdict: Unknown, reason: "time ran out"}
+		return Fit{Verdict: Unknown, reason: "time ran out"}
 	}
-	cs = slices.DeleteFunc(slices.Clone(cs), func(c claim) bool {
+	cs = slices.DeleteFunc(slices.Clone(cs), func(c Claim) bool {
 		pin := pins[c.shared]
 		if pin != nil {
-			nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n != pin })
+			nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return n != pin })
 		}
 		return pin != nil
 	})
 	if len(nodes) == 0 {
-		return outcome{verdict: DoesNotFit, reason: "a claim that it shares went to a node that is not open to it"}
+		return Fit{Verdict: DoesNotFit, reason: "a claim that it shares went to a node that is not open to it"}
 	}
-	o := w.judge(ctx, cs, nodes, r)
-	if o.verdict != Fits {
+	o := cl.CheckFit(ctx, cs, nodes, usage)
+	if o.Verdict != Fits {
 		if o.reason == "" {
-			o.reason = cmp.Or(w.companionShortage(ctx, cs, nodes, r), w.shortage(cs, nodes, r))
+			o.reason = cmp.Or(cl.whyNoOtherDevice(ctx, cs, nodes, usage), cl.whyNoRoom(cs, nodes, usage))
 		}
 		return o
 	}
-	machine := o.node.machine
-	machine.Hold(o.picks, r.allocated)
-	fleet.Allocate(r.allocated, o.results...)
-	r.nodes[o.node.index] = r.nodes[o.node.index].With(&placement.Request{}, append(o.picks, machine.Picks(o.results)...))
+	machine := o.Node.machine
+	machine.Hold(o.picks, usage.allocated)
+	fleet.Allocate(usage.allocated, o.results...)
+	usage.nodes[o.Node.index] = usage.nodes[o.Node.index].With(&placement.Request{}, append(o.picks, machine.Picks(o.results)...))
 	for _, c := range cs {
 		if c.shared != nil {
-			pins[c.shared] = o.node
+			pins[c.shared] = o.Node
 		}
 	}
 	return o

@@ -15,31 +15,33 @@ import (
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
-// nodeTimeout bounds upstream's allocator, which can take exponential time to refuse.
+// nodeTimeout bounds Kubernetes' allocator, which can take exponential time to refuse.
 const nodeTimeout = 2 * time.Second
 
-func (w *World) askUpstream(ctx context.Context, cs claims, nodes []*node, r *room) outcome {
-	// An error on any node ends the pod's scheduling, so nodes where one may come up all get a turn.
-	failed := make(selection, len(w.cards))
-	for _, a := range cs.asks() {
-		failed = failed.or(w.sift(a, nodes).failed)
+// checkUpstream is CheckFit by Kubernetes' allocator, which it runs on one node after another.
+func (cl *Cluster) checkUpstream(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) Fit {
+	// A selector's error on any node aborts the pod's scheduling. So the nodes where one may come up
+	// are all tried first, even after one of them fits.
+	failed := make(Selection, len(cl.gpus))
+	for _, req := range cs.All() {
+		failed = failed.or(cl.Trace(req, nodes).Failed)
 	}
-	risky, mayFit := w.nodesOf(failed), w.relaxed(cs, r)
-	o, undecided := outcome{verdict: DoesNotFit}, 0
+	risky, mayFit := cl.nodesOf(failed), cl.quickCheck(cs, usage)
+	o, undecided := Fit{Verdict: DoesNotFit}, 0
 	for i, n := range slices.Concat(risky, nodes) {
-		if i >= len(risky) && (o.verdict == Fits || slices.Contains(risky, n) || !mayFit(n)) {
+		if i >= len(risky) && (o.Verdict == Fits || slices.Contains(risky, n) || !mayFit(n)) {
 			continue
 		}
-		switch allocations, err := w.allocate(ctx, cs, n, r); {
+		switch allocations, err := cl.allocate(ctx, cs, n, usage); {
 		case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
 			undecided++
 		case errors.Is(err, structured.ErrFailedAllocationOnNode):
 		case err != nil && i < len(risky):
-			return outcome{verdict: DoesNotFit, reason: "a selector fails on some devices, which aborts the allocation"}
+			return Fit{Verdict: DoesNotFit, reason: "a selector fails on some devices, which aborts the allocation"}
 		case err != nil:
-			return outcome{verdict: DoesNotFit, reason: "the allocation is aborted: " + err.Error()}
-		case allocations != nil && o.verdict != Fits:
-			o = outcome{verdict: Fits, node: n}
+			return Fit{Verdict: DoesNotFit, reason: "the allocation is aborted: " + err.Error()}
+		case allocations != nil && o.Verdict != Fits:
+			o = Fit{Verdict: Fits, Node: n}
 			for j, allocation := range allocations {
 				allocated := &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: cs[j].DeviceClaim}}
 				allocated.Namespace, allocated.Status.Allocation = cs[j].namespace, &allocation
@@ -47,33 +49,33 @@ func (w *World) askUpstream(ctx context.Context, cs claims, nodes []*node, r *ro
 			}
 		}
 		if i < len(risky) && undecided > 0 {
-			return outcome{verdict: Unknown, reason: "a selector fails on some devices, and time ran out to see whether the allocator reaches one"}
+			return Fit{Verdict: Unknown, reason: "a selector fails on some devices, and time ran out to see whether the allocator reaches one"}
 		}
 	}
-	if o.verdict != Fits && undecided > 0 {
-		return outcome{verdict: Unknown, reason: "Kubernetes' allocator ran out of time on " + plural.Count(undecided, "node")}
+	if o.Verdict != Fits && undecided > 0 {
+		return Fit{Verdict: Unknown, reason: "Kubernetes' allocator ran out of time on " + plural.Count(undecided, "node")}
 	}
 	return o
 }
 
-func (w *World) allocate(ctx context.Context, cs claims, n *node, r *room) ([]resourceapi.AllocationResult, error) {
+func (cl *Cluster) allocate(ctx context.Context, cs Claims, n *Node, usage *Usage) ([]resourceapi.AllocationResult, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, nodeTimeout)
 	defer cancel()
-	onNode, err := w.Slices(n.Name)
+	onNode, err := cl.Slices(n.Name)
 	if err != nil {
 		return nil, err
 	}
-	allocator, err := structured.NewAllocator(ctx, fleet.StoredFeatures, r.shownTo(cs, n), w.Classes, append(onNode, w.unbound...), w.celCache)
+	allocator, err := structured.NewAllocator(ctx, fleet.StoredFeatures, usage.allocatedFor(cs, n), cl.Classes, append(onNode, cl.nodelessSlices...), cl.celCache)
 	if err != nil {
 		return nil, err
 	}
 	objects := make([]*resourceapi.ResourceClaim, len(cs))
 	for i, c := range cs {
 		objects[i] = &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: c.DeviceClaim}}
-		objects[i].Name = c.name
+		objects[i].Name = c.Name
 	}
 	allocations, err := allocator.Allocate(ctx, n.Node, objects)
 	if err != nil && ctx.Err() != nil {
@@ -82,11 +84,11 @@ func (w *World) allocate(ctx context.Context, cs claims, n *node, r *room) ([]re
 	return allocations, err
 }
 
-// relaxed returns a quick test that every node passes on which the claims fit.
-// It spares upstream's allocator most of the nodes that it would be slow to refuse.
-func (w *World) relaxed(cs claims, r *room) func(*node) bool {
+// quickCheck returns a test that is false only for nodes on which the claims cannot fit. It spares Kubernetes'
+// allocator most of the nodes that it would be slow to refuse.
+func (cl *Cluster) quickCheck(cs Claims, usage *Usage) func(*Node) bool {
 	var (
-		// One of each list must fit.
+		// Each list has the alternatives of one request, of which one must fit.
 		lists [][]*placement.Request
 		exact []resourceapi.DeviceClaim
 	)
@@ -94,7 +96,7 @@ func (w *World) relaxed(cs claims, r *room) func(*node) bool {
 		for _, request := range c.Requests {
 			var list []*placement.Request
 			for _, a := range fleet.AlternativesOf(request) {
-				list = append(list, w.alone(a))
+				list = append(list, cl.singleRequest(a))
 			}
 			if slices.Contains(list, nil) {
 				continue
@@ -104,29 +106,29 @@ func (w *World) relaxed(cs claims, r *room) func(*node) bool {
 			}
 		}
 	}
-	if all, err := w.request(exact...); err == nil && len(exact) > 1 {
+	if all, err := cl.placementRequest(exact...); err == nil && len(exact) > 1 {
 		lists = append(lists, []*placement.Request{all})
 	}
-	apart := w.apart(cs)
-	return func(n *node) bool {
+	apart := cl.distinctGPURequests(cs)
+	return func(n *Node) bool {
 		for _, request := range apart {
-			if !n.irregular && !hasGPUForEach(r.nodes[n.index], request) {
+			if !n.irregular && !hasGPUForEach(usage.nodes[n.index], request) {
 				return false
 			}
 		}
-		fits := func(request *placement.Request) bool { return placement.Fits(r.nodes[n.index], request, r.mix) }
+		fits := func(request *placement.Request) bool { return placement.Fits(usage.nodes[n.index], request, usage.mix) }
 		return n.irregular || !slices.ContainsFunc(lists, func(list []*placement.Request) bool { return !slices.ContainsFunc(list, fits) })
 	}
 }
 
-// apart returns the requests of each claim that wants all its devices on different GPUs.
-func (w *World) apart(cs claims) (requests []*placement.Request) {
+// distinctGPURequests returns the requests of each claim that wants all its devices on different GPUs.
+func (cl *Cluster) distinctGPURequests(cs Claims) (requests []*placement.Request) {
 	byGPU := func(c resourceapi.DeviceConstraint) bool {
-		return len(c.Requests) == 0 && string(ptr.Deref(c.DistinctAttribute, "")) == w.Driver+"/parentUUID"
+		return len(c.Requests) == 0 && string(ptr.Deref(c.DistinctAttribute, "")) == cl.Driver+"/parentUUID"
 	}
 	for _, c := range cs {
 		if slices.ContainsFunc(c.Constraints, byGPU) {
-			if request, err := w.request(resourceapi.DeviceClaim{Requests: c.Requests}); err == nil {
+			if request, err := cl.placementRequest(resourceapi.DeviceClaim{Requests: c.Requests}); err == nil {
 				requests = append(requests, request)
 			}
 		}
@@ -134,6 +136,7 @@ func (w *World) apart(cs claims) (requests []*placement.Request) {
 	return requests
 }
 
+// hasGPUForEach says whether a node has as many GPUs with a usable device as a request wants devices.
 func hasGPUForEach(n *placement.Node, r *placement.Request) bool {
 	short := 0
 	for _, need := range r.Needs {
@@ -147,8 +150,9 @@ func hasGPUForEach(n *placement.Node, r *placement.Request) bool {
 	return short <= 0
 }
 
-// alone is nil for an ask that placement cannot judge.
-func (w *World) alone(a ask) *placement.Request {
-	request, _ := w.request(fleet.ClaimFor(a)) // The reason makes no difference.
+// singleRequest returns the placement request for one request taken alone, or nil if placement cannot decide
+// it.
+func (cl *Cluster) singleRequest(req ExactRequest) *placement.Request {
+	request, _ := cl.placementRequest(fleet.ClaimFor(req)) // Callers need to know only that it cannot.
 	return request
 }

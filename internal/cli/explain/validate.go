@@ -2,6 +2,8 @@ package explain
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -11,9 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kerf-gpu/kerf/internal/cli/spelling"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/rules"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 // malformed knows the common faults for which the API server refuses a claim. Its own
@@ -38,17 +43,17 @@ func malformed(c resourceapi.DeviceClaim) string {
 			return fmt.Sprintf("request %s needs either exactly, or firstAvailable with 1 to %d entries", request.Name, resourceapi.FirstAvailableDeviceRequestMaxSize)
 		}
 	}
-	cs := claims{{DeviceClaim: c}}
-	for s, a := range cs.asks() {
-		switch all := a.AllocationMode == resourceapi.DeviceAllocationModeAll; {
-		case a.DeviceClassName == "":
-			return fmt.Sprintf("request %s needs a deviceClassName", cs.nameAt(s))
-		case !all && a.AllocationMode != resourceapi.DeviceAllocationModeExactCount:
-			return fmt.Sprintf("request %s needs the allocationMode ExactCount or All", cs.nameAt(s))
-		case all != (a.Count == 0) || a.Count < 0:
-			return fmt.Sprintf("request %s needs either a count above 0 or allocationMode All", cs.nameAt(s))
-		case len(a.Selectors) > resourceapi.DeviceSelectorsMaxSize || slices.Contains(expressionsOf(a.Selectors), ""):
-			return fmt.Sprintf("request %s may have %d selectors, and each needs a cel.expression", cs.nameAt(s), resourceapi.DeviceSelectorsMaxSize)
+	cs := Claims{{DeviceClaim: c}}
+	for at, req := range cs.All() {
+		switch all := req.AllocationMode == resourceapi.DeviceAllocationModeAll; {
+		case req.DeviceClassName == "":
+			return fmt.Sprintf("request %s needs a deviceClassName", cs.NameAt(at))
+		case !all && req.AllocationMode != resourceapi.DeviceAllocationModeExactCount:
+			return fmt.Sprintf("request %s needs the allocationMode ExactCount or All", cs.NameAt(at))
+		case all != (req.Count == 0) || req.Count < 0:
+			return fmt.Sprintf("request %s needs either a count above 0 or allocationMode All", cs.NameAt(at))
+		case len(req.Selectors) > resourceapi.DeviceSelectorsMaxSize || slices.Contains(ExpressionsOf(req.Selectors), ""):
+			return fmt.Sprintf("request %s may have %d selectors, and each needs a cel.expression", cs.NameAt(at), resourceapi.DeviceSelectorsMaxSize)
 		}
 	}
 	var named []string
@@ -91,28 +96,28 @@ func malformedPod(pod *corev1.PodSpec) string {
 }
 
 // unusable says why no allocator would try some claims.
-func (w *World) unusable(cs claims) string {
-	for s, a := range cs.asks() {
-		class := w.Classes[a.DeviceClassName]
+func (cl *Cluster) unusable(cs Claims) string {
+	for at, req := range cs.All() {
+		class := cl.Classes[req.DeviceClassName]
 		if class == nil {
-			return "there is no DeviceClass " + a.DeviceClassName
+			return "there is no DeviceClass " + req.DeviceClassName
 		}
-		for _, expression := range expressionsOf(slices.Concat(class.Spec.Selectors, a.Selectors)) {
-			if err := w.compile(expression).refused; err != nil {
-				return fmt.Sprintf("the API server would refuse a selector of request %s", cs.nameAt(s))
+		for _, expression := range ExpressionsOf(slices.Concat(class.Spec.Selectors, req.Selectors)) {
+			if err := cl.compile(expression).refused; err != nil {
+				return fmt.Sprintf("the API server would refuse a selector of request %s", cs.NameAt(at))
 			}
 		}
 	}
 	for _, c := range cs {
 		var least int64
 		for _, request := range c.Requests {
-			least += min(slices.MinFunc(fleet.AlternativesOf(request), func(a, b ask) int { return cmp.Compare(a.Count, b.Count) }).Count, math.MaxInt32)
+			least += min(slices.MinFunc(fleet.AlternativesOf(request), func(req, b ExactRequest) int { return cmp.Compare(req.Count, b.Count) }).Count, math.MaxInt32)
 		}
 		if least > resourceapi.AllocationResultsMaxSize {
 			return fmt.Sprintf("a claim can have at most %d devices", resourceapi.AllocationResultsMaxSize)
 		}
 		for _, constraint := range c.Constraints {
-			if !strings.Contains(string(*attributeOf(&constraint)), "/") {
+			if !strings.Contains(string(*ConstraintAttribute(&constraint)), "/") {
 				return "the API server would refuse a constraint whose attribute has no domain"
 			}
 		}
@@ -120,9 +125,71 @@ func (w *World) unusable(cs claims) string {
 	return ""
 }
 
-func attributeOf(c *resourceapi.DeviceConstraint) *resourceapi.FullyQualifiedName {
+// ConstraintAttribute points to the attribute that a constraint matches or keeps distinct.
+func ConstraintAttribute(c *resourceapi.DeviceConstraint) *resourceapi.FullyQualifiedName {
 	if c.MatchAttribute != nil {
 		return c.MatchAttribute
 	}
 	return c.DistinctAttribute
+}
+
+// tooCostly says whether kerf-scheduler would refuse to evaluate the selectors.
+// Those that the API server would refuse are left to the trace, which says why.
+func (cl *Cluster) tooCostly(ctx context.Context, cs Claims) bool {
+	cl.fleet.GiveUp = func() bool { return ctx.Err() != nil }
+	defer func() { cl.fleet.GiveUp = nil }()
+	if !errors.Is(cl.fleet.Vet(cs.specs(), cl.Classes), fleet.TooCostly) {
+		return false
+	}
+	for _, req := range cs.All() {
+		for _, expression := range ExpressionsOf(req.Selectors) {
+			if cl.compile(expression).refused != nil {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Refusals lists what Kerf's admission or its plugin would say to some claims.
+func (cl *Cluster) Refusals(cs Claims) (refusals []string) {
+	add := func(what string, err error) {
+		if text := fmt.Sprintf("Kerf refuses %s: %v", what, err); err != nil && !slices.Contains(refusals, text) {
+			refusals = append(refusals, text)
+		}
+	}
+	for _, c := range cs {
+		add(c.Name, rules.CheckClaim(cl.Driver, cl.formOfClass, c.DeviceClaim, field.NewPath("devices")))
+	}
+	for _, req := range cs.All() {
+		if class := cl.Classes[req.DeviceClassName]; class != nil {
+			add("the class "+class.Name, rules.CheckClass(cl.Driver, class.Spec, field.NewPath("spec")))
+		}
+	}
+	return refusals
+}
+
+// formOfClass knows what admission does of a class, and also what its devices show.
+func (cl *Cluster) formOfClass(class string) (gpu.Form, bool) {
+	form, ours := rules.LookupIn(cl.Driver, cl.Classes)(class)
+	if form != "" || cl.Classes[class] == nil {
+		return form, ours
+	}
+	if forms := cl.ValuesOf(cl.Trace(ExactRequest{DeviceClassName: class}, cl.AllNodes).Selected, cl.AttributeKey("type")); len(forms) == 1 {
+		return gpu.Form(forms[0]), true
+	}
+	return "", ours
+}
+
+// checkPinned says why a pod that names its node gets no devices there.
+func (cl *Cluster) checkPinned(d *Demand, node string) error {
+	if len(d.Pending) > 0 {
+		return rules.Unscheduled(node, d.Pending[0].Name)
+	}
+	for _, held := range d.HeldClaims {
+		if err := rules.CheckPinned(cl.Driver, node, held); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -13,5 +13,5 @@ func TestAWithdrawnDeviceHasItsRemedyNamed(t *testing.T) {
 	cards[0].Troubles = []publish.Trouble{{Key: gpu.WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}}
 	s := &site{t: t}
 	s.add(cards)
-	expectIn(t, "kerf status names the policy", s.explain(claim("c", wanting("gpu@", ""))).Subjects[0].Slips...)
+	expectIn(t, "kerf status names the policy", s.explain(claim("c", wanting("gpu@", ""))).Results[0].Mistakes...)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,22 +19,22 @@ import (
 // mostPodsShown keeps the answer about a workload short.
 const mostPodsShown = 3
 
-// Workload explains a workload of the cluster. It is the first subject. After it come
+// Workload explains a workload of the cluster. It is the first result. After it come
 // some of its pods that do not work, and its template if it lacks pods or wants none.
-func (w *World) Workload(ctx context.Context, workload *Workload) (*Report, error) {
-	head := &demand{Subject: newSubject(workload.kind, workload.namespace, workload.name)}
+func (cl *Cluster) Workload(ctx context.Context, workload *Workload) (*Report, error) {
+	head := &Demand{Result: newResult(workload.kind, workload.namespace, workload.name)}
 	head.Verdict, head.Pods, head.Notes = Allocated, &PodCount{Wanted: workload.wanted}, append(head.Notes, workload.notes...)
 	for _, problem := range workload.problems {
 		head.fail(problem)
 	}
-	c := &catalog{World: w, claims: w.Claims}
-	shown, err := w.judgePods(ctx, c, workload, head)
+	c := &claimFinder{Cluster: cl, claims: cl.Claims}
+	shown, err := cl.judgePods(ctx, c, workload, head)
 	if err != nil {
 		return nil, err
 	}
 	missing := workload.wanted - head.Pods.Created
 	if missing > 0 && len(workload.problems) == 0 {
-		event, err := w.lastWarning(ctx, head.Subject, func(e *corev1.Event) bool {
+		event, err := cl.lastWarning(ctx, head.Result, func(e *corev1.Event) bool {
 			return slices.Contains(workload.owners, e.InvolvedObject.UID) && e.Reason == "FailedCreate"
 		})
 		switch {
@@ -48,17 +49,17 @@ func (w *World) Workload(ctx context.Context, workload *Workload) (*Report, erro
 		}
 	}
 	if missing > 0 || head.Pods.Created == 0 && !workload.finished {
-		next, err := w.judgeTemplate(ctx, c, workload, missing)
+		next, err := cl.judgeTemplate(ctx, c, workload, missing)
 		if err != nil {
 			return nil, err
 		}
 		shown = append(shown, next)
 	}
-	return reportOf(append([]*demand{head}, shown...)...), nil
+	return reportOf(append([]*Demand{head}, shown...)...), nil
 }
 
 // judgePods counts a workload's pods, and returns some that do not work.
-func (w *World) judgePods(ctx context.Context, c *catalog, workload *Workload, head *demand) (shown []*demand, _ error) {
+func (cl *Cluster) judgePods(ctx context.Context, c *claimFinder, workload *Workload, head *Demand) (shown []*Demand, _ error) {
 	pods := slices.SortedStableFunc(slices.Values(workload.pods), func(a, b *corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	// One pending pod stands for those of the same owner.
 	pending, troubled, failed := map[types.UID]bool{}, 0, false
@@ -68,7 +69,7 @@ func (w *World) judgePods(ctx context.Context, c *catalog, workload *Workload, h
 			head.Pods.Created++
 		}
 		switch owner := metav1.GetControllerOfNoCopy(pod).UID; {
-		case pod.DeletionTimestamp != nil && !isOverdue(pod):
+		case pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) < 0:
 			continue
 		case pod.DeletionTimestamp != nil:
 		case pod.Status.Phase == corev1.PodFailed && !failed && (len(workload.problems) > 0 || pod == pods[0] && workload.wanted > 0):
@@ -81,7 +82,7 @@ func (w *World) judgePods(ctx context.Context, c *catalog, workload *Workload, h
 		case pod.Spec.NodeName == "":
 			pending[owner] = true
 		}
-		d, err := w.judgePod(ctx, c, pod)
+		d, err := cl.judgePod(ctx, c, pod)
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +96,7 @@ func (w *World) judgePods(ctx context.Context, c *catalog, workload *Workload, h
 				return slices.ContainsFunc(head.Holds, func(listed Holding) bool { return listed.Claim == h.Claim })
 			})...)
 			for _, what := range d.Unchecked {
-				head.skip(what)
+				head.addUnchecked(what)
 			}
 		} else if troubled++; len(shown) < mostPodsShown {
 			shown = append(shown, d)
@@ -111,14 +112,14 @@ func (w *World) judgePods(ctx context.Context, c *catalog, workload *Workload, h
 }
 
 // judgeTemplate judges the pods that a workload would make next.
-func (w *World) judgeTemplate(ctx context.Context, c *catalog, workload *Workload, missing int) (*demand, error) {
+func (cl *Cluster) judgeTemplate(ctx context.Context, c *claimFinder, workload *Workload, missing int) (*Demand, error) {
 	// The API server gives a limit's value to a missing request only in a pod.
 	spec := workload.template.Spec.DeepCopy()
 	manifest.DefaultPod(spec)
 	if workload.kind == "StatefulSet" {
 		addClaimedVolumes(spec)
 	}
-	trial := &dryRun{World: w, files: &manifest.Objects{}}
+	trial := cl.newDryRun(&manifest.Objects{})
 	d, err := trial.demandOf(ctx, c, manifest.Workload{
 		Kind: "PodTemplate", Namespace: workload.namespace, Name: workload.name, Replicas: max(missing, 1),
 		Labels: workload.template.Labels, Annotations: workload.template.Annotations, Spec: *spec,
@@ -129,7 +130,7 @@ func (w *World) judgeTemplate(ctx context.Context, c *catalog, workload *Workloa
 	if err != nil {
 		return nil, err
 	}
-	report, err := w.explain(ctx, nil, d)
+	report, err := cl.explain(ctx, nil, d)
 	if err == nil && report.Together != nil && len(report.Together.Short) > 0 {
 		short := report.Together.Short[0]
 		d.Verdict, d.Node = report.Together.Verdict, ""

@@ -32,7 +32,7 @@ type Workload struct {
 }
 
 // ReadWorkload reads a Deployment, StatefulSet, ReplicaSet, DaemonSet, Job or
-// CronJob. Do that before reading the world, so that it has the pods' claims.
+// CronJob. Do that before reading the cluster, so that it has the pods' claims.
 func ReadWorkload(ctx context.Context, client kubernetes.Interface, kind, namespace, name string) (*Workload, error) {
 	w := &Workload{kind: kind, namespace: namespace, name: name}
 	selector, err := w.read(ctx, client)
@@ -58,73 +58,62 @@ func (w *Workload) owns(object metav1.Object) bool {
 	return owner != nil && slices.Contains(w.owners, owner.UID)
 }
 
-func (w *Workload) set(uid types.UID, template corev1.PodTemplateSpec, wanted int32) {
-	w.owners, w.template, w.wanted = []types.UID{uid}, template, int(wanted)
+func (w *Workload) get(ctx context.Context, client kubernetes.Interface) (metav1.Object, error) {
+	switch apps, batch, options := client.AppsV1(), client.BatchV1(), (metav1.GetOptions{}); w.kind {
+	case "Deployment":
+		return apps.Deployments(w.namespace).Get(ctx, w.name, options)
+	case "ReplicaSet":
+		return apps.ReplicaSets(w.namespace).Get(ctx, w.name, options)
+	case "StatefulSet":
+		return apps.StatefulSets(w.namespace).Get(ctx, w.name, options)
+	case "DaemonSet":
+		return apps.DaemonSets(w.namespace).Get(ctx, w.name, options)
+	case "Job":
+		return batch.Jobs(w.namespace).Get(ctx, w.name, options)
+	case "CronJob":
+		return batch.CronJobs(w.namespace).Get(ctx, w.name, options)
+	}
+	return nil, fmt.Errorf("a %s is no workload", w.kind)
 }
 
 // read returns the selector of the workload's pods, if it has one.
-func (w *Workload) read(ctx context.Context, client kubernetes.Interface) (*metav1.LabelSelector, error) {
-	apps, batch, get := client.AppsV1(), client.BatchV1(), metav1.GetOptions{}
-	switch w.kind {
-	case "Deployment":
-		o, err := apps.Deployments(w.namespace).Get(ctx, w.name, get)
-		if err != nil {
-			return nil, err
-		}
+func (w *Workload) read(ctx context.Context, client kubernetes.Interface) (selector *metav1.LabelSelector, _ error) {
+	object, err := w.get(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	w.owners = []types.UID{object.GetUID()}
+	switch o := object.(type) {
+	case *appsv1.Deployment:
 		w.readDeployment(o)
-		return o.Spec.Selector, snapshot.Each(ctx, apps.ReplicaSets(w.namespace).List, matching(o.Spec.Selector), func(set *appsv1.ReplicaSet) {
+		return o.Spec.Selector, snapshot.Each(ctx, client.AppsV1().ReplicaSets(w.namespace).List, matching(o.Spec.Selector), func(set *appsv1.ReplicaSet) {
 			if w.owns(set) {
 				w.owners = append(w.owners, set.UID)
 			}
 		})
-	case "ReplicaSet":
-		o, err := apps.ReplicaSets(w.namespace).Get(ctx, w.name, get)
-		if err != nil {
-			return nil, err
-		}
-		w.set(o.UID, o.Spec.Template, ptr.Deref(o.Spec.Replicas, 1))
+	case *appsv1.ReplicaSet:
+		selector, w.template, w.wanted = o.Spec.Selector, o.Spec.Template, int(ptr.Deref(o.Spec.Replicas, 1))
 		for _, c := range o.Status.Conditions {
 			if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
 				w.problems = append(w.problems, joined(controllerSaid, c.Message))
 			}
 		}
-		return o.Spec.Selector, nil
-	case "StatefulSet":
-		o, err := apps.StatefulSets(w.namespace).Get(ctx, w.name, get)
-		if err != nil {
-			return nil, err
-		}
-		w.set(o.UID, o.Spec.Template, ptr.Deref(o.Spec.Replicas, 1))
-		return o.Spec.Selector, nil
-	case "DaemonSet":
-		o, err := apps.DaemonSets(w.namespace).Get(ctx, w.name, get)
-		if err != nil {
-			return nil, err
-		}
-		w.set(o.UID, o.Spec.Template, o.Status.DesiredNumberScheduled)
-		return o.Spec.Selector, nil
-	case "Job":
-		o, err := batch.Jobs(w.namespace).Get(ctx, w.name, get)
-		if err != nil {
-			return nil, err
-		}
-		w.set(o.UID, o.Spec.Template, 0)
-		w.finished = !w.addJob(o)
-		return o.Spec.Selector, nil
-	case "CronJob":
-		o, err := batch.CronJobs(w.namespace).Get(ctx, w.name, get)
-		if err != nil {
-			return nil, err
-		}
-		return nil, w.readCronJob(ctx, client, o)
+	case *appsv1.StatefulSet:
+		selector, w.template, w.wanted = o.Spec.Selector, o.Spec.Template, int(ptr.Deref(o.Spec.Replicas, 1))
+	case *appsv1.DaemonSet:
+		selector, w.template, w.wanted = o.Spec.Selector, o.Spec.Template, int(o.Status.DesiredNumberScheduled)
+	case *batchv1.Job:
+		selector, w.template, w.finished = o.Spec.Selector, o.Spec.Template, !w.addJob(o)
+	case *batchv1.CronJob:
+		err = w.readCronJob(ctx, client, o)
 	}
-	return nil, fmt.Errorf("a %s is no workload", w.kind)
+	return selector, err
 }
 
 const controllerSaid = "Its controller last said"
 
 func (w *Workload) readDeployment(o *appsv1.Deployment) {
-	w.set(o.UID, o.Spec.Template, ptr.Deref(o.Spec.Replicas, 1))
+	w.template, w.wanted = o.Spec.Template, int(ptr.Deref(o.Spec.Replicas, 1))
 	if o.Spec.Paused {
 		w.notes = append(w.notes, "Its rollout is paused.")
 	}
@@ -137,7 +126,7 @@ func (w *Workload) readDeployment(o *appsv1.Deployment) {
 
 // readCronJob takes the Jobs that are active, or else the latest.
 func (w *Workload) readCronJob(ctx context.Context, client kubernetes.Interface, o *batchv1.CronJob) error {
-	w.set(o.UID, o.Spec.JobTemplate.Spec.Template, 0)
+	w.template = o.Spec.JobTemplate.Spec.Template
 	if ptr.Deref(o.Spec.Suspend, false) {
 		w.notes = append(w.notes, "It is suspended, so it starts no Job.")
 	}

@@ -22,81 +22,86 @@ import (
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
-// World is the nodes, devices and claims against which questions are answered.
-type World struct {
+// Cluster is the nodes, devices and claims against which questions are answered.
+type Cluster struct {
 	// Warnings say what limits the answers.
 	Warnings []string
+	// Advisor may be nil, and then the answers have no advice.
+	Advisor Advisor
 
 	*snapshot.Snapshot
-	// client is nil for a world that a file describes.
+	// client is nil for a cluster that a file describes.
 	client kubernetes.Interface
 	fleet  *fleet.Fleet
-	// nodes are in the order of their names, and cards in that of their nodes.
-	nodes []*node
-	cards []card
-	// labelled says that the nodes' labels and taints are known.
-	labelled bool
-	// unbound are the slices that belong to no one node.
-	unbound []*resourceapi.ResourceSlice
+	// AllNodes are in the order of their names.
+	AllNodes []*Node
+	// gpus are in the order of their nodes.
+	gpus []nodeGPU
+	// NodesKnown says that the nodes' labels and taints are known.
+	NodesKnown bool
+	// nodelessSlices are the slices that belong to no one node.
+	nodelessSlices []*resourceapi.ResourceSlice
 
 	// extended has the class that serves each resource.
 	extended map[corev1.ResourceName]*resourceapi.DeviceClass
 	// pods are read when first needed, as are a namespace's events.
-	pods   *tenancy
+	pods   *podRequests
 	events map[string]*eventLog
 
-	programs   map[string]*program
-	narrowed   map[string]*narrowed
-	celCache   *cel.Cache
-	vocabulary map[key]valueType
+	programs        map[string]*program
+	perGPUSelectors map[string]*perGPUSelector
+	celCache        *cel.Cache
+	// KeyTypes has the type of each attribute and capacity that some device has.
+	KeyTypes map[Key]ValueType
 }
 
-type node struct {
+// Node is a node of the cluster, or one that only ResourceSlices name.
+type Node struct {
 	*corev1.Node
 	index   int
 	machine *fleet.Machine
 	// registered says that there is a Node object, and not only slices.
 	registered bool
-	// irregular devices of the driver's are for upstream's allocator to judge.
+	// irregular devices of the driver's are for Kubernetes' allocator to judge.
 	irregular bool
 }
 
-type card struct {
+type nodeGPU struct {
 	placement.GPUState
-	node  *node
+	node  *Node
 	index int
 	// samples are the devices of the first GPU of the same board.
 	samples []resourceapi.Device
 }
 
-func (c card) device(index int) resourceapi.Device { return c.node.machine.Device(c.index, index) }
+func (g nodeGPU) device(index int) resourceapi.Device { return g.node.machine.Device(g.index, index) }
 
 // FromCluster reads a cluster. It does without the nodes if they are forbidden.
-func FromCluster(ctx context.Context, client kubernetes.Interface, driver string) (*World, error) {
+func FromCluster(ctx context.Context, client kubernetes.Interface, driver string) (*Cluster, error) {
 	var (
-		w     = &World{client: client, labelled: true}
+		cl    = &Cluster{client: client, NodesKnown: true}
 		nodes []*corev1.Node
 	)
 	group, listing := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		w.Snapshot, err = snapshot.Read(listing, client, driver)
+		cl.Snapshot, err = snapshot.Read(listing, client, driver)
 		return err
 	})
 	group.Go(func() error {
 		err := snapshot.Each(listing, client.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) { nodes = append(nodes, n) })
 		if apierrors.IsForbidden(err) {
-			w.labelled, err = false, nil
+			cl.NodesKnown, err = false, nil
 		}
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return w, w.read(ctx, nodes)
+	return cl, cl.read(ctx, nodes)
 }
 
 // FromFile takes the chart's classes if the file has none.
-func FromFile(ctx context.Context, file *manifest.Objects, driver string) (*World, error) {
+func FromFile(ctx context.Context, file *manifest.Objects, driver string) (*Cluster, error) {
 	if len(file.Slices) == 0 {
 		return nil, errors.New("there is no ResourceSlice in the file; make it with kubectl get resourceslices -o yaml, or kerf-plugin discover")
 	}
@@ -111,37 +116,37 @@ func FromFile(ctx context.Context, file *manifest.Objects, driver string) (*Worl
 	if err != nil {
 		return nil, err
 	}
-	w, nodes := &World{Snapshot: s, labelled: len(file.Nodes) > 0}, slices.Clone(file.Nodes)
+	cl, nodes := &Cluster{Snapshot: s, NodesKnown: len(file.Nodes) > 0}, slices.Clone(file.Nodes)
 	for _, slice := range file.Slices {
-		if name := slice.Spec.NodeName; name != nil && !w.labelled {
+		if name := slice.Spec.NodeName; name != nil && !cl.NodesKnown {
 			nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: *name}})
 		}
 	}
-	return w, w.read(ctx, nodes)
+	return cl, cl.read(ctx, nodes)
 }
 
 // read decodes the slices, once.
-func (w *World) read(ctx context.Context, registered []*corev1.Node) (err error) {
-	w.fleet, w.programs, w.celCache = fleet.New(w.Driver, fleet.StoredFeatures), map[string]*program{}, cel.NewCache(256, celFeatures)
-	w.narrowed, w.events = map[string]*narrowed{}, map[string]*eventLog{}
-	w.extended = w.Classes.Extended()
-	w.fleet.SetAllocated(w.Allocated)
-	if w.unbound, err = w.Slices(""); err != nil {
+func (cl *Cluster) read(ctx context.Context, registered []*corev1.Node) (err error) {
+	cl.fleet, cl.programs, cl.celCache = fleet.New(cl.Driver, fleet.StoredFeatures), map[string]*program{}, cel.NewCache(256, celFeatures)
+	cl.perGPUSelectors, cl.events = map[string]*perGPUSelector{}, map[string]*eventLog{}
+	cl.extended = cl.Classes.Extended()
+	cl.fleet.SetAllocated(cl.Allocated)
+	if cl.nodelessSlices, err = cl.Slices(""); err != nil {
 		return err
 	}
-	nodes := map[string]*node{}
+	nodes := map[string]*Node{}
 	for _, n := range registered {
-		nodes[n.Name] = &node{Node: n, registered: true}
+		nodes[n.Name] = &Node{Node: n, registered: true}
 	}
 	incomplete := 0
-	err = w.EachNode(ctx, func(name string, onNode []*resourceapi.ResourceSlice) error {
+	err = cl.EachNode(ctx, func(name string, onNode []*resourceapi.ResourceSlice) error {
 		if nodes[name] == nil {
-			nodes[name] = &node{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}}
+			nodes[name] = &Node{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}}
 		}
-		w.fleet.SetPool(name, onNode)
-		machine := w.fleet.Machine(name)
-		stray := func(s *resourceapi.ResourceSlice) bool { return s.Spec.Driver == w.Driver && s.Spec.Pool.Name != name }
-		listed := func(s *resourceapi.ResourceSlice) bool { return s.Spec.Driver == w.Driver && len(s.Spec.Devices) > 0 }
+		cl.fleet.SetPool(name, onNode)
+		machine := cl.fleet.Machine(name)
+		stray := func(s *resourceapi.ResourceSlice) bool { return s.Spec.Driver == cl.Driver && s.Spec.Pool.Name != name }
+		listed := func(s *resourceapi.ResourceSlice) bool { return s.Spec.Driver == cl.Driver && len(s.Spec.Devices) > 0 }
 		nodes[name].irregular = machine.Unreadable != "" || slices.ContainsFunc(onNode, stray)
 		if !nodes[name].irregular && len(machine.GPUs()) == 0 && slices.ContainsFunc(onNode, listed) {
 			incomplete++
@@ -151,29 +156,29 @@ func (w *World) read(ctx context.Context, registered []*corev1.Node) (err error)
 	if err != nil {
 		return err
 	}
-	adrift := slices.ContainsFunc(w.unbound, func(s *resourceapi.ResourceSlice) bool { return s.Spec.Driver == w.Driver })
+	nodeless := slices.ContainsFunc(cl.nodelessSlices, func(s *resourceapi.ResourceSlice) bool { return s.Spec.Driver == cl.Driver })
 	irregular, samples := 0, map[*placement.Board][]resourceapi.Device{}
 	for i, name := range slices.Sorted(maps.Keys(nodes)) {
 		n := nodes[name]
-		if n.index, n.machine, n.irregular = i, w.fleet.Machine(name), n.irregular || adrift; n.irregular {
+		if n.index, n.machine, n.irregular = i, cl.fleet.Machine(name), n.irregular || nodeless; n.irregular {
 			irregular++
 		}
-		w.nodes = append(w.nodes, n)
+		cl.AllNodes = append(cl.AllNodes, n)
 		for index, g := range n.machine.GPUs() {
 			if samples[g.Board] == nil {
 				for device := range n.machine.DeviceNames(index) {
 					samples[g.Board] = append(samples[g.Board], n.machine.Device(index, device))
 				}
 			}
-			w.cards = append(w.cards, card{GPUState: g, node: n, index: index, samples: samples[g.Board]})
+			cl.gpus = append(cl.gpus, nodeGPU{GPUState: g, node: n, index: index, samples: samples[g.Board]})
 		}
 	}
-	w.vocabulary = w.keysOf(w.everythingOn(w.nodes))
+	cl.KeyTypes = cl.KeysOf(cl.AllDevices())
 	if incomplete > 0 {
-		w.Warnings = append(w.Warnings, fmt.Sprintf("some slices are missing on %s, so no device there can be allocated", plural.Count(incomplete, "node")))
+		cl.Warnings = append(cl.Warnings, fmt.Sprintf("some slices are missing on %s, so no device there can be allocated", plural.Count(incomplete, "node")))
 	}
 	if irregular > 0 {
-		w.Warnings = append(w.Warnings, fmt.Sprintf("the counts miss devices on %s, whose slices are not laid out as Kerf's are", plural.Count(irregular, "node")))
+		cl.Warnings = append(cl.Warnings, fmt.Sprintf("the counts miss devices on %s, whose slices are not laid out as Kerf's are", plural.Count(irregular, "node")))
 	}
 	return nil
 }
