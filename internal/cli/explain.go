@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/explain/advice"
 	"github.com/kerf-gpu/kerf/internal/cli/manifest"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 )
@@ -200,7 +201,7 @@ func (s *deviceSource) read(command *cobra.Command) (state *explain.Cluster, err
 		}
 	}
 	if err == nil {
-		state.Advisor = explain.New(state)
+		state.Advisor = advice.New(state)
 		warn(command, state.Warnings...)
 	}
 	return state, err

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/explain/advice"
 	"github.com/kerf-gpu/kerf/internal/cli/manifest"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/node/publish"
@@ -70,7 +71,7 @@ func (s *site) cluster() *explain.Cluster {
 	s.t.Helper()
 	w, err := explain.FromFile(s.t.Context(), &s.Objects, driver)
 	must(s.t, err)
-	w.Advisor = explain.New(w)
+	w.Advisor = advice.New(w)
 	return w
 }
 

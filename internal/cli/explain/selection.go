@@ -13,6 +13,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/cel"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -92,7 +93,7 @@ type program struct {
 	results map[cacheKey]*results
 	// clauses, inputs and byInputs serve an expression that is evaluated for each GPU.
 	clauses  []string
-	inputs   []Key
+	inputs   []celexpr.Key
 	byInputs map[string]bool
 }
 
@@ -117,7 +118,7 @@ func (cl *Cluster) compile(expression string) *program {
 		p.refused = fmt.Errorf("longer than %d bytes, which is the limit", resourceapi.CELSelectorExpressionMaxLength)
 		return p
 	}
-	if HugeExponent.MatchString(expression) {
+	if celexpr.HugeExponent.MatchString(expression) {
 		p.refused = errors.New("a quantity's exponent is too large")
 		return p
 	}
@@ -132,13 +133,13 @@ func (cl *Cluster) compile(expression string) *program {
 	default:
 		p.perGPU = cl.fleet.TellsGPUsApart(expression)
 	}
-	if root := Parse(expression); p.perGPU && root != nil {
-		clauses := ClausesOf(root)
+	if root := celexpr.Parse(expression); p.perGPU && root != nil {
+		clauses := celexpr.ClausesOf(root)
 		for _, c := range clauses {
 			p.clauses = append(p.clauses, c.Standalone())
 		}
 		if len(clauses) == 1 {
-			p.inputs = InputsOf(clauses[0])
+			p.inputs = celexpr.InputsOf(clauses[0])
 		}
 	}
 	return p

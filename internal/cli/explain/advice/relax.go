@@ -1,4 +1,4 @@
-package explain
+package advice
 
 import (
 	"fmt"
@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -18,7 +20,7 @@ import (
 
 // relaxation is a request that was changed to ask for less or for something else.
 type relaxation struct {
-	ExactRequest
+	explain.ExactRequest
 	summary string
 }
 
@@ -26,7 +28,7 @@ type relaxation struct {
 const mostTries = 8
 
 // relaxations returns at most one relaxation of each kind that fits, the mildest first.
-func (ad *advisor) relaxations(req ExactRequest, nodes []*Node, fits func(ExactRequest) bool) (found []relaxation) {
+func (ad *advisor) relaxations(req explain.ExactRequest, nodes []*explain.Node, fits func(explain.ExactRequest) bool) (found []relaxation) {
 	first := func(options ...relaxation) {
 		i := slices.IndexFunc(options, func(c relaxation) bool { return fits(c.ExactRequest) })
 		if i >= 0 && !slices.ContainsFunc(found, func(c relaxation) bool { return c.summary == options[i].summary }) {
@@ -58,7 +60,7 @@ func (ad *advisor) relaxations(req ExactRequest, nodes []*Node, fits func(ExactR
 		}
 		without := withSelector(req, s.Selector, s.Clause.Removed())
 		// Without its only clause, it would be another request altogether.
-		if slices.ContainsFunc(ExpressionsOf(without.Selectors), func(e string) bool { return !sharing.Added(ad.Driver, e) }) {
+		if slices.ContainsFunc(explain.ExpressionsOf(without.Selectors), func(e string) bool { return !sharing.Added(ad.Driver, e) }) {
 			drops = append(drops, relaxation{without, "Drop " + s.Text})
 		}
 		if !fits(without) {
@@ -71,11 +73,11 @@ func (ad *advisor) relaxations(req ExactRequest, nodes []*Node, fits func(ExactR
 	if len(found) == 0 {
 		first(drops...)
 	}
-	first(tolerating(req, TaintKeys(trace.Taints))...)
+	first(tolerating(req, explain.TaintKeys(trace.Taints))...)
 	return found
 }
 
-func smallerCounts(req ExactRequest) (options []relaxation) {
+func smallerCounts(req explain.ExactRequest) (options []relaxation) {
 	for req.Count = min(req.Count-1, resourceapi.AllocationResultsMaxSize); req.Count > 0; req.Count-- {
 		options = append(options, relaxation{req, "Ask for " + plural.Count(int(req.Count), "device")})
 	}
@@ -88,7 +90,7 @@ func tolerationIsFutile(key string) bool {
 }
 
 // tolerating offers each taint alone, and then all.
-func tolerating(req ExactRequest, keys []string) (options []relaxation) {
+func tolerating(req explain.ExactRequest, keys []string) (options []relaxation) {
 	keys = slices.DeleteFunc(slices.Clone(keys), tolerationIsFutile)
 	for _, some := range append(slices.Collect(slices.Chunk(keys, 1)), keys) {
 		c := relaxation{req, fmt.Sprintf("Tolerate the taint %s, if such a device will do", strings.Join(some, " and "))}
@@ -103,15 +105,15 @@ func tolerating(req ExactRequest, keys []string) (options []relaxation) {
 }
 
 // smallerAmounts starts from the least of each capacity, and raises one after the other.
-func smallerAmounts(req ExactRequest, fits func(ExactRequest) bool) (relaxation, bool) {
-	asked, least := AmountsOf(req), Amounts{}
+func smallerAmounts(req explain.ExactRequest, fits func(explain.ExactRequest) bool) (relaxation, bool) {
+	asked, least := explain.AmountsOf(req), explain.Amounts{}
 	unit := func(name resourceapi.QualifiedName) int64 {
-		if amount := asked[name]; amount.Value() >= Gibibyte {
-			return Gibibyte / 4
+		if amount := asked[name]; amount.Value() >= explain.Gibibyte {
+			return explain.Gibibyte / 4
 		}
 		return 1
 	}
-	with := func(amounts Amounts, name resourceapi.QualifiedName, units int64) Amounts {
+	with := func(amounts explain.Amounts, name resourceapi.QualifiedName, units int64) explain.Amounts {
 		amounts, format := maps.Clone(amounts), resource.DecimalSI
 		if unit(name) > 1 {
 			format = resource.BinarySI
@@ -146,24 +148,24 @@ func smallerAmounts(req ExactRequest, fits func(ExactRequest) bool) (relaxation,
 
 // around splits ordered values into the larger and the smaller, each with the nearest first.
 func around(value string, values []string) (larger, smaller []string) {
-	i, exists := slices.BinarySearchFunc(values, value, CompareValues)
+	i, exists := slices.BinarySearchFunc(values, value, explain.CompareValues)
 	larger, smaller = values[i:], slices.Clone(values[:i])
 	if slices.Reverse(smaller); exists {
 		larger = larger[1:]
 	}
 	// The profile with the media engines takes them from all others on its GPU.
 	plain := func(values []string) []string {
-		values = slices.DeleteFunc(slices.Clone(values), func(v string) bool { return ProfileName.MatchString(v) && strings.Contains(v, "me") })
+		values = slices.DeleteFunc(slices.Clone(values), func(v string) bool { return explain.ProfileName.MatchString(v) && strings.Contains(v, "me") })
 		return values[:min(len(values), mostTries)]
 	}
 	return plain(larger), plain(smaller)
 }
 
 // otherValues offers, for each comparison in a clause, values that devices of the pool have.
-func (ad *advisor) otherValues(req ExactRequest, s Stage, pool Selection) (lists [][]relaxation) {
+func (ad *advisor) otherValues(req explain.ExactRequest, s explain.Stage, pool explain.Selection) (lists [][]relaxation) {
 	for _, x := range s.Clause.Comparisons() {
 		t := ad.KeyTypes[x.Key]
-		if x.Negated || t != x.Written || x.Name == "type" || t == StringType && ad.TellsGPUsApart("has("+x.String()+")") {
+		if x.Negated || t != x.Written || x.Name == "type" || t == celexpr.StringType && ad.TellsGPUsApart("has("+x.String()+")") {
 			continue
 		}
 		larger, smaller := around(x.Value, ad.ValuesOf(pool, x.Key))
@@ -182,7 +184,7 @@ func (ad *advisor) otherValues(req ExactRequest, s Stage, pool Selection) (lists
 			offer(smaller, replace)
 		case x.IsEquality():
 			offer(slices.Concat(larger, smaller), replace)
-		case slices.Contains(StringMethods, x.Operator):
+		case slices.Contains(celexpr.StringMethods, x.Operator):
 			offer(slices.Concat(larger, smaller), func(value string) string { return s.Clause.Replacing(x.At, x.Rewritten(t, "==", value)) })
 		}
 	}
@@ -190,27 +192,27 @@ func (ad *advisor) otherValues(req ExactRequest, s Stage, pool Selection) (lists
 }
 
 func isProfileClass(name string) bool {
-	return ProfileName.MatchString(name) && strings.HasSuffix(name, fleet.MIGClass)
+	return explain.ProfileName.MatchString(name) && strings.HasSuffix(name, fleet.MIGClass)
 }
 
 // usefulClasses leaves out those for the profiles of other boards, which are most of the chart's.
 func (ad *advisor) usefulClasses() []string {
 	profiles := ad.ValuesOf(ad.AllDevices(), ad.AttributeKey("profile"))
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(ad.Classes)), func(name string) bool {
-		return isProfileClass(name) && !slices.Contains(profiles, ProfileName.FindString(name))
+		return isProfileClass(name) && !slices.Contains(profiles, explain.ProfileName.FindString(name))
 	})
 }
 
-func (ad *advisor) otherProfileClasses(req ExactRequest) (lists [][]relaxation) {
+func (ad *advisor) otherProfileClasses(req explain.ExactRequest) (lists [][]relaxation) {
 	if !isProfileClass(req.DeviceClassName) {
 		return nil
 	}
-	classes := slices.DeleteFunc(slices.SortedFunc(slices.Values(ad.usefulClasses()), CompareValues), func(name string) bool { return !isProfileClass(name) })
+	classes := slices.DeleteFunc(slices.SortedFunc(slices.Values(ad.usefulClasses()), explain.CompareValues), func(name string) bool { return !isProfileClass(name) })
 	larger, smaller := around(req.DeviceClassName, classes)
 	for _, names := range [][]string{larger, smaller} {
 		var options []relaxation
 		for _, req.DeviceClassName = range names {
-			options = append(options, relaxation{req, "Ask for the profile " + ProfileName.FindString(req.DeviceClassName)})
+			options = append(options, relaxation{req, "Ask for the profile " + explain.ProfileName.FindString(req.DeviceClassName)})
 		}
 		lists = append(lists, options)
 	}
@@ -218,10 +220,10 @@ func (ad *advisor) otherProfileClasses(req ExactRequest) (lists [][]relaxation) 
 }
 
 // withRequest replaces one request. It returns false if an extended resource cannot express the new one.
-func (fs *fixSearch) withRequest(cs Claims, at RequestIndex, req ExactRequest) (Claims, bool) {
+func (fs *fixSearch) withRequest(cs explain.Claims, at explain.RequestIndex, req explain.ExactRequest) (explain.Claims, bool) {
 	cs = cs.With(at, req)
 	if c := &cs[at.Claim]; c.Extended {
-		c.Name = string(ResourceOf(fs.Classes[req.DeviceClassName]))
+		c.Name = string(explain.ResourceOf(fs.Classes[req.DeviceClassName]))
 		return cs, len(req.Tolerations) == 0
 	}
 	return cs, true
@@ -229,15 +231,15 @@ func (fs *fixSearch) withRequest(cs Claims, at RequestIndex, req ExactRequest) (
 
 // relaxRequests adds fixes that ask for less, or for something else. If several requests do not fit even
 // alone, it first takes the mildest relaxation of all but the last. done has the summaries of those.
-func (fs *fixSearch) relaxRequests(cs Claims, done []string) {
-	var all, failing []RequestIndex
+func (fs *fixSearch) relaxRequests(cs explain.Claims, done []string) {
+	var all, failing []explain.RequestIndex
 	for at := range cs.All() {
 		if all = append(all, at); !fs.fits(cs.Only(at)) {
 			failing = append(failing, at)
 		}
 	}
-	try := func(at RequestIndex, alone bool) []relaxation {
-		return fs.relaxations(cs.At(at), fs.Eligible, func(req ExactRequest) bool {
+	try := func(at explain.RequestIndex, alone bool) []relaxation {
+		return fs.relaxations(cs.At(at), fs.Eligible, func(req explain.ExactRequest) bool {
 			changed, possible := fs.withRequest(cs, at, req)
 			if alone {
 				changed = changed.Only(at)

@@ -1,4 +1,4 @@
-package explain
+package advice
 
 import (
 	"context"
@@ -8,37 +8,38 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // advisor answers for one cluster.
-type advisor struct{ *Cluster }
+type advisor struct{ *explain.Cluster }
 
 // New returns the Advisor for a cluster.
-func New(cl *Cluster) Advisor { return &advisor{cl} }
+func New(cl *explain.Cluster) explain.Advisor { return &advisor{cl} }
 
 // fixSearch looks for the fixes of one demand.
 type fixSearch struct {
 	*advisor
-	*Demand
+	*explain.Demand
 	ctx   context.Context
-	usage *Usage
+	usage *explain.Usage
 	// repaired are the demand's claims with their mistakes corrected. The other fixes start from these.
-	repaired Claims
+	repaired explain.Claims
 }
 
-func (ad *advisor) Advise(ctx context.Context, d *Demand) {
+func (ad *advisor) Advise(ctx context.Context, d *explain.Demand) {
 	for _, name := range d.Unserved {
 		d.Mistakes = append(d.Mistakes, ad.whatProfilesExist(name)...)
 	}
-	if d.Invalid == "" && d.Verdict != Allocated {
+	if d.Invalid == "" && d.Verdict != explain.Allocated {
 		ad.findFixes(ctx, d)
 	}
 	checkSchedulerName(d)
 }
 
 // findFixes corrects a demand's mistakes. If that does not make it fit, it tries each other kind of fix.
-func (ad *advisor) findFixes(ctx context.Context, d *Demand) {
+func (ad *advisor) findFixes(ctx context.Context, d *explain.Demand) {
 	fs := fixSearch{advisor: ad, Demand: d, ctx: ctx, usage: ad.CurrentUsage(), repaired: d.Pending}
 	otherDriver := false
 	for at, req := range d.Pending.All() {
@@ -48,12 +49,12 @@ func (ad *advisor) findFixes(ctx context.Context, d *Demand) {
 			fs.findMistakes(at, req)
 		}
 	}
-	if d.Verdict != Fits && !otherDriver {
+	if d.Verdict != explain.Fits && !otherDriver {
 		var causes []string
 		fs.repaired, causes = ad.repairConstraints(fs.repaired)
 		d.Mistakes = append(d.Mistakes, causes...)
 	}
-	if len(changes(d.Pending, fs.repaired)) > 0 && fs.tryFix("", fs.repaired) || d.Verdict == Fits {
+	if len(changes(d.Pending, fs.repaired)) > 0 && fs.tryFix("", fs.repaired) || d.Verdict == explain.Fits {
 		for at, req := range fs.repaired.All() {
 			if rounded, cause := ad.roundedDown(req, d.Eligible); cause != "" {
 				fs.tryFix(rounded.summary, fs.repaired.With(at, rounded.ExactRequest))
@@ -66,17 +67,17 @@ func (ad *advisor) findFixes(ctx context.Context, d *Demand) {
 		fs.moveHolders()
 		fs.freeOtherDevice()
 	}
-	if d.Verdict != Fits && ctx.Err() != nil {
+	if d.Verdict != explain.Fits && ctx.Err() != nil {
 		d.Notes = append(d.Notes, "The search for a fix ran out of time.")
 	}
 }
 
-func (fs *fixSearch) findMistakes(at RequestIndex, req ExactRequest) {
+func (fs *fixSearch) findMistakes(at explain.RequestIndex, req explain.ExactRequest) {
 	repaired, causes := fs.repair(req, fs.Eligible)
 	fs.repaired = fs.repaired.With(at, repaired)
 	if _, cause := fs.roundedDown(repaired, fs.Eligible); cause != "" {
 		causes = append(causes, cause)
-	} else if fs.Verdict != Fits {
+	} else if fs.Verdict != explain.Fits {
 		causes = append(causes, fs.whatExists(repaired, fs.Eligible)...)
 	}
 	fs.addMistakes(causes...)
@@ -90,21 +91,21 @@ func (fs *fixSearch) addMistakes(causes ...string) {
 	}
 }
 
-func (fs *fixSearch) fits(cs Claims) bool {
-	return fs.ctx.Err() == nil && fs.CheckFit(fs.ctx, cs, fs.Eligible, fs.usage).Verdict == Fits
+func (fs *fixSearch) fits(cs explain.Claims) bool {
+	return fs.ctx.Err() == nil && fs.CheckFit(fs.ctx, cs, fs.Eligible, fs.usage).Verdict == explain.Fits
 }
 
 // tryFix says whether the changed claims fit, and if so adds a fix.
-func (fs *fixSearch) tryFix(summary string, cs Claims) bool {
+func (fs *fixSearch) tryFix(summary string, cs explain.Claims) bool {
 	o := fs.CheckFit(fs.ctx, cs, fs.Eligible, fs.usage)
-	if o.Verdict == Fits {
-		fs.addFix(summary, cs, o.Node, []Holding{})
+	if o.Verdict == explain.Fits {
+		fs.addFix(summary, cs, o.Node, []explain.Holding{})
 	}
-	return o.Verdict == Fits
+	return o.Verdict == explain.Fits
 }
 
 // addFix adds claims that were found to fit as a fix, unless admission would refuse them.
-func (fs *fixSearch) addFix(summary string, cs Claims, n *Node, move []Holding) {
+func (fs *fixSearch) addFix(summary string, cs explain.Claims, n *explain.Node, move []explain.Holding) {
 	// Another class may have demands of its own, such as limits for MPS.
 	if len(fs.Refusals(cs)) > len(fs.Refusals(fs.Pending)) {
 		return
@@ -112,7 +113,7 @@ func (fs *fixSearch) addFix(summary string, cs Claims, n *Node, move []Holding) 
 	if len(changes(fs.Pending, fs.repaired)) > 0 {
 		summary = joinSummaries("Correct the request", summary)
 	}
-	fs.Fixes = append(fs.Fixes, Fix{Summary: summary, Node: n.Name, Changes: changes(fs.Pending, cs), Move: move})
+	fs.Fixes = append(fs.Fixes, explain.Fix{Summary: summary, Node: n.Name, Changes: changes(fs.Pending, cs), Move: move})
 }
 
 func joinSummaries(summaries ...string) string {
@@ -139,25 +140,25 @@ func (fs *fixSearch) dropConstraint() {
 func (fs *fixSearch) liftRule(keepLabels bool) {
 	for i, rule := range fs.NodeRules {
 		nodes := fs.ExcludedOnlyBy(fs.Demand, i)
-		if len(nodes) == 0 || rule.Remedy == "" || keepLabels && (rule.Remedy == DropSelector || rule.Remedy == DropAffinity) {
+		if len(nodes) == 0 || rule.Remedy == "" || keepLabels && (rule.Remedy == explain.DropSelector || rule.Remedy == explain.DropAffinity) {
 			continue
 		}
-		if o := fs.CheckFit(fs.ctx, fs.repaired, nodes, fs.usage); o.Verdict == Fits {
-			fs.addFix(rule.Remedy, fs.repaired, o.Node, []Holding{})
+		if o := fs.CheckFit(fs.ctx, fs.repaired, nodes, fs.usage); o.Verdict == explain.Fits {
+			fs.addFix(rule.Remedy, fs.repaired, o.Node, []explain.Holding{})
 		}
 	}
 }
 
 func (fs *fixSearch) moveHolders() {
 	// The holders' pods take their CPU and memory with them.
-	lasting := slices.DeleteFunc(slices.Clone(fs.NodeRules), func(r NodeRule) bool { return r.Resource != "" })
-	n, leaving := fs.FewestToMove(fs.ctx, fs.repaired, Admitted(lasting, fs.AllNodes), fs.HeldClaims)
+	lasting := slices.DeleteFunc(slices.Clone(fs.NodeRules), func(r explain.NodeRule) bool { return r.Resource != "" })
+	n, leaving := fs.FewestToMove(fs.ctx, fs.repaired, explain.Admitted(lasting, fs.AllNodes), fs.HeldClaims)
 	if n != nil && fs.ShortOf(n, fs.ResourcesOf(fs.Pod), leaving) != "" {
 		n, leaving = fs.FewestToMove(fs.ctx, fs.repaired, fs.Eligible, fs.HeldClaims)
 	}
-	var move []Holding
+	var move []explain.Holding
 	for _, c := range leaving {
-		move = append(move, HoldingsOf(c)...)
+		move = append(move, explain.HoldingsOf(c)...)
 	}
 	if n != nil {
 		fs.addFix(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(plural.Count(len(leaving), "claim"), "1 ")), fs.repaired, n, move)
@@ -166,7 +167,7 @@ func (fs *fixSearch) moveHolders() {
 
 // freeOtherDevice looks for one claim whose end would free the other driver's device that is lacking.
 func (fs *fixSearch) freeOtherDevice() {
-	if slices.ContainsFunc(fs.Fixes, func(f Fix) bool { return len(f.Move) > 0 }) {
+	if slices.ContainsFunc(fs.Fixes, func(f explain.Fix) bool { return len(f.Move) > 0 }) {
 		return
 	}
 	for _, req := range fs.repaired.All() {
@@ -178,8 +179,8 @@ func (fs *fixSearch) freeOtherDevice() {
 				if fs.ctx.Err() != nil {
 					return
 				}
-				if !slices.Contains(fs.HeldClaims, c) && fs.CheckFit(fs.ctx, fs.repaired, []*Node{n}, fs.UsageWithout(n, []*resourceapi.ResourceClaim{c})).Verdict == Fits {
-					fs.addFix("Move or end the claim in the way", fs.repaired, n, HoldingsOf(c))
+				if !slices.Contains(fs.HeldClaims, c) && fs.CheckFit(fs.ctx, fs.repaired, []*explain.Node{n}, fs.UsageWithout(n, []*resourceapi.ResourceClaim{c})).Verdict == explain.Fits {
+					fs.addFix("Move or end the claim in the way", fs.repaired, n, explain.HoldingsOf(c))
 					return
 				}
 			}
@@ -187,14 +188,14 @@ func (fs *fixSearch) freeOtherDevice() {
 	}
 }
 
-func (ad *advisor) AdviseOnQuery(l *Listing, req ExactRequest, nodes []*Node) {
+func (ad *advisor) AdviseOnQuery(l *explain.Listing, req explain.ExactRequest, nodes []*explain.Node) {
 	repaired, causes := ad.repair(req, nodes)
 	rounded, cause := ad.roundedDown(repaired, nodes)
 	if l.Mistakes = append(l.Mistakes, causes...); cause != "" {
 		repaired, l.Mistakes = rounded.ExactRequest, append(l.Mistakes, cause)
 	}
 	if trace := ad.Trace(repaired, nodes); len(l.Mistakes) > 0 && trace.Selected.Count() > 0 && trace.Failed.Count() == 0 {
-		l.Suggestion = &Suggestion{Class: repaired.DeviceClassName, Selectors: ExpressionsOf(repaired.Selectors), Matching: trace.Selected.Count()}
+		l.Suggestion = &explain.Suggestion{Class: repaired.DeviceClassName, Selectors: explain.ExpressionsOf(repaired.Selectors), Matching: trace.Selected.Count()}
 	}
 	l.Mistakes = append(l.Mistakes, ad.whatExists(repaired, nodes)...)
 }

@@ -1,4 +1,4 @@
-package explain
+package advice
 
 import (
 	"cmp"
@@ -10,13 +10,15 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/cli/spelling"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 // repair corrects a request's mistakes, one after the other. It keeps corrections only if the request then
 // fails at a later stage, or at the same one without an error.
-func (ad *advisor) repair(req ExactRequest, nodes []*Node) (repaired ExactRequest, causes []string) {
+func (ad *advisor) repair(req explain.ExactRequest, nodes []*explain.Node) (repaired explain.ExactRequest, causes []string) {
 	const mostMistakes = 12
 	var pending []string
 	repaired, trace := req, ad.Trace(req, nodes)
@@ -36,24 +38,24 @@ func (ad *advisor) repair(req ExactRequest, nodes []*Node) (repaired ExactReques
 }
 
 // correct corrects one mistake at the stage where a request fails. It returns no cause if it finds none.
-func (ad *advisor) correct(req ExactRequest, trace *Trace, nodes []*Node) (ExactRequest, string) {
+func (ad *advisor) correct(req explain.ExactRequest, trace *explain.Trace, nodes []*explain.Node) (explain.ExactRequest, string) {
 	i, stuck := trace.FirstFailure()
 	if !stuck {
 		return req, ""
 	}
 	switch s := trace.Stages[i]; {
-	case s.Kind == ClassStep && ad.Classes[req.DeviceClassName] == nil:
+	case s.Kind == explain.ClassStep && ad.Classes[req.DeviceClassName] == nil:
 		return ad.correctClassName(req)
-	case s.Kind == CapacityStep:
+	case s.Kind == explain.CapacityStep:
 		return ad.correctAmounts(req, s, nodes)
-	case s.Kind != ClauseStep:
+	case s.Kind != explain.ClauseStep:
 	case s.Clause == nil:
-		if m, found := syntaxMistake(ExpressionsOf(req.Selectors)[s.Selector]); found {
+		if m, found := syntaxMistake(explain.ExpressionsOf(req.Selectors)[s.Selector]); found {
 			return withSelector(req, s.Selector, m.selector), m.cause
 		}
 	default:
-		wrongValue := func(c Clause) (mistake, bool) { return ad.valueMistake(c, s.In) }
-		for _, find := range []func(Clause) (mistake, bool){ad.variableMistake, ad.nameMistake, ad.typeMistake, wrongValue} {
+		wrongValue := func(c celexpr.Clause) (mistake, bool) { return ad.valueMistake(c, s.In) }
+		for _, find := range []func(celexpr.Clause) (mistake, bool){ad.variableMistake, ad.nameMistake, ad.typeMistake, wrongValue} {
 			if m, found := find(*s.Clause); found {
 				return withSelector(req, s.Selector, m.selector), m.cause
 			}
@@ -63,10 +65,10 @@ func (ad *advisor) correct(req ExactRequest, trace *Trace, nodes []*Node) (Exact
 	return req, ""
 }
 
-func (ad *advisor) correctClassName(req ExactRequest) (ExactRequest, string) {
+func (ad *advisor) correctClassName(req explain.ExactRequest) (explain.ExactRequest, string) {
 	classes := map[string]string{}
 	for name, class := range ad.Classes {
-		resource := string(ResourceOf(class))
+		resource := string(explain.ResourceOf(class))
 		for _, alias := range []string{name, resource, strings.TrimPrefix(resource, "nvidia.com/"), strings.TrimSuffix(name, ".nvidia.com")} {
 			// A class's own name outranks another's alias.
 			if classes[alias] = name; ad.Classes[alias] != nil {
@@ -85,9 +87,9 @@ func (ad *advisor) correctClassName(req ExactRequest) (ExactRequest, string) {
 
 // correctForm corrects a clause that reads what only other types of device have, such as the profile of a
 // whole GPU.
-func (ad *advisor) correctForm(req ExactRequest, s Stage, nodes []*Node) (ExactRequest, string) {
+func (ad *advisor) correctForm(req explain.ExactRequest, s explain.Stage, nodes []*explain.Node) (explain.ExactRequest, string) {
 	for _, path := range s.Clause.Paths() {
-		k, _ := KeyAt(path)
+		k, _ := celexpr.KeyAt(path)
 		if ad.KeyTypes[k] == "" {
 			continue
 		}
@@ -110,7 +112,7 @@ func (ad *advisor) correctForm(req ExactRequest, s Stage, nodes []*Node) (ExactR
 
 // withClassThatHas tries every class on a request whose own lacks an attribute or a capacity, and takes
 // the one with which it gets furthest. It returns no cause if none is better than its own.
-func (ad *advisor) withClassThatHas(req ExactRequest, lacking string, nodes []*Node) (best ExactRequest, cause string) {
+func (ad *advisor) withClassThatHas(req explain.ExactRequest, lacking string, nodes []*explain.Node) (best explain.ExactRequest, cause string) {
 	own := req.DeviceClassName
 	if own == "" {
 		return req, ""
@@ -132,18 +134,18 @@ func preference(class string) int {
 	return slices.Index(append(general, class), class)
 }
 
-func (ad *advisor) correctAmounts(req ExactRequest, s Stage, nodes []*Node) (ExactRequest, string) {
-	amounts, here := maps.Clone(AmountsOf(req)), ad.KeysOf(s.In)
+func (ad *advisor) correctAmounts(req explain.ExactRequest, s explain.Stage, nodes []*explain.Node) (explain.ExactRequest, string) {
+	amounts, here := maps.Clone(explain.AmountsOf(req)), ad.KeysOf(s.In)
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		k := Key{Field: Capacity, Domain: ad.Driver, Name: string(name)}
-		meant, found := ad.nearestKey(ad.KeyOf(Capacity, name))
+		k := celexpr.Key{Field: celexpr.Capacity, Domain: ad.Driver, Name: string(name)}
+		meant, found := ad.nearestKey(ad.KeyOf(celexpr.Capacity, name))
 		switch {
 		case here[k] != "":
 		case ad.KeyTypes[k] != "":
 			if other, cause := ad.withClassThatHas(req, k.Name, nodes); cause != "" {
 				return other, cause
 			}
-		case found && meant.Field == Capacity:
+		case found && meant.Field == celexpr.Capacity:
 			amounts[resourceapi.QualifiedName(meant.Name)] = amounts[name]
 			delete(amounts, name)
 			return withAmounts(req, amounts), fmt.Sprintf("No device has the capacity %s: it is spelt %s.", name, meant.Name)
@@ -153,13 +155,13 @@ func (ad *advisor) correctAmounts(req ExactRequest, s Stage, nodes []*Node) (Exa
 }
 
 // repairConstraints corrects the attributes that no device has.
-func (ad *advisor) repairConstraints(cs Claims) (repaired Claims, causes []string) {
+func (ad *advisor) repairConstraints(cs explain.Claims) (repaired explain.Claims, causes []string) {
 	for i, c := range cs {
 		for j := range c.Constraints {
-			name := *ConstraintAttribute(&c.Constraints[j])
-			meant, found := ad.nearestKey(ad.KeyOf(Attributes, resourceapi.QualifiedName(name)))
-			if right := resourceapi.FullyQualifiedName(meant.Domain + "/" + meant.Name); found && meant.Field == Attributes && right != name {
-				cs = cs.Edited(i, func(c *resourceapi.DeviceClaim) { *ConstraintAttribute(&c.Constraints[j]) = right })
+			name := *explain.ConstraintAttribute(&c.Constraints[j])
+			meant, found := ad.nearestKey(ad.KeyOf(celexpr.Attributes, resourceapi.QualifiedName(name)))
+			if right := resourceapi.FullyQualifiedName(meant.Domain + "/" + meant.Name); found && meant.Field == celexpr.Attributes && right != name {
+				cs = cs.Edited(i, func(c *resourceapi.DeviceClaim) { *explain.ConstraintAttribute(&c.Constraints[j]) = right })
 				causes = append(causes, fmt.Sprintf("No GPU has the attribute %s: it is %s.", name, right))
 			}
 		}
@@ -168,7 +170,7 @@ func (ad *advisor) repairConstraints(cs Claims) (repaired Claims, causes []strin
 }
 
 // progress ranks how far a request gets. Failing later ranks higher, and so does failing without an error.
-func progress(trace *Trace) int {
+func progress(trace *explain.Trace) int {
 	switch i, stuck := trace.FirstFailure(); {
 	case !stuck:
 		return math.MaxInt

@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -36,7 +37,7 @@ type Stage struct {
 	In Selection
 	// Selector is the index of the selector that has the clause, which is nil if that cannot be parsed.
 	Selector int
-	Clause   *Clause
+	Clause   *celexpr.Clause
 }
 
 func (trace *Trace) steps() (steps []Step) {
@@ -113,7 +114,7 @@ func (cl *Cluster) traceClass(trace *Trace, name string) {
 
 // traceSelector adds a stage for each clause of a selector.
 func (cl *Cluster) traceSelector(trace *Trace, index int, expression string) {
-	root := Parse(expression)
+	root := celexpr.Parse(expression)
 	if root == nil {
 		matched, _, err := cl.Filter(trace.suitable, expression)
 		trace.addStage(Stage{Step: Step{Kind: ClauseStep, Text: strings.Join(strings.Fields(expression), " "), Error: fmt.Sprint(err)}, Selector: index}, matched)
@@ -126,8 +127,8 @@ func (cl *Cluster) traceSelector(trace *Trace, index int, expression string) {
 		err error
 	}
 	failures, undecided := map[int]failure{}, trace.suitable
-	for _, c := range ClausesOf(root) {
-		s := Stage{Step: Step{Kind: ClauseStep, Text: Format(c.Expr)}, Selector: index, Clause: &c}
+	for _, c := range celexpr.ClausesOf(root) {
+		s := Stage{Step: Step{Kind: ClauseStep, Text: celexpr.Format(c.Expr)}, Selector: index, Clause: &c}
 		matched, failed, err := cl.Filter(undecided, c.Standalone())
 		if cl.compile(c.Standalone()).refused != nil {
 			s.Error = err.Error()

@@ -8,6 +8,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -112,7 +113,7 @@ func describeRequest(r placement.Request) string {
 }
 
 // fingerprint is equal for devices whose inputs are, and empty if that cannot be told.
-func (cl *Cluster) fingerprint(device *resourceapi.Device, inputs []Key) string {
+func (cl *Cluster) fingerprint(device *resourceapi.Device, inputs []celexpr.Key) string {
 	var text strings.Builder
 	for _, k := range inputs {
 		value, t := readAttribute(device.Attributes[cl.nameOf(k)])

@@ -12,22 +12,24 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 )
 
 // KeyOf reads a name as ResourceSlices write it, where the driver's domain may be left out.
-func (cl *Cluster) KeyOf(table string, name resourceapi.QualifiedName) Key {
+func (cl *Cluster) KeyOf(table string, name resourceapi.QualifiedName) celexpr.Key {
 	if domain, id, qualified := strings.Cut(string(name), "/"); qualified {
-		return Key{Field: table, Domain: domain, Name: id}
+		return celexpr.Key{Field: table, Domain: domain, Name: id}
 	}
-	return Key{Field: table, Domain: cl.Driver, Name: string(name)}
+	return celexpr.Key{Field: table, Domain: cl.Driver, Name: string(name)}
 }
 
 // AttributeKey is the key of one of the driver's attributes.
-func (cl *Cluster) AttributeKey(name string) Key {
-	return Key{Field: Attributes, Domain: cl.Driver, Name: name}
+func (cl *Cluster) AttributeKey(name string) celexpr.Key {
+	return celexpr.Key{Field: celexpr.Attributes, Domain: cl.Driver, Name: name}
 }
 
-func (cl *Cluster) nameOf(k Key) resourceapi.QualifiedName {
+func (cl *Cluster) nameOf(k celexpr.Key) resourceapi.QualifiedName {
 	if k.Domain == cl.Driver {
 		return resourceapi.QualifiedName(k.Name)
 	}
@@ -35,37 +37,37 @@ func (cl *Cluster) nameOf(k Key) resourceapi.QualifiedName {
 }
 
 // KeysOf returns the attributes and capacities that some of a selection's devices have.
-func (cl *Cluster) KeysOf(s Selection) map[Key]ValueType {
-	keys := map[Key]ValueType{}
+func (cl *Cluster) KeysOf(s Selection) map[celexpr.Key]celexpr.ValueType {
+	keys := map[celexpr.Key]celexpr.ValueType{}
 	for device := range cl.Samples(s) {
 		for name, attribute := range device.Attributes {
-			_, keys[cl.KeyOf(Attributes, name)] = readAttribute(attribute)
+			_, keys[cl.KeyOf(celexpr.Attributes, name)] = readAttribute(attribute)
 		}
 		for name := range device.Capacity {
-			keys[cl.KeyOf(Capacity, name)] = QuantityType
+			keys[cl.KeyOf(celexpr.Capacity, name)] = celexpr.QuantityType
 		}
 	}
 	return keys
 }
 
-func readAttribute(a resourceapi.DeviceAttribute) (string, ValueType) {
+func readAttribute(a resourceapi.DeviceAttribute) (string, celexpr.ValueType) {
 	switch {
 	case a.StringValue != nil:
-		return *a.StringValue, StringType
+		return *a.StringValue, celexpr.StringType
 	case a.IntValue != nil:
-		return strconv.FormatInt(*a.IntValue, 10), IntType
+		return strconv.FormatInt(*a.IntValue, 10), celexpr.IntType
 	case a.BoolValue != nil:
-		return strconv.FormatBool(*a.BoolValue), BoolType
+		return strconv.FormatBool(*a.BoolValue), celexpr.BoolType
 	case a.VersionValue != nil:
-		return *a.VersionValue, VersionType
+		return *a.VersionValue, celexpr.VersionType
 	}
-	return "", StringType
+	return "", celexpr.StringType
 }
 
 // valueOf is empty if the device lacks the key.
-func (cl *Cluster) valueOf(device *resourceapi.Device, k Key) string {
+func (cl *Cluster) valueOf(device *resourceapi.Device, k celexpr.Key) string {
 	name := cl.nameOf(k)
-	if amount, has := device.Capacity[name]; has && k.Field == Capacity {
+	if amount, has := device.Capacity[name]; has && k.Field == celexpr.Capacity {
 		return FormatQuantity(amount.Value)
 	}
 	value, _ := readAttribute(device.Attributes[name])
@@ -78,7 +80,7 @@ func (cl *Cluster) AttributeValue(device *resourceapi.Device, name string) strin
 }
 
 // ValuesOf lists, from small to large, the values that a selection has for a key.
-func (cl *Cluster) ValuesOf(s Selection, k Key) []string {
+func (cl *Cluster) ValuesOf(s Selection, k celexpr.Key) []string {
 	values := sets.New[string]()
 	for device := range cl.Samples(s) {
 		values.Insert(cl.valueOf(device, k))

@@ -1,4 +1,4 @@
-package explain
+package advice
 
 import (
 	"fmt"
@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
@@ -37,7 +39,7 @@ func counterpartOf(label string) (counterpart, bool) {
 		return strings.Join(strings.Fields(notInLabel.ReplaceAllString(value, "")), "-")
 	}
 	part := func(name string, from, to int) counterpart {
-		return counterpart{Attributes, name, func(version string) string {
+		return counterpart{celexpr.Attributes, name, func(version string) string {
 			parts := append(strings.Split(version, "."), "", "")
 			// NVIDIA writes 550.163.01 for the version 550.163.1.
 			if name == "driverVersion" && len(parts[2]) == 1 {
@@ -47,9 +49,9 @@ func counterpartOf(label string) (counterpart, bool) {
 		}}
 	}
 	c, known := map[string]counterpart{
-		"gpu.product":                  {Attributes, "productName", dashed},
-		"gpu.family":                   {Attributes, "architecture", func(value string) string { return strings.ToLower(dashed(value)) }},
-		"gpu.memory":                   {Capacity, "memory", mebibytes},
+		"gpu.product":                  {celexpr.Attributes, "productName", dashed},
+		"gpu.family":                   {celexpr.Attributes, "architecture", func(value string) string { return strings.ToLower(dashed(value)) }},
+		"gpu.memory":                   {celexpr.Capacity, "memory", mebibytes},
 		"gpu.compute.major":            part("cudaComputeCapability", 0, 1),
 		"gpu.compute.minor":            part("cudaComputeCapability", 1, 2),
 		"cuda.driver.major":            part("driverVersion", 0, 1),
@@ -64,7 +66,7 @@ func counterpartOf(label string) (counterpart, bool) {
 		"cuda.runtime-version.major":   part("cudaDriverVersion", 0, 1),
 		"cuda.runtime-version.minor":   part("cudaDriverVersion", 1, 2),
 		"cuda.runtime-version.full":    part("cudaDriverVersion", 0, 2),
-		"mig.capable":                  {Attributes, "migSupport", func(value string) string { return strconv.FormatBool(value != "Unsupported") }},
+		"mig.capable":                  {celexpr.Attributes, "migSupport", func(value string) string { return strconv.FormatBool(value != "Unsupported") }},
 	}[strings.TrimPrefix(label, "nvidia.com/")]
 	return c, known
 }
@@ -76,14 +78,14 @@ func mebibytes(amount string) string {
 
 // unsetLabels takes from a pod its demands for labels of GPU Feature Discovery that no node has.
 // With several terms of node affinity, which are alternatives, no one selector is exact.
-func (ad *advisor) unsetLabels(spec *corev1.PodSpec) (taken []corev1.NodeSelectorRequirement, removals []Change, exact bool) {
+func (ad *advisor) unsetLabels(spec *corev1.PodSpec) (taken []corev1.NodeSelectorRequirement, removals []explain.Change, exact bool) {
 	unset := func(label string) bool {
-		return discoveryLabel.MatchString(label) && !slices.ContainsFunc(ad.AllNodes, func(n *Node) bool { return metav1.HasLabel(n.ObjectMeta, label) })
+		return discoveryLabel.MatchString(label) && !slices.ContainsFunc(ad.AllNodes, func(n *explain.Node) bool { return metav1.HasLabel(n.ObjectMeta, label) })
 	}
 	for _, label := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
 		if unset(label) {
 			taken = append(taken, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{spec.NodeSelector[label]}})
-			removals = append(removals, Change{Field: fmt.Sprintf("nodeSelector[%q]", label)})
+			removals = append(removals, explain.Change{Field: fmt.Sprintf("nodeSelector[%q]", label)})
 			delete(spec.NodeSelector, label)
 		}
 	}
@@ -97,7 +99,7 @@ func (ad *advisor) unsetLabels(spec *corev1.PodSpec) (taken []corev1.NodeSelecto
 				return false
 			}
 			taken, exact = append(taken, r), len(terms) == 1
-			removals = append(removals, Change{Field: "the node affinity's requirement on " + r.Key})
+			removals = append(removals, explain.Change{Field: "the node affinity's requirement on " + r.Key})
 			return true
 		})
 	}
@@ -121,7 +123,7 @@ func (fs *fixSearch) replaceDiscoveryLabels() (choosesGPU bool) {
 		if c, known := counterpartOf(requirement.Key); known {
 			clause, labels := fs.clauseFor(requirement, c)
 			if choosesGPU = true; clause == "" {
-				exact, text = false, text+fmt.Sprintf(" No GPU would match either: on these it would be %s.", JoinFirst(labels, mostValues))
+				exact, text = false, text+fmt.Sprintf(" No GPU would match either: on these it would be %s.", explain.JoinFirst(labels, mostValues))
 			} else {
 				clauses, text = append(clauses, clause), text+" A claim selects the same by "+clause+"."
 			}
@@ -133,25 +135,25 @@ func (fs *fixSearch) replaceDiscoveryLabels() (choosesGPU bool) {
 	}
 	rules := fs.RulesOf(spec)
 	for _, c := range fs.HeldClaims {
-		rules = append(rules, PinnedBy(c))
+		rules = append(rules, explain.PinnedBy(c))
 	}
-	nodes := slices.DeleteFunc(Admitted(rules, fs.AllNodes), func(n *Node) bool { return fs.ShortOf(n, fs.ResourcesOf(fs.Pod), nil) != "" })
+	nodes := slices.DeleteFunc(explain.Admitted(rules, fs.AllNodes), func(n *explain.Node) bool { return fs.ShortOf(n, fs.ResourcesOf(fs.Pod), nil) != "" })
 	summary, cs := "Drop the labels that no node has", fs.repaired
 	if choosesGPU {
-		var more []Change
+		var more []explain.Change
 		cs, more = fs.withAddedSelector(strings.Join(clauses, " && "))
 		summary, edits = "Select the GPU in a claim, and not by the node's labels", append(edits, more...)
 	}
-	if o := fs.CheckFit(fs.ctx, cs, nodes, fs.usage); o.Verdict == Fits && (!choosesGPU || len(cs) > 0) {
-		fs.Fixes = append(fs.Fixes, Fix{Summary: summary, Node: o.Node.Name, Changes: append(changes(fs.Pending, fs.repaired), edits...), Move: []Holding{}})
+	if o := fs.CheckFit(fs.ctx, cs, nodes, fs.usage); o.Verdict == explain.Fits && (!choosesGPU || len(cs) > 0) {
+		fs.Fixes = append(fs.Fixes, explain.Fix{Summary: summary, Node: o.Node.Name, Changes: append(changes(fs.Pending, fs.repaired), edits...), Move: []explain.Holding{}})
 	}
 	return choosesGPU
 }
 
 // clauseFor selects the GPUs whose label would meet a requirement. It also lists all their labels.
 func (ad *advisor) clauseFor(requirement corev1.NodeSelectorRequirement, c counterpart) (clause string, labels []string) {
-	k, pool := Key{Field: c.field, Domain: ad.Driver, Name: c.name}, ad.AllDevices()
-	if c.field == Capacity {
+	k, pool := celexpr.Key{Field: c.field, Domain: ad.Driver, Name: c.name}, ad.AllDevices()
+	if c.field == celexpr.Capacity {
 		pool, _, _ = ad.Filter(pool, fmt.Sprintf("%s == %q", ad.AttributeKey("type"), gpu.Whole))
 	}
 	selector := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{requirement}}}}
@@ -162,7 +164,7 @@ func (ad *advisor) clauseFor(requirement corev1.NodeSelectorRequirement, c count
 		if matches, _ := scheduling.MatchNodeSelectorTerms(labelled, selector); !matches { // A bad term matches nothing.
 			continue
 		}
-		if t := ad.KeyTypes[k]; t == StringType {
+		if t := ad.KeyTypes[k]; t == celexpr.StringType {
 			tests = append(tests, fmt.Sprintf("%s == %s", k, t.Literal(value)))
 		} else {
 			tests = append(tests, fmt.Sprintf("%s.compareTo(%s) == 0", k, t.Literal(value)))
@@ -175,7 +177,7 @@ func (ad *advisor) clauseFor(requirement corev1.NodeSelectorRequirement, c count
 }
 
 // withAddedSelector adds a selector to each request for GPUs. An extended resource can have none, and becomes a template.
-func (fs *fixSearch) withAddedSelector(expression string) (cs Claims, edits []Change) {
+func (fs *fixSearch) withAddedSelector(expression string) (cs explain.Claims, edits []explain.Change) {
 	cs = slices.Clone(fs.repaired)
 	for at, req := range fs.repaired.All() {
 		if fs.IsForOtherDriver(req) {
@@ -188,15 +190,15 @@ func (fs *fixSearch) withAddedSelector(expression string) (cs Claims, edits []Ch
 			}
 			template := fs.Pod.Name + "-" + name
 			edits = append(edits,
-				Change{Field: fmt.Sprintf("resources.limits[%q]", c.Name)},
-				Change{Field: "resources.claims", Value: fmt.Sprintf("[{name: %s}]", name)},
-				Change{Field: "resourceClaims", Value: fmt.Sprintf("[{name: %s, resourceClaimTemplateName: %s}]", name, template)},
-				Change{Field: "and create", Value: fmt.Sprintf("{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %s}, spec: {spec: {devices: "+
+				explain.Change{Field: fmt.Sprintf("resources.limits[%q]", c.Name)},
+				explain.Change{Field: "resources.claims", Value: fmt.Sprintf("[{name: %s}]", name)},
+				explain.Change{Field: "resourceClaims", Value: fmt.Sprintf("[{name: %s, resourceClaimTemplateName: %s}]", name, template)},
+				explain.Change{Field: "and create", Value: fmt.Sprintf("{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %s}, spec: {spec: {devices: "+
 					"{requests: [{name: gpu, exactly: {deviceClassName: %s, count: %d, selectors: [{cel: {expression: '%s'}}]}}]}}}}", template, req.DeviceClassName, req.Count, expression)})
 			cs[at.Claim].Extended = false
 		} else {
-			written := slices.DeleteFunc(ExpressionsOf(req.Selectors), func(e string) bool { return sharing.Added(fs.Driver, e) })
-			edits = append(edits, Change{Claim: c.Name, Request: cs.NameAt(at), Field: fmt.Sprintf("selectors[%d].cel.expression", len(written)), Value: expression})
+			written := slices.DeleteFunc(explain.ExpressionsOf(req.Selectors), func(e string) bool { return sharing.Added(fs.Driver, e) })
+			edits = append(edits, explain.Change{Claim: c.Name, Request: cs.NameAt(at), Field: fmt.Sprintf("selectors[%d].cel.expression", len(written)), Value: expression})
 		}
 		req.Selectors = append(slices.Clip(req.Selectors), fleet.Selectors(expression)...)
 		cs = cs.With(at, req)

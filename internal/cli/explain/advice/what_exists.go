@@ -1,4 +1,4 @@
-package explain
+package advice
 
 import (
 	"fmt"
@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
@@ -15,31 +17,31 @@ import (
 const mostValues = 24
 
 // whatExists lists what the devices do have, at the stage where a request fails.
-func (ad *advisor) whatExists(req ExactRequest, nodes []*Node) []string {
+func (ad *advisor) whatExists(req explain.ExactRequest, nodes []*explain.Node) []string {
 	trace := ad.Trace(req, nodes)
 	i, stuck := trace.FirstFailure()
 	if !stuck {
 		return nil
 	}
 	switch s := trace.Stages[i]; {
-	case s.Kind == ClassStep && ad.Classes[req.DeviceClassName] == nil:
+	case s.Kind == explain.ClassStep && ad.Classes[req.DeviceClassName] == nil:
 		if hint := ad.classlessProfile(req.DeviceClassName); hint != "" {
 			return []string{hint}
 		}
-		return []string{"The classes are " + JoinFirst(ad.usefulClasses(), mostValues) + "."}
-	case s.Kind == ClassStep && strings.HasSuffix(req.DeviceClassName, fleet.MIGClass):
+		return []string{"The classes are " + explain.JoinFirst(ad.usefulClasses(), mostValues) + "."}
+	case s.Kind == explain.ClassStep && strings.HasSuffix(req.DeviceClassName, fleet.MIGClass):
 		return ad.listProfiles(s.In)
-	case s.Kind == ClassStep && req.DeviceClassName == fleet.MPSClass && slices.Contains(ad.ValuesOf(s.In, ad.AttributeKey("mpsSupport")), gpu.MPSUnsupported):
+	case s.Kind == explain.ClassStep && req.DeviceClassName == fleet.MPSClass && slices.Contains(ad.ValuesOf(s.In, ad.AttributeKey("mpsSupport")), gpu.MPSUnsupported):
 		return []string{"A node offers no MPS shares while it has no running kerf-mps pod, or its driver lacks the MPS programs. kerf doctor says which."}
-	case s.Kind == TaintStep && slices.Contains(TaintKeys(trace.Taints), gpu.WithdrawnTaint):
+	case s.Kind == explain.TaintStep && slices.Contains(explain.TaintKeys(trace.Taints), gpu.WithdrawnTaint):
 		return []string{"Devices with the taint " + gpu.WithdrawnTaint + " are no longer offered: a GPUPolicy withholds them, a foreign partition is in their way, " +
 			"or MPS has stopped. No toleration gets them. kerf status names the policy, if any, which an administrator can change."}
-	case s.Kind == TaintStep && slices.ContainsFunc(TaintKeys(trace.Taints), tolerationIsFutile):
+	case s.Kind == explain.TaintStep && slices.ContainsFunc(explain.TaintKeys(trace.Taints), tolerationIsFutile):
 		return []string{"Kerf has taken these devices off offer, and offers them again when the cause has passed. kerf doctor names the cause."}
-	case s.Kind == CapacityStep:
+	case s.Kind == explain.CapacityStep:
 		var most []string
-		for _, name := range slices.Sorted(maps.Keys(AmountsOf(req))) {
-			k := Key{Field: Capacity, Domain: ad.Driver, Name: string(name)}
+		for _, name := range slices.Sorted(maps.Keys(explain.AmountsOf(req))) {
+			k := celexpr.Key{Field: celexpr.Capacity, Domain: ad.Driver, Name: string(name)}
 			values := ad.ValuesOf(s.In, k)
 			if len(values) == 0 {
 				return []string{ad.noSuchKey(k, s.In)}
@@ -51,7 +53,7 @@ func (ad *advisor) whatExists(req ExactRequest, nodes []*Node) []string {
 		return nil
 	}
 	for _, path := range trace.Stages[i].Clause.Paths() {
-		if k, complete := KeyAt(path); complete && ad.KeyTypes[k] == "" {
+		if k, complete := celexpr.KeyAt(path); complete && ad.KeyTypes[k] == "" {
 			return []string{ad.noSuchKey(k, trace.Stages[i].In)}
 		} else if path[0].Name == "driver" {
 			return []string{fmt.Sprintf("device.driver is %q.", ad.Driver)}
@@ -66,21 +68,21 @@ func (ad *advisor) whatExists(req ExactRequest, nodes []*Node) []string {
 		others := ad.Trace(withSelector(req, s.Selector, s.Clause.Removed()), nodes).Selected
 		for _, x := range s.Clause.Comparisons() {
 			if values := ad.ValuesOf(others, x.Key); len(values) > 0 {
-				facts = append(facts, fmt.Sprintf("On the devices that pass the other tests, %s is: %s.", x.Name, JoinFirst(values, mostValues)))
+				facts = append(facts, fmt.Sprintf("On the devices that pass the other tests, %s is: %s.", x.Name, explain.JoinFirst(values, mostValues)))
 			}
 		}
 	}
 	return slices.Compact(facts)
 }
 
-func (ad *advisor) noSuchKey(k Key, pool Selection) string {
+func (ad *advisor) noSuchKey(k celexpr.Key, pool explain.Selection) string {
 	names := sets.New[string]()
 	for known := range ad.KeysOf(pool) {
 		if known.Field == k.Field {
 			names.Insert(known.Name)
 		}
 	}
-	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.Name, k.Field, JoinFirst(sets.List(names), mostValues))
+	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.Name, k.Field, explain.JoinFirst(sets.List(names), mostValues))
 }
 
 // whatProfilesExist says what to ask for in place of a resource that is named like a partition's.
@@ -94,16 +96,16 @@ func (ad *advisor) whatProfilesExist(resource string) []string {
 	return ad.listProfiles(ad.AllDevices())
 }
 
-func (ad *advisor) listProfiles(devices Selection) []string {
+func (ad *advisor) listProfiles(devices explain.Selection) []string {
 	if profiles := ad.ValuesOf(devices, ad.AttributeKey("profile")); len(profiles) > 0 {
-		return []string{"These GPUs have the profiles: " + JoinFirst(profiles, mostValues) + "."}
+		return []string{"These GPUs have the profiles: " + explain.JoinFirst(profiles, mostValues) + "."}
 	}
 	return []string{"None of these GPUs offers MIG partitions. For a part of one, ask for the class " + fleet.SharedClass + "."}
 }
 
 // classlessProfile says how to get the profile in the name of a missing class or resource, if some GPU has it.
 func (ad *advisor) classlessProfile(name string) string {
-	k, profile := ad.AttributeKey("profile"), ProfileName.FindString(name)
+	k, profile := ad.AttributeKey("profile"), explain.ProfileName.FindString(name)
 	if ad.Classes[profile+"."+fleet.MIGClass] != nil || !slices.Contains(ad.ValuesOf(ad.AllDevices(), k), profile) {
 		return ""
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/dynamic-resource-allocation/cel"
 
+	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/cli/manifest"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -52,7 +53,7 @@ type Cluster struct {
 	perGPUSelectors map[string]*perGPUSelector
 	celCache        *cel.Cache
 	// KeyTypes has the type of each attribute and capacity that some device has.
-	KeyTypes map[Key]ValueType
+	KeyTypes map[celexpr.Key]celexpr.ValueType
 }
 
 // Node is a node of the cluster, or one that only ResourceSlices name.
