@@ -18,7 +18,11 @@ package explain
 import "context"
 
 // Advisor adds mistakes, fixes and notes to what this package has concluded. It never changes a verdict.
-// Package advice implements it.
+// Package advice implements it. It learns about the cluster from these methods, of which none changes it:
+//
+//   - Trace, Filter, ValuesOf, KeysOf and Samples say which devices match, and what they have;
+//   - CheckFit and Refusals say whether changed claims would fit, and be admitted;
+//   - ExcludedOnlyBy, EligibleWith and InTheWay say where else there is room, or could be.
 type Advisor interface {
 	// Advise is called for each demand once it has its verdict on room. ctx limits the search.
 	Advise(ctx context.Context, d *Demand)

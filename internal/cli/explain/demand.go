@@ -22,8 +22,8 @@ type Demand struct {
 	// Pod is nil for a claim or a template. It has a UID if it is in the cluster.
 	Pod     *corev1.Pod
 	Pending Claims
-	// HeldClaims are its claims that are already allocated.
-	HeldClaims []*resourceapi.ResourceClaim
+	// heldClaims are its claims that are already allocated.
+	heldClaims []*resourceapi.ResourceClaim
 	NodeRules  []NodeRule
 	// Eligible are those that the rules admit.
 	Eligible []*Node
@@ -79,16 +79,16 @@ func (c *claimFinder) template(ctx context.Context, namespace, name string) (*re
 
 func (d *Demand) addClaim(name string, object *resourceapi.ResourceClaim) {
 	switch {
-	case slices.Contains(d.HeldClaims, object) || slices.ContainsFunc(d.Pending, func(c Claim) bool { return c.shared == object }):
+	case slices.Contains(d.heldClaims, object) || slices.ContainsFunc(d.Pending, func(c Claim) bool { return c.shared == object }):
 	case object.Status.Allocation != nil:
-		d.HeldClaims, d.NodeRules, d.Holds = append(d.HeldClaims, object), append(d.NodeRules, PinnedBy(object)), append(d.Holds, HoldingsOf(object)...)
+		d.heldClaims, d.NodeRules, d.Holds = append(d.heldClaims, object), append(d.NodeRules, pinnedBy(object)), append(d.Holds, holdingsOf(object)...)
 	default:
 		d.Pending = append(d.Pending, Claim{DeviceClaim: object.Spec.Devices, Name: name, shared: object})
 	}
 }
 
 func (c *claimFinder) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*Demand, error) {
-	d := &Demand{Result: newResult(kind, pod.Namespace, pod.Name), Pod: pod, NodeRules: c.RulesOf(&pod.Spec), replicas: 1}
+	d := &Demand{Result: newResult(kind, pod.Namespace, pod.Name), Pod: pod, NodeRules: c.rulesOf(&pod.Spec), replicas: 1}
 	for _, entry := range pod.Spec.ResourceClaims {
 		if err := c.addEntry(ctx, d, pod, entry); err != nil {
 			return nil, err
@@ -156,7 +156,7 @@ func (cl *Cluster) addExtended(d *Demand, pod *corev1.Pod) {
 		wanted := Claim{Name: string(name), Extended: true}
 		byPlugin := func(n *Node) bool { return n.hasPluginFor(wanted) }
 		switch {
-		case pod.Spec.NodeName != "" && slices.ContainsFunc(Admitted(d.NodeRules, cl.AllNodes), byPlugin):
+		case pod.Spec.NodeName != "" && slices.ContainsFunc(admitted(d.NodeRules, cl.AllNodes), byPlugin):
 		case len(claims) > 0:
 			for _, wanted.DeviceClaim = range claims {
 				d.Pending = append(d.Pending, wanted)

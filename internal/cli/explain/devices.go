@@ -95,7 +95,7 @@ type Device struct {
 func (cl *Cluster) Devices(q Query) (*Listing, error) {
 	nodes := cl.AllNodes
 	if q.Node != "" {
-		if nodes = Admitted(cl.RulesOf(&corev1.PodSpec{NodeName: q.Node}), nodes); len(nodes) == 0 {
+		if nodes = admitted(cl.rulesOf(&corev1.PodSpec{NodeName: q.Node}), nodes); len(nodes) == 0 {
 			return nil, fmt.Errorf("there is no node %s%s", q.Node, spelling.Hint(q.Node, cl.Nodes()))
 		}
 	}

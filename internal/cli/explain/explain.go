@@ -99,7 +99,7 @@ func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report,
 }
 
 func (d *Demand) asksForDevices() bool {
-	return len(d.Pending)+len(d.HeldClaims) > 0 || d.Invalid != ""
+	return len(d.Pending)+len(d.heldClaims) > 0 || d.Invalid != ""
 }
 
 // CheckLimits refuses files that ask too much, before any cluster is read.
@@ -190,14 +190,14 @@ func (cl *Cluster) decide(ctx context.Context, d *Demand) {
 		return
 	}
 	cl.addSharingSelectors(ctx, d)
-	if d.Eligible = Admitted(d.NodeRules, cl.AllNodes); d.Kind == "DaemonSet" {
+	if d.Eligible = admitted(d.NodeRules, cl.AllNodes); d.Kind == "DaemonSet" {
 		d.replicas = len(d.Eligible)
 	}
 	if own := cl.Refusals(d.Pending); len(own) > 0 {
 		// The API server would only repeat them.
 		d.refused = own
 	}
-	if len(d.Pending)+len(d.HeldClaims) == 0 {
+	if len(d.Pending)+len(d.heldClaims) == 0 {
 		// Whether nodes with GPUs are open to it says nothing about such a pod.
 		d.Verdict = Fits
 		return

@@ -34,8 +34,8 @@ func (cl *Cluster) CurrentUsage() *Usage {
 	return usage
 }
 
-// UsageWithout returns the usage after some claims have left a node. The caller may change it.
-func (cl *Cluster) UsageWithout(n *Node, leaving []*resourceapi.ResourceClaim) *Usage {
+// usageWithout returns the usage after some claims have left a node. The caller may change it.
+func (cl *Cluster) usageWithout(n *Node, leaving []*resourceapi.ResourceClaim) *Usage {
 	usage := cl.CurrentUsage()
 	usage.allocated = fleet.NewAllocated()
 	for _, c := range cl.Claims {
@@ -144,9 +144,8 @@ func (cl *Cluster) whyNoRoom(cs Claims, nodes []*Node, usage *Usage) string {
 	}
 	unmatched := map[*resourceapi.DeviceRequest]int{}
 	for at, req := range cs.All() {
-		trace := cl.Trace(req, nodes)
-		i, stuck := trace.FirstFailure()
-		if !stuck || i == 0 || cl.IsForOtherDriver(req) {
+		failure, _ := cl.Trace(req, nodes).FirstFailure()
+		if failure == nil || failure.Kind == AllStep || cl.IsForOtherDriver(req) {
 			continue
 		}
 		request := &cs[at.Claim].Requests[at.Request]
@@ -159,7 +158,7 @@ func (cl *Cluster) whyNoRoom(cs Claims, nodes []*Node, usage *Usage) string {
 				ConfigStep:   "no device that matches can serve its config",
 				TaintStep:    "every device that matches is tainted",
 				CapacityStep: "no device that matches is large enough",
-			}[trace.Stages[i].Kind]
+			}[failure.Kind]
 		}
 	}
 	if request, err := cl.placementRequest(cs.specs()...); err == nil {

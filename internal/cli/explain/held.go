@@ -23,7 +23,7 @@ var faults = map[string]string{
 // checkHeld looks at the state of the devices that an object has.
 func (cl *Cluster) checkHeld(d *Demand) error {
 	decoded := map[string][]*resourceapi.ResourceSlice{}
-	for _, c := range d.HeldClaims {
+	for _, c := range d.heldClaims {
 		for _, result := range c.Status.Allocation.Devices.Results {
 			if result.Driver != cl.Driver {
 				d.addUnchecked("the state of its devices of " + result.Driver)
@@ -75,7 +75,7 @@ func checkDevice(d *Demand, result resourceapi.DeviceRequestAllocationResult, de
 
 // deviceName turns the kubelet's name for a device, which is the plugin's CDI name, into that in the claim.
 func (cl *Cluster) deviceName(d *Demand, id corev1.ResourceID) string {
-	for _, c := range d.HeldClaims {
+	for _, c := range d.heldClaims {
 		hold := 0
 		for _, result := range c.Status.Allocation.Devices.Results {
 			if result.Driver != cl.Driver {

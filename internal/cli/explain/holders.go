@@ -22,17 +22,35 @@ func holdingOf(c *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAll
 	return h
 }
 
-// HoldingsOf lists the devices of an allocated claim.
-func HoldingsOf(c *resourceapi.ResourceClaim) (holdings []Holding) {
+// holdingsOf lists the devices of an allocated claim.
+func holdingsOf(c *resourceapi.ResourceClaim) (holdings []Holding) {
 	for _, result := range c.Status.Allocation.Devices.Results {
 		holdings = append(holdings, holdingOf(c, result))
 	}
 	return holdings
 }
 
-// FewestToMove finds the node on which the fewest claims are in the way, and those claims. It never counts the
+// InTheWay finds a node on which claims of a demand would fit once the fewest others have left. It returns how
+// many those are, and their devices. The node is nil if there is none.
+func (cl *Cluster) InTheWay(ctx context.Context, d *Demand, cs Claims) (n *Node, claims int, devices []Holding) {
+	// The holders' pods take their CPU and memory with them.
+	lasting := slices.DeleteFunc(slices.Clone(d.NodeRules), func(r NodeRule) bool { return r.resource != "" })
+	n, leaving := cl.fewestToMove(ctx, cs, admitted(lasting, cl.AllNodes), d.heldClaims)
+	if n != nil && cl.shortOf(n, cl.resourcesOf(d.Pod), leaving) != "" {
+		n, leaving = cl.fewestToMove(ctx, cs, d.Eligible, d.heldClaims)
+	}
+	if n == nil {
+		n, leaving = cl.otherDeviceToFree(ctx, d, cs)
+	}
+	for _, c := range leaving {
+		devices = append(devices, holdingsOf(c)...)
+	}
+	return n, len(leaving), devices
+}
+
+// fewestToMove finds the node on which the fewest claims are in the way, and those claims. It never counts the
 // pod's own.
-func (cl *Cluster) FewestToMove(ctx context.Context, cs Claims, nodes []*Node, own []*resourceapi.ResourceClaim) (*Node, []*resourceapi.ResourceClaim) {
+func (cl *Cluster) fewestToMove(ctx context.Context, cs Claims, nodes []*Node, own []*resourceapi.ResourceClaim) (*Node, []*resourceapi.ResourceClaim) {
 	now := cl.CurrentUsage()
 	for _, request := range cl.approximateRequests(cs) {
 		var best *Node
@@ -56,7 +74,7 @@ func (cl *Cluster) FewestToMove(ctx context.Context, cs Claims, nodes []*Node, o
 				}
 			}
 		}
-		if best != nil && cl.CheckFit(ctx, cs, []*Node{best}, cl.UsageWithout(best, leaving)).Verdict == Fits {
+		if best != nil && cl.CheckFit(ctx, cs, []*Node{best}, cl.usageWithout(best, leaving)).Verdict == Fits {
 			return best, leaving
 		}
 	}

@@ -12,30 +12,26 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
-// The remedies for the rules that choose nodes by their labels.
-const (
-	DropSelector = "Drop the pod's nodeSelector"
-	DropAffinity = "Drop the pod's required node affinity"
-)
-
 // NodeRule keeps a pod off some nodes.
 type NodeRule struct {
 	// text describes the nodes that pass, and Remedy how to lift the rule, if that can be done.
 	text, Remedy string
 	admits       func(*Node) bool
-	// Resource is set if the rule is that a node has enough of it left.
-	Resource corev1.ResourceName
+	// ByLabels is set for the pod's nodeSelector and node affinity.
+	ByLabels bool
+	// resource is set if the rule is that a node has enough of it left.
+	resource corev1.ResourceName
 }
 
-// Admitted returns the nodes that pass all of some rules.
-func Admitted(rules []NodeRule, nodes []*Node) []*Node {
+// admitted returns the nodes that pass all of some rules.
+func admitted(rules []NodeRule, nodes []*Node) []*Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool {
 		return slices.ContainsFunc(rules, func(r NodeRule) bool { return !r.admits(n) })
 	})
 }
 
-// PinnedBy is the rule of a claim that is already allocated.
-func PinnedBy(c *resourceapi.ResourceClaim) NodeRule {
+// pinnedBy is the rule of a claim that is already allocated.
+func pinnedBy(c *resourceapi.ResourceClaim) NodeRule {
 	return NodeRule{text: fmt.Sprintf("where claim %s is allocated", c.Name), admits: func(n *Node) bool {
 		selector := c.Status.Allocation.NodeSelector
 		if selector == nil {
@@ -46,8 +42,8 @@ func PinnedBy(c *resourceapi.ResourceClaim) NodeRule {
 	}}
 }
 
-// RulesOf returns what the scheduler checks of a node's name, labels and taints.
-func (cl *Cluster) RulesOf(pod *corev1.PodSpec) (rules []NodeRule) {
+// rulesOf returns what the scheduler checks of a node's name, labels and taints.
+func (cl *Cluster) rulesOf(pod *corev1.PodSpec) (rules []NodeRule) {
 	if pod.NodeName != "" {
 		return []NodeRule{{text: "named " + pod.NodeName, admits: func(n *Node) bool { return n.Name == pod.NodeName }}}
 	}
@@ -67,8 +63,8 @@ func (cl *Cluster) RulesOf(pod *corev1.PodSpec) (rules []NodeRule) {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	rules = []NodeRule{
 		{text: "with a Node object", admits: func(n *Node) bool { return n.registered }},
-		{text: "with the labels " + labels.Set(pod.NodeSelector).String(), Remedy: DropSelector, admits: matching(pod.NodeSelector, nil)},
-		{text: "that match the required node affinity", Remedy: DropAffinity, admits: matching(nil, pod.Affinity)},
+		{text: "with the labels " + labels.Set(pod.NodeSelector).String(), Remedy: "Drop the pod's nodeSelector", ByLabels: true, admits: matching(pod.NodeSelector, nil)},
+		{text: "that match the required node affinity", Remedy: "Drop the pod's required node affinity", ByLabels: true, admits: matching(nil, pod.Affinity)},
 		{text: "not cordoned", Remedy: "Uncordon the node", admits: func(n *Node) bool { return !n.Spec.Unschedulable || tolerates(cordon) }},
 	}
 	var keys []string
@@ -98,7 +94,7 @@ func (cl *Cluster) nodeSteps(rules []NodeRule) []Step {
 	nodes := cl.nodesOf(cl.AllDevices())
 	steps := []Step{{Kind: AllStep, Text: "with GPUs", Left: len(nodes)}}
 	for i, r := range rules {
-		if left := Admitted(rules[i:i+1], nodes); len(left) < len(nodes) {
+		if left := admitted(rules[i:i+1], nodes); len(left) < len(nodes) {
 			steps, nodes = append(steps, Step{Kind: NodeStep, Text: r.text, Left: len(left)}), left
 		}
 	}
@@ -110,5 +106,14 @@ func (cl *Cluster) nodeSteps(rules []NodeRule) []Step {
 
 // ExcludedOnlyBy returns the nodes that fail the demand's rule of that index, and pass its other rules.
 func (cl *Cluster) ExcludedOnlyBy(d *Demand, index int) []*Node {
-	return slices.DeleteFunc(Admitted(slices.Concat(d.NodeRules[:index], d.NodeRules[index+1:]), cl.AllNodes), d.NodeRules[index].admits)
+	return slices.DeleteFunc(admitted(slices.Concat(d.NodeRules[:index], d.NodeRules[index+1:]), cl.AllNodes), d.NodeRules[index].admits)
+}
+
+// EligibleWith returns the nodes that a demand's pod could use if it had another spec with the same resources.
+func (cl *Cluster) EligibleWith(d *Demand, spec *corev1.PodSpec) []*Node {
+	rules := cl.rulesOf(spec)
+	for _, c := range d.heldClaims {
+		rules = append(rules, pinnedBy(c))
+	}
+	return slices.DeleteFunc(admitted(rules, cl.AllNodes), func(n *Node) bool { return cl.shortOf(n, cl.resourcesOf(d.Pod), nil) != "" })
 }

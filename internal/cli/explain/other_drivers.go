@@ -26,7 +26,7 @@ func (cl *Cluster) whyNoOtherDevice(ctx context.Context, cs Claims, nodes []*Nod
 		}
 		var holders []string
 		for _, n := range nodes {
-			for _, c := range cl.OtherDriverHolders(n, req.DeviceClassName) {
+			for _, c := range cl.otherDriverHolders(n, req.DeviceClassName) {
 				holders = append(holders, c.Namespace+"/"+c.Name)
 			}
 		}
@@ -39,8 +39,8 @@ func (cl *Cluster) whyNoOtherDevice(ctx context.Context, cs Claims, nodes []*Nod
 	return ""
 }
 
-// OtherDriverHolders are the claims that have a device of a class on a node.
-func (cl *Cluster) OtherDriverHolders(n *Node, class string) (holders []*resourceapi.ResourceClaim) {
+// otherDriverHolders are the claims that have a device of a class on a node.
+func (cl *Cluster) otherDriverHolders(n *Node, class string) (holders []*resourceapi.ResourceClaim) {
 	for _, c := range cl.Claims {
 		ofClass := func(result resourceapi.DeviceRequestAllocationResult) bool {
 			name, _, _ := strings.Cut(result.Request, "/")
@@ -48,7 +48,7 @@ func (cl *Cluster) OtherDriverHolders(n *Node, class string) (holders []*resourc
 				return r.Name == name && slices.ContainsFunc(fleet.AlternativesOf(r), func(req ExactRequest) bool { return req.DeviceClassName == class })
 			})
 		}
-		if slices.ContainsFunc(fleet.Held(c), ofClass) && PinnedBy(c).admits(n) {
+		if slices.ContainsFunc(fleet.Held(c), ofClass) && pinnedBy(c).admits(n) {
 			holders = append(holders, c)
 		}
 	}
@@ -60,4 +60,21 @@ func (cl *Cluster) IsForOtherDriver(req ExactRequest) bool {
 	class := ExactRequest{DeviceClassName: req.DeviceClassName, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1}
 	_, err := cl.fleet.Request([]resourceapi.DeviceClaim{fleet.ClaimFor(class)}, cl.Classes)
 	return errors.Is(err, fleet.OtherDriver) && cl.Trace(class, cl.AllNodes).Selected.Count() == 0
+}
+
+// otherDeviceToFree looks for one claim whose end would free the other driver's device that is lacking.
+func (cl *Cluster) otherDeviceToFree(ctx context.Context, d *Demand, cs Claims) (*Node, []*resourceapi.ResourceClaim) {
+	for _, req := range cs.All() {
+		if !cl.IsForOtherDriver(req) {
+			continue
+		}
+		for _, n := range d.Eligible {
+			for leaving := range slices.Chunk(cl.otherDriverHolders(n, req.DeviceClassName), 1) {
+				if ctx.Err() == nil && !slices.Contains(d.heldClaims, leaving[0]) && cl.CheckFit(ctx, cs, []*Node{n}, cl.usageWithout(n, leaving)).Verdict == Fits {
+					return n, leaving
+				}
+			}
+		}
+	}
+	return nil, nil
 }

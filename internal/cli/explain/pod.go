@@ -80,7 +80,7 @@ func (cl *Cluster) checkPending(ctx context.Context, d *Demand) error {
 		d.Verdict, d.Reason = DoesNotFit, "the scheduler has set it aside as "+fleet.CostlyVerdict+why
 	case said != "":
 		d.Problems = append(d.Problems, "The scheduler last said: "+said)
-	case len(d.HeldClaims) > 0 && len(d.Pending) == 0 && pod.Status.NominatedNodeName != "":
+	case len(d.heldClaims) > 0 && len(d.Pending) == 0 && pod.Status.NominatedNodeName != "":
 		d.Notes = append(d.Notes, "The scheduler has chosen its devices, and waits for them to be made ready.")
 	case unmade:
 		d.Problems = append(d.Problems, "Its claim has not been made from the template yet. If that lasts, check that kube-controller-manager is running.")

@@ -41,8 +41,8 @@ func plus(lists ...corev1.ResourceList) corev1.ResourceList {
 	return sum
 }
 
-// ResourcesOf returns what a pod takes of a node, but for what a class serves.
-func (cl *Cluster) ResourcesOf(pod *corev1.Pod) corev1.ResourceList {
+// resourcesOf returns what a pod takes of a node, but for what a class serves.
+func (cl *Cluster) resourcesOf(pod *corev1.Pod) corev1.ResourceList {
 	if pod == nil {
 		return nil
 	}
@@ -64,7 +64,7 @@ func (cl *Cluster) readPods(ctx context.Context) error {
 	}
 	options := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="}
 	err := snapshot.Each(ctx, cl.client.CoreV1().Pods(metav1.NamespaceAll).List, options, func(pod *corev1.Pod) {
-		requests := cl.ResourcesOf(pod)
+		requests := cl.resourcesOf(pod)
 		cl.pods.byNode[pod.Spec.NodeName] = plus(cl.pods.byNode[pod.Spec.NodeName], requests)
 		if len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil {
 			cl.pods.byPod[pod.UID] = requests
@@ -76,8 +76,8 @@ func (cl *Cluster) readPods(ctx context.Context) error {
 	return err
 }
 
-// ShortOf names a resource of which a node has too little, once the pods of some claims have left.
-func (cl *Cluster) ShortOf(n *Node, wanted corev1.ResourceList, leaving []*resourceapi.ResourceClaim) corev1.ResourceName {
+// shortOf names a resource of which a node has too little, once the pods of some claims have left.
+func (cl *Cluster) shortOf(n *Node, wanted corev1.ResourceList, leaving []*resourceapi.ResourceClaim) corev1.ResourceName {
 	// A node that allows no pod has not said what it has.
 	if n.Status.Allocatable.Pods().IsZero() || cl.pods == nil {
 		return ""
@@ -111,14 +111,14 @@ func (cl *Cluster) addResourceRules(ctx context.Context, d *Demand) error {
 	if d.Kind == "DaemonSet" {
 		return nil
 	}
-	wanted, open := cl.ResourcesOf(d.Pod), Admitted(d.NodeRules, cl.nodesOf(cl.AllDevices()))
+	wanted, open := cl.resourcesOf(d.Pod), admitted(d.NodeRules, cl.nodesOf(cl.AllDevices()))
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		amount := wanted[name]
 		r := NodeRule{
 			text:     fmt.Sprintf("with %s of %s left", &amount, name),
 			Remedy:   fmt.Sprintf("Ask for less %s, or end pods that take it", name),
-			admits:   func(n *Node) bool { return cl.ShortOf(n, corev1.ResourceList{name: amount}, nil) == "" },
-			Resource: name,
+			admits:   func(n *Node) bool { return cl.shortOf(n, corev1.ResourceList{name: amount}, nil) == "" },
+			resource: name,
 		}
 		if most := largest(open, name); len(open) > 0 && amount.Cmp(most) > 0 {
 			r.Remedy = fmt.Sprintf("Ask for less %s: the largest GPU node that is open to it has %s in all", name, &most)
@@ -149,7 +149,7 @@ func (d *Demand) needsNode() bool {
 // whyNoNode says why a pod's rules leave no node.
 func (cl *Cluster) whyNoNode(d *Demand) string {
 	for _, r := range d.NodeRules {
-		if r.Resource != "" && len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Text == r.text {
+		if r.resource != "" && len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Text == r.text {
 			return "of the nodes with GPUs that are open to it, there is none " + r.text
 		}
 	}

@@ -23,22 +23,22 @@ func (cl *Cluster) together(ctx context.Context, demands []*Demand) *Together {
 	if t.Wanted < 2 {
 		return nil
 	}
-	usage := cl.UsageWithout(nil, nil)
+	usage := cl.usageWithout(nil, nil)
 	usage.history = &placement.History{}
 	pins := map[*resourceapi.ResourceClaim]*Node{}
 	taken := map[*Node]corev1.ResourceList{}
 	for i, d := range demands {
-		short, wanted := Shortfall{Index: i, Wanted: d.replicas}, cl.ResourcesOf(d.Pod)
+		short, wanted := Shortfall{Index: i, Wanted: d.replicas}, cl.resourcesOf(d.Pod)
 		for replica := range d.replicas {
 			nodes := d.Eligible
 			if d.Kind == "DaemonSet" {
 				nodes = nodes[replica : replica+1]
 			}
-			withRoom := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return cl.ShortOf(n, plus(taken[n], wanted), nil) != "" })
+			withRoom := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return cl.shortOf(n, plus(taken[n], wanted), nil) != "" })
 			o := cl.place(ctx, d.Pending, withRoom, usage, pins)
 			if o.Verdict == DoesNotFit && len(withRoom) < len(nodes) {
 				if onFull := cl.CheckFit(ctx, d.Pending, slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return slices.Contains(withRoom, n) }), usage); onFull.Verdict == Fits {
-					o.reason = fmt.Sprintf("%s has the GPUs, but too little %s left", onFull.Node.Name, cl.ShortOf(onFull.Node, plus(taken[onFull.Node], wanted), nil))
+					o.reason = fmt.Sprintf("%s has the GPUs, but too little %s left", onFull.Node.Name, cl.shortOf(onFull.Node, plus(taken[onFull.Node], wanted), nil))
 				} else if len(withRoom) == 0 {
 					o.reason = cl.whyNoRoom(d.Pending, nodes, usage)
 				}
@@ -69,12 +69,12 @@ func (cl *Cluster) together(ctx context.Context, demands []*Demand) *Together {
 // roomOnExcludedNodes names, for each rule that can be lifted, a node that would then take one more replica.
 func (cl *Cluster) roomOnExcludedNodes(ctx context.Context, d *Demand, usage Usage, taken map[*Node]corev1.ResourceList) (clauses string) {
 	usage.history = nil
-	wanted := cl.ResourcesOf(d.Pod)
+	wanted := cl.resourcesOf(d.Pod)
 	for i, lifted := range d.NodeRules {
-		if lifted.Remedy == "" || lifted.Resource != "" {
+		if lifted.Remedy == "" || lifted.resource != "" {
 			continue
 		}
-		closed := slices.DeleteFunc(cl.ExcludedOnlyBy(d, i), func(n *Node) bool { return cl.ShortOf(n, plus(taken[n], wanted), nil) != "" })
+		closed := slices.DeleteFunc(cl.ExcludedOnlyBy(d, i), func(n *Node) bool { return cl.shortOf(n, plus(taken[n], wanted), nil) != "" })
 		if o := cl.CheckFit(ctx, d.Pending, closed, &usage); o.Verdict == Fits {
 			clauses += fmt.Sprintf("; %s has room, but the pod may use only nodes %s", o.Node.Name, lifted.text)
 		}

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -47,14 +46,15 @@ func (trace *Trace) steps() (steps []Step) {
 	return steps
 }
 
-// FirstFailure returns the first stage that has an error or leaves no device. That none is free does not
-// count.
-func (trace *Trace) FirstFailure() (int, bool) {
-	i := slices.IndexFunc(trace.Stages, func(s Stage) bool { return s.Error != "" || s.Left == 0 && s.Kind != FreeStep })
-	if i < 0 {
-		return len(trace.Stages), false
+// FirstFailure returns the first stage that has an error or leaves no device, and its index. The stage is nil
+// if there is none, or if the devices are only not free.
+func (trace *Trace) FirstFailure() (*Stage, int) {
+	for i, s := range trace.Stages {
+		if s.Error != "" || s.Left == 0 && s.Kind != FreeStep {
+			return &s, i
+		}
 	}
-	return i, true
+	return nil, len(trace.Stages)
 }
 
 // addStage adds a stage after which some devices are left.

@@ -21,7 +21,7 @@ func (cl *Cluster) listUnchecked(d *Demand) {
 		}
 		return
 	}
-	if len(cl.ResourcesOf(d.Pod)) > 1 && !cl.pods.known {
+	if len(cl.resourcesOf(d.Pod)) > 1 && !cl.pods.known {
 		d.addUnchecked("what other pods take of the nodes' CPU and memory, as they were not read")
 	}
 	if slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil }) {

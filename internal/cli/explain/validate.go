@@ -186,7 +186,7 @@ func (cl *Cluster) checkPinned(d *Demand, node string) error {
 	if len(d.Pending) > 0 {
 		return rules.Unscheduled(node, d.Pending[0].Name)
 	}
-	for _, held := range d.HeldClaims {
+	for _, held := range d.heldClaims {
 		if err := rules.CheckPinned(cl.Driver, node, held); err != nil {
 			return err
 		}

@@ -17,11 +17,11 @@ import (
 )
 
 // KeyOf reads a name as ResourceSlices write it, where the driver's domain may be left out.
-func (cl *Cluster) KeyOf(table string, name resourceapi.QualifiedName) celexpr.Key {
+func (cl *Cluster) KeyOf(field string, name resourceapi.QualifiedName) celexpr.Key {
 	if domain, id, qualified := strings.Cut(string(name), "/"); qualified {
-		return celexpr.Key{Field: table, Domain: domain, Name: id}
+		return celexpr.Key{Field: field, Domain: domain, Name: id}
 	}
-	return celexpr.Key{Field: table, Domain: cl.Driver, Name: string(name)}
+	return celexpr.Key{Field: field, Domain: cl.Driver, Name: string(name)}
 }
 
 // AttributeKey is the key of one of the driver's attributes.

@@ -1,3 +1,13 @@
+// Package advice tells the user of kerf explain and kerf devices what to change. The command line plugs it into
+// package explain, which has the verdicts. Where new advice goes:
+//
+//   - a mistake in a selector, such as a misspelt name: selector_mistakes.go, listed in correct;
+//   - a mistake in a class, a capacity or a constraint: repair.go;
+//   - a list of what the devices do have: what_exists.go;
+//   - a way to ask for less, or for something else: relax.go;
+//   - any other kind of fix: a method of fixSearch, called from findFixes, as in node_labels.go.
+//
+// A fix is offered only after explain has found that it fits.
 package advice
 
 import (
@@ -65,7 +75,6 @@ func (ad *advisor) findFixes(ctx context.Context, d *explain.Demand) {
 		fs.dropConstraint()
 		fs.liftRule(fs.replaceDiscoveryLabels())
 		fs.moveHolders()
-		fs.freeOtherDevice()
 	}
 	if d.Verdict != explain.Fits && ctx.Err() != nil {
 		d.Notes = append(d.Notes, "The search for a fix ran out of time.")
@@ -140,7 +149,7 @@ func (fs *fixSearch) dropConstraint() {
 func (fs *fixSearch) liftRule(keepLabels bool) {
 	for i, rule := range fs.NodeRules {
 		nodes := fs.ExcludedOnlyBy(fs.Demand, i)
-		if len(nodes) == 0 || rule.Remedy == "" || keepLabels && (rule.Remedy == explain.DropSelector || rule.Remedy == explain.DropAffinity) {
+		if len(nodes) == 0 || rule.Remedy == "" || keepLabels && rule.ByLabels {
 			continue
 		}
 		if o := fs.CheckFit(fs.ctx, fs.repaired, nodes, fs.usage); o.Verdict == explain.Fits {
@@ -150,41 +159,8 @@ func (fs *fixSearch) liftRule(keepLabels bool) {
 }
 
 func (fs *fixSearch) moveHolders() {
-	// The holders' pods take their CPU and memory with them.
-	lasting := slices.DeleteFunc(slices.Clone(fs.NodeRules), func(r explain.NodeRule) bool { return r.Resource != "" })
-	n, leaving := fs.FewestToMove(fs.ctx, fs.repaired, explain.Admitted(lasting, fs.AllNodes), fs.HeldClaims)
-	if n != nil && fs.ShortOf(n, fs.ResourcesOf(fs.Pod), leaving) != "" {
-		n, leaving = fs.FewestToMove(fs.ctx, fs.repaired, fs.Eligible, fs.HeldClaims)
-	}
-	var move []explain.Holding
-	for _, c := range leaving {
-		move = append(move, explain.HoldingsOf(c)...)
-	}
-	if n != nil {
-		fs.addFix(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(plural.Count(len(leaving), "claim"), "1 ")), fs.repaired, n, move)
-	}
-}
-
-// freeOtherDevice looks for one claim whose end would free the other driver's device that is lacking.
-func (fs *fixSearch) freeOtherDevice() {
-	if slices.ContainsFunc(fs.Fixes, func(f explain.Fix) bool { return len(f.Move) > 0 }) {
-		return
-	}
-	for _, req := range fs.repaired.All() {
-		if !fs.IsForOtherDriver(req) {
-			continue
-		}
-		for _, n := range fs.Eligible {
-			for _, c := range fs.OtherDriverHolders(n, req.DeviceClassName) {
-				if fs.ctx.Err() != nil {
-					return
-				}
-				if !slices.Contains(fs.HeldClaims, c) && fs.CheckFit(fs.ctx, fs.repaired, []*explain.Node{n}, fs.UsageWithout(n, []*resourceapi.ResourceClaim{c})).Verdict == explain.Fits {
-					fs.addFix("Move or end the claim in the way", fs.repaired, n, explain.HoldingsOf(c))
-					return
-				}
-			}
-		}
+	if n, claims, move := fs.InTheWay(fs.ctx, fs.Demand, fs.repaired); n != nil {
+		fs.addFix(fmt.Sprintf("Move or end the %s in the way", strings.TrimPrefix(plural.Count(claims, "claim"), "1 ")), fs.repaired, n, move)
 	}
 }
 

@@ -133,18 +133,13 @@ func (fs *fixSearch) replaceDiscoveryLabels() (choosesGPU bool) {
 	if len(taken) == 0 || !exact {
 		return choosesGPU
 	}
-	rules := fs.RulesOf(spec)
-	for _, c := range fs.HeldClaims {
-		rules = append(rules, explain.PinnedBy(c))
-	}
-	nodes := slices.DeleteFunc(explain.Admitted(rules, fs.AllNodes), func(n *explain.Node) bool { return fs.ShortOf(n, fs.ResourcesOf(fs.Pod), nil) != "" })
 	summary, cs := "Drop the labels that no node has", fs.repaired
 	if choosesGPU {
 		var more []explain.Change
 		cs, more = fs.withAddedSelector(strings.Join(clauses, " && "))
 		summary, edits = "Select the GPU in a claim, and not by the node's labels", append(edits, more...)
 	}
-	if o := fs.CheckFit(fs.ctx, cs, nodes, fs.usage); o.Verdict == explain.Fits && (!choosesGPU || len(cs) > 0) {
+	if o := fs.CheckFit(fs.ctx, cs, fs.EligibleWith(fs.Demand, spec), fs.usage); o.Verdict == explain.Fits && (!choosesGPU || len(cs) > 0) {
 		fs.Fixes = append(fs.Fixes, explain.Fix{Summary: summary, Node: o.Node.Name, Changes: append(changes(fs.Pending, fs.repaired), edits...), Move: []explain.Holding{}})
 	}
 	return choosesGPU

@@ -203,6 +203,7 @@ func (ad *advisor) usefulClasses() []string {
 	})
 }
 
+// otherProfileClasses offers the classes of larger profiles, and those of smaller ones.
 func (ad *advisor) otherProfileClasses(req explain.ExactRequest) (lists [][]relaxation) {
 	if !isProfileClass(req.DeviceClassName) {
 		return nil

@@ -29,8 +29,8 @@ func (ad *advisor) repair(req explain.ExactRequest, nodes []*explain.Node) (repa
 			break
 		}
 		req, pending, trace = next, append(pending, cause), ad.Trace(next, nodes)
-		i, failed := trace.FirstFailure()
-		if now := progress(trace); now > reached || now == reached && (!failed || trace.Stages[i].Error == "") {
+		failure, _ := trace.FirstFailure()
+		if now := progress(trace); now > reached || now == reached && (failure == nil || failure.Error == "") {
 			repaired, causes, pending, reached = req, append(causes, pending...), nil, now
 		}
 	}
@@ -39,15 +39,12 @@ func (ad *advisor) repair(req explain.ExactRequest, nodes []*explain.Node) (repa
 
 // correct corrects one mistake at the stage where a request fails. It returns no cause if it finds none.
 func (ad *advisor) correct(req explain.ExactRequest, trace *explain.Trace, nodes []*explain.Node) (explain.ExactRequest, string) {
-	i, stuck := trace.FirstFailure()
-	if !stuck {
-		return req, ""
-	}
-	switch s := trace.Stages[i]; {
+	switch s, _ := trace.FirstFailure(); {
+	case s == nil:
 	case s.Kind == explain.ClassStep && ad.Classes[req.DeviceClassName] == nil:
 		return ad.correctClassName(req)
 	case s.Kind == explain.CapacityStep:
-		return ad.correctAmounts(req, s, nodes)
+		return ad.correctAmounts(req, *s, nodes)
 	case s.Kind != explain.ClauseStep:
 	case s.Clause == nil:
 		if m, found := syntaxMistake(explain.ExpressionsOf(req.Selectors)[s.Selector]); found {
@@ -60,7 +57,7 @@ func (ad *advisor) correct(req explain.ExactRequest, trace *explain.Trace, nodes
 				return withSelector(req, s.Selector, m.selector), m.cause
 			}
 		}
-		return ad.correctForm(req, s, nodes)
+		return ad.correctForm(req, *s, nodes)
 	}
 	return req, ""
 }
@@ -171,10 +168,10 @@ func (ad *advisor) repairConstraints(cs explain.Claims) (repaired explain.Claims
 
 // progress ranks how far a request gets. Failing later ranks higher, and so does failing without an error.
 func progress(trace *explain.Trace) int {
-	switch i, stuck := trace.FirstFailure(); {
-	case !stuck:
+	switch s, i := trace.FirstFailure(); {
+	case s == nil:
 		return math.MaxInt
-	case trace.Stages[i].Error != "":
+	case s.Error != "":
 		return 2 * i
 	default:
 		return 2*i + 1

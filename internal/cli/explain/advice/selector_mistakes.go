@@ -59,15 +59,15 @@ func (ad *advisor) variableMistake(c celexpr.Clause) (found mistake, is bool) {
 // nameMistake finds a name that no device has.
 func (ad *advisor) nameMistake(c celexpr.Clause) (mistake, bool) {
 	for _, path := range c.Paths() {
-		table, last := path[0], path[len(path)-1]
-		if fields := []string{celexpr.Attributes, celexpr.Capacity, "driver", "allowMultipleAllocations"}; !slices.Contains(fields, table.Name) {
-			if nearest, found := spelling.Nearest(strings.Replace(table.Name, "ies", "y", 1), fields); found {
-				return mistake{fmt.Sprintf("device has no field %s: it is %s.", table.Name, nearest), c.Replacing(table.At, table.Renamed(nearest))}, true
+		field, last := path[0], path[len(path)-1]
+		if fields := []string{celexpr.Attributes, celexpr.Capacity, "driver", "allowMultipleAllocations"}; !slices.Contains(fields, field.Name) {
+			if nearest, found := spelling.Nearest(strings.Replace(field.Name, "ies", "y", 1), fields); found {
+				return mistake{fmt.Sprintf("device has no field %s: it is %s.", field.Name, nearest), c.Replacing(field.At, field.Renamed(nearest))}, true
 			}
 		}
 		k, complete := celexpr.KeyAt(path)
 		if !complete {
-			k = celexpr.Key{Field: table.Name, Name: last.Name[strings.LastIndex(last.Name, "/")+1:]}
+			k = celexpr.Key{Field: field.Name, Name: last.Name[strings.LastIndex(last.Name, "/")+1:]}
 		}
 		meant, found := ad.nearestKey(k)
 		if ad.KeyTypes[k] != "" || !found || len(path) == 1 && slices.Contains([]string{celexpr.Attributes, celexpr.Capacity, "driver"}, k.Name) {
@@ -184,7 +184,7 @@ func (ad *advisor) valueMistake(c celexpr.Clause, pool explain.Selection) (mista
 	return mistake{}, false
 }
 
-// nearestKey finds the key with the most similar name, in any table and domain.
+// nearestKey finds the key with the most similar name, in any field and domain.
 func (ad *advisor) nearestKey(k celexpr.Key) (celexpr.Key, bool) {
 	byName := map[string]celexpr.Key{}
 	for known := range ad.KeyTypes {

@@ -19,11 +19,10 @@ const mostValues = 24
 // whatExists lists what the devices do have, at the stage where a request fails.
 func (ad *advisor) whatExists(req explain.ExactRequest, nodes []*explain.Node) []string {
 	trace := ad.Trace(req, nodes)
-	i, stuck := trace.FirstFailure()
-	if !stuck {
+	s, _ := trace.FirstFailure()
+	switch {
+	case s == nil:
 		return nil
-	}
-	switch s := trace.Stages[i]; {
 	case s.Kind == explain.ClassStep && ad.Classes[req.DeviceClassName] == nil:
 		if hint := ad.classlessProfile(req.DeviceClassName); hint != "" {
 			return []string{hint}
@@ -52,9 +51,9 @@ func (ad *advisor) whatExists(req explain.ExactRequest, nodes []*explain.Node) [
 	case s.Clause == nil:
 		return nil
 	}
-	for _, path := range trace.Stages[i].Clause.Paths() {
+	for _, path := range s.Clause.Paths() {
 		if k, complete := celexpr.KeyAt(path); complete && ad.KeyTypes[k] == "" {
-			return []string{ad.noSuchKey(k, trace.Stages[i].In)}
+			return []string{ad.noSuchKey(k, s.In)}
 		} else if path[0].Name == "driver" {
 			return []string{fmt.Sprintf("device.driver is %q.", ad.Driver)}
 		}

@@ -1,3 +1,6 @@
+// Package celexpr takes a CEL device selector apart into clauses, paths and comparisons, and writes it back with
+// a part replaced. It knows only syntax, and evaluates nothing. The command line uses it for kerf explain and
+// kerf devices.
 package celexpr
 
 import (
