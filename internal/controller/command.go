@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,12 +30,12 @@ func (k *kubeconfigPath) config() (*rest.Config, error) {
 	return config, nil
 }
 
-func (k *kubeconfigPath) clientset() (kubernetes.Interface, error) {
+func (k *kubeconfigPath) client() (client.Client, error) {
 	config, err := k.config()
 	if err != nil {
 		return nil, err
 	}
-	return kubernetes.NewForConfig(config)
+	return client.New(config, client.Options{Scheme: newScheme()})
 }
 
 // NewCommand returns the command line of kerf-controller.
@@ -67,7 +66,7 @@ func NewCommand() *cobra.Command {
 		Short: "Fail if any claim holds a device of the driver, so that it is not safe to uninstall",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			api, err := kubeconfig.clientset()
+			api, err := kubeconfig.client()
 			if err != nil {
 				return err
 			}
@@ -98,7 +97,7 @@ func newUnrouteCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Comm
 		Short: "Stop routing new pods to kerf-scheduler, and list those that still wait for it",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			api, err := kubeconfig.clientset()
+			api, err := kubeconfig.client()
 			if err == nil && ifUnused {
 				err = checkUnused(command.Context(), api, options.DriverName)
 			}
@@ -119,15 +118,7 @@ func newCleanUpCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Comm
 		Short: "Delete what Kerf's programs have left in the cluster, once they are uninstalled",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			config, err := kubeconfig.config()
-			if err != nil {
-				return err
-			}
-			scheme, err := newScheme()
-			if err != nil {
-				return err
-			}
-			api, err := client.New(config, client.Options{Scheme: scheme})
+			api, err := kubeconfig.client()
 			if err != nil {
 				return err
 			}

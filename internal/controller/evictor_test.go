@@ -53,7 +53,7 @@ func TestWhichStuckPodsAreEvicted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got outcome
-			api := fakeAPI(t).WithObjects(
+			api := fakeAPI().WithObjects(
 				read[v1alpha1.GPUNode](t, `metadata: {name: one}, status: {unservable: [{namespace: a, name: c, uid: c, message: the GPU is lost}]}`),
 				read[resourceapi.ResourceClaim](t, `metadata: {namespace: a, name: c, `+cmp.Or(c.claim, `uid: c, ownerReferences: [{uid: p, controller: true}]`)+`}`,
 					`status: {reservedFor: [{resource: pods, name: p, uid: p}]}`),

@@ -14,6 +14,8 @@ import (
 
 const driver = "gpu.example.com"
 
+var scheme = newScheme()
+
 // read makes an object from its fields, in YAML's flow style.
 func read[T any](t *testing.T, fields ...string) *T {
 	t.Helper()
@@ -36,10 +38,7 @@ func claimWith(t *testing.T, name string, devices ...string) *resourceapi.Resour
 	return claim
 }
 
-func fakeAPI(t *testing.T) *fake.ClientBuilder {
-	t.Helper()
-	scheme, err := newScheme()
-	must(t, err)
+func fakeAPI() *fake.ClientBuilder {
 	return fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&v1alpha1.GPUPolicy{}).WithIndex(&resourceapi.ResourceClaim{}, byNode, nodesOf)
 }
 

@@ -41,8 +41,8 @@ func TestWhatThePlannerWrites(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			gpuNode := read[v1alpha1.GPUNode](t, `metadata: {name: one}, spec: {`+kept+`}, status: {gpus: [{uuid: A}]}`)
-			cached := fakeAPI(t).WithObjects(c.cached...).WithObjects(gpuNode).Build()
-			p := &planner{client: cached, server: fakeAPI(t).WithObjects(c.live...).Build(), compiler: &compiler{driver: driver}}
+			cached := fakeAPI().WithObjects(c.cached...).WithObjects(gpuNode).Build()
+			p := &planner{client: cached, server: fakeAPI().WithObjects(c.live...).Build(), compiler: &compiler{driver: driver}}
 			result, err := p.Reconcile(t.Context(), request("one"))
 			must(t, err)
 			expect(t, c.retries, result != reconcile.Result{})

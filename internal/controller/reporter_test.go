@@ -18,7 +18,7 @@ func TestWhatTheReporterWrites(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := read[v1alpha1.GPUPolicy](t, `metadata: {name: p, uid: p, generation: 7}, spec: {`+c.spec+`}`)
-			api := fakeAPI(t).WithObjects(p,
+			api := fakeAPI().WithObjects(p,
 				read[v1alpha1.GPUPolicy](t, `metadata: {name: other, uid: other}, spec: {priority: 1, nodeSelector: {matchLabels: {pool: east}}}`),
 				read[corev1.Node](t, `metadata: {name: east, labels: {pool: east}}`),
 				read[corev1.Node](t, `metadata: {name: west, labels: {pool: west}}`),

@@ -14,14 +14,9 @@ import (
 	"fmt"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -88,18 +83,13 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 	return mgr.Start(ctx)
 }
 
-func newScheme() (*runtime.Scheme, error) {
+func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(appsv1.AddToScheme, batchv1.AddToScheme, coordinationv1.AddToScheme, corev1.AddToScheme,
-		policyv1.AddToScheme, rbacv1.AddToScheme, resourceapi.AddToScheme, v1alpha1.AddToScheme)
-	return scheme, kinds.AddToScheme(scheme)
+	utilruntime.Must(errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
+	return scheme
 }
 
 func newManager(options Options, config *rest.Config) (manager.Manager, error) {
-	scheme, err := newScheme()
-	if err != nil {
-		return nil, err
-	}
 	// Unlike the manager's own lock, this one needs no permission to write Events.
 	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.Namespace, program,
 		resourcelock.ResourceLockConfig{Identity: options.Identity}, config, renewDeadline)
@@ -107,7 +97,7 @@ func newManager(options Options, config *rest.Config) (manager.Manager, error) {
 		return nil, err
 	}
 	return manager.New(config, manager.Options{
-		Scheme:                              scheme,
+		Scheme:                              newScheme(),
 		Cache:                               cacheOptions(options.DriverName),
 		LeaderElection:                      true,
 		LeaderElectionID:                    program,

@@ -7,23 +7,18 @@ import (
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 )
 
 const claimsToName = 10
 
 // checkUnused fails while a claim has devices of the driver. Without the
 // plugin, the kubelet could never finish deleting that claim's pods.
-func checkUnused(ctx context.Context, api kubernetes.Interface, driver string) error {
+func checkUnused(ctx context.Context, api client.Reader, driver string) error {
 	var names []string
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return api.ResourceV1().ResourceClaims(metav1.NamespaceAll).List(ctx, options)
-	})
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		claim := object.(*resourceapi.ResourceClaim)
+	err := paging.Each(ctx, api, &resourceapi.ResourceClaimList{}, func(claim *resourceapi.ResourceClaim) error {
 		ours := func(result resourceapi.DeviceRequestAllocationResult) bool { return result.Driver == driver }
 		if allocation := claim.Status.Allocation; allocation != nil && slices.ContainsFunc(allocation.Devices.Results, ours) {
 			names = append(names, claim.Namespace+"/"+claim.Name)

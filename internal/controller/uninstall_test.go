@@ -10,54 +10,62 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 )
 
 func TestWhichClaimsStopAnUninstall(t *testing.T) {
-	var many []runtime.Object
+	var many []client.Object
 	for _, name := range strings.Fields("a b c d e f g h i j k") {
 		many = append(many, claimWith(t, name, driver+" one gpu-0"))
 	}
 	for name, c := range map[string]struct {
-		claims []runtime.Object
+		claims []client.Object
 		want   string
 	}{
-		"a pending claim":           {[]runtime.Object{claimWith(t, "c")}, "<nil>"},
-		"another driver's":          {[]runtime.Object{claimWith(t, "c", "other one fpga")}, "<nil>"},
-		"one of two drivers":        {[]runtime.Object{claimWith(t, "c", "other one fpga", driver+" one gpu-0")}, "claims still hold GPUs (1, among them a/c)"},
+		"a pending claim":           {[]client.Object{claimWith(t, "c")}, "<nil>"},
+		"another driver's":          {[]client.Object{claimWith(t, "c", "other one fpga")}, "<nil>"},
+		"one of two drivers":        {[]client.Object{claimWith(t, "c", "other one fpga", driver+" one gpu-0")}, "claims still hold GPUs (1, among them a/c)"},
 		"more than a message names": {many, "claims still hold GPUs (11, among them a/a, a/b, a/c, a/d, a/e, a/f, a/g, a/h, a/i, a/j)"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, _, _ := strings.Cut(fmt.Sprint(checkUnused(t.Context(), fake.NewSimpleClientset(c.claims...), driver)), ", and their pods")
+			got, _, _ := strings.Cut(fmt.Sprint(checkUnused(t.Context(), fakeAPI().WithObjects(c.claims...).Build(), driver)), ", and their pods")
 			expect(t, c.want, got)
 		})
 	}
 }
 
 func TestUnrouteNamesThePodsThatStillWait(t *testing.T) {
+	const waits = `spec: {schedulerName: kerf-scheduler}, status: {phase: Pending}`
 	for name, c := range map[string]struct {
-		objects []runtime.Object
+		objects []client.Object
 		want    string
 	}{
 		"the routing has gone already": {nil, "None waits for it.\n"},
-		"two pods wait": {[]runtime.Object{
+		"two pods wait": {[]client.Object{
 			read[admissionv1.MutatingAdmissionPolicyBinding](t, `metadata: {name: kerf-scheduler}`),
-			read[corev1.Pod](t, `metadata: {namespace: a, name: bare}`),
-			read[corev1.Pod](t, `metadata: {namespace: a, name: owned, ownerReferences: [{kind: Job, name: j, controller: true}]}`),
+			read[corev1.Pod](t, `metadata: {namespace: a, name: bare}`, waits),
+			read[corev1.Pod](t, `metadata: {namespace: a, name: bound}, spec: {schedulerName: kerf-scheduler, nodeName: one}, status: {phase: Pending}`),
+			read[corev1.Pod](t, `metadata: {namespace: a, name: unrouted}, status: {phase: Pending}`),
+			read[corev1.Pod](t, `metadata: {namespace: a, name: owned, ownerReferences: [{kind: Job, name: j, controller: true}]}`, waits),
 		}, "These wait for it, and no other scheduler will take them:\n  a/bare: delete it and create it again\n  a/owned: delete it, for Job j to replace\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				api, out := fake.NewSimpleClientset(c.objects...), &strings.Builder{}
+				builder := fakeAPI().WithObjects(c.objects...)
+				for field, value := range map[string]func(*corev1.Pod) string{
+					"spec.nodeName":      func(p *corev1.Pod) string { return p.Spec.NodeName },
+					"spec.schedulerName": func(p *corev1.Pod) string { return p.Spec.SchedulerName },
+					"status.phase":       func(p *corev1.Pod) string { return string(p.Status.Phase) },
+				} {
+					builder.WithIndex(&corev1.Pod{}, field, func(p client.Object) []string { return []string{value(p.(*corev1.Pod))} })
+				}
+				api, out := builder.Build(), &strings.Builder{}
 				must(t, unroute(t.Context(), api, out))
 				expect(t, "New pods no longer go to kerf-scheduler. "+c.want, out.String())
-				bindings, err := api.AdmissionregistrationV1().MutatingAdmissionPolicyBindings().List(t.Context(), metav1.ListOptions{})
-				must(t, err)
+				var bindings admissionv1.MutatingAdmissionPolicyBindingList
+				must(t, api.List(t.Context(), &bindings))
 				expect(t, 0, len(bindings.Items))
 			})
 		})
@@ -81,7 +89,7 @@ func TestCleanUpWaitsForThePluginToGo(t *testing.T) {
 				node    = read[corev1.Node](t, `metadata: {name: one, labels: {`+v1alpha1.InUseLabel+`: "true"}}`)
 				policy  = read[v1alpha1.GPUPolicy](t, `metadata: {name: p}, status: {selectedGPUs: 1}`)
 			)
-			api := fakeAPI(t).WithObjects(gpuNode, lease, node, policy, read[appsv1.DaemonSet](t, `metadata: {namespace: kerf, `+c.daemonSet+`}`)).Build()
+			api := fakeAPI().WithObjects(gpuNode, lease, node, policy, read[appsv1.DaemonSet](t, `metadata: {namespace: kerf, `+c.daemonSet+`}`)).Build()
 			err := cleanUp(t.Context(), api, driver, "kerf")
 			exists := func(object client.Object) bool {
 				return api.Get(t.Context(), client.ObjectKeyFromObject(object), object) == nil

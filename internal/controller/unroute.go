@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
@@ -26,27 +26,22 @@ const (
 
 // unroute stops new pods from going to kerf-scheduler, and lists those that
 // still wait for it: a pod's scheduler cannot be changed.
-func unroute(ctx context.Context, api kubernetes.Interface, out io.Writer) error {
-	err := api.AdmissionregistrationV1().MutatingAdmissionPolicyBindings().Delete(ctx, schedulerName, metav1.DeleteOptions{})
-	if client.IgnoreNotFound(err) != nil {
+func unroute(ctx context.Context, api client.Client, out io.Writer) error {
+	err := api.Delete(ctx, &admissionv1.MutatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: schedulerName}})
+	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 		return fmt.Errorf("remove the routing to %s: %w", schedulerName, err)
 	}
 	time.Sleep(routingLag)
 
 	var waiting []string
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
-	})
-	unbound := metav1.ListOptions{FieldSelector: "spec.nodeName=,status.phase=Pending,spec.schedulerName=" + schedulerName}
-	err = pages.EachListItem(ctx, unbound, func(object runtime.Object) error {
-		pod := object.(*corev1.Pod)
+	err = paging.Each(ctx, api, &corev1.PodList{}, func(pod *corev1.Pod) error {
 		remedy := "delete it and create it again"
 		if owner := metav1.GetControllerOf(pod); owner != nil {
 			remedy = fmt.Sprintf("delete it, for %s %s to replace", owner.Kind, owner.Name)
 		}
 		waiting = append(waiting, fmt.Sprintf("  %s/%s: %s\n", pod.Namespace, pod.Name, remedy))
 		return nil
-	})
+	}, client.MatchingFields{"spec.nodeName": "", "status.phase": string(corev1.PodPending), "spec.schedulerName": schedulerName})
 	if err != nil {
 		return fmt.Errorf("list the pods that wait for %s: %w", schedulerName, err)
 	}

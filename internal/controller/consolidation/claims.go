@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -27,7 +28,7 @@ type claims map[types.NamespacedName]*claim
 
 func (s *cluster) readClaims(ctx context.Context) error {
 	state := fleet.NewAllocated()
-	err := each(ctx, s.api, &resourceapi.ResourceClaimList{}, func(object *resourceapi.ResourceClaim) error {
+	err := paging.Each(ctx, s.api, &resourceapi.ResourceClaimList{}, func(object *resourceapi.ResourceClaim) error {
 		c := &claim{uid: object.UID, devices: s.pools.Confine(object.Namespace, object.Spec.Devices, s.classes), allocated: object.Status.Allocation != nil}
 		c.devices.Config = nil
 		if owner := metav1.GetControllerOf(object); owner != nil && len(object.Status.ReservedFor) <= 1 {
@@ -97,7 +98,7 @@ func atLeastAsCapable(r *placement.Request, claims []*claim, machine *fleet.Mach
 }
 
 func (s *cluster) readClasses(ctx context.Context) error {
-	err := each(ctx, s.api, &resourceapi.DeviceClassList{}, func(class *resourceapi.DeviceClass) error {
+	err := paging.Each(ctx, s.api, &resourceapi.DeviceClassList{}, func(class *resourceapi.DeviceClass) error {
 		s.classes[class.Name] = class
 		return nil
 	})

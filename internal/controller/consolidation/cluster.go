@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/placement/consolidate"
@@ -80,7 +81,7 @@ func (m *Mover) readCluster(ctx context.Context, past history) (*cluster, error)
 }
 
 func (s *cluster) readNodes(ctx context.Context) error {
-	return each(ctx, s.api, &corev1.NodeList{}, func(object *corev1.Node) error {
+	return paging.Each(ctx, s.api, &corev1.NodeList{}, func(object *corev1.Node) error {
 		if len(s.pools.Machine(object.Name).GPUs()) == 0 {
 			return nil
 		}

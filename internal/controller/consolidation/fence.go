@@ -9,6 +9,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 )
 
 // A fence is a set of DeviceTaintRules. Unlike a node's taint, it holds against
@@ -55,7 +57,7 @@ func (m *Mover) fence(ctx context.Context, node string, devices []string) error 
 
 // liftFences writes nothing if there is none.
 func (m *Mover) liftFences(ctx context.Context) error {
-	return each(ctx, m.api, &resourceapi.DeviceTaintRuleList{}, func(rule *resourceapi.DeviceTaintRule) error {
+	return paging.Each(ctx, m.api, &resourceapi.DeviceTaintRuleList{}, func(rule *resourceapi.DeviceTaintRule) error {
 		return client.IgnoreNotFound(m.api.Delete(ctx, rule))
 	}, client.HasLabels{fenceKey})
 }

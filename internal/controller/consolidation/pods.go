@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 	"github.com/kerf-gpu/kerf/internal/placement"
@@ -56,7 +57,7 @@ func (s *cluster) readPods(ctx context.Context) error {
 	if len(s.nodes) == 0 {
 		return nil
 	}
-	return each(ctx, s.api, &corev1.PodList{}, func(object *corev1.Pod) error {
+	return paging.Each(ctx, s.api, &corev1.PodList{}, func(object *corev1.Pod) error {
 		s.owners.Insert(ownerOf(object))
 		if owner := metav1.GetControllerOf(object); owner != nil && !podstate.Ready(object) {
 			s.unready.Insert(owner.UID)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
@@ -45,7 +46,7 @@ func (p *pools) refresh(ctx context.Context) error {
 	versions := map[string]string{}
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(resourceapi.SchemeGroupVersion.WithKind("ResourceSliceList"))
-	err = each(ctx, p.api, list, func(slice *metav1.PartialObjectMetadata) error {
+	err = paging.Each(ctx, p.api, list, func(slice *metav1.PartialObjectMetadata) error {
 		versions[slice.Name] = slice.ResourceVersion
 		return nil
 	}, client.MatchingFields{resourceapi.ResourceSliceSelectorDriver: p.driver})
@@ -104,7 +105,7 @@ func (p *pools) read(ctx context.Context, node string, rules []resourceapi.Devic
 
 // listRules leaves out fences, which are gone before the next step starts.
 func (p *pools) listRules(ctx context.Context) (rules []resourceapi.DeviceTaintRuleSpec, err error) {
-	err = each(ctx, p.api, &resourceapi.DeviceTaintRuleList{}, func(rule *resourceapi.DeviceTaintRule) error {
+	err = paging.Each(ctx, p.api, &resourceapi.DeviceTaintRuleList{}, func(rule *resourceapi.DeviceTaintRule) error {
 		if selector := rule.Spec.DeviceSelector; selector != nil && ptr.Deref(selector.Driver, p.driver) == p.driver && rule.Spec.Taint.Key != fenceKey {
 			rules = append(rules, rule.Spec)
 		}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
@@ -55,7 +56,7 @@ func (m *Mover) eachPodOf(ctx context.Context, moves []*v1alpha1.RecentMove, vis
 		owners.Insert(move.OwnerUID)
 	}
 	for namespace := range namespaces {
-		err := each(ctx, m.api, &corev1.PodList{}, func(pod *corev1.Pod) error {
+		err := paging.Each(ctx, m.api, &corev1.PodList{}, func(pod *corev1.Pod) error {
 			if owners.Has(ownerOf(pod)) {
 				visit(pod)
 			}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/internal/controller/eviction"
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
 )
 
 // rules are what budgets, Jobs, volumes and other pods say about moving a pod.
@@ -51,10 +52,10 @@ func (s *cluster) readRules(ctx context.Context) error {
 	if len(s.nodes) == 0 {
 		return nil
 	}
-	if err := each(ctx, s.api, &policyv1.PodDisruptionBudgetList{}, s.addBudget); err != nil {
+	if err := paging.Each(ctx, s.api, &policyv1.PodDisruptionBudgetList{}, s.addBudget); err != nil {
 		return err
 	}
-	err := each(ctx, s.api, &batchv1.JobList{}, func(job *batchv1.Job) error {
+	err := paging.Each(ctx, s.api, &batchv1.JobList{}, func(job *batchv1.Job) error {
 		if job.Status.Active > 0 && eviction.SurvivesRunning(job) {
 			s.evictableJobs.Insert(client.ObjectKeyFromObject(job))
 		}
@@ -66,7 +67,7 @@ func (s *cluster) readRules(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return each(ctx, s.api, &corev1.PersistentVolumeList{}, func(volume *corev1.PersistentVolume) error {
+	return paging.Each(ctx, s.api, &corev1.PersistentVolumeList{}, func(volume *corev1.PersistentVolume) error {
 		spec := &volume.Spec
 		shared := slices.Contains(spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(spec.AccessModes, corev1.ReadOnlyMany)
 		if shared && spec.ClaimRef != nil && spec.NodeAffinity == nil && spec.HostPath == nil && volume.Labels[corev1.LabelTopologyZone] == "" {

@@ -1,4 +1,5 @@
-package consolidation
+// Package paging reads long lists from the API server for kerf-controller.
+package paging
 
 import (
 	"context"
@@ -10,9 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// each visits the objects of a list, page by page. Visit should copy what it
+// Each visits the objects of a list, page by page. Visit should copy what it
 // keeps, so that the page can be freed. The list gives only the kind, and stays empty.
-func each[Object runtime.Object](ctx context.Context, api client.Reader, list client.ObjectList, visit func(Object) error, options ...client.ListOption) error {
+func Each[Object runtime.Object](ctx context.Context, api client.Reader, list client.ObjectList, visit func(Object) error, options ...client.ListOption) error {
 	pages := pager.New(func(ctx context.Context, next metav1.ListOptions) (runtime.Object, error) {
 		page := list.DeepCopyObject().(client.ObjectList)
 		if err := api.List(ctx, page, append(options, client.Limit(next.Limit), client.Continue(next.Continue))...); err != nil {

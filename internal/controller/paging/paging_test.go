@@ -1,4 +1,4 @@
-package consolidation
+package paging
 
 import (
 	"context"
@@ -23,10 +23,13 @@ func TestEveryPageOfAListIsVisited(t *testing.T) {
 		},
 	}).Build()
 	var got []string
-	must(t, each(t.Context(), api, &corev1.PodList{}, func(pod *corev1.Pod) error {
+	err := Each(t.Context(), api, &corev1.PodList{}, func(pod *corev1.Pod) error {
 		got = append(got, pod.Name)
 		return nil
-	}, client.InNamespace("a")))
+	}, client.InNamespace("a"))
+	if err != nil {
+		t.Fatal(err)
+	}
 	if diff := cmp.Diff([]string{`500 in a from ""`, `500 in a from "second"`, `500 in a from "third"`}, got); diff != "" {
 		t.Error(diff)
 	}
