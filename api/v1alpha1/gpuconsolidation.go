@@ -67,10 +67,10 @@ type GPUConsolidationStatus struct {
 	Interval metav1.Duration `json:"interval,omitzero"`
 	// +optional
 	Summary ConsolidationSummary `json:"summary"`
-	// Steps are best first.
+	// Steps are the best eight at most, best first.
 	// +optional
 	Steps []ConsolidationStep `json:"steps,omitempty"`
-	// PassedOver are the best few steps that there was room for, but that a rule forbade.
+	// PassedOver are the best five steps that there was room for, but that a rule forbade.
 	// +optional
 	PassedOver []PassedOverStep `json:"passedOver,omitempty"`
 	// Partial says that the search stopped at its bound on work.
@@ -89,7 +89,7 @@ type GPUConsolidationStatus struct {
 	// InProgress is the step whose replacements are not ready yet.
 	// +optional
 	InProgress *StepInProgress `json:"inProgress,omitempty"`
-	// RecentMoves are oldest first. The hourly limit, the cooldown and the ban on
+	// RecentMoves are the last day's and all failed ones, oldest first. The hourly limit, the cooldown and the ban on
 	// repeating a failed move rest on them.
 	// +optional
 	RecentMoves []RecentMove `json:"recentMoves,omitempty"`

@@ -20,7 +20,7 @@ driverRoot: ""
 kubeletDir: /var/lib/kubelet
 # Where the container runtime reads CDI specs.
 cdiDir: /var/run/cdi
-# 1 logs each claim, and 4 the search for the driver's files.
+# 1 logs each claim, 3 the scheduler's reasons for each placement, and 4 the search for the driver's files.
 logLevel: 0
 
 health:
@@ -88,7 +88,7 @@ controller:
     - {key: nvidia.com/gpu, operator: Exists}
   # As for the plugin.
   priorityClassName: system-cluster-critical
-  # Raise them for a large cluster.
+  # Raise them for a large cluster: 1,000 nodes take about 300 MiB.
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
