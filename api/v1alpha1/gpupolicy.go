@@ -33,7 +33,7 @@ type GPUPolicySpec struct {
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 	// Selectors must all be true of a GPU. They are a claim's selectors, and see
-	// the GPU as its device of type "gpu".
+	// the GPU as its device of type "gpu", with its capacity "memory".
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional
@@ -65,7 +65,7 @@ type ProfileName string
 
 // GPUSettings say how one GPU is offered. The zero value offers everything.
 type GPUSettings struct {
-	// Withheld offers the GPU to no new claim.
+	// Withheld offers the GPU to no new claim, whatever that tolerates.
 	// +optional
 	Withheld bool `json:"withheld,omitempty"`
 	// Forms are those to offer. Without it, all are.
