@@ -128,10 +128,10 @@ scheduler:
   nodeSelector: {}
   # Of its pods.
   affinity: {}
-  # The controller's if unset, and `[]` for none.
+  # A cluster may have only GPU nodes.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
-  # The controller's if unset, and empty for none.
+  # As for the plugin.
   priorityClassName: system-cluster-critical
   # These serve 100 nodes of 8 GPUs. Add 0.7 MiB for each further node.
   resources:
