@@ -1,5 +1,5 @@
 {{- $classes := dict "shared.gpu.nvidia.com" "shared" "monitor.gpu.nvidia.com" "monitor" }}
-{{- if .Values.mps.enabled }}
+{{- if (.Values.mps).enabled }}
 {{- $classes = set $classes "mps.gpu.nvidia.com" "mps" }}
 {{- end }}
 {{- if .Values.deviceClasses.nvidiaNames }}

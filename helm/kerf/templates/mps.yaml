@@ -1,4 +1,4 @@
-{{- if .Values.mps.enabled }}
+{{- if (.Values.mps).enabled }}
 {{- $simulatorRoot := include "kerf.simulatorRoot" . }}
 apiVersion: apps/v1
 kind: DaemonSet

@@ -51,7 +51,7 @@ spec:
             - --host-root=/host
             - {{ printf "--driver-root=%s" (include "kerf.driverRoot" .) | quote }}
             - {{ printf "--kubelet-dir=%s" .Values.kubeletDir | quote }}
-            - --mps={{ .Values.mps.enabled | default false }}
+            - --mps={{ (.Values.mps).enabled | default false }}
             - --v={{ .Values.logLevel | default 0 }}
             {{- range $xid, $class := .Values.health.xids }}
             - --xids={{ $xid }}={{ $class }}

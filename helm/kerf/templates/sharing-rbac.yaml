@@ -1,4 +1,4 @@
-{{- if .Values.mps.enabled }}
+{{- if (.Values.mps).enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

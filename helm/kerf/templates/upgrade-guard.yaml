@@ -19,7 +19,7 @@
 {{- $changes = append $changes (printf "%s from %s to %s" $value $was (get $.Values $value)) }}
 {{- end }}
 {{- end }}
-{{- $endsMPS := and (not $.Values.mps.enabled) (lookup "apps/v1" "DaemonSet" $.Release.Namespace "kerf-mps") }}
+{{- $endsMPS := and (not ($.Values.mps).enabled) (lookup "apps/v1" "DaemonSet" $.Release.Namespace "kerf-mps") }}
 
 {{- if or $changes $endsMPS }}
 {{- $claims := list }}
