@@ -50,10 +50,8 @@ func hardware(gpus []v1alpha1.GPUStatus) []v1alpha1.GPUStatus {
 // heldAllocation is the part of a claim's allocation that holds devices of the driver, or nil.
 func heldAllocation(driver string, claim *resourceapi.ResourceClaim) *resourceapi.AllocationResult {
 	var held []resourceapi.DeviceRequestAllocationResult
-	for _, r := range fleet.Held(claim) {
-		if r.Driver == driver {
-			held = append(held, resourceapi.DeviceRequestAllocationResult{Driver: r.Driver, Pool: r.Pool, Device: r.Device})
-		}
+	for _, r := range fleet.HeldOf(driver, claim) {
+		held = append(held, resourceapi.DeviceRequestAllocationResult{Driver: r.Driver, Pool: r.Pool, Device: r.Device})
 	}
 	if len(held) == 0 {
 		return nil

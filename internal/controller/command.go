@@ -30,12 +30,19 @@ func (k *kubeconfigPath) config() (*rest.Config, error) {
 	return config, nil
 }
 
-func (k *kubeconfigPath) client() (client.Client, error) {
-	config, err := k.config()
-	if err != nil {
-		return nil, err
+// withClient returns the RunE of a subcommand that talks to the API server.
+func (k *kubeconfigPath) withClient(run func(*cobra.Command, client.Client) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) error {
+		config, err := k.config()
+		if err != nil {
+			return err
+		}
+		api, err := client.New(config, client.Options{Scheme: newScheme()})
+		if err != nil {
+			return err
+		}
+		return run(command, api)
 	}
-	return client.New(config, client.Options{Scheme: newScheme()})
 }
 
 // NewCommand returns the command line of kerf-controller.
@@ -65,13 +72,9 @@ func NewCommand() *cobra.Command {
 		Use:   "check-unused",
 		Short: "Fail if any claim holds a device of the driver, so that it is not safe to uninstall",
 		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			api, err := kubeconfig.client()
-			if err != nil {
-				return err
-			}
+		RunE: kubeconfig.withClient(func(command *cobra.Command, api client.Client) error {
 			return checkUnused(command.Context(), api, options.DriverName)
-		},
+		}),
 	}, newUnrouteCommand(&kubeconfig, &options), newCleanUpCommand(&kubeconfig, &options))
 	flags := command.Flags()
 	command.PersistentFlags().StringVar((*string)(&kubeconfig), "kubeconfig", "", "kubeconfig to use outside a pod")
@@ -96,16 +99,14 @@ func newUnrouteCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Comm
 		Use:   "unroute",
 		Short: "Stop routing new pods to kerf-scheduler, and list those that still wait for it",
 		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			api, err := kubeconfig.client()
-			if err == nil && ifUnused {
-				err = checkUnused(command.Context(), api, options.DriverName)
-			}
-			if err != nil {
-				return err
+		RunE: kubeconfig.withClient(func(command *cobra.Command, api client.Client) error {
+			if ifUnused {
+				if err := checkUnused(command.Context(), api, options.DriverName); err != nil {
+					return err
+				}
 			}
 			return unroute(command.Context(), api, command.OutOrStdout())
-		},
+		}),
 	}
 	command.Flags().BoolVar(&ifUnused, "if-unused", false, "fail, and change nothing, where check-unused would fail")
 	return command
@@ -117,13 +118,9 @@ func newCleanUpCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Comm
 		Use:   "clean-up",
 		Short: "Delete what Kerf's programs have left in the cluster, once they are uninstalled",
 		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			api, err := kubeconfig.client()
-			if err != nil {
-				return err
-			}
+		RunE: kubeconfig.withClient(func(command *cobra.Command, api client.Client) error {
 			return cleanUp(command.Context(), api, options.DriverName, namespace)
-		},
+		}),
 	}
 	command.Flags().StringVar(&namespace, "namespace", "kerf-system", "namespace in which Kerf was installed")
 	return command

@@ -32,8 +32,8 @@ const (
 
 var errCacheLags = errors.New("the cache is behind the API server")
 
-// planner writes the spec of one GPUNode at a time. It starts only once all of
-// its caches are full.
+// planner writes each GPUNode's spec: the policy for each GPU, and the claims that are
+// allocated there. It starts only once all of its caches have synced.
 type planner struct {
 	// client reads from the cache, and server from the API server.
 	client   client.Client

@@ -24,8 +24,8 @@ const (
 	routingLag = 3 * time.Second
 )
 
-// unroute stops new pods from going to kerf-scheduler, and lists those that
-// still wait for it: a pod's scheduler cannot be changed.
+// unroute removes the admission policy binding that gives new pods kerf-scheduler as their
+// schedulerName, and lists those that still wait for it: a pod's scheduler cannot be changed.
 func unroute(ctx context.Context, api client.Client, out io.Writer) error {
 	err := api.Delete(ctx, &admissionv1.MutatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: schedulerName}})
 	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {

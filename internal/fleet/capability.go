@@ -113,7 +113,7 @@ func (m *Machine) Among(r *placement.Request, picks []placement.Pick) *placement
 	return &narrowed
 }
 
-// Book names picks in a way that another program can read.
+// Book writes picks as a move's booking: the devices that kerf-scheduler keeps for a moved pod.
 func (m *Machine) Book(picks []placement.Pick) (devices []v1alpha1.BookedDevice) {
 	for _, pick := range picks {
 		p := m.published[pick.GPU]

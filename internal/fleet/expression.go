@@ -11,6 +11,7 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/interpreter"
 	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
 )
 
@@ -21,6 +22,10 @@ type expression struct {
 	refused error
 	// ours says that it requires the fleet's driver.
 	ours, readsIdentity bool
+}
+
+func celFeatures(features structured.Features) cel.Features {
+	return cel.Features{EnableConsumableCapacity: features.ConsumableCapacity, EnableListTypeAttributes: features.ListTypeAttributes}
 }
 
 func (f *Fleet) expressionOf(source string) *expression {
@@ -38,7 +43,7 @@ func (f *Fleet) expressionOf(source string) *expression {
 		e.refused = TooCostly
 		return e
 	}
-	compiler := cel.GetCompiler(cel.Features{EnableConsumableCapacity: f.features.ConsumableCapacity, EnableListTypeAttributes: f.features.ListTypeAttributes})
+	compiler := cel.GetCompiler(celFeatures(f.features))
 	if e.CompilationResult = compiler.CompileCELExpression(source, cel.Options{CostLimit: new(uint64(maxCost))}); e.Error == nil {
 		e.refused, e.ours, e.readsIdentity = nil, requiresDriver(syntax, f.driver), mayReadIdentity(syntax)
 	}

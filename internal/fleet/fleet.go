@@ -7,6 +7,9 @@
 // to upstream, which here means Kubernetes' own allocator. [Options.Steer] makes
 // that allocator arrive at the devices that placement has picked.
 //
+// A board is a model of GPU, with all the devices that one of them publishes. A GPU's
+// identity is the attributes that differ between GPUs of a board, such as its UUID.
+//
 // Nothing here is safe for concurrent use.
 package fleet
 
@@ -16,6 +19,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/lru"
@@ -39,7 +43,7 @@ type Fleet struct {
 	features structured.Features
 	cel      *cel.Cache
 
-	slices    map[*resourceapi.ResourceSlice]struct{}
+	slices    sets.Set[*resourceapi.ResourceSlice]
 	allocated *structured.AllocatedState
 	machines  map[string]*Machine
 	foreign   foreignSlices
@@ -57,12 +61,9 @@ type Fleet struct {
 // New returns an empty fleet. The features are those of the cluster's allocator.
 func New(driver string, features structured.Features) *Fleet {
 	return &Fleet{
-		driver:   driver,
-		features: features,
-		cel: cel.NewCache(maxSelectors, cel.Features{
-			EnableConsumableCapacity: features.ConsumableCapacity,
-			EnableListTypeAttributes: features.ListTypeAttributes,
-		}),
+		driver:    driver,
+		features:  features,
+		cel:       cel.NewCache(maxSelectors, celFeatures(features)),
 		allocated: &structured.AllocatedState{},
 		machines:  map[string]*Machine{},
 		boards:    map[signature]*board{},
@@ -76,7 +77,7 @@ func New(driver string, features structured.Features) *Fleet {
 // Update takes all slices and allocations, of any driver, and keeps them: the
 // caller must not change them. A slice that is the same pointer is not read again.
 func (f *Fleet) Update(all []*resourceapi.ResourceSlice, allocated *structured.AllocatedState) {
-	if f.slicesChanged(all) {
+	if len(all) != f.slices.Len() || !f.slices.HasAll(all...) {
 		f.readSlices(all)
 	}
 	f.SetAllocated(allocated)
@@ -115,7 +116,7 @@ func (f *Fleet) SetAllocated(allocated *structured.AllocatedState) {
 	}
 }
 
-// Openings grows with each update that may have made room somewhere.
+// Openings counts the updates that may have made room somewhere.
 func (f *Fleet) Openings() int { return f.openings }
 
 // Machine returns a node's GPUs, which may be none.
@@ -126,34 +127,21 @@ func (f *Fleet) Machine(node string) *Machine {
 	return &Machine{}
 }
 
-func (f *Fleet) slicesChanged(all []*resourceapi.ResourceSlice) bool {
-	for _, slice := range all {
-		if _, known := f.slices[slice]; !known {
-			return true
-		}
-	}
-	return len(all) != len(f.slices)
-}
-
 func (f *Fleet) readSlices(all []*resourceapi.ResourceSlice) {
 	f.openings++
 	before := f.slices
 	f.foreign = foreignSlicesOf(all, f.driver)
-	f.slices, f.hasStraySlices = make(map[*resourceapi.ResourceSlice]struct{}, len(all)), false
+	f.slices, f.hasStraySlices = make(sets.Set[*resourceapi.ResourceSlice], len(all)), false
 	pools := make(map[string][]*resourceapi.ResourceSlice, len(f.machines))
 	for _, slice := range all {
-		f.slices[slice] = struct{}{}
+		f.slices.Insert(slice)
 		if spec := &slice.Spec; spec.Driver == f.driver {
 			f.hasStraySlices = f.hasStraySlices || spec.NodeName == nil || *spec.NodeName != spec.Pool.Name
 			pools[spec.Pool.Name] = append(pools[spec.Pool.Name], slice)
 		}
 	}
-	isNew := func(slice *resourceapi.ResourceSlice) bool {
-		_, known := before[slice]
-		return !known
-	}
 	for node, machine := range f.machines {
-		if len(pools[node]) != machine.sliceCount || slices.ContainsFunc(pools[node], isNew) {
+		if len(pools[node]) != machine.sliceCount || !before.HasAll(pools[node]...) {
 			f.forget(node)
 		}
 	}
@@ -180,19 +168,19 @@ func (f *Fleet) dropUnusedBoards() {
 }
 
 // poolsChanged names the pools whose allocations differ from the last update's.
-func (f *Fleet) poolsChanged(now *structured.AllocatedState) map[string]struct{} {
-	changed := map[string]struct{}{}
+func (f *Fleet) poolsChanged(now *structured.AllocatedState) sets.Set[string] {
+	changed := sets.New[string]()
 	for id := range now.AllocatedDevices.SymmetricDifference(f.allocated.AllocatedDevices) {
-		changed[id.Pool.String()] = struct{}{}
+		changed.Insert(id.Pool.String())
 	}
 	for id, consumed := range now.AggregatedCapacity {
 		if !maps.EqualFunc(consumed, f.allocated.AggregatedCapacity[id], func(a, b *resource.Quantity) bool { return a.Equal(*b) }) {
-			changed[id.Pool.String()] = struct{}{}
+			changed.Insert(id.Pool.String())
 		}
 	}
 	for id := range f.allocated.AggregatedCapacity {
 		if _, held := now.AggregatedCapacity[id]; !held {
-			changed[id.Pool.String()] = struct{}{}
+			changed.Insert(id.Pool.String())
 		}
 	}
 	return changed

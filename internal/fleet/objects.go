@@ -61,7 +61,7 @@ func (c Classes) Extended() ExtendedClasses {
 }
 
 // Held returns the devices of a claim that others cannot have: all but those
-// of admin access. What a share consumes includes its term.
+// of admin access. What a share consumes includes its term: see terms.go.
 func Held(claim *resourceapi.ResourceClaim) (held []resourceapi.DeviceRequestAllocationResult) {
 	for _, result := range ptr.Deref(claim.Status.Allocation, resourceapi.AllocationResult{}).Devices.Results {
 		if ptr.Deref(result.AdminAccess, false) {
@@ -74,6 +74,11 @@ func Held(claim *resourceapi.ResourceClaim) (held []resourceapi.DeviceRequestAll
 		held = append(held, result)
 	}
 	return held
+}
+
+// HeldOf is Held for the devices of one driver.
+func HeldOf(driver string, claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAllocationResult {
+	return slices.DeleteFunc(Held(claim), func(r resourceapi.DeviceRequestAllocationResult) bool { return r.Driver != driver })
 }
 
 // ResourcesOf picks the CPU and memory out of what a pod requests or a node has.

@@ -112,8 +112,8 @@ func (f *Fleet) scopeOf(constraint resourceapi.DeviceConstraint, requests []reso
 	return 0, false
 }
 
-// Pinned says whether a request of the fleet's may tell GPUs of one board apart,
-// as by UUID. It then says nothing about the requests to come.
+// Pinned says whether a request of the fleet's may select particular GPUs, as by UUID.
+// Callers keep such a request out of a placement.History, as it predicts no others.
 func Pinned(r *placement.Request) bool {
 	return slices.ContainsFunc(r.Needs, func(n placement.Need) bool { return len(n.Selector.(*selector).byIdentity) > 0 })
 }

@@ -98,7 +98,7 @@ func (f *Fleet) compiled(request resourceapi.ExactDeviceRequest, class *resource
 	return s, nil
 }
 
-// sample evaluates the selector on each board, and on one GPU of each.
+// sample evaluates the selector on each board, and on one GPU of each. Its error is TooCostly or OutOfTime.
 func (s *selector) sample() error {
 	for _, b := range s.fleet.boards {
 		if _, known := b.matches[s]; !known && !s.tooCostly && s.fleet.givesUp() {
@@ -124,6 +124,7 @@ func (s *selector) sample() error {
 	return nil
 }
 
+// prepare evaluates the selector on one GPU, unless time is up.
 func (s *selector) prepare(p *publishedGPU) error {
 	if _, known := p.matches[s]; !known && s.fleet.givesUp() {
 		return OutOfTime

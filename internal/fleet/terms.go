@@ -14,6 +14,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
+// A share's term is what all sharers of its GPU must agree on: the time-slice interval
+// or, under MPS, the tenant (gpu.Terms).
+//
 // A set of allocations has no place for the terms of shares, so they travel as
 // two capacities that no device has, and that upstream's allocator passes over.
 const (
@@ -35,6 +38,7 @@ func termOf(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAl
 	if result.ShareID == nil {
 		return nil
 	}
+	// A shareable device's name ends in its form: see gpu.DeviceName.
 	form := gpu.Form(result.Device[strings.LastIndexByte(result.Device, '-')+1:])
 	term := hashOf(sharing.TermsHeld(claim, result).On(form))
 	if term.Count == 0 {
@@ -103,9 +107,19 @@ func agrees(g placement.GPUState, form gpu.Form, driver string, claims []resourc
 	return true
 }
 
-// showTerms replaces the published term of a picked device, which may lag. It
-// shows the interval that the device is about to have, so that requests of one
-// pod for different ones do not meet.
+// showPickedTerms replaces the published terms, which may lag, in the copies that Steer offers.
+func (m *Machine) showPickedTerms(offered []resourceapi.Device, picks []placement.Pick) {
+	for _, pick := range picks {
+		for i := range offered {
+			if terms := pick.Amounts.Terms(); terms.Count > 0 && offered[i].Name == m.published[pick.GPU].names[pick.Device] {
+				showTerms(&offered[i], terms)
+			}
+		}
+	}
+}
+
+// showTerms gives a device the interval that it is about to have, so that requests of
+// one pod for different intervals do not share it.
 func showTerms(device *resourceapi.Device, picked placement.Terms) {
 	form, shown := formOf(device), ""
 	for _, interval := range []gpu.TimeSlice{gpu.TimeSliceDefault, gpu.TimeSliceShort, gpu.TimeSliceMedium, gpu.TimeSliceLong} {
@@ -115,15 +129,4 @@ func showTerms(device *resourceapi.Device, picked placement.Terms) {
 	}
 	device.Attributes = maps.Clone(device.Attributes)
 	device.Attributes[resourceapi.QualifiedName(form.TermAttribute())] = resourceapi.DeviceAttribute{StringValue: &shown}
-}
-
-// showPickedTerms applies showTerms to the copies that Steer offers.
-func (m *Machine) showPickedTerms(offered []resourceapi.Device, picks []placement.Pick) {
-	for _, pick := range picks {
-		for i := range offered {
-			if terms := pick.Amounts.Terms(); terms.Count > 0 && offered[i].Name == m.published[pick.GPU].names[pick.Device] {
-				showTerms(&offered[i], terms)
-			}
-		}
-	}
 }

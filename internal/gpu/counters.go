@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 )
@@ -73,8 +74,7 @@ func (c Counters) addSlices(p Partition) {
 }
 
 func (r Resources) counters() Counters {
-	counters := Counters{}
-	for counter, amount := range (Counters{
+	counters := Counters{
 		Memory:            r.MemoryBytes,
 		"multiprocessors": r.Multiprocessors,
 		"copy-engines":    r.CopyEngines,
@@ -82,11 +82,8 @@ func (r Resources) counters() Counters {
 		"encoders":        r.Encoders,
 		"jpeg-engines":    r.JPEGEngines,
 		"ofa-engines":     r.OFAEngines,
-	}) {
-		if amount > 0 {
-			counters[counter] = amount
-		}
 	}
+	maps.DeleteFunc(counters, func(_ Counter, amount int64) bool { return amount <= 0 })
 	return counters
 }
 

@@ -31,7 +31,7 @@ type ComputeInstance struct {
 	Stamp string
 }
 
-// Instance finds the instance that realises a partition.
+// Instance finds the GPU instance that was created for a partition.
 func (l Layout) Instance(p Partition) (Instance, bool) {
 	i := slices.IndexFunc(l.Instances, func(instance Instance) bool { return instance.Partition == p })
 	if i < 0 {
@@ -51,7 +51,7 @@ func (l Layout) Find(d Device) (Instance, ComputeInstance, bool) {
 	return Instance{}, ComputeInstance{}, false
 }
 
-// PartitionsOf returns the partitions that instances realise.
+// PartitionsOf returns the profile and placement of each instance.
 func PartitionsOf(instances []Instance) []Partition {
 	partitions := make([]Partition, len(instances))
 	for i, instance := range instances {

@@ -32,7 +32,8 @@ type Resources struct {
 	OFAEngines      int64
 }
 
-// Partition is a profile at a placement, whether or not it has been carved.
+// Partition is a profile at a placement, whether or not it has been carved,
+// which means created as a GPU instance.
 type Partition struct {
 	ProfileID uint32
 	Profile   string

@@ -31,12 +31,11 @@ func Blockers(n *Node, r *Request, holders [][]Pick, limit int, mix *Mix) ([]int
 	for holder, picks := range holders {
 		everybody = append(everybody, holder)
 		for _, pick := range picks {
-			g := n.GPUs[pick.GPU]
-			holdings[pick.GPU] = append(holdings[pick.GPU], holding{pick, holder, g.Empty().With(pick.Device, pick.Amounts).Free()})
+			holdings[pick.GPU] = append(holdings[pick.GPU], holding{pick, holder, n.GPUs[pick.GPU].RoomOf(pick.Device, pick.Amounts)})
 		}
 	}
 	for _, onGPU := range holdings {
-		slices.SortStableFunc(onGPU, func(a, b holding) int { return cmp.Compare(b.leaves, a.leaves) })
+		slices.SortStableFunc(onGPU, func(a, b holding) int { return cmp.Compare(a.room, b.room) })
 	}
 	best := everybody
 	for _, gpus := range gpuSets(n, r.Scope) {
@@ -55,10 +54,10 @@ func Blockers(n *Node, r *Request, holders [][]Pick, limit int, mix *Mix) ([]int
 	return slices.Sorted(slices.Values(best)), true
 }
 
-// holding is a holder's pick, and the room that it would leave on an empty GPU.
+// holding is a holder's pick, and the room that it takes.
 type holding struct {
 	Pick
-	holder, leaves int
+	holder, room int
 }
 
 // displaced returns the holders that must leave some GPUs for a request. It picks

@@ -112,12 +112,13 @@ func (m *Mix) stranded(free Resources, gpus float64) float64 {
 		// frugal is how much further CPU and memory go with the mix's lighter pods.
 		frugal = 2
 	)
-	fed := math.Inf(1)
+	// supported is how many GPUs the free CPU and memory are enough for.
+	supported := math.Inf(1)
 	if m.milliCPUPerGPU > 0 {
-		fed = min(fed, float64(free.MilliCPU)/m.milliCPUPerGPU)
+		supported = min(supported, float64(free.MilliCPU)/m.milliCPUPerGPU)
 	}
 	if m.memoryPerGPU > 0 {
-		fed = min(fed, float64(free.Memory)/m.memoryPerGPU)
+		supported = min(supported, float64(free.Memory)/m.memoryPerGPU)
 	}
-	return max(0, gpus-fed*(1-headroom)) + max(0, gpus-fed*frugal)
+	return max(0, gpus-supported*(1-headroom)) + max(0, gpus-supported*frugal)
 }

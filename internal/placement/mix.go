@@ -91,9 +91,9 @@ func sizeOn(hardware *Hardware, selector Selector) int {
 	if selector == nil {
 		return 0
 	}
-	empty, offer, least := hardware.Empty(), selector.Offer(hardware), 0
-	for device := range empty.Usable(offer).All() {
-		if size := Whole - empty.With(device, offer.AmountsOf(device)).Free(); least == 0 || size < least {
+	offer, least := selector.Offer(hardware), 0
+	for device := range hardware.Empty().Usable(offer).All() {
+		if size := hardware.RoomOf(device, offer.AmountsOf(device)); least == 0 || size < least {
 			least = size
 		}
 	}

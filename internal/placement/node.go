@@ -20,6 +20,11 @@ type GPUState struct {
 // Empty returns the GPU with nothing held.
 func (h *Hardware) Empty() GPUState { return GPUState{Hardware: h, layout: h.Board.layout(0)} }
 
+// RoomOf is the room that a device, or a share of it, takes of the empty GPU.
+func (h *Hardware) RoomOf(device int, amounts Amounts) int {
+	return Whole - h.Empty().With(device, amounts).Free()
+}
+
 // Held returns the devices that are held.
 func (g GPUState) Held() DeviceSet { return g.layout.held }
 

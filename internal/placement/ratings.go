@@ -53,10 +53,10 @@ func (c *costCache) update(nodes []*Node) {
 			padded = new([chunkLength]*Node)
 			nodes = nodes[copy(padded[:], nodes):]
 		}
-		if r := &c.chunks[i]; r.nodes != *padded {
+		if chunk := &c.chunks[i]; chunk.nodes != *padded {
 			for j, node := range padded {
-				if r.nodes[j] != node {
-					r.nodes[j], r.changed[j], r.latest = node, c.now, c.now
+				if chunk.nodes[j] != node {
+					chunk.nodes[j], chunk.changed[j], chunk.latest = node, c.now, c.now
 				}
 			}
 		}
@@ -87,13 +87,13 @@ func (s *search) rate(nodes []*Node) *ratings {
 	c.update(nodes)
 	known := c.ratingsFor(s.request)
 	for i := range c.chunks {
-		r, costs := &c.chunks[i], known.costs[i*chunkLength:][:chunkLength]
-		if r.latest <= known.at {
+		chunk, costs := &c.chunks[i], known.costs[i*chunkLength:][:chunkLength]
+		if chunk.latest <= known.at {
 			continue
 		}
 		for j := range costs {
-			if r.changed[j] > known.at {
-				costs[j] = s.costOn(r.nodes[j])
+			if chunk.changed[j] > known.at {
+				costs[j] = s.costOn(chunk.nodes[j])
 				c.rated++
 			}
 		}

@@ -12,8 +12,8 @@ type search struct {
 	tractable bool
 	// gaveUp voids whatever has been worked out since.
 	gaveUp bool
-	// several is set for a request of more than one device.
-	several *combiner
+	// combiner is set for a request of more than one device.
+	combiner *combiner
 	// after and the picks are reused from node to node.
 	after       Node
 	picks, best []Pick
@@ -23,7 +23,7 @@ type search struct {
 func newSearch(r *Request, mix *Mix) *search {
 	s := &search{request: r, mix: mix, idle: map[*Node]Cost{}}
 	if s.tractable = r.Tractable(); s.tractable && (len(r.Needs) > 1 || len(r.Needs) == 1 && r.Needs[0].Count > 1) {
-		s.several = newCombiner(r.Needs, s.gpuWaste, s.givesUp)
+		s.combiner = newCombiner(r.Needs, s.gpuWaste, s.givesUp)
 	}
 	return s
 }
@@ -60,7 +60,7 @@ func (s *search) costAfter(n *Node, picks []Pick) (cost Cost) {
 		*g = g.With(pick.Device, pick.Amounts)
 		cost.Bulk += g.Board.bulk(pick.Device, pick.Amounts)
 	}
-	cost.Waste = s.nodeWaste(&s.after) + distance(n, picks)
+	cost.Waste = s.nodeWaste(&s.after) + nvlinkPenalty(n, picks)
 	return cost
 }
 
@@ -75,9 +75,9 @@ func (s *search) candidates(n *Node, consider func([]Pick)) {
 	switch {
 	case len(s.request.Needs) == 0:
 		consider(nil)
-	case s.several != nil:
+	case s.combiner != nil:
 		for _, gpus := range gpuSets(n, s.request.Scope) {
-			if picks, found := s.several.combine(n, gpus); found {
+			if picks, found := s.combiner.combine(n, gpus); found {
 				consider(picks)
 			}
 		}
@@ -135,11 +135,11 @@ func gpuSets(n *Node, scope Scope) [][]int {
 }
 
 // unlinked outweighs any gain in packing: a job that must cross PCIe is slower
-// for as long as it chunks.
+// for as long as it runs.
 const unlinked = 100
 
-// distance prices picks that NVLink does not join. Partitions cannot use it.
-func distance(n *Node, picks []Pick) float64 {
+// nvlinkPenalty prices picks that NVLink does not join. Partitions cannot use it.
+func nvlinkPenalty(n *Node, picks []Pick) float64 {
 	for _, pick := range picks {
 		g := n.GPUs[pick.GPU]
 		if g.Group != n.GPUs[picks[0].GPU].Group && g.Board.devices[pick.Device].Size == Whole {

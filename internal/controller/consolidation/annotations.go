@@ -28,26 +28,26 @@ const (
 	preferNoEviction  = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 )
 
-// word drops spaces and case from the value of an annotation.
-func word(value string) string { return strings.ToLower(strings.Join(strings.Fields(value), "")) }
+// normalized drops spaces and case from the value of an annotation.
+func normalized(value string) string { return strings.ToLower(strings.Join(strings.Fields(value), "")) }
 
 // isSet takes any value but "false" as a yes, so that a typing mistake still protects.
 func isSet(annotations map[string]string, key string) bool {
 	value, present := annotations[key]
-	return present && word(value) != "false"
+	return present && normalized(value) != "false"
 }
 
 func podIsProtected(pod *corev1.Pod) bool {
 	safe, said := pod.Annotations[safeToEvict]
 	_, preferred := pod.Annotations[preferNoEviction]
-	return isSet(pod.Annotations, doNotDisrupt) || preferred || said && word(safe) != "true"
+	return isSet(pod.Annotations, doNotDisrupt) || preferred || said && normalized(safe) != "true"
 }
 
 // keepsLocalData follows Cluster Autoscaler's drain rules: a hostPath or an
 // emptyDir on disk holds a pod, unless the pod or that volume is marked as safe.
 func keepsLocalData(pod *corev1.Pod) bool {
-	safe := strings.FieldsFunc(word(pod.Annotations[safeVolumes]), func(r rune) bool { return r == ',' })
-	return word(pod.Annotations[safeToEvict]) != "true" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+	safe := strings.FieldsFunc(normalized(pod.Annotations[safeVolumes]), func(r rune) bool { return r == ',' })
+	return normalized(pod.Annotations[safeToEvict]) != "true" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		return (v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory) && !slices.Contains(safe, v.Name)
 	})
 }
@@ -63,7 +63,7 @@ func coldStartOf(pod *corev1.Pod) (time.Duration, error) {
 		ready, scheduled := podstate.Condition(pod, corev1.PodReady), podstate.Condition(pod, corev1.PodScheduled)
 		return max(0, ready.LastTransitionTime.Sub(cmp.Or(scheduled.LastTransitionTime, pod.CreationTimestamp).Time)), nil
 	}
-	coldStart, err := time.ParseDuration(word(value))
+	coldStart, err := time.ParseDuration(normalized(value))
 	if err != nil || coldStart < 0 {
 		return 0, fmt.Errorf("%s is %.64q, so the pod is not moved: write a duration such as 90s or 5m", coldStartAnnotation, value)
 	}

@@ -17,6 +17,7 @@ import (
 
 // claim is what a round keeps of a ResourceClaim.
 type claim struct {
+	// owner is empty for a claim that several pods have reserved.
 	uid, owner types.UID
 	devices    resourceapi.DeviceClaim
 	allocated  bool
@@ -34,7 +35,7 @@ func (s *cluster) readClaims(ctx context.Context) error {
 		if owner := metav1.GetControllerOf(object); owner != nil && len(object.Status.ReservedFor) <= 1 {
 			c.owner = owner.UID
 		}
-		c.held = slices.DeleteFunc(fleet.Held(object), func(r resourceapi.DeviceRequestAllocationResult) bool { return r.Driver != s.driver })
+		c.held = fleet.HeldOf(s.driver, object)
 		fleet.Allocate(state, c.held...)
 		s.claims[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = c
 		return nil

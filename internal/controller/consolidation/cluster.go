@@ -37,7 +37,8 @@ type cluster struct {
 	classes  fleet.Classes
 	extended fleet.ExtendedClasses
 	// nodes are those whose GPUs placement can judge.
-	nodes   map[string]*node
+	nodes map[string]*node
+	// holders are the bound pods that hold devices, and pending those that wait for some.
 	holders []*pod
 	pending []*pod
 	// owners are the controllers that have a pod, and unready those with one that is not ready.

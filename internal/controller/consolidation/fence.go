@@ -13,8 +13,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/controller/paging"
 )
 
-// A fence is a set of DeviceTaintRules. Unlike a node's taint, it holds against
-// a pod that tolerates everything, and it can have an owner.
+// A fence is the DeviceTaintRules that keep new claims off the devices being freed.
+// Unlike a node's taint, it holds against a pod that tolerates everything, and it can have an owner.
 const (
 	// fenceKey is the key of the taint, and a label of the rules.
 	fenceKey = "kerf.dev/consolidating"
@@ -33,9 +33,9 @@ func (m *Mover) fence(ctx context.Context, node string, devices []string) error 
 	if err := m.api.Get(ctx, client.ObjectKey{Name: fenceOwner}, &role); err != nil {
 		return fmt.Errorf("find the owner of fences, which the chart installs with consolidation.mode=act: %w", err)
 	}
-	selectors := []resourceapi.DeviceTaintSelector{{Driver: &m.driver, Pool: &node}}
-	if len(devices) > 0 {
-		selectors = nil
+	var selectors []resourceapi.DeviceTaintSelector
+	if len(devices) == 0 {
+		selectors = append(selectors, resourceapi.DeviceTaintSelector{Driver: &m.driver, Pool: &node})
 	}
 	for _, device := range devices {
 		selectors = append(selectors, resourceapi.DeviceTaintSelector{Driver: &m.driver, Pool: &node, Device: &device})

@@ -23,13 +23,13 @@ type verdict struct {
 	final, refused bool
 }
 
-// settling is how long a replacement must stay ready. One without a probe is
+// minReady is how long a replacement must stay ready. One without a probe is
 // ready from its start until it crashes.
-func (m *Mover) settling() time.Duration { return min(m.Interval, time.Minute) }
+func (m *Mover) minReady() time.Duration { return min(m.Interval, time.Minute) }
 
 func (m *Mover) serves(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded ||
-		podstate.Ready(pod) && time.Since(podstate.Condition(pod, corev1.PodReady).LastTransitionTime.Time) >= m.settling()
+		podstate.Ready(pod) && time.Since(podstate.Condition(pod, corev1.PodReady).LastTransitionTime.Time) >= m.minReady()
 }
 
 // follow says whether a step still waits for its replacements, and lifts the

@@ -12,21 +12,17 @@ import (
 
 const (
 	mostRecentMoves = 1000
-	// remembered is how long a workload is not sent back to a node that it was moved off.
-	remembered = 24 * time.Hour
+	// rememberFor is how long a workload is not sent back to a node that it was moved off.
+	rememberFor = 24 * time.Hour
 )
 
 // history is the recent moves, oldest first.
 type history []v1alpha1.RecentMove
 
-func (h history) since(start time.Time) history {
-	return slices.DeleteFunc(slices.Clone(h), func(move v1alpha1.RecentMove) bool { return !move.At.After(start) })
-}
-
 // with adds moves, and drops those that no longer count or fit. A failed one stays.
 func (h history) with(moves history, now time.Time) history {
 	h = slices.DeleteFunc(slices.Clone(h), func(move v1alpha1.RecentMove) bool {
-		return !move.Outcome.Failed() && now.Sub(move.At.Time) >= remembered
+		return !move.Outcome.Failed() && now.Sub(move.At.Time) >= rememberFor
 	})
 	surplus := len(h) + len(moves) - mostRecentMoves
 	return append(slices.DeleteFunc(h, func(move v1alpha1.RecentMove) bool {
@@ -41,7 +37,7 @@ func (h history) with(moves history, now time.Time) history {
 // withoutExpired drops the old failures of workloads that have no pod any more.
 func (h history) withoutExpired(owners sets.Set[types.UID], now time.Time) history {
 	return slices.DeleteFunc(h, func(move v1alpha1.RecentMove) bool {
-		return move.Outcome.Failed() && !owners.Has(move.OwnerUID) && now.Sub(move.At.Time) >= remembered
+		return move.Outcome.Failed() && !owners.Has(move.OwnerUID) && now.Sub(move.At.Time) >= rememberFor
 	})
 }
 
@@ -57,24 +53,26 @@ type limits struct {
 }
 
 func (h history) limits(options Options, now time.Time) limits {
-	cooling := h.since(now.Add(-options.Cooldown))
-	failed, kept := map[types.UID]bool{}, len(cooling)
+	l := limits{cooling: map[types.UID]bool{}, served: map[string]bool{}, movedFrom: map[types.UID][]string{}, failed: map[types.UID]bool{}}
+	var lastHour, mustKeep int
 	for _, move := range h {
+		age := now.Sub(move.At.Time)
+		if age < time.Hour {
+			lastHour++
+		}
+		if age < options.Cooldown {
+			l.cooling[move.OwnerUID], l.served[move.For] = true, true
+			mustKeep++
+		}
+		if age < rememberFor {
+			l.movedFrom[move.OwnerUID] = append(l.movedFrom[move.OwnerUID], move.From)
+		}
 		if move.Outcome.Failed() {
-			failed[move.OwnerUID], kept = true, kept+1
+			l.failed[move.OwnerUID] = true
+			mustKeep++
 		}
 	}
-	r := limits{
-		failed: failed,
-		// A full record allows no move, since it would forget a cooldown or a failure.
-		movesLeft: max(0, min(options.MovesPerHour-len(h.since(now.Add(-time.Hour))), mostRecentMoves-kept)),
-		cooling:   map[types.UID]bool{}, served: map[string]bool{}, movedFrom: map[types.UID][]string{},
-	}
-	for _, move := range cooling {
-		r.cooling[move.OwnerUID], r.served[move.For] = true, true
-	}
-	for _, move := range h.since(now.Add(-remembered)) {
-		r.movedFrom[move.OwnerUID] = append(r.movedFrom[move.OwnerUID], move.From)
-	}
-	return r
+	// A full record allows no move, since it would forget a cooldown or a failure.
+	l.movesLeft = max(0, min(options.MovesPerHour-lastHour, mostRecentMoves-mustKeep))
+	return l
 }

@@ -17,7 +17,7 @@ import (
 // TestTheHistoryAloneKeepsTheLimits moves whatever the record allows, and checks against a full log.
 func TestTheHistoryAloneKeepsTheLimits(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 0))
-	for _, options := range []Options{{MovesPerHour: 5, Cooldown: 3 * time.Hour}, {MovesPerHour: 1000, Cooldown: remembered}} {
+	for _, options := range []Options{{MovesPerHour: 5, Cooldown: 3 * time.Hour}, {MovesPerHour: 1000, Cooldown: rememberFor}} {
 		var h history
 		var log []time.Time
 		last, now := map[types.UID]time.Time{}, time.Unix(0, 0)
@@ -34,7 +34,7 @@ func TestTheHistoryAloneKeepsTheLimits(t *testing.T) {
 				if since < options.Cooldown {
 					t.Fatalf("a workload is moved again after %v", since)
 				}
-				if since < remembered && !slices.Contains(r.movedFrom[uid], "source") {
+				if since < rememberFor && !slices.Contains(r.movedFrom[uid], "source") {
 					t.Fatalf("after %v, a workload may go back", since)
 				}
 				step = append(step, history{{OwnerUID: uid, From: "source", At: metav1.NewTime(now)}}...)
@@ -54,7 +54,7 @@ func TestTheHistoryAloneKeepsTheLimits(t *testing.T) {
 }
 
 func TestAFailedMoveIsRememberedWhileItsWorkloadHasPods(t *testing.T) {
-	now := time.Unix(0, 0).Add(10 * remembered)
+	now := time.Unix(0, 0).Add(10 * rememberFor)
 	h := history{{OwnerUID: "here", Outcome: v1alpha1.MoveMissed}, {OwnerUID: "gone", Outcome: v1alpha1.MoveNotReady}}
 	for range 3 {
 		h = h.with(slices.Repeat(history{{At: metav1.NewTime(now)}}, mostRecentMoves/2), now)

@@ -117,7 +117,8 @@ func (m *Mover) round(ctx context.Context) (pause time.Duration, err error) {
 	return pause, errors.Join(err, m.save(ctx, r))
 }
 
-// advance says whether the plan is worth making again soon.
+// advance goes on with the step in progress or, if there is none, makes a plan and acts on it.
+// It says whether to plan again soon.
 func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) {
 	status := &r.Status
 	if m.Mode != v1alpha1.ConsolidationAct {
@@ -146,13 +147,13 @@ func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) 
 	}
 	plan := consolidate.Make(s.snapshot)
 	describe(status, s, plan)
-	r.date(s.now, m.Interval)
+	r.stampPlan(s.now, m.Interval)
 	if m.Mode == v1alpha1.ConsolidationAct && status.Halted == nil && len(plan.Steps) > 0 {
 		again, err = m.takeBest(ctx, r, s, plan.Steps)
 	}
 	// This comes last, so that a slow plugin does not age the plan.
 	status.IdleClaims, status.Summary.IdleClaims = m.idle.claims(ctx, s.claims, status.IdleClaims)
-	r.date(s.now, m.Interval)
+	r.stampPlan(s.now, m.Interval)
 	return again, err
 }
 

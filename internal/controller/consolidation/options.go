@@ -46,8 +46,8 @@ func (o *Options) Check() error {
 		return fmt.Errorf("--consolidation-moves-per-step is %d: use 1 to %d", o.MovesPerStep, mostMovesPerStep)
 	case o.FenceTimeout <= fenceLag:
 		return fmt.Errorf("--consolidation-fence-timeout is %v: use more than %v", o.FenceTimeout, fenceLag)
-	case o.Cooldown < 0 || o.Cooldown > remembered:
-		return fmt.Errorf("--consolidation-cooldown is %v: use 0s to %v", o.Cooldown, remembered)
+	case o.Cooldown < 0 || o.Cooldown > rememberFor:
+		return fmt.Errorf("--consolidation-cooldown is %v: use 0s to %v", o.Cooldown, rememberFor)
 	case o.IdleAfter < 0:
 		return fmt.Errorf("--consolidation-idle-after is %v: use 0s or more", o.IdleAfter)
 	}

@@ -23,8 +23,8 @@ type pools struct {
 	api    client.Reader
 	driver string
 	seen   map[string]seenSlice
-	// rules are the administrator's DeviceTaintRules, as they were applied to each node.
-	rules map[string][]resourceapi.DeviceTaintRuleSpec
+	// taintRules are the administrator's DeviceTaintRules, as they were applied to each node.
+	taintRules map[string][]resourceapi.DeviceTaintRuleSpec
 	// stale outlives a refresh that fails.
 	stale sets.Set[string]
 }
@@ -34,7 +34,7 @@ type seenSlice struct{ node, version string }
 func newPools(api client.Reader, driver string) *pools {
 	return &pools{
 		Fleet: fleet.New(driver, fleet.StoredFeatures), api: api, driver: driver,
-		seen: map[string]seenSlice{}, rules: map[string][]resourceapi.DeviceTaintRuleSpec{}, stale: sets.New[string](),
+		seen: map[string]seenSlice{}, taintRules: map[string][]resourceapi.DeviceTaintRuleSpec{}, stale: sets.New[string](),
 	}
 }
 
@@ -54,7 +54,7 @@ func (p *pools) refresh(ctx context.Context) error {
 		return err
 	}
 	for name, seen := range p.seen {
-		if versions[name] != seen.version || !equality.Semantic.DeepEqual(p.rules[seen.node], rulesOn(seen.node, rules)) {
+		if versions[name] != seen.version || !equality.Semantic.DeepEqual(p.taintRules[seen.node], rulesOn(seen.node, rules)) {
 			p.stale.Insert(seen.node)
 			delete(p.seen, name)
 		}
@@ -97,8 +97,8 @@ func (p *pools) read(ctx context.Context, node string, rules []resourceapi.Devic
 	}
 	p.SetPool(node, pool)
 	p.stale.Delete(node)
-	if p.rules[node] = rules; len(rules) == 0 {
-		delete(p.rules, node)
+	if p.taintRules[node] = rules; len(rules) == 0 {
+		delete(p.taintRules, node)
 	}
 	return nil
 }

@@ -126,10 +126,8 @@ func (m *Mover) devicesOf(ctx context.Context, pod *corev1.Pod) (sets.Set[string
 		if err := m.api.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &object); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		for _, result := range fleet.Held(&object) {
-			if result.Driver == m.driver {
-				devices.Insert(result.Device)
-			}
+		for _, result := range fleet.HeldOf(m.driver, &object) {
+			devices.Insert(result.Device)
 		}
 	}
 	return devices, nil

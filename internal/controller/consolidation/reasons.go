@@ -60,7 +60,7 @@ func (s *cluster) protection(pod *corev1.Pod, claims []*claim) reason {
 	return cmp.Or(
 		because(podIsProtected(pod), protectedPod),
 		because(deadline, hasDeadline),
-		because(word(pod.Annotations[fleet.PlacementAnnotation]) == "spread", spreads),
+		because(normalized(pod.Annotations[fleet.PlacementAnnotation]) == "spread", spreads),
 		because(pod.Spec.PriorityClassName == "system-node-critical" || pod.Spec.PriorityClassName == "system-cluster-critical" ||
 			pod.Namespace == metav1.NamespaceSystem, critical),
 		// A DaemonSet's pod would be recreated on the same node.
@@ -79,7 +79,8 @@ var groupKeys = []string{
 	"kueue.x-k8s.io/pod-group-name", "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name",
 }
 
-// isRank says that other pods may fail or stall without this one.
+// isRank says that the pod is one of several that run a distributed job together. The others
+// may fail or stall without it.
 func (s *cluster) isRank(pod *corev1.Pod) bool {
 	if s.parallelJobs.Has(ownerOf(pod)) {
 		return true
@@ -142,5 +143,5 @@ func hasHostPort(container corev1.Container) bool {
 
 // keepsNode says whether a pod without GPUs would stop an autoscaler from removing its node.
 func keepsNode(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && (podIsProtected(pod) || metav1.GetControllerOf(pod) == nil && word(pod.Annotations[safeToEvict]) != "true")
+	return pod.DeletionTimestamp == nil && (podIsProtected(pod) || metav1.GetControllerOf(pod) == nil && normalized(pod.Annotations[safeToEvict]) != "true")
 }

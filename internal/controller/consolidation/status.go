@@ -18,16 +18,16 @@ import (
 
 const resumeCommand = `kubectl patch gpuconsolidation cluster --type=merge --patch='{"status": {"halted": null}}'`
 
-// redateAfter keeps an unchanged cluster from costing a write in each round.
-const redateAfter = 10 * time.Minute
+// restampAfter keeps an unchanged cluster from costing a write in each round.
+const restampAfter = 10 * time.Minute
 
-// date notes when the plan was made, if the status is to be written anyway or its date is old.
-func (r *record) date(planned time.Time, interval time.Duration) {
+// stampPlan notes when the plan was made, if the status is to be written anyway or its date is old.
+func (r *record) stampPlan(planned time.Time, interval time.Duration) {
 	status := &r.Status
 	status.Interval.Duration = interval
-	if planned.Sub(status.PlannedAt.Time) >= redateAfter || !equality.Semantic.DeepEqual(r.saved, status) {
+	if planned.Sub(status.PlannedAt.Time) >= restampAfter || !equality.Semantic.DeepEqual(r.saved, status) {
 		status.PlannedAt = metav1.NewTime(planned).Rfc3339Copy()
-		status.StaleAt = metav1.NewTime(status.PlannedAt.Add(redateAfter + 2*interval + time.Minute)).Rfc3339Copy()
+		status.StaleAt = metav1.NewTime(status.PlannedAt.Add(restampAfter + 2*interval + time.Minute)).Rfc3339Copy()
 	}
 }
 

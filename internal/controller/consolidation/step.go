@@ -85,7 +85,7 @@ func (m *Mover) take(ctx context.Context, r *record, s *cluster, step consolidat
 	}
 	r.Status.InProgress = &v1alpha1.StepInProgress{ConsolidationStep: describeStep(step), StartedAt: now, Fenced: step.Fence.Node}
 	r.Status.RecentMoves = history(r.Status.RecentMoves).with(moves, now.Time)
-	m.beginTurn(&r.Status, now, 2*startUps+m.settling())
+	m.beginTurn(&r.Status, now, 2*startUps+m.minReady())
 	if err := m.save(ctx, r); err != nil {
 		return false, err
 	}

@@ -59,14 +59,14 @@ func Recreated(pod *corev1.Pod, jobSurvives func(client.ObjectKey) (bool, error)
 	return jobSurvives(client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name})
 }
 
-// Survives says whether a Job would replace an evicted pod. An eviction counts
-// as a failure, so the Job needs a retry left for each of its active pods.
+// Survives says whether a Job would replace an evicted pod whose containers do not run.
+// An eviction counts as a failure, so the Job needs a retry left for each of its active pods.
 func Survives(job *batchv1.Job) bool {
-	return !drains(job) && hasRetries(job)
+	return !workQueueDone(job) && hasRetries(job)
 }
 
-// drains says that a work queue's Job makes no more pods, as after its first success.
-func drains(job *batchv1.Job) bool {
+// workQueueDone says that a Job without spec.completions has had a success, after which it makes no more pods.
+func workQueueDone(job *batchv1.Job) bool {
 	return job.Spec.Completions == nil && job.Status.Succeeded > 0
 }
 
@@ -81,7 +81,7 @@ func hasRetries(job *batchv1.Job) bool {
 // an exit code that the Job's failure policy may punish. Starting again
 // might also take the Job past its deadline.
 func SurvivesRunning(job *batchv1.Job) bool {
-	if drains(job) || job.Spec.ActiveDeadlineSeconds != nil {
+	if workQueueDone(job) || job.Spec.ActiveDeadlineSeconds != nil {
 		return false
 	}
 	if policy := job.Spec.PodFailurePolicy; policy != nil {

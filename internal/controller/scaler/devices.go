@@ -107,7 +107,7 @@ func (t trigger) withoutIdle(devices []report.Device) (working []report.Device, 
 	m := metrics[t.metric]
 	sameGPU := func(a, b report.Device) bool { return m.ofGPU && a.GPUUUID == b.GPUUUID }
 	working = slices.DeleteFunc(slices.Clone(devices), func(d report.Device) bool {
-		return m.lingers && t.idleAfter > 0 && d.IdleSeconds != nil && *d.IdleSeconds >= t.idleAfter.Seconds()
+		return m.staysUpIdle && t.idleAfter > 0 && d.IdleSeconds != nil && *d.IdleSeconds >= t.idleAfter.Seconds()
 	})
 	working = slices.CompactFunc(working, sameGPU)
 	return working, len(slices.CompactFunc(slices.Clone(devices), sameGPU)) - len(working)

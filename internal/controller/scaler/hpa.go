@@ -38,7 +38,7 @@ func hpaOf(scaledObject *unstructured.Unstructured, scale *autoscalingv1.Scale) 
 	return hpa{existing: int(scale.Status.Replicas), down: tolerance("scaleDown"), up: tolerance("scaleUp")}
 }
 
-// steer returns a value that makes the HPA ask for what it would without a surge. Where
+// steer returns a value that makes the HPA ask for what it would without the extra pods of a rollout. Where
 // there is none, and no replica is needed, it returns false: without a value the HPA holds.
 func (h hpa) steer(value, target float64, replicas int) (float64, bool) {
 	if h.existing <= replicas {

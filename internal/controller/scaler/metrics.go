@@ -24,8 +24,9 @@ const (
 // metric says where a figure comes from: the plugin's report, or a series of vLLM.
 type metric struct {
 	ofDevice func(report.Device) *float64
-	// lingers is set if the figure stays up while the pod does no work. It does not fall when others take some over either.
-	lingers bool
+	// staysUpIdle is set if the figure stays up while the pod does no work, as its memory does.
+	// Such a figure does not fall when other replicas take over some of the work either.
+	staysUpIdle bool
 	// ofGPU is set if all devices of one GPU have the same figure.
 	ofGPU bool
 
@@ -35,19 +36,19 @@ type metric struct {
 
 var metrics = map[metricType]metric{
 	gpuUtilization:    {ofDevice: func(d report.Device) *float64 { return d.UtilizationPercent }},
-	gpuActive:         {ofDevice: fullIfWatched, lingers: true},
+	gpuActive:         {ofDevice: fullIfMeasured, staysUpIdle: true},
 	memoryUtilization: {ofDevice: func(d report.Device) *float64 { return d.MemoryUtilizationPercent }},
-	memoryUsedPercent: {ofDevice: func(d report.Device) *float64 { return memoryIn(d, float64(d.MemoryAllocatedBytes)/100) }, lingers: true},
-	memoryUsedMiB:     {ofDevice: func(d report.Device) *float64 { return memoryIn(d, 1<<20) }, lingers: true},
-	temperature:       {ofDevice: func(d report.Device) *float64 { return d.TemperatureCelsius }, lingers: true, ofGPU: true},
-	powerDraw:         {ofDevice: func(d report.Device) *float64 { return d.PowerWatts }, lingers: true, ofGPU: true},
+	memoryUsedPercent: {ofDevice: func(d report.Device) *float64 { return memoryIn(d, float64(d.MemoryAllocatedBytes)/100) }, staysUpIdle: true},
+	memoryUsedMiB:     {ofDevice: func(d report.Device) *float64 { return memoryIn(d, 1<<20) }, staysUpIdle: true},
+	temperature:       {ofDevice: func(d report.Device) *float64 { return d.TemperatureCelsius }, staysUpIdle: true, ofGPU: true},
+	powerDraw:         {ofDevice: func(d report.Device) *float64 { return d.PowerWatts }, staysUpIdle: true, ofGPU: true},
 	vllmQueueDepth:    {series: waitingSeries, factor: 1},
 	// Despite its name, the series goes from 0 to 1.
 	vllmKVCacheUsage: {series: cacheSeries, factor: 100},
 }
 
-// fullIfWatched is 100 for a device of which it can be told when it falls idle.
-func fullIfWatched(d report.Device) *float64 {
+// fullIfMeasured is 100 for a device that reports its utilization. Any other would never be seen to fall idle.
+func fullIfMeasured(d report.Device) *float64 {
 	if d.UtilizationPercent == nil {
 		return nil
 	}

@@ -58,7 +58,7 @@ func newReading(w workload, m metric, samples []sample, now time.Time) reading {
 			r.gap = err
 		}
 	}
-	if m.lingers && r.measured > r.replicas {
+	if m.staysUpIdle && r.measured > r.replicas {
 		// A surge pod brings such a figure along, and takes none from the others.
 		r.load = r.load * float64(r.replicas) / float64(r.measured)
 	}

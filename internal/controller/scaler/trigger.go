@@ -23,7 +23,7 @@ type trigger struct {
 	aggregation aggregation
 	// poll is the period of StreamIsActive.
 	poll time.Duration
-	// idleAfter is how long a device does no work before its lingering figures
+	// idleAfter is how long a device does no work before its staysUpIdle figures
 	// count as nothing. Zero means never.
 	idleAfter time.Duration
 	vllmPort  int

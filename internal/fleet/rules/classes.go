@@ -25,8 +25,8 @@ func LookupIn(driver string, classes map[string]*resourceapi.DeviceClass) Lookup
 
 var (
 	typeTest = regexp.MustCompile(`\.type\s*==\s*["'](gpu|mig|shared|mps|monitor)["']`)
-	// escape matches all that could make a selector true although a test in it is false.
-	escape = regexp.MustCompile(`\|\||\?|![^=]|false|//`)
+	// bypassesTest matches all that could make a selector true although a test in it is false.
+	bypassesTest = regexp.MustCompile(`\|\||\?|![^=]|false|//`)
 )
 
 // formOf reads the text of a class's selectors, since admission sees no devices.
@@ -36,7 +36,7 @@ func formOf(driver string, class resourceapi.DeviceClassSpec) (form gpu.Form, ou
 			continue
 		}
 		ours = true
-		if test := typeTest.FindStringSubmatch(selector.CEL.Expression); test != nil && !escape.MatchString(selector.CEL.Expression) {
+		if test := typeTest.FindStringSubmatch(selector.CEL.Expression); test != nil && !bypassesTest.MatchString(selector.CEL.Expression) {
 			form = gpu.Form(test[1])
 		}
 	}

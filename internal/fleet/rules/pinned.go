@@ -13,7 +13,7 @@ func Unscheduled(node, wanted string) error {
 	return fmt.Errorf("nodeName bypasses the scheduler, which alone can give %s a GPU on that node; remove it, and use the nodeSelector {%s: %s}", wanted, corev1.LabelHostname, node)
 }
 
-// CheckPinned refuses an allocated claim to a pod that names another node. The
+// CheckPinned refuses an allocated claim to a pod whose nodeName is another node. The
 // kubelet would start that pod without the devices.
 func CheckPinned(driver, node string, claim *resourceapi.ResourceClaim) error {
 	for _, result := range claim.Status.Allocation.Devices.Results {

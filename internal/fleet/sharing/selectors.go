@@ -16,28 +16,28 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// opening begins each added selector, and marks it as Kerf's.
-func opening(driver string) string {
+// selectorPrefix begins each added selector, and marks it as Kerf's.
+func selectorPrefix(driver string) string {
 	return `device.driver != "` + driver + `" || cel.bind(kerf, device.attributes["` + driver + `"], `
 }
 
-// termOpening is followed by the term and termClosing.
-func termOpening(driver, attribute string) string {
-	return opening(driver) + `kerf.?` + attribute + `.orValue("") in ["", "`
+// termPrefix is followed by the term and termSuffix.
+func termPrefix(driver, attribute string) string {
+	return selectorPrefix(driver) + `kerf.?` + attribute + `.orValue("") in ["", "`
 }
 
-const termClosing = `"])`
+const termSuffix = `"])`
 
 // Added says whether an expression is one that Confine adds.
 func Added(driver, expression string) bool {
-	return strings.HasPrefix(expression, opening(driver))
+	return strings.HasPrefix(expression, selectorPrefix(driver))
 }
 
 // ReadTerm enters an expression into some terms, if it states one.
 func ReadTerm(driver, expression string, terms *gpu.Terms) bool {
 	read := func(attribute string) (string, bool) {
-		rest, opens := strings.CutPrefix(expression, termOpening(driver, attribute))
-		term, closes := strings.CutSuffix(rest, termClosing)
+		rest, opens := strings.CutPrefix(expression, termPrefix(driver, attribute))
+		term, closes := strings.CutSuffix(rest, termSuffix)
 		return term, opens && closes && !strings.ContainsAny(term, `"\`)
 	}
 	if term, ok := read(gpu.TenantAttribute); ok {
@@ -76,7 +76,7 @@ func Confine(driver string, tenant gpu.Tenant, claim resourceapi.DeviceClaim, cl
 		}
 		added := append(all, own...).expressions(driver, r.name)
 		if r.mayGetMPSShare(driver) {
-			added = append(added, termOpening(driver, gpu.TenantAttribute)+string(tenant)+termClosing)
+			added = append(added, termPrefix(driver, gpu.TenantAttribute)+string(tenant)+termSuffix)
 		}
 		for _, expression := range added {
 			*r.selectors = withLast(driver, *r.selectors, expression)
@@ -116,11 +116,11 @@ func (all configs) expressions(driver, request string) (expressions []string) {
 			conditions = c.conditions()
 		}
 		if len(conditions) > 0 {
-			expressions = append(expressions, fmt.Sprintf("%s%s || %s)", opening(driver), kind.others, strings.Join(conditions, " && ")))
+			expressions = append(expressions, fmt.Sprintf("%s%s || %s)", selectorPrefix(driver), kind.others, strings.Join(conditions, " && ")))
 		}
 	}
 	if interval := all.interval(request); interval != "" {
-		expressions = append(expressions, termOpening(driver, gpu.IntervalAttribute)+string(interval)+termClosing)
+		expressions = append(expressions, termPrefix(driver, gpu.IntervalAttribute)+string(interval)+termSuffix)
 	}
 	return expressions
 }

@@ -3,11 +3,11 @@ package consolidate
 import "slices"
 
 // emptyNodes tries the nodes that hold nothing but movable pods, dearest first.
-func (p *planner) emptyNodes(work int) {
+func (p *planner) emptyNodes(workLimit int) {
 	var candidates []candidate
 	perGPU := pricePerGPU(p.Nodes)
 	for i := range p.Nodes {
-		if p.done(work) {
+		if p.done(workLimit) {
 			return
 		}
 		n := &p.Nodes[i]
@@ -16,13 +16,13 @@ func (p *planner) emptyNodes(work int) {
 		}
 		if pods := p.movable(n); len(pods) == len(n.Pods) {
 			c := p.newCandidate(i, pods)
-			c.gain = n.worth(perGPU) * p.Payback.Hours()
+			c.gain = n.worth(perGPU) * paybackHours
 			candidates = append(candidates, c)
 		}
 	}
 	slices.SortFunc(candidates, better)
 	for _, c := range candidates {
-		if p.done(work) {
+		if p.done(workLimit) {
 			return
 		}
 		if p.roles[c.node] != untouched {

@@ -8,7 +8,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// openings are the ways to make room for one kind of request, best first.
+// openings are the sets of pods whose moves would make room for one kind of request, best first.
 type openings struct {
 	request    *placement.Request
 	candidates []candidate
@@ -16,11 +16,11 @@ type openings struct {
 
 // openPlacements sets room aside for the pending requests that fit, so that no
 // move takes it, and looks for a step for each of the others.
-func (p *planner) openPlacements(work int) {
+func (p *planner) openPlacements(workLimit int) {
 	var waiting []*Pending
 	for i := range p.Pending {
 		// A long queue must leave work for the requests at its head.
-		if p.done(work / 3) {
+		if p.done(workLimit / 3) {
 			break
 		}
 		pending := &p.Pending[i]
@@ -32,15 +32,15 @@ func (p *planner) openPlacements(work int) {
 	}
 	var known []*openings
 	for _, pending := range waiting {
-		if p.done(work) {
+		if p.done(workLimit) {
 			return
 		}
 		i := slices.IndexFunc(known, func(o *openings) bool { return alike(o.request, pending.Request) })
 		if i < 0 {
 			// Half of the work that is left stays for trying what is found.
-			i, known = len(known), append(known, p.openingsFor(pending.Request, (p.work+work)/2))
+			i, known = len(known), append(known, p.openingsFor(pending.Request, (p.work+workLimit)/2))
 		}
-		p.open(pending, known[i], work)
+		p.open(pending, known[i], workLimit)
 	}
 }
 
@@ -50,13 +50,13 @@ func alike(a, b *placement.Request) bool {
 
 // open takes the best opening that works, and reports the best that is forbidden.
 // It forgets those that it has tried, which spares like requests the same work.
-func (p *planner) open(pending *Pending, o *openings, work int) {
+func (p *planner) open(pending *Pending, o *openings, workLimit int) {
 	var taken, reported bool
 	o.candidates = slices.DeleteFunc(o.candidates, func(c candidate) bool {
 		if p.roles[c.node] != untouched {
 			return true
 		}
-		if taken || p.done(work) || !p.allows(pending.RunsOn, c.node) {
+		if taken || p.done(workLimit) || !p.allows(pending.RunsOn, c.node) {
 			return false
 		}
 		c.pending = pending
@@ -71,11 +71,11 @@ func (p *planner) open(pending *Pending, o *openings, work int) {
 
 // openingsFor tries the pods of each GPU by themselves, and all of a node's
 // where the request may need more than one GPU's.
-func (p *planner) openingsFor(r *placement.Request, work int) *openings {
+func (p *planner) openingsFor(r *placement.Request, workLimit int) *openings {
 	o := &openings{request: r}
 	several := len(r.Needs) > 1 || r.Needs[0].Count > 1
 	for i := range p.Nodes {
-		if p.done(work) {
+		if p.done(workLimit) {
 			break
 		}
 		n := &p.Nodes[i]
@@ -87,13 +87,13 @@ func (p *planner) openingsFor(r *placement.Request, work int) *openings {
 			continue
 		}
 		before := len(o.candidates)
-		pools := p.byGPU(n.State, pods)
-		for _, pool := range pools {
-			o.add(p.opening(i, pool, r))
+		groups := p.byGPU(n.State, pods)
+		for _, group := range groups {
+			o.add(p.opening(i, group, r))
 		}
 		if several || len(o.candidates) == before {
 			var all []*Pod
-			for _, pod := range slices.Concat(pools...) {
+			for _, pod := range slices.Concat(groups...) {
 				if !slices.Contains(all, pod) {
 					all = append(all, pod)
 				}
@@ -147,14 +147,14 @@ func (p *planner) spareFirst(a, b []*Pod) int {
 	return cmp.Or(cmp.Compare(heldB, heldA), cmp.Compare(startB, startA), cmp.Compare(len(b), len(a)))
 }
 
-// opening takes a pool of pods off a node, and puts back in turn each that the
+// opening takes a group of pods off a node, and puts back in turn each that the
 // request leaves room for.
-func (p *planner) opening(node int, pool []*Pod, r *placement.Request) (candidate, bool) {
-	n := without(p.Nodes[node].State, pool)
-	if len(pool) == 0 || !p.fits(n, r) {
+func (p *planner) opening(node int, group []*Pod, r *placement.Request) (candidate, bool) {
+	n := without(p.Nodes[node].State, group)
+	if len(group) == 0 || !p.fits(n, r) {
 		return candidate{}, false
 	}
-	pool = slices.DeleteFunc(slices.Clone(pool), func(pod *Pod) bool {
+	group = slices.DeleteFunc(slices.Clone(group), func(pod *Pod) bool {
 		with := n.With(pod.Request, pod.Picks)
 		spared := p.fits(with, r)
 		if spared {
@@ -162,14 +162,14 @@ func (p *planner) opening(node int, pool []*Pod, r *placement.Request) (candidat
 		}
 		return spared
 	})
-	if len(pool) == 0 {
+	if len(group) == 0 {
 		return candidate{}, false
 	}
 	p.work += r.Effort()
 	picks, _ := placement.PlaceOn(n, r, p.Mix)
-	c := p.newCandidate(node, pool)
-	c.gain = atLeastOneGPU(n, picks) * p.Payback.Hours()
-	for _, pod := range pool {
+	c := p.newCandidate(node, group)
+	c.gain = atLeastOneGPU(n, picks) * paybackHours
+	for _, pod := range group {
 		picks = append(picks, pod.Picks...)
 	}
 	c.gpus = gpusOf(picks)

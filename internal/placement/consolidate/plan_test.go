@@ -102,8 +102,8 @@ func TestEmptying(t *testing.T) {
 		"a long step": {func(s *snapshot, a, _ *consolidate.Node) { a.Pinned, s.MovesPerStep = true, 1 }, "not empty b: b1>a b0>a TooManyMoves"},
 		"a slow start": {func(_ *snapshot, a, b *consolidate.Node) { b.Pinned, a.Pods[0].ColdStart = true, time.Hour },
 			"not empty a: a0>b NotWorthColdStart"},
-		"a longer payback": {func(s *snapshot, a, b *consolidate.Node) {
-			b.Pinned, a.Pods[0].ColdStart, s.Payback = true, time.Hour, 61*time.Minute
+		"a start just within the payback": {func(_ *snapshot, a, b *consolidate.Node) {
+			b.Pinned, a.Pods[0].ColdStart = true, 59*time.Minute
 		}, "empty a: a0>b"},
 		"room that a pending pod gets": {func(s *snapshot, _, b *consolidate.Node) {
 			b.Pinned, s.Nodes[2].Closed = true, true

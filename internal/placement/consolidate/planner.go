@@ -51,7 +51,6 @@ type candidate struct {
 
 // Make plans. Equal snapshots give equal plans.
 func Make(s Snapshot) Plan {
-	s.Payback = cmp.Or(s.Payback, DefaultPayback)
 	s.MovesPerStep = cmp.Or(s.MovesPerStep, DefaultMovesPerStep)
 	if s.Mix == nil {
 		s.Mix = new(placement.History).Mix()
@@ -74,8 +73,8 @@ func Make(s Snapshot) Plan {
 }
 
 // done says whether to stop searching.
-func (p *planner) done(work int) bool {
-	if p.work > work {
+func (p *planner) done(workLimit int) bool {
+	if p.work > workLimit {
 		p.plan.Partial = true
 		return true
 	}
@@ -114,7 +113,7 @@ func (p *planner) passOver(c candidate, reason Reason, budget string) bool {
 	return found
 }
 
-// objection is the most lasting reason against a candidate, or empty.
+// objection is the reason against a candidate, or empty. Of several, it gives the one least likely to go away.
 func (p *planner) objection(c candidate) (reason Reason, budget string) {
 	if c.cost >= c.gain {
 		return NotWorthColdStart, ""
@@ -122,29 +121,19 @@ func (p *planner) objection(c candidate) (reason Reason, budget string) {
 	if len(c.pods) > p.MovesPerStep {
 		return TooManyMoves, ""
 	}
-	var evictions []string
+	evictions := map[string]int{}
 	for _, pod := range c.pods {
-		evictions = append(evictions, pod.Budgets...)
-	}
-	for i, budget := range evictions {
-		if p.disrupted[budget]+count(evictions[:i+1], budget) > p.Budgets[budget] {
-			return DisruptionBudget, budget
+		for _, budget := range pod.Budgets {
+			evictions[budget]++
+			if p.disrupted[budget]+evictions[budget] > p.Budgets[budget] {
+				return DisruptionBudget, budget
+			}
 		}
 	}
 	if len(c.pods) > p.MovesLeft {
 		return MoveLimit, ""
 	}
 	return "", ""
-}
-
-func count(names []string, name string) int {
-	n := 0
-	for _, other := range names {
-		if other == name {
-			n++
-		}
-	}
-	return n
 }
 
 func holdsAny(n *placement.Node) bool {

@@ -9,12 +9,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-const (
-	// DefaultPayback stands in for a Snapshot.Payback of zero.
-	DefaultPayback = time.Hour
-	// DefaultMovesPerStep stands in for a Snapshot.MovesPerStep of zero.
-	DefaultMovesPerStep = 8
-)
+// DefaultMovesPerStep stands in for a Snapshot.MovesPerStep of zero.
+const DefaultMovesPerStep = 8
 
 // Snapshot is a cluster at one moment. Planning changes nothing of it but what
 // the mix and the boards remember, so those must not be in use elsewhere.
@@ -32,8 +28,6 @@ type Snapshot struct {
 	MovesLeft int
 	// MovesPerStep is the most moves that one step may have.
 	MovesPerStep int
-	// Payback is the time within which a step must win back its cold starts.
-	Payback time.Duration
 	// StepsOnly spares the work of finding what was passed over.
 	StepsOnly bool
 }

@@ -6,6 +6,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
+// paybackHours is the time within which a step must win back its cold starts.
+const paybackHours = 1
+
 // newCandidate prices the moves of some of a node's pods. While a pod starts
 // it loses its GPUs, and no fewer than one: a small service is down all the same.
 func (p *planner) newCandidate(node int, pods []*Pod) candidate {
@@ -25,7 +28,7 @@ func atLeastOneGPU(n *placement.Node, picks []placement.Pick) float64 {
 func size(n *placement.Node, picks []placement.Pick) int {
 	total := 0
 	for _, pick := range picks {
-		total += placement.Whole - n.GPUs[pick.GPU].Empty().With(pick.Device, pick.Amounts).Free()
+		total += n.GPUs[pick.GPU].RoomOf(pick.Device, pick.Amounts)
 	}
 	return total
 }

@@ -96,17 +96,17 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 		p.fleet.Update(now.slices, now.allocated)
 	}
 	p.budget.beginSearch(selectorTime)
-	if err := p.fleet.Vet(d.claims, p.overlay.DeviceClasses()); err != nil {
+	if err := p.fleet.Vet(d.Claims, p.overlay.DeviceClasses()); err != nil {
 		return nil, err
 	}
 	a := &attempt{demand: d, budget: p.budget, refusal: noRoom, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
 	record := p.recordOf(pod)
 	a.record, a.claimsByNode = record, sync.OnceValue(func() map[string][]allocatedClaim { return p.allocatedClaimsOn(a.candidates, claims) })
-	a.options, err = p.fleet.Options(d.claims, p.overlay.DeviceClasses())
+	a.options, err = p.fleet.Options(d.Claims, p.overlay.DeviceClasses())
 	switch {
 	case errors.Is(err, fleet.TooCostly), errors.Is(err, fleet.OutOfTime):
 		return nil, err
-	case d.held, !complete && len(d.claims) > 0:
+	case d.held, !complete && len(d.Claims) > 0:
 		a.unjudged = heldClaim
 	case err != nil && !errors.As(err, &a.unjudged):
 		return nil, err
@@ -116,7 +116,7 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 	}
 	spread := p.spreads(pod)
 	for _, r := range a.options.Requests {
-		r.Resources, r.Spread = d.resources, spread
+		r.Resources, r.Spread = d.Resources, spread
 	}
 
 	p.budget.beginUncharged(nomineeTime)
@@ -172,7 +172,7 @@ func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
 
 	// Where upstream picks the devices, the node with the fewest free GPUs is best.
 	c.cost.Waste = float64(c.node.FreeGPU()) / placement.Whole
-	for _, name := range a.extended {
+	for _, name := range a.Extended {
 		if byDevicePlugin := allocatable.GetScalarResources()[name]; byDevicePlugin > 0 {
 			c.byUpstream = true
 			c.cost.Waste += float64(byDevicePlugin - requested.GetScalarResources()[name])
@@ -182,6 +182,12 @@ func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
 		c.cost.Waste = -c.cost.Waste
 	}
 	return c
+}
+
+// setAside reserves devices for another pod.
+func (c *candidate) setAside(picks []placement.Pick) {
+	c.reserved = append(c.reserved, picks...)
+	c.node = c.node.With(&placement.Request{}, picks)
 }
 
 // site returns the node as it is, with what is reserved on it.

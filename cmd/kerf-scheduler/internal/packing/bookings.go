@@ -24,11 +24,12 @@ type step struct {
 	until time.Time
 }
 
-// bookings follows the GPUConsolidation. Scheduling never waits for it.
+// bookings watches the GPUConsolidation, for the devices that it keeps for the replacements of
+// moved pods. Scheduling never waits for it.
 type bookings struct {
 	step  atomic.Pointer[step]
 	mutex sync.Mutex
-	// held are the pods that were refused while a step bore on them.
+	// held are the pods that were refused while a step had devices booked. They are tried again when it changes.
 	held map[string]heldPod
 }
 

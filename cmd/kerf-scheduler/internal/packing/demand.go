@@ -11,7 +11,6 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
 // The scheduler's own reasons to leave a pod to upstream.
@@ -25,18 +24,16 @@ const (
 
 // demand is what a pod asks of a node.
 type demand struct {
-	resources placement.Resources
-	// claims are the unallocated ones, and those that extended resources stand for.
-	claims []resourceapi.DeviceClaim
-	uids   []types.UID
-	// extended are the extended resources that a DeviceClass serves.
-	extended []corev1.ResourceName
+	// Demand has only the unallocated claims, and uids are those of the pod's own among them.
+	fleet.Demand
+	uids []types.UID
 	// held says that one of the pod's claims is allocated already.
 	held bool
 }
 
 func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (demand, error) {
 	var d demand
+	var own []resourceapi.DeviceClaim
 	tracker := p.overlay.ResourceClaims()
 	for _, podClaim := range pod.Spec.ResourceClaims {
 		name, _, err := resourceclaim.Name(pod, &podClaim)
@@ -53,12 +50,11 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 		if claim.Status.Allocation != nil || tracker.GetPendingAllocation(claim.UID) != nil {
 			d.held = true
 		} else {
-			d.claims, d.uids = append(d.claims, claim.Spec.Devices), append(d.uids, claim.UID)
+			own, d.uids = append(own, claim.Spec.Devices), append(d.uids, claim.UID)
 		}
 	}
-	asked := p.fleet.DemandOf(pod, d.claims, p.overlay.DeviceClasses(), p.overlay.DeviceClassResolver())
-	d.resources, d.claims, d.extended = asked.Resources, asked.Claims, asked.Extended
-	if len(d.extended) == 0 {
+	d.Demand = p.fleet.DemandOf(pod, own, p.overlay.DeviceClasses(), p.overlay.DeviceClassResolver())
+	if len(d.Extended) == 0 {
 		return d, nil
 	}
 	d.held = d.held || slices.ContainsFunc(all, func(claim *resourceapi.ResourceClaim) bool {

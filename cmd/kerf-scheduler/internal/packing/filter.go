@@ -41,7 +41,7 @@ func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 		a.options.GiveUpWhen(func() bool { return ctx.Err() != nil || b.expired() })
 		defer a.options.GiveUpWhen(b.expired)
 		placed, fits := a.options.Place(ctx, c.site(), a.mix)
-		if fits && c.node.Free.Covers(a.resources) {
+		if fits && c.node.Free.Covers(a.Resources) {
 			c.option, c.cost = placed.Option, placement.CostOf(c.node, a.options.Requests[placed.Option], placed.Picks, a.mix)
 		}
 		return a.verdict(c, fits)
@@ -70,7 +70,7 @@ func (a *attempt) fits(c *candidate, removedPods podSet) bool {
 	if c.cost != placement.NoRoom && !a.options.Provisional() {
 		return true
 	}
-	if c.cost == placement.NoRoom && removedPods == nil && c.node.Free.Covers(a.resources) {
+	if c.cost == placement.NoRoom && removedPods == nil && c.node.Free.Covers(a.Resources) {
 		return false
 	}
 	a.mutex.Lock()

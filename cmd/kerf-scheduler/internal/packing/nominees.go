@@ -45,9 +45,7 @@ func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, c
 			a.sharesNominatedClaim = true
 			continue
 		}
-		picks := p.freedPlacementFor(nominee, d, a, c)
-		c.reserved = append(c.reserved, picks...)
-		c.node = c.node.With(&placement.Request{}, picks)
+		c.setAside(p.freedPlacementFor(nominee, d, a, c))
 	}
 }
 
@@ -57,7 +55,7 @@ func (p *Plugin) freedPlacementFor(nominee *corev1.Pod, d demand, a *attempt, c 
 	if known && slices.EqualFunc(v.gpus, c.node.GPUs, func(then, now placement.GPUState) bool { return then.Hardware == now.Hardware }) {
 		return v.picks
 	}
-	options, err := p.fleet.Options(d.claims, p.overlay.DeviceClasses())
+	options, err := p.fleet.Options(d.Claims, p.overlay.DeviceClasses())
 	if err != nil {
 		return nil
 	}
@@ -77,7 +75,7 @@ func (a *attempt) withReservations() (allocated *structured.AllocatedState) {
 		if !c.byUpstream || a.allocated == nil {
 			continue
 		}
-		barred := append(c.machine.Closed(c.node, a.claims), c.reserved...)
+		barred := append(c.machine.Closed(c.node, a.Claims), c.reserved...)
 		if len(barred) == 0 {
 			continue
 		}

@@ -50,7 +50,7 @@ func (b *budget) parkAsCostly(costlyReason string) *fwk.Status {
 // postpone sends a pod whose work is unfinished, but kept, to the back of the queue.
 func (b *budget) postpone() *fwk.Status {
 	// The limit is enough for any search that covers a few nodes in each attempt.
-	if b.record.postponements++; b.record.postponements > 50+b.plugin.nodes/4 {
+	if b.record.postponements++; b.record.postponements > 50+b.plugin.nodeCount/4 {
 		return b.parkAsCostly(costlySearch)
 	}
 	b.incomplete.Store(true)

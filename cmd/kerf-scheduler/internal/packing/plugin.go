@@ -49,15 +49,15 @@ type Plugin struct {
 	fleet   *fleet.Fleet
 	history placement.History
 	terms   termsCache
-	// pods holds a *podRecord by UID.
-	pods    *lru.Cache
+	// records holds a *podRecord by UID.
+	records *lru.Cache
 	waiters map[types.UID]*waiter
 
 	bookings *bookings
 	throttle *throttle
-	// budget is the current attempt's, and nodes is how many nodes that attempt saw.
-	budget *budget
-	nodes  int
+	// budget is the current attempt's, and nodeCount is how many nodes that attempt saw.
+	budget    *budget
+	nodeCount int
 }
 
 // podRecord is what one attempt leaves for the next.
@@ -134,7 +134,7 @@ func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plu
 		handle:           handle,
 		overlay:          overlay,
 		fleet:            gpus,
-		pods:             lru.New(pendingPods),
+		records:          lru.New(pendingPods),
 		podLister:        handle.SharedInformerFactory().Core().V1().Pods().Lister(),
 		waiters:          map[types.UID]*waiter{},
 		throttle:         newThrottle(time.Now),
@@ -160,10 +160,10 @@ func (*Plugin) SignPod(context.Context, *corev1.Pod) ([]fwk.SignFragment, *fwk.S
 }
 
 func (p *Plugin) recordOf(pod *corev1.Pod) *podRecord {
-	if record, known := p.pods.Get(pod.UID); known {
+	if record, known := p.records.Get(pod.UID); known {
 		return record.(*podRecord)
 	}
 	record := &podRecord{}
-	p.pods.Add(pod.UID, record)
+	p.records.Add(pod.UID, record)
 	return record
 }

@@ -106,7 +106,7 @@ func (p *Plugin) partsOf(a *attempt) (parts []*placement.Request) {
 		}
 		return parts
 	}
-	for _, claim := range a.claims {
+	for _, claim := range a.Claims {
 		for _, request := range claim.Requests {
 			for _, part := range p.alternativesOf(request) {
 				if !slices.ContainsFunc(parts, func(r *placement.Request) bool { return r.Needs[0] == part.Needs[0] }) {

@@ -130,7 +130,7 @@ func (p *Preemption) cheapestVictims(ctx context.Context, state fwk.CycleState, 
 	return best.pods, best.violations, nil
 }
 
-// victimChoice is a set of victims.
+// victimChoice is a set of victims, and how many of their evictions violate a PodDisruptionBudget.
 type victimChoice struct {
 	pods       []*corev1.Pod
 	violations int

@@ -18,7 +18,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	if status := b.checkThrottle(); status != nil {
 		return nil, status
 	}
-	p.nodes = len(nodes)
+	p.nodeCount = len(nodes)
 	defer b.markBusy()
 	result, status := p.rate(ctx, state, pod, nodes)
 	switch err := status.AsError(); {
@@ -39,7 +39,7 @@ func (p *Plugin) rate(ctx context.Context, state fwk.CycleState, pod *corev1.Pod
 		return nil, fwk.AsStatus(err)
 	}
 	p.overlay.view = view{}
-	start := p.watchDeadline(pod)
+	urgency := p.watchDeadline(pod)
 	result, status := p.DynamicResources.PreFilter(ctx, state, pod, nodes)
 	if !status.IsSuccess() && !status.IsSkip() {
 		p.hadTurn(pod)
@@ -51,7 +51,7 @@ func (p *Plugin) rate(ctx context.Context, state fwk.CycleState, pod *corev1.Pod
 	}
 	b, inGroup := p.budget, p.budget.inGroup
 	b.unrated = a.picksGPUs() && b.expired()
-	if p.yields(ctx, pod, start, len(a.claims) > 0 && !inGroup && pod.Status.NominatedNodeName == "") {
+	if p.yields(ctx, pod, urgency, len(a.Claims) > 0 && !inGroup && pod.Status.NominatedNodeName == "") {
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "pods with less slack before their deadlines go first")
 	}
 	if allocated := a.withReservations(); allocated != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -31,22 +32,15 @@ const releaseInterval = 100 * time.Millisecond
 // releaseParked activates the pods whose pause, or wait for a move, is over. It runs until the
 // context ends.
 func (p *Plugin) releaseParked(ctx context.Context) {
-	ticker := time.NewTicker(releaseInterval)
-	defer ticker.Stop()
 	exists := func(pod *corev1.Pod) bool { return p.livePod(pod.Namespace, pod.Name, pod.UID) != nil }
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if due := p.throttle.release(exists); len(due) > 0 {
 			p.handle.Activate(klog.FromContext(ctx), due)
 		}
 		if due := p.bookings.release(time.Now()); len(due) > 0 {
 			p.handle.Activate(klog.FromContext(ctx), due)
 		}
-	}
+	}, releaseInterval)
 }
 
 // Less sorts the queue by priority, then by round, then by slack, then by arrival.
@@ -54,24 +48,24 @@ func (*Plugin) Less(a, b fwk.QueuedEntityInfo) bool {
 	if a.GetPriority() != b.GetPriority() {
 		return a.GetPriority() > b.GetPriority()
 	}
-	roundA, rankA := queuePosition(a)
-	roundB, rankB := queuePosition(b)
-	return cmp.Or(cmp.Compare(roundA, roundB), rankA.Compare(rankB), a.GetTimestamp().Compare(b.GetTimestamp())) < 0
+	roundA, urgencyA := queuePosition(a)
+	roundB, urgencyB := queuePosition(b)
+	return cmp.Or(cmp.Compare(roundA, roundB), urgencyA.Compare(urgencyB), a.GetTimestamp().Compare(b.GetTimestamp())) < 0
 }
 
 // queuePosition makes a group as urgent as its most urgent member.
-func queuePosition(entity fwk.QueuedEntityInfo) (round int, rank time.Time) {
-	round, rank = math.MaxInt, noDeadline
+func queuePosition(entity fwk.QueuedEntityInfo) (round int, urgency time.Time) {
+	round, urgency = math.MaxInt, noDeadline
 	if queued, ok := entity.(framework.QueuedEntityInfo); ok {
 		queued.ForEachPodInfo(func(info *framework.QueuedPodInfo) bool {
-			if start := urgencyOf(info.Pod); start.Before(rank) {
-				rank = start
+			if start := urgencyOf(info.Pod); start.Before(urgency) {
+				urgency = start
 			}
 			round = min(round, queueRounds.roundOf(info.Pod))
 			return true
 		})
 	}
-	return round, rank
+	return round, urgency
 }
 
 // EventsToRegister also retries a refused pod when a possible victim is bound. Until then the

@@ -47,7 +47,7 @@ func firstFits(nodes []*placement.Node, requests []*placement.Request, mix *plac
 // estimateBulk rates nodes for a pod on upstream's path. It adds up the smallest device that
 // each request would get by itself, since upstream tries small devices first.
 func (p *Plugin) estimateBulk(a *attempt, candidates []candidate, nodes []*placement.Node) {
-	for _, claim := range a.claims {
+	for _, claim := range a.Claims {
 		for _, request := range claim.Requests {
 			_, costs := firstFits(nodes, p.alternativesOf(request), a.mix)
 			for i, cost := range costs {

@@ -54,7 +54,7 @@ func (p *Plugin) openMoves(s *step) (open []*v1alpha1.RecentMove) {
 // pod has a higher priority. It returns the pod's own move, if it has one.
 func (p *Plugin) reserveBookings(a *attempt, pod *corev1.Pod) (own *v1alpha1.RecentMove) {
 	s := p.bookings.current(time.Now())
-	if s == nil || len(a.claims) == 0 {
+	if s == nil || len(a.Claims) == 0 {
 		return nil
 	}
 	open := p.openMoves(s)
@@ -67,8 +67,8 @@ func (p *Plugin) reserveBookings(a *attempt, pod *corev1.Pod) (own *v1alpha1.Rec
 	}
 	for _, move := range open {
 		if picks := a.bookedPicks(move); picks != nil && move != own && move.Booking.Priority >= corev1helpers.PodPriority(pod) && (own != nil || !replaces(pod, move)) {
-			c := a.candidates[move.PlannedTo]
-			c.reserved, c.node, a.step = append(c.reserved, picks...), c.node.With(&placement.Request{}, picks), s
+			a.candidates[move.PlannedTo].setAside(picks)
+			a.step = s
 		}
 	}
 	return own
@@ -81,10 +81,7 @@ func (a *attempt) bookedPicks(move *v1alpha1.RecentMove) []placement.Pick {
 		return nil
 	}
 	picks := c.machine.Booked(move.Booking.Devices)
-	taken := func(pick placement.Pick) bool {
-		offer := placement.Offer{Devices: placement.DeviceSet(0).With(pick.Device), Amounts: slices.Repeat([]placement.Amounts{pick.Amounts}, pick.Device+1)}
-		return c.node.GPUs[pick.GPU].Usable(offer) == 0
-	}
+	taken := func(pick placement.Pick) bool { return !c.node.GPUs[pick.GPU].Admits(pick) }
 	if len(picks) != len(move.Booking.Devices) || slices.ContainsFunc(picks, taken) {
 		return nil
 	}

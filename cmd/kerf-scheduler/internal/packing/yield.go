@@ -14,8 +14,8 @@ const yieldTime = 200 * time.Millisecond
 
 // waiter is a pod with a deadline that has no node yet.
 type waiter struct {
-	pod               *corev1.Pod
-	latestStart, rank time.Time
+	pod                  *corev1.Pod
+	latestStart, urgency time.Time
 	// openings is fleet.Openings, which counts the times that room was freed, at the pod's last
 	// attempt.
 	openings int
@@ -41,14 +41,14 @@ func (p *Plugin) watchDeadline(pod *corev1.Pod) time.Time {
 		return urgencyOf(pod)
 	}
 	// One that is late already gets its Event even if it is bound at once.
-	w, late := &waiter{pod: pod, latestStart: start, rank: urgencyOf(pod)}, time.Now().After(start)
+	w, late := &waiter{pod: pod, latestStart: start, urgency: urgencyOf(pod)}, time.Now().After(start)
 	w.alarm = time.AfterFunc(time.Until(start), func() {
 		if late || p.stillWaits(w) {
 			p.warn(pod, "DeadlineUnreachable", "The pod cannot meet its deadline, for which it had to start by %s", start.UTC().Format(time.RFC3339))
 		}
 	})
 	p.waiters[pod.UID] = w
-	return w.rank
+	return w.urgency
 }
 
 // stillWaits says that the pod has no node, and the same deadline as it had.
@@ -69,10 +69,10 @@ func (p *Plugin) stillWaits(w *waiter) bool {
 // not been tried since room was last freed, and activates those. The queue's order is not
 // enough, as a pod that is backing off can be overtaken. No pod yields twice in a row, so pods
 // that never fit cannot starve it.
-func (p *Plugin) yields(ctx context.Context, pod *corev1.Pod, start time.Time, mayYield bool) bool {
+func (p *Plugin) yields(ctx context.Context, pod *corev1.Pod, urgency time.Time, mayYield bool) bool {
 	record, first := p.recordOf(pod), map[string]*corev1.Pod{}
 	for uid, w := range p.waiters {
-		if mayYield && !record.yielded && w.openings < p.fleet.Openings() && w.rank.Before(start) &&
+		if mayYield && !record.yielded && w.openings < p.fleet.Openings() && w.urgency.Before(urgency) &&
 			corev1helpers.PodPriority(w.pod) == corev1helpers.PodPriority(pod) && p.throttle.canRun(w.pod) {
 			first[string(uid)] = w.pod
 		}

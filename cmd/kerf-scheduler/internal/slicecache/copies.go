@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
@@ -12,7 +13,7 @@ import (
 // slices at once, but reads only the devices of the node that it is asked about. So a node's
 // copies have the real UUIDs only while that node is being filtered.
 type sliceCopies struct {
-	cached map[*resourceapi.ResourceSlice]struct{}
+	cached sets.Set[*resourceapi.ResourceSlice]
 	copies []*resourceapi.ResourceSlice
 	nodes  map[string]*nodeCopies
 }
@@ -24,9 +25,9 @@ type nodeCopies struct {
 }
 
 func newSliceCopies(driver string, cached []*resourceapi.ResourceSlice) *sliceCopies {
-	s := &sliceCopies{cached: make(map[*resourceapi.ResourceSlice]struct{}, len(cached)), copies: slices.Clone(cached), nodes: map[string]*nodeCopies{}}
+	s := &sliceCopies{cached: make(sets.Set[*resourceapi.ResourceSlice], len(cached)), copies: slices.Clone(cached), nodes: map[string]*nodeCopies{}}
 	for i, slice := range cached {
-		s.cached[slice] = struct{}{}
+		s.cached.Insert(slice)
 		node := nodeOf(slice)
 		if node == "" || slice.Spec.Driver != driver {
 			continue
@@ -45,10 +46,7 @@ func newSliceCopies(driver string, cached []*resourceapi.ResourceSlice) *sliceCo
 func (s *sliceCopies) Clone() fwk.StateData { return s }
 
 func (s *sliceCopies) madeFrom(cached []*resourceapi.ResourceSlice) bool {
-	return s != nil && len(cached) == len(s.cached) && !slices.ContainsFunc(cached, func(slice *resourceapi.ResourceSlice) bool {
-		_, known := s.cached[slice]
-		return !known
-	})
+	return s != nil && len(cached) == len(s.cached) && s.cached.HasAll(cached...)
 }
 
 // restore puts the real UUIDs into a node's copies until done is called.
