@@ -281,7 +281,7 @@ spec:
                   work.
                 type: boolean
               passedOver:
-                description: PassedOver are the best few steps that there was room
+                description: PassedOver are the best five steps that there was room
                   for, but that a rule forbade.
                 items:
                   description: PassedOverStep is a step that is not taken.
@@ -351,7 +351,7 @@ spec:
                 type: string
               recentMoves:
                 description: |-
-                  RecentMoves are oldest first. The hourly limit, the cooldown and the ban on
+                  RecentMoves are the last day's and all failed ones, oldest first. The hourly limit, the cooldown and the ban on
                   repeating a failed move rest on them.
                 items:
                   description: RecentMove is an eviction. It is recorded before it
@@ -449,7 +449,7 @@ spec:
                 format: date-time
                 type: string
               steps:
-                description: Steps are best first.
+                description: Steps are the best eight at most, best first.
                 items:
                   description: ConsolidationStep is moves off one node that are of
                     use only together.

@@ -193,7 +193,8 @@ spec:
                     uuid:
                       type: string
                     withheld:
-                      description: Withheld offers the GPU to no new claim.
+                      description: Withheld offers the GPU to no new claim, whatever
+                        that tolerates.
                       type: boolean
                   required:
                   - uuid

@@ -178,7 +178,7 @@ spec:
               selectors:
                 description: |-
                   Selectors must all be true of a GPU. They are a claim's selectors, and see
-                  the GPU as its device of type "gpu".
+                  the GPU as its device of type "gpu", with its capacity "memory".
                 items:
                   description: DeviceSelector must have exactly one field set.
                   properties:
@@ -273,7 +273,8 @@ spec:
                 minimum: 1
                 type: integer
               withheld:
-                description: Withheld offers the GPU to no new claim.
+                description: Withheld offers the GPU to no new claim, whatever that
+                  tolerates.
                 type: boolean
             type: object
           status:
