@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -47,9 +46,8 @@ func (c *cluster) addFlags(root *cobra.Command) {
 		config, _ := c.loader.RawConfig() // A broken kubeconfig has no contexts to offer.
 		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 	})
-	completeFlag(root, clientcmd.FlagNamespace, c.complete(func(ctx context.Context, client kubernetes.Interface) (names []string, err error) {
-		err = snapshot.Each(ctx, client.CoreV1().Namespaces().List, metav1.ListOptions{}, func(n *corev1.Namespace) { names = append(names, n.Name) })
-		return names, err
+	completeFlag(root, clientcmd.FlagNamespace, c.complete(func(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+		return listNames(ctx, client.CoreV1().Namespaces().List)
 	}))
 }
 
@@ -118,6 +116,15 @@ func (c *cluster) complete(list func(context.Context, kubernetes.Interface) ([]s
 		names, _ := list(ctx, client) // A shell has no place for the error.
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
+}
+
+func listNames[List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error)) (names []string, err error) {
+	err = snapshot.Each(ctx, list, metav1.ListOptions{}, func(item runtime.Object) { names = append(names, item.(metav1.Object).GetName()) })
+	return names, err
+}
+
+func listNodeNames(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+	return listNames(ctx, client.CoreV1().Nodes().List)
 }
 
 const completionTimeout = 3 * time.Second

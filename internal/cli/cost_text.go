@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/cli/cost"
 	"github.com/kerf-gpu/kerf/internal/plural"
@@ -48,10 +51,7 @@ func printCost(w io.Writer, r *cost.Report) error {
 }
 
 func fleetCostRows(f cost.Fleet) [][]string {
-	var c cost.Whole[cost.Money]
-	if f.GPUCost != nil {
-		c = *f.GPUCost
-	}
+	c := ptr.Deref(f.GPUCost, cost.Whole[cost.Money]{})
 	h, rows := f.GPUHours, [][]string{{"FLEET", "GPU-HOURS", "COST"}}
 	add := func(name string, hours cost.Hours, money cost.Money) {
 		rows = append(rows, []string{name, gpuHoursText(hours), unknownCost})
@@ -149,10 +149,7 @@ func gapRows(r *cost.Report) [][]string {
 func unpricedRows(all []cost.Unpriced) [][]string {
 	rows := [][]string{{"WITHOUT A PRICE", "NODES", "GPU-HOURS"}}
 	for _, u := range all {
-		model := "unknown model"
-		if u.Model != "" {
-			model = oneLine(u.Model)
-		}
+		model := cmp.Or(oneLine(u.Model), "unknown model")
 		rows = append(rows, []string{caution(model), firstNames(u.Nodes), gpuHoursText(u.GPUHours)})
 	}
 	return alignFigures(rows, 2)

@@ -9,12 +9,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
-	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 )
 
 // mostDevicesListed is about a screen.
@@ -43,9 +40,8 @@ The exit code is 3 if none matches, or if a selector would abort a claim.`, most
 	flags.BoolVar(&query.OnlyFree, "free", false, "only devices that a claim could get now")
 	flags.BoolVar(&all, "all", false, "list every device, however many; JSON and YAML always do")
 	completeFlag(command, "selector", cobra.NoFileCompletions)
-	completeFlag(command, "class", cluster.complete(func(ctx context.Context, client kubernetes.Interface) (names []string, err error) {
-		err = snapshot.Each(ctx, client.ResourceV1().DeviceClasses().List, metav1.ListOptions{}, func(c *resourceapi.DeviceClass) { names = append(names, c.Name) })
-		return names, err
+	completeFlag(command, "class", cluster.complete(func(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+		return listNames(ctx, client.ResourceV1().DeviceClasses().List)
 	}))
 	completeFlag(command, "node", cluster.complete(listNodeNames))
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kerf-gpu/kerf/internal/cli/doctor"
+	"github.com/kerf-gpu/kerf/internal/plural"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 
@@ -82,7 +83,7 @@ func findingLines(finding doctor.Finding) (lines []string) {
 	}
 	others := len(finding.Nodes)
 	for _, detail := range details[:min(len(details), mostDetails)] {
-		lines = append(lines, strings.TrimSuffix("on "+firstFew(nodes[detail], mostNodes)+": "+oneLine(detail), ": "))
+		lines = append(lines, strings.TrimSuffix("on "+plural.FirstFew(nodes[detail], mostNodes)+": "+oneLine(detail), ": "))
 		others -= len(nodes[detail])
 	}
 	if others > 0 {

@@ -17,7 +17,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
 	"github.com/kerf-gpu/kerf/internal/cli/explain/advice"
 	"github.com/kerf-gpu/kerf/internal/cli/manifest"
-	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 )
 
 func newExplainCommand(cluster *cluster) *cobra.Command {
@@ -45,12 +44,12 @@ and %d pods.`, manifest.Written.MaxBytes>>20, manifest.Printed.MaxBytes>>20, exp
 	}
 	format, source := addOutputFlag(command), addSlicesFlag(command, cluster)
 	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, "`FILE` of YAML or JSON, or - for standard input; may be repeated")
-	command.ValidArgsFunction = cluster.complete(func(ctx context.Context, client kubernetes.Interface) (names []string, err error) {
+	command.ValidArgsFunction = cluster.complete(func(ctx context.Context, client kubernetes.Interface) ([]string, error) {
 		namespace, err := cluster.namespace()
-		if err == nil {
-			err = snapshot.Each(ctx, client.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(p *corev1.Pod) { names = append(names, p.Name) })
+		if err != nil {
+			return nil, err
 		}
-		return names, err
+		return listNames(ctx, client.CoreV1().Pods(namespace).List)
 	})
 
 	command.RunE = func(command *cobra.Command, args []string) error {

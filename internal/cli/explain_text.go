@@ -6,65 +6,67 @@ import (
 	"strings"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 func printExplanation(w io.Writer, report *explain.Report) error {
 	var text strings.Builder
 	several := len(report.Results) > 1 || report.Together != nil
-	if several && report.Results[0].Pods == nil {
+	// Only a workload of the cluster has Pods, and the results after it are its own.
+	separateObjects := several && report.Results[0].Pods == nil
+	if separateObjects {
 		text.WriteString("Each alone, as one pod or claim:\n\n")
 	}
-	for _, s := range report.Results {
-		text.WriteString(headline(s) + "\n")
-		if details := detailsOf(s, !several || s.Verdict != explain.Fits); len(details) > 0 {
+	for _, result := range report.Results {
+		text.WriteString(headline(result) + "\n")
+		if details := detailsOf(result, !several || result.Verdict != explain.Fits); len(details) > 0 {
 			text.WriteString("\n" + strings.Join(details, "\n") + "\n")
 		}
 	}
 	output := strings.TrimRight(text.String(), "\n") + "\n"
-	if several && report.Results[0].Pods == nil {
+	if separateObjects {
 		output += "\n" + togetherText(report)
 	}
 	_, err := io.WriteString(w, strings.TrimRight(output, "\n")+"\n")
 	return err
 }
 
-func objectName(s *explain.Result) string {
-	return oneLine(fmt.Sprintf("%s %s/%s", s.Kind, s.Namespace, s.Name))
+func objectName(result *explain.Result) string {
+	return oneLine(fmt.Sprintf("%s %s/%s", result.Kind, result.Namespace, result.Name))
 }
 
-func headline(s *explain.Result) string {
-	name := strong(objectName(s))
-	switch {
-	case s.Pods != nil:
-		return name + ": " + podCountText(s)
-	case s.Verdict == explain.Failing && s.Node != "":
-		return fmt.Sprintf("%s %s on %s.", name, bad("is in trouble"), oneLine(s.Node))
-	case s.Verdict == explain.Failing:
-		return fmt.Sprintf("%s %s.", name, bad("is in trouble"))
-	case s.Verdict == explain.Allocated && s.Node != "":
-		return fmt.Sprintf("%s %s on %s.", name, good("has its devices"), oneLine(s.Node))
-	case s.Verdict == explain.Allocated:
-		return fmt.Sprintf("%s %s.", name, good("has its devices"))
-	case s.Verdict == explain.Fits && len(s.Requests)+len(s.Holds) == 0:
-		return name + " asks for no device of a DeviceClass."
-	case s.Verdict == explain.Fits && len(s.Problems) > 0:
-		return fmt.Sprintf("%s: the GPUs fit on %s, but %s.", name, oneLine(s.Node), bad("something else holds it up"))
-	case s.Verdict == explain.Fits:
-		return fmt.Sprintf("%s %s, on %s.", name, good("fits"), oneLine(s.Node))
-	case s.Verdict == explain.Unknown:
-		return fmt.Sprintf("%s %s: %s", name, caution("may or may not fit"), sentence(s.Reason))
+func headline(result *explain.Result) string {
+	name, on := strong(objectName(result)), ""
+	if result.Node != "" {
+		on = " on " + oneLine(result.Node)
 	}
-	return fmt.Sprintf("%s %s: %s", name, bad("does not fit"), sentence(s.Reason))
+	switch {
+	case result.Pods != nil:
+		return name + ": " + podCountText(result)
+	case result.Verdict == explain.Failing:
+		return fmt.Sprintf("%s %s%s.", name, bad("is in trouble"), on)
+	case result.Verdict == explain.Allocated:
+		return fmt.Sprintf("%s %s%s.", name, good("has its devices"), on)
+	case result.Verdict == explain.Fits && len(result.Requests)+len(result.Holds) == 0:
+		return name + " asks for no device of a DeviceClass."
+	case result.Verdict == explain.Fits && len(result.Problems) > 0:
+		return fmt.Sprintf("%s: the GPUs fit on %s, but %s.", name, oneLine(result.Node), bad("something else holds it up"))
+	case result.Verdict == explain.Fits:
+		return fmt.Sprintf("%s %s, on %s.", name, good("fits"), oneLine(result.Node))
+	case result.Verdict == explain.Unknown:
+		return fmt.Sprintf("%s %s: %s", name, caution("may or may not fit"), sentence(result.Reason))
+	}
+	return fmt.Sprintf("%s %s: %s", name, bad("does not fit"), sentence(result.Reason))
 }
 
-func podCountText(s *explain.Result) string {
-	count := s.Pods
+func podCountText(result *explain.Result) string {
+	count := result.Pods
 	text := fmt.Sprintf("%d wanted, %d created, ", count.Wanted, count.Created)
 	if count.Starting > 0 {
 		text += fmt.Sprintf("%d starting, ", count.Starting)
 	}
 	text += fmt.Sprintf("%d working", count.Working)
-	if s.Verdict == explain.Allocated {
+	if result.Verdict == explain.Allocated {
 		return "of its pods, " + good(text) + "."
 	}
 	return "of its pods, " + bad(text) + "."
@@ -78,31 +80,31 @@ func sentence(text string) string {
 }
 
 // detailsOf returns paragraphs.
-func detailsOf(s *explain.Result, withSteps bool) (paragraphs []string) {
+func detailsOf(result *explain.Result, withSteps bool) (paragraphs []string) {
 	add := func(paragraph string) {
 		if paragraph != "" {
 			paragraphs = append(paragraphs, paragraph)
 		}
 	}
-	add(indented("  ", s.Problems))
-	if len(s.Holds) > 0 {
-		add("  It holds:\n" + holdingsText("    ", s.Holds))
+	add(indented("  ", result.Problems))
+	if len(result.Holds) > 0 {
+		add("  It holds:\n" + holdingsText("    ", result.Holds))
 	}
-	if withSteps && len(s.Nodes) > 0 {
-		add("  Nodes:\n" + stepsText(s.Nodes))
+	if withSteps && len(result.Nodes) > 0 {
+		add("  Nodes:\n" + stepsText(result.Nodes))
 	}
-	for _, r := range s.Requests {
-		if withSteps && (len(s.Nodes) == 0 || s.Nodes[len(s.Nodes)-1].Left > 0) {
+	for _, r := range result.Requests {
+		if withSteps && (len(result.Nodes) == 0 || result.Nodes[len(result.Nodes)-1].Left > 0) {
 			add(requestText(r))
 		}
 	}
-	add(indented("  ", s.Mistakes))
-	if len(s.Fixes) > 0 {
-		add(fixesText(s))
+	add(indented("  ", result.Mistakes))
+	if len(result.Fixes) > 0 {
+		add(fixesText(result))
 	}
-	add(indented("  ", s.Notes))
-	if len(s.Unchecked) > 0 {
-		add("  " + caution("Not checked:") + "\n" + indented("  - ", s.Unchecked))
+	add(indented("  ", result.Notes))
+	if len(result.Unchecked) > 0 {
+		add("  " + caution("Not checked:") + "\n" + indented("  - ", result.Unchecked))
 	}
 	return paragraphs
 }
@@ -153,24 +155,24 @@ func stepsText(steps []explain.Step) string {
 	return text.String()
 }
 
-func fixesText(s *explain.Result) string {
+func fixesText(result *explain.Result) string {
 	var text strings.Builder
 	switch {
-	case s.Verdict == explain.Fits:
+	case result.Verdict == explain.Fits:
 		text.WriteString("  This fits too:\n")
-	case len(s.Fixes) == 1:
+	case len(result.Fixes) == 1:
 		text.WriteString("  This would make it fit:\n")
 	default:
 		text.WriteString("  Any one of these would make it fit:\n")
 	}
-	for _, fix := range s.Fixes {
+	for _, fix := range result.Fixes {
 		fmt.Fprintf(&text, "  - %s %s\n", strong(oneLine(fix.Summary)), faint("(on "+oneLine(fix.Node)+")"))
 		for _, change := range fix.Changes {
 			line := change.Field + ": " + change.Value
 			if change.Value == "" {
 				line = "remove " + change.Field
 			}
-			if len(s.Requests) > 1 && change.Claim != "" {
+			if len(result.Requests) > 1 && change.Claim != "" {
 				line = requestName(change.Claim, change.Request) + ": " + line
 			}
 			text.WriteString("      " + oneLine(line) + "\n")
@@ -195,13 +197,10 @@ func holdingsText(indent string, holdings []explain.Holding) string {
 }
 
 func podsOf(h explain.Holding) string {
-	switch len(h.Pods) {
-	case 0:
+	if len(h.Pods) == 0 {
 		return "no pod"
-	case 1:
-		return "pod " + h.Pods[0]
 	}
-	return fmt.Sprintf("pod %s and %d more", h.Pods[0], len(h.Pods)-1)
+	return "pod " + plural.FirstFew(h.Pods, 1)
 }
 
 func togetherText(report *explain.Report) string {

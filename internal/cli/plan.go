@@ -81,9 +81,9 @@ func printPlan(out io.Writer, schedule *plan.Plan) error {
 			continue
 		}
 		if job.LateSeconds > 0 {
-			late = append(late, fmt.Sprintf("  %s\tdue at %s, late by %s\n", name, job.Deadline.Text, span(job.LateSeconds)))
+			late = append(late, fmt.Sprintf("  %s\tdue at %s, late by %s\n", name, job.Deadline.Text, delayText(job.LateSeconds)))
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", name, job.Start.Text, job.End.Text, oneLine(job.Node), devices(job.Devices), timeline(job, schedule.Finish.Seconds))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", name, job.Start.Text, job.End.Text, oneLine(job.Node), devicesText(job.Devices), timeline(job, schedule.Finish.Seconds))
 	}
 	fmt.Fprintf(w, "\nGPUs\t%d\nFinished\t%s\n", schedule.GPUs, schedule.Finish.Text)
 	switch {
@@ -111,7 +111,7 @@ func timeline(job plan.Entry, total int64) string {
 		strings.Repeat("#", due-start) + strings.Repeat("!", end-due) + strings.Repeat(" ", timelineWidth-end) + "|"
 }
 
-func devices(list []plan.Device) string {
+func devicesText(list []plan.Device) string {
 	var gpus []string
 	for _, device := range list {
 		gpus = append(gpus, strconv.Itoa(device.GPU))
@@ -126,7 +126,7 @@ func devices(list []plan.Device) string {
 	return text
 }
 
-func span(seconds int64) string {
+func delayText(seconds int64) string {
 	const day = 24 * 60 * 60
 	rest := time.Duration(seconds%day) * time.Second
 	if seconds >= day {

@@ -1,17 +1,12 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/kubernetes"
 
-	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/cli/status"
 )
 
@@ -77,9 +72,4 @@ with a map of the nodes and the GPUs that need attention.`, mostGPURows),
 		return err
 	}
 	return command
-}
-
-func listNodeNames(ctx context.Context, client kubernetes.Interface) (names []string, err error) {
-	err = snapshot.Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) { names = append(names, node.Name) })
-	return names, err
 }

@@ -30,16 +30,16 @@ var (
 	partitionLabel = color.New(color.FgGreen, color.ReverseVideo).SprintFunc()
 )
 
-// located is a GPU with its node.
-type located struct {
+// gpuOnNode is a GPU with its node.
+type gpuOnNode struct {
 	status.GPUSummary
 	node *status.Node
 }
 
-func gpusOf(o *status.Overview) (gpus []located) {
+func gpusOf(o *status.Overview) (gpus []gpuOnNode) {
 	for i, node := range o.Nodes {
 		for _, g := range node.GPUs {
-			gpus = append(gpus, located{g, &o.Nodes[i]})
+			gpus = append(gpus, gpuOnNode{g, &o.Nodes[i]})
 		}
 	}
 	return gpus
@@ -53,11 +53,11 @@ func printGPUs(w io.Writer, o *status.Overview) error {
 	return printTotals(w, o)
 }
 
-func printGPURows(w io.Writer, gpus []located) error {
+func printGPURows(w io.Writer, gpus []gpuOnNode) error {
 	rows := [][]string{gpuHeader}
 	var problems []string
 	legend := []status.Fill{status.FillOwn, status.FillShared, status.FillFree, status.FillStranded}
-	if slices.ContainsFunc(gpus, func(g located) bool { return g.Unavailable > 0 }) {
+	if slices.ContainsFunc(gpus, func(g gpuOnNode) bool { return g.Unavailable > 0 }) {
 		legend = append(legend, status.FillUnavailable)
 	}
 	for _, g := range gpus {
@@ -109,7 +109,7 @@ func printTotals(w io.Writer, o *status.Overview) error {
 		rows = append(rows, row(strong("Total"), o.Totals))
 	}
 	if t := o.Totals; t.Busy != nil && t.Unmeasured > 0 {
-		inUse := slices.DeleteFunc(gpusOf(o), func(g located) bool { return len(g.Holders) == 0 })
+		inUse := slices.DeleteFunc(gpusOf(o), func(g gpuOnNode) bool { return len(g.Holders) == 0 })
 		rows = append(rows, []string{fmt.Sprintf("Busy leaves out the GPUs in use that gave no figure: %d of %d.", t.Unmeasured, len(inUse))})
 	}
 	return printTable(w, rows)
@@ -125,9 +125,9 @@ func printSummary(w io.Writer, o *status.Overview) error {
 	}
 	// A full MIG layout often strands a sliver, which nobody can act on.
 	const sliver = 0.1
-	attention := slices.DeleteFunc(gpusOf(o), func(g located) bool { return g.Health == status.Healthy && g.Stranded+g.Unavailable < sliver })
+	attention := slices.DeleteFunc(gpusOf(o), func(g gpuOnNode) bool { return g.Health == status.Healthy && g.Stranded+g.Unavailable < sliver })
 	urgency := map[status.Health]int{status.Faulty: 2, status.Unknown: 1}
-	slices.SortStableFunc(attention, func(a, b located) int {
+	slices.SortStableFunc(attention, func(a, b gpuOnNode) int {
 		return cmp.Or(cmp.Compare(urgency[b.Health], urgency[a.Health]), cmp.Compare(b.Stranded+b.Unavailable, a.Stranded+a.Unavailable))
 	})
 	if shown := min(len(attention), mostAttentionRows); shown > 0 {
@@ -195,7 +195,7 @@ func percentOf(ratio *float64) string {
 	return ifKnown(ratio, func(r float64) string { return fmt.Sprintf("%.0f%%", 100*r) })
 }
 
-func healthOf(g located) string {
+func healthOf(g gpuOnNode) string {
 	var notes []string
 	for _, taint := range g.UnexplainedTaints() {
 		notes = append(notes, path.Base(taint))

@@ -21,7 +21,7 @@ func TestHealthSaysWhyAGPUIsNotOnOffer(t *testing.T) {
 		"unreadable":                 {Unreadable: true},
 		"novel=x":                    {Offered: true, Taints: []string{"kerf.dev/novel=x"}},
 	} {
-		if got := healthOf(located{g, &status.Node{}}); got != want {
+		if got := healthOf(gpuOnNode{g, &status.Node{}}); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

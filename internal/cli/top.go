@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/internal/cli/top"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 func newTopCommand(cluster *cluster) *cobra.Command {
@@ -69,7 +70,7 @@ func silenceWarnings(silent []top.SilentNode) (warnings []string) {
 		byReason[node.Reason] = append(byReason[node.Reason], node.Name)
 	}
 	for _, reason := range sets.List(sets.KeySet(byReason)) {
-		warnings = append(warnings, fmt.Sprintf("no figures from %s: %s", firstFew(byReason[reason], 3), reason))
+		warnings = append(warnings, fmt.Sprintf("no figures from %s: %s", plural.FirstFew(byReason[reason], 3), reason))
 	}
 	return warnings
 }
@@ -93,7 +94,7 @@ func printTop(w io.Writer, table *top.Table, namespace string) error {
 	for _, row := range table.Claims {
 		pods := "-"
 		if len(row.Pods) > 0 {
-			pods = oneLine(firstFew(row.Pods, 1))
+			pods = oneLine(plural.FirstFew(row.Pods, 1))
 		}
 		rows = append(rows, []string{
 			row.Namespace, row.Name, row.Node, row.Device, pods, ifKnown(row.AllocatedGPUs, gpus), ifKnown(row.BusyGPUs, gpus),
@@ -128,12 +129,4 @@ func ifKnown[T int64 | float64](figure *T, show func(T) string) string {
 		return "?"
 	}
 	return show(*figure)
-}
-
-// firstFew lists at most that many names, and counts the rest.
-func firstFew(names []string, most int) string {
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }

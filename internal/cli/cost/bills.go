@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"k8s.io/utils/ptr"
 )
 
-// bill fills in the fleet and the namespaces. hosts is nil without OpenCost.
-func (r *Report) bill(sums *accumulator, o owners, hosts map[object]hostCost) {
+// addBills fills in the fleet and the namespaces. hosts is nil without OpenCost.
+func (r *Report) addBills(sums *accumulator, o owners, hosts map[object]hostCost) {
 	accounts, ownerless := map[object]*account{}, 0
 	for _, h := range slices.SortedFunc(maps.Keys(sums.accounts), compareHolders) {
 		workload, known := o.workload(h)
@@ -70,30 +72,23 @@ func (r *Report) bill(sums *accumulator, o owners, hosts map[object]hostCost) {
 
 func (b *Bill) addHost(host hostCost) {
 	b.CPUCost, b.MemoryCost = new(moneyOf(host.cpu)), new(moneyOf(host.memory))
-	b.TotalCost = new(orZero(b.TotalCost) + *b.CPUCost + *b.MemoryCost)
+	b.TotalCost = new(ptr.Deref(b.TotalCost, 0) + *b.CPUCost + *b.MemoryCost)
 }
 
 func (b *Bill) add(other Bill) {
 	b.GPUHours = b.GPUHours.plus(other.GPUHours)
 	b.UnpricedGPUHours += other.UnpricedGPUHours
 	if other.GPUCost != nil {
-		b.GPUCost = new(orZero(b.GPUCost).plus(*other.GPUCost))
+		b.GPUCost = new(ptr.Deref(b.GPUCost, Held[Money]{}).plus(*other.GPUCost))
 	}
 	if other.CPUCost != nil {
-		b.CPUCost, b.MemoryCost = new(orZero(b.CPUCost)+*other.CPUCost), new(orZero(b.MemoryCost)+*other.MemoryCost)
+		b.CPUCost, b.MemoryCost = new(ptr.Deref(b.CPUCost, 0)+*other.CPUCost), new(ptr.Deref(b.MemoryCost, 0)+*other.MemoryCost)
 	}
 	if other.TotalCost != nil {
-		b.TotalCost = new(orZero(b.TotalCost) + *other.TotalCost)
+		b.TotalCost = new(ptr.Deref(b.TotalCost, 0) + *other.TotalCost)
 	}
 }
 
 func costliestFirst(a, b Bill) int {
-	return cmp.Or(cmp.Compare(orZero(b.TotalCost), orZero(a.TotalCost)), cmp.Compare(b.GPUHours.Total, a.GPUHours.Total))
-}
-
-func orZero[T Money | Held[Money]](value *T) (zero T) {
-	if value == nil {
-		return zero
-	}
-	return *value
+	return cmp.Or(cmp.Compare(ptr.Deref(b.TotalCost, 0), ptr.Deref(a.TotalCost, 0)), cmp.Compare(b.GPUHours.Total, a.GPUHours.Total))
 }

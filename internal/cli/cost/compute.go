@@ -83,11 +83,11 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 			return nil, err
 		}
 	}
-	r.bill(sums, o, hosts)
+	r.addBills(sums, o, hosts)
 	if request.Outcomes != nil {
-		r.count(request.Outcomes)
+		r.countOutcomes(request.Outcomes)
 	}
-	r.narrow()
+	r.keepNamespace()
 	return r, nil
 }
 
@@ -100,7 +100,7 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, sums *accumulator
 		if err != nil {
 			return err
 		}
-		facts, err := p.facts(ctx, steps, sums.prices == nil, sums.models)
+		facts, err := p.readFacts(ctx, steps, sums.prices == nil, sums.models)
 		if err != nil {
 			return err
 		}
@@ -125,8 +125,8 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, sums *accumulator
 	return nil
 }
 
-// narrow comes last, so that a namespace has the same cents as in the whole report.
-func (r *Report) narrow() {
+// keepNamespace comes last, so that a namespace has the same cents as in the whole report.
+func (r *Report) keepNamespace() {
 	if r.Namespace == "" {
 		return
 	}

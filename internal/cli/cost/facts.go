@@ -21,8 +21,8 @@ type pod struct{ name, uid string }
 
 type holding struct{ uuid, claimUID, device string }
 
-// facts reads those of each step, and adds the GPUs' models to models.
-func (p *prometheus) facts(ctx context.Context, steps run, withPrices bool, models map[gpuKey]string) ([]facts, error) {
+// readFacts reads those of each step, and adds the GPUs' models to models.
+func (p *prometheus) readFacts(ctx context.Context, steps run, withPrices bool, models map[gpuKey]string) ([]facts, error) {
 	all := make([]facts, len(steps))
 	for i := range all {
 		all[i] = facts{map[string]map[pod]float64{}, map[holding]float64{}, map[string]float64{}}

@@ -22,7 +22,7 @@ func TestResultsFromUncountedTimeDoNotCheapenTheRest(t *testing.T) {
 	for n := 1; n <= 4; n++ {
 		outcomes.rows = append(outcomes.rows, outcome{id: fmt.Sprint(n), workload: "w", finished: day(n).Add(time.Hour), passed: true})
 	}
-	r.count(&outcomes)
+	r.countOutcomes(&outcomes)
 	if got := r.Namespaces[0].Workloads[0].Outcomes; got.Verified != 3 || *got.CostPerVerified != 2 || r.Outcomes.InGaps != 1 {
 		t.Errorf("got %+v, and left out %+v", got, r.Outcomes)
 	}

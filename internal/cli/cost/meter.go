@@ -81,9 +81,9 @@ func (m *meter) scrape(r *reading) {
 	switch {
 	case m.last == nil && m.window.from.Sub(r.started()).Seconds() > slack:
 		// There is no telling how much of its counters is from before the window.
-		m.note(BeforeFirstSample, m.window.from, r.time, r)
+		m.addGap(BeforeFirstSample, m.window.from, r.time, r)
 	case m.last == nil:
-		m.note(BeforeFirstSample, m.window.from, r.started())
+		m.addGap(BeforeFirstSample, m.window.from, r.started())
 		m.begin(r)
 		if r.started().Sub(m.window.from) > lookback {
 			m.late = r
@@ -91,7 +91,7 @@ func (m *meter) scrape(r *reading) {
 	case !r.time.After(m.last.time):
 		return
 	case r.started().Sub(m.last.started()).Seconds() > slack && m.last.time.Sub(r.started()).Seconds() < slack:
-		m.note(Restart, m.last.time, r.started(), m.last, r)
+		m.addGap(Restart, m.last.time, r.started(), m.last, r)
 		m.begin(r)
 	case r.age() <= m.last.age():
 		// Two Prometheuses' scrapes crossed, or the plugin was replaced while it still ran.
@@ -102,7 +102,7 @@ func (m *meter) scrape(r *reading) {
 		// The replaced plugin still answers.
 		return
 	default:
-		m.bridge(m.last.time, r.time)
+		m.addBridgedGap(m.last.time, r.time)
 		m.countRise(r.since(m.last))
 	}
 	m.last = r
@@ -110,7 +110,7 @@ func (m *meter) scrape(r *reading) {
 
 // begin counts all that a new plugin has counted.
 func (m *meter) begin(r *reading) {
-	m.bridge(r.started(), r.time)
+	m.addBridgedGap(r.started(), r.time)
 	m.count(r.since(&reading{}))
 }
 
@@ -129,14 +129,15 @@ func (m *meter) countRise(rise reading) {
 	m.count(rise)
 }
 
-func (m *meter) bridge(from, to time.Time) {
+// addBridgedGap records a time without scrapes in which the plugin's counters ran on.
+func (m *meter) addBridgedGap(from, to time.Time) {
 	if to.Sub(from) > lookback+slack*time.Second {
-		m.note(Bridged, from, to)
+		m.addGap(Bridged, from, to)
 	}
 }
 
-// note records a gap. The claims of the readings at its edges may have run on in it.
-func (m *meter) note(kind GapKind, from, to time.Time, edges ...*reading) {
+// addGap records a gap. The claims of the readings at its edges may have run on in it.
+func (m *meter) addGap(kind GapKind, from, to time.Time, edges ...*reading) {
 	if from.Before(m.window.from) {
 		from = m.window.from
 	}
@@ -154,7 +155,7 @@ func (m *meter) note(kind GapKind, from, to time.Time, edges ...*reading) {
 // finish notes the end of the window. What follows a current sample belongs to the next window.
 func (m *meter) finish() {
 	if m.last != nil && m.window.to.Sub(m.last.time) > lookback {
-		m.note(AfterLastSample, m.last.time, m.window.to, m.last)
+		m.addGap(AfterLastSample, m.last.time, m.window.to, m.last)
 	}
 }
 
@@ -185,8 +186,8 @@ func (m *meter) count(rise reading) {
 		return
 	}
 	for key, c := range rise.claims {
-		so := m.risen.claims[key]
-		m.risen.claims[key] = counters{so.allocated + c.allocated, so.busy + c.busy, so.measured || c.measured}
+		soFar := m.risen.claims[key]
+		m.risen.claims[key] = counters{soFar.allocated + c.allocated, soFar.busy + c.busy, soFar.measured || c.measured}
 	}
 }
 

@@ -31,6 +31,7 @@ type allocations struct {
 	} `json:"data"`
 }
 
+// hostCost is what a workload's CPU and memory cost, as opposed to its GPUs.
 type hostCost struct{ cpu, memory float64 }
 
 // hostCosts returns what the CPU and memory of each workload's pods cost, and warns of days without data.
@@ -48,8 +49,8 @@ func (r *Report) hostCosts(ctx context.Context, openCost Endpoint, o owners) (ma
 			for _, name := range slices.Sorted(maps.Keys(set)) {
 				a := set[name]
 				workload, _ := o.workload(holder{namespace: a.Properties.Namespace, pod: pod{name: a.Properties.Pod}})
-				so := costs[workload]
-				costs[workload] = hostCost{so.cpu + a.CPUCost + a.CPUCostAdjustment, so.memory + a.RAMCost + a.RAMCostAdjustment}
+				soFar := costs[workload]
+				costs[workload] = hostCost{soFar.cpu + a.CPUCost + a.CPUCostAdjustment, soFar.memory + a.RAMCost + a.RAMCostAdjustment}
 			}
 		}
 		if found == 0 {

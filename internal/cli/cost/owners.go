@@ -24,7 +24,7 @@ type object struct{ namespace, kind, name string }
 
 func (o object) String() string { return o.namespace + "/" + o.kind + "/" + o.name }
 
-// owners is what kube-state-metrics knows. One who has no controller is its own.
+// owners is what kube-state-metrics knows. An object without a controller is its own owner.
 type owners struct {
 	byName map[object]object
 	// byUID tells apart the pods that had one name.

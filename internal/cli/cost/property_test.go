@@ -131,7 +131,7 @@ func TestTheWalkCountsWhatWasHeld(t *testing.T) {
 			}
 		}
 		var r Report
-		r.bill(sums, owners{}, nil)
+		r.addBills(sums, owners{}, nil)
 		lost := 0.0
 		for _, g := range mergeGaps(w.meters) {
 			lost += g.GPUHours.Float()

@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// placed is a workload of the report.
-type placed struct {
+// namespacedWorkload is a workload of the report.
+type namespacedWorkload struct {
 	namespace string
 	*Workload
 }
 
-// count gives each row of the outcomes to a workload, or says why not.
-func (r *Report) count(outcomes *Outcomes) {
+// countOutcomes gives each row of the outcomes to a workload, or says why not.
+func (r *Report) countOutcomes(outcomes *Outcomes) {
 	type result struct {
 		workload *Workload
 		id       string
@@ -86,18 +86,18 @@ func (w *Workload) record(passed, late, repeated bool) {
 
 // workloadsByName lists each workload under all the ways to name it. Of those
 // that share a name, the ones in the report's namespace win.
-func (r *Report) workloadsByName() map[string][]placed {
-	names := map[string][]placed{}
+func (r *Report) workloadsByName() map[string][]namespacedWorkload {
+	names := map[string][]namespacedWorkload{}
 	for _, n := range r.Namespaces {
 		for i, w := range n.Workloads {
 			name, kinded := strings.ToLower(w.Name), strings.ToLower(w.Kind+"/"+w.Name)
 			for form := range sets.New(name, kinded, n.Name+"/"+name, n.Name+"/"+kinded) {
-				names[form] = append(names[form], placed{n.Name, &n.Workloads[i]})
+				names[form] = append(names[form], namespacedWorkload{n.Name, &n.Workloads[i]})
 			}
 		}
 	}
 	for form, fits := range names {
-		if near := slices.DeleteFunc(slices.Clone(fits), func(w placed) bool { return w.namespace != r.Namespace }); len(near) > 0 {
+		if near := slices.DeleteFunc(slices.Clone(fits), func(w namespacedWorkload) bool { return w.namespace != r.Namespace }); len(near) > 0 {
 			names[form] = near
 		}
 	}

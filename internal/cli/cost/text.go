@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // FractionRule is stated beside the figures.
@@ -17,11 +19,11 @@ func Decimals(price float64) int {
 	return 3 - int(math.Floor(math.Log10(price)))
 }
 
-// FirstNames shortens a list.
+// FirstNames lists up to three names. Of more, it lists two and counts the rest.
 func FirstNames(names []string) string {
 	const most = 3
 	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+		return plural.FirstFew(names, most-1)
 	}
 	return strings.Join(names, ", ")
 }

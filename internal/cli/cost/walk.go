@@ -42,7 +42,7 @@ func (w *walker) advance(ctx context.Context, step span, readings map[gpuKey]*re
 	}
 	slices.SortFunc(unclear, compareGPUs)
 	for gpus := range slices.Chunk(unclear, gpusPerQuery) {
-		if err := w.lookCloser(ctx, step, gpus); err != nil {
+		if err := w.readFinerSamples(ctx, step, gpus); err != nil {
 			return err
 		}
 	}
@@ -53,7 +53,8 @@ func compareGPUs(a, b gpuKey) int {
 	return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.uuid, b.uuid))
 }
 
-func (w *walker) lookCloser(ctx context.Context, step span, gpus []gpuKey) error {
+// readFinerSamples reads every scrape of a step if one query can hold them, and otherwise shorter steps.
+func (w *walker) readFinerSamples(ctx context.Context, step span, gpus []gpuKey) error {
 	uuids := make([]string, len(gpus))
 	for i, gpu := range gpus {
 		uuids[i] = gpu.uuid

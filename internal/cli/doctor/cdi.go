@@ -13,10 +13,10 @@ import (
 
 func checkCDI(c *cluster, check *Check) string {
 	c.addNotices(check)
-	check.has(c.nodes.err)
+	check.couldRead(c.nodes.err)
 	// Before Kerf is installed, the runtimes' versions are all there is to go by.
 	if c.notInstalled() == nil {
-		check.has(c.gpuNodes.err, c.daemonSets.err)
+		check.couldRead(c.gpuNodes.err, c.daemonSets.err)
 	}
 	runtimes := tally{}
 	for _, h := range c.hosts {
@@ -48,9 +48,9 @@ func judgeRuntime(check *Check, runtime Node) {
 	case name == "cri-o":
 	case name != "containerd":
 		check.add(Finding{Severity: Warning, Reason: "RuntimeUnknown", Seen: "the container runtime is not known to inject CDI devices", Remedy: "use containerd 2.0 or later, or CRI-O"}, runtime)
-	case before(release, version.MajorMinor(1, 7)):
+	case olderThan(release, version.MajorMinor(1, 7)):
 		check.add(Finding{Severity: Problem, Reason: "RuntimeTooOld", Seen: "containerd before 1.7 starts containers without their GPUs", Remedy: "upgrade containerd to 2.0 or later"}, runtime)
-	case before(release, version.MajorMinor(2, 0)):
+	case olderThan(release, version.MajorMinor(2, 0)):
 		check.add(Finding{
 			Severity: Warning, Reason: "CDIUnconfirmed", Seen: "containerd 1.7 has CDI off by default, and has not said that it is on",
 			Remedy: "set enable_cdi = true in its CRI config, or upgrade it to 2.0 or later",
@@ -59,7 +59,7 @@ func judgeRuntime(check *Check, runtime Node) {
 }
 
 func (c *cluster) cdiDir() string {
-	if template := c.template(); template != nil {
+	if template := c.pluginTemplate(); template != nil {
 		if i := slices.IndexFunc(template.Volumes, func(v corev1.Volume) bool { return v.Name == "cdi" && v.HostPath != nil }); i >= 0 {
 			return template.Volumes[i].HostPath.Path
 		}

@@ -14,11 +14,11 @@ import (
 )
 
 func checkClasses(c *cluster, check *Check) string {
-	if !check.has(c.notInstalled(), c.classes.err) {
+	if !check.couldRead(c.notInstalled(), c.classes.err) {
 		return ""
 	}
 	wanted := []string{fleet.WholeClass, fleet.MIGClass, fleet.SharedClass, fleet.MonitorClass}
-	if check.has(c.daemonSets.err) && c.daemonSet("kerf-mps") != nil {
+	if check.couldRead(c.daemonSets.err) && c.daemonSet("kerf-mps") != nil {
 		wanted = append(wanted, fleet.MPSClass)
 	}
 	for _, name := range wanted {
@@ -41,7 +41,7 @@ var outages = map[string]string{
 }
 
 func checkComponents(c *cluster, check *Check) string {
-	if !check.has(c.deployments.err, c.daemonSets.err) {
+	if !check.couldRead(c.deployments.err, c.daemonSets.err) {
 		return ""
 	}
 	var up []string
@@ -70,7 +70,7 @@ func checkComponents(c *cluster, check *Check) string {
 	if mps := c.daemonSet("kerf-mps"); mps != nil {
 		judge("daemonset", mps.Name, mps.Status.NumberReady, mps.Status.DesiredNumberScheduled)
 	}
-	if check.has(c.webhook.err) && c.webhook.value && check.has(c.endpoints.err) {
+	if check.couldRead(c.webhook.err) && c.webhook.value && check.couldRead(c.endpoints.err) {
 		up = append(up, "the webhook")
 		if !slices.ContainsFunc(c.endpoints.value, hasReadyEndpoint) {
 			check.add(Finding{

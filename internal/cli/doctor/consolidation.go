@@ -21,7 +21,7 @@ func readHalt(ctx context.Context, client kubernetes.Interface) (*v1alpha1.Recen
 }
 
 func checkConsolidation(c *cluster, check *Check) string {
-	if move := c.halt.value; check.has(c.halt.err) && move != nil {
+	if move := c.halt.value; check.couldRead(c.halt.err) && move != nil {
 		check.add(Finding{
 			Severity: Warning, Reason: "ConsolidationHalted",
 			Seen:    fmt.Sprintf("consolidation has halted since it evicted %s: %s", move.Pod, cmp.Or(move.Message, string(move.Outcome))),

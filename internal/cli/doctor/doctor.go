@@ -111,7 +111,7 @@ func Examine(ctx context.Context, client kubernetes.Interface, driver, own strin
 }
 
 func (c *cluster) judge() *Report {
-	c.index()
+	c.findHosts()
 	report := &Report{Status: OK}
 	for _, step := range checks {
 		check := Check{Name: step.name, Status: OK, Findings: []Finding{}}
@@ -136,8 +136,8 @@ func (c *Check) add(finding Finding, nodes ...Node) {
 	c.Findings[i].Nodes = append(c.Findings[i].Nodes, nodes...)
 }
 
-// has says whether some reads worked, and marks the check as not made otherwise.
-func (c *Check) has(reads ...error) bool {
+// couldRead says whether some reads worked, given their errors. If one failed, it marks the check as Unchecked.
+func (c *Check) couldRead(reads ...error) bool {
 	err := cmp.Or(reads...)
 	switch {
 	case err == nil:

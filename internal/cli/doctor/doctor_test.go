@@ -87,7 +87,7 @@ func TestFindings(t *testing.T) {
 			c.gpuNodes.value[0].Status.Conditions[1] = metav1.Condition{Type: "Healthy", Status: "False", Reason: "Novel"}
 			c.gpuNodes.value[0].Status.Notices = []v1alpha1.Notice{{Reason: "Novel"}}
 		}, "gpus problem Novel n0", ""},
-		"no preflight": {func(c *cluster) { c.template().Containers[0].Args = []string{"--preflight=false"} }, "rivals unchecked PreflightOff", ""},
+		"no preflight": {func(c *cluster) { c.pluginTemplate().Containers[0].Args = []string{"--preflight=false"} }, "rivals unchecked PreflightOff", ""},
 
 		"a plugin that is not ready": {func(c *cluster) {
 			c.obstruct(0)
@@ -116,7 +116,7 @@ func TestFindings(t *testing.T) {
 		"a dead node": {func(c *cluster) { c.nodes.value[0].Status.Conditions[0].Status = "Unknown" }, without("plugins problem NodeNotReady n0") + "; slices problem SlicesWithoutPlugin n0", ""},
 		"a migration": {func(c *cluster) {
 			c.pods.value, c.slices.value[0].foreign, c.slices.value[1].foreign = c.pods.value[1:], true, true
-			c.template().NodeSelector, c.nodes.value[1].Labels["kerf"] = map[string]string{"kerf": "on"}, "on"
+			c.pluginTemplate().NodeSelector, c.nodes.value[1].Labels["kerf"] = map[string]string{"kerf": "on"}, "on"
 		}, "plugins note NodeLeftOut n0; slices note SlicesOfOtherDriver n0", ""},
 		"no labels": {func(c *cluster) { c.nodes.value, c.pods.value, c.slices.value = c.nodes.value[2:], nil, nil },
 			"driver-root unchecked NoReport; rivals unchecked NoReport; plugins problem NoGPUNodes; gpus unchecked NoReport", ""},

@@ -41,13 +41,13 @@ func checkGates(c *cluster, check *Check) string {
 			continue
 		}
 		remedy := fmt.Sprintf("give the control plane's programs and the kubelets --feature-gates=%s=true", gate.name)
-		if gate.needsSoundScheduler && before(c.server, version.SoundAccounting) {
+		if gate.needsSoundScheduler && olderThan(c.server, version.SoundAccounting) {
 			remedy = fmt.Sprintf("upgrade to %s or later, which has it on; Kerf does not use it before", version.SoundAccounting)
 		}
 		check.add(Finding{Severity: gate.severity, Reason: "GateOff", Seen: gate.name + " is off: " + gate.cost, Remedy: remedy})
 	}
 	// The plugins test the API server themselves. Their notices add something only if no gate was found off.
-	if check.has(c.gates.err); check.Status != Warning && check.Status != Problem {
+	if check.couldRead(c.gates.err); check.Status != Warning && check.Status != Problem {
 		c.addNotices(check)
 	}
 	return fmt.Sprintf("the API server has %d gates on that Kerf uses; the scheduler's and the kubelets' cannot be seen", on)

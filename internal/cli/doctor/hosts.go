@@ -34,18 +34,19 @@ type host struct {
 	report *v1alpha1.GPUNodeStatus
 }
 
-func (c *cluster) index() {
+// findHosts pairs each GPU node with its plugin's pod and its GPUNode's status.
+func (c *cluster) findHosts() {
 	hosts := map[string]host{}
 	for _, pod := range c.pods.value {
 		// Of a pod and its replacement, the one that runs counts.
-		if name := pod.Spec.NodeName; name != "" && !runs(hosts[name].pod) {
+		if name := pod.Spec.NodeName; name != "" && !pluginRuns(hosts[name].pod) {
 			hosts[name] = host{name: name, pod: pod}
 		}
 	}
 	for _, gpuNode := range c.gpuNodes.value {
 		h := hosts[gpuNode.Name]
 		// A GPUNode outlasts its plugin, and then says what no longer holds.
-		if len(gpuNode.Status.Conditions) > 0 && (c.pods.err != nil || runs(h.pod)) {
+		if len(gpuNode.Status.Conditions) > 0 && (c.pods.err != nil || pluginRuns(h.pod)) {
 			h.name, h.report = gpuNode.Name, &gpuNode.Status
 			hosts[h.name] = h
 		}
@@ -67,7 +68,7 @@ func hasGPULabel(node *corev1.Node) bool {
 	return node.Labels[gkeLabel] != "" || slices.ContainsFunc(gpuLabels, func(label string) bool { return node.Labels[label] == "true" })
 }
 
-func runs(pod *corev1.Pod) bool {
+func pluginRuns(pod *corev1.Pod) bool {
 	return pod != nil && pod.Status.Phase == corev1.PodRunning &&
 		slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == "plugin" && s.State.Running != nil })
 }
@@ -79,8 +80,8 @@ func (c *cluster) daemonSet(name string) *appsv1.DaemonSet {
 	return nil
 }
 
-// template is that of the plugin's pods, or nil.
-func (c *cluster) template() *corev1.PodSpec {
+// pluginTemplate is that of the plugin's pods, or nil.
+func (c *cluster) pluginTemplate() *corev1.PodSpec {
 	if plugin := c.daemonSet(installed.Plugin); plugin != nil {
 		return &plugin.Spec.Template.Spec
 	}
@@ -88,7 +89,7 @@ func (c *cluster) template() *corev1.PodSpec {
 }
 
 func (c *cluster) selects(node *corev1.Node) bool {
-	template := c.template()
+	template := c.pluginTemplate()
 	if template == nil {
 		return false
 	}
@@ -99,7 +100,7 @@ func (c *cluster) selects(node *corev1.Node) bool {
 // untoleratedTaint needs a template. A DaemonSet's pods tolerate the node's own conditions anyway.
 func (c *cluster) untoleratedTaint(node *corev1.Node) *corev1.Taint {
 	for _, taint := range node.Spec.Taints {
-		tolerated := slices.ContainsFunc(c.template().Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
+		tolerated := slices.ContainsFunc(c.pluginTemplate().Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
 		if !tolerated && taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
 			return &taint
 		}
@@ -109,7 +110,7 @@ func (c *cluster) untoleratedTaint(node *corev1.Node) *corev1.Taint {
 
 // leftOut says that the chart's values keep the plugin off a GPU node.
 func (c *cluster) leftOut(h host) bool {
-	return c.pods.err == nil && h.pod == nil && h.node != nil && c.template() != nil && !c.selects(h.node)
+	return c.pods.err == nil && h.pod == nil && h.node != nil && c.pluginTemplate() != nil && !c.selects(h.node)
 }
 
 func (c *cluster) kubectl(format string, args ...any) string {

@@ -103,7 +103,7 @@ func (c *cluster) addNotices(check *Check) {
 
 // reportingHosts adds the check's notices, and returns the nodes whose plugins have written a status.
 func (c *cluster) reportingHosts(check *Check) (reporting []host) {
-	if !check.has(c.notInstalled(), c.gpuNodes.err) {
+	if !check.couldRead(c.notInstalled(), c.gpuNodes.err) {
 		return nil
 	}
 	c.addNotices(check)
@@ -145,7 +145,7 @@ func checkDriver(c *cluster, check *Check) string {
 
 func checkRivals(c *cluster, check *Check) string {
 	reporting := c.reportingHosts(check)
-	if template := c.template(); template != nil {
+	if template := c.pluginTemplate(); template != nil {
 		if value, _ := installed.Flag(template, "preflight"); value == "false" {
 			check.add(Finding{Severity: Unchecked, Reason: "PreflightOff", Seen: "the plugins are told not to look for rivals", Remedy: "take --preflight=false out of the chart's plugin.extraArgs"})
 		}
@@ -187,8 +187,8 @@ func (c *cluster) noteWithheld(check *Check) {
 	}
 }
 
-// explained says that one of the plugin's notices gives the cause of a node's other troubles.
-func (h host) explained() bool {
+// hasKnownCause says that one of the plugin's notices gives the cause of a node's other troubles.
+func (h host) hasKnownCause() bool {
 	return slices.ContainsFunc(h.notices(), func(n v1alpha1.Notice) bool {
 		a := h.adviceOn(n)
 		return a.severity == Problem && a.check != "gpus" || n.Reason == driverUpgrade

@@ -28,10 +28,10 @@ func checkPlugins(c *cluster, check *Check) string {
 	if apierrors.IsNotFound(c.gpuNodes.err) {
 		check.add(Finding{Severity: Problem, Reason: "CRDMissing", Seen: "the CRD gpunodes.kerf.dev is missing", Remedy: "restore it", Command: c.helm("")})
 	}
-	if !check.has(c.pods.err, c.daemonSets.err, c.nodes.err) {
+	if !check.couldRead(c.pods.err, c.daemonSets.err, c.nodes.err) {
 		return ""
 	}
-	if c.template() == nil {
+	if c.pluginTemplate() == nil {
 		check.add(Finding{Severity: Problem, Reason: "DaemonSetMissing", Seen: "the DaemonSet kerf-plugin is missing", Remedy: "restore it", Command: c.helm("")})
 		return ""
 	}
@@ -50,7 +50,7 @@ func checkPlugins(c *cluster, check *Check) string {
 		if !c.leftOut(h) {
 			meant++
 		}
-		if runs(h.pod) && podstate.Ready(h.pod) {
+		if pluginRuns(h.pod) && podstate.Ready(h.pod) {
 			ready++
 		}
 	}
@@ -65,7 +65,7 @@ func checkPlugins(c *cluster, check *Check) string {
 
 // otherDriver is the name that the plugins serve, unless it is the one examined.
 func (c *cluster) otherDriver() string {
-	if template := c.template(); template != nil {
+	if template := c.pluginTemplate(); template != nil {
 		if name, _ := installed.Flag(template, "driver-name"); name != c.driver {
 			return name
 		}
@@ -93,9 +93,9 @@ func (c *cluster) judgePlugin(h host) (finding Finding, detail string) {
 			Severity: Problem, Reason: "PluginMissing", Seen: "a GPU node has no plugin",
 			Remedy: "see the DaemonSet's events: its pods must be allowed to be privileged, and need room on the node", Command: c.kubectl("describe daemonset kerf-plugin"),
 		}, ""
-	case !runs(h.pod) || slices.ContainsFunc(h.pod.Status.ContainerStatuses, c.inCrashLoop):
+	case !pluginRuns(h.pod) || slices.ContainsFunc(h.pod.Status.ContainerStatuses, c.inCrashLoop):
 		return c.judgeStopped(h)
-	case podstate.Ready(h.pod) || h.explained():
+	case podstate.Ready(h.pod) || h.hasKnownCause():
 		return Finding{}, ""
 	}
 	if h.report != nil && meta.IsStatusConditionFalse(h.report.Conditions, v1alpha1.NodeReady) {

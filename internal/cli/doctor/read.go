@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
@@ -143,7 +144,7 @@ func readSlices(ctx context.Context, client kubernetes.Interface, driver string)
 	options := metav1.ListOptions{FieldSelector: resourceapi.ResourceSliceSelectorDriver + "=" + driver, Limit: slicesPerPage}
 	err = snapshot.Each(ctx, client.ResourceV1().ResourceSlices().List, options, func(s *resourceapi.ResourceSlice) {
 		byPlugin := slices.ContainsFunc(s.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == installed.Plugin })
-		kept = append(kept, slice{node: *cmp.Or(s.Spec.NodeName, new("")), pool: s.Spec.Pool, foreign: len(s.ManagedFields) > 0 && !byPlugin})
+		kept = append(kept, slice{node: ptr.Deref(s.Spec.NodeName, ""), pool: s.Spec.Pool, foreign: len(s.ManagedFields) > 0 && !byPlugin})
 	})
 	return kept, err
 }

@@ -9,7 +9,7 @@ import (
 
 // findRenamed finds the claims that a plugin prepared under another driver name, as before a helm rollback.
 func (c *cluster) findRenamed(check *Check) {
-	if c.otherDriver() != "" || !check.has(c.claims.err) {
+	if c.otherDriver() != "" || !check.couldRead(c.claims.err) {
 		return
 	}
 	gpus := map[string][]v1alpha1.GPUStatus{}

@@ -17,53 +17,48 @@ const componentLabel = "app.kubernetes.io/component"
 
 // checkRollouts looks past the count of ready pods, which an old pod keeps up while its successor fails.
 func checkRollouts(c *cluster, check *Check) string {
-	if !check.has(c.deployments.err, c.daemonSets.err) {
+	if !check.couldRead(c.deployments.err, c.daemonSets.err) {
 		return ""
 	}
-	if check.has(c.componentPods.err) {
+	if check.couldRead(c.componentPods.err) {
 		for _, pod := range c.componentPods.value {
-			if finding, detail := c.judgeComponent(pod); finding.Severity != "" {
-				check.add(finding, Node{cmp.Or(pod.Spec.NodeName, "no node"), detail})
-			}
+			c.judgeComponent(check, pod)
 		}
 	}
 	for _, d := range c.deployments.value {
-		if finding := c.judgeDeployment(d); finding.Severity != "" {
-			check.add(finding)
-		}
+		c.judgeDeployment(check, d)
 	}
 	for _, d := range c.daemonSets.value {
-		if finding := c.judgeDaemonSet(d); finding.Severity != "" {
-			check.add(finding)
-		}
+		c.judgeDaemonSet(check, d)
 	}
 	return "none is under way, and no pod keeps exiting"
 }
 
-// judgeComponent returns the zero Finding if there is none.
-func (c *cluster) judgeComponent(pod *corev1.Pod) (finding Finding, detail string) {
+// judgeComponent reports the first of a pod's containers that keeps exiting or cannot start.
+func (c *cluster) judgeComponent(check *Check, pod *corev1.Pod) {
 	if pod.DeletionTimestamp != nil || podstate.Ended(pod) {
-		return Finding{}, ""
+		return
 	}
-	name := "kerf-" + pod.Labels[componentLabel]
+	name, node := "kerf-"+pod.Labels[componentLabel], cmp.Or(pod.Spec.NodeName, "no node")
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting := ptr.Deref(status.State.Waiting, corev1.ContainerStateWaiting{})
 		ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 		failsAgain := status.State.Terminated != nil && ended.ExitCode != 0 && status.RestartCount > 0
 		switch {
 		case ended != nil && (waiting.Reason == "CrashLoopBackOff" || failsAgain || c.inCrashLoop(status)):
-			return Finding{
+			check.add(Finding{
 				Severity: Problem, Reason: "ComponentCrashing", Seen: "a pod of " + name + " keeps exiting",
 				Remedy: "read its last log; after an upgrade, correct the chart's values or roll back", Command: c.kubectl("%s %s", lastLogArgs(status), pod.Name),
-			}, lastLogLine(ended)
+			}, Node{node, lastLogLine(ended)})
+			return
 		case waiting.Reason != "" && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
-			return Finding{
+			check.add(Finding{
 				Severity: Problem, Reason: "ComponentNotStarted", Seen: "a pod of " + name + " cannot start",
 				Remedy: "see its events, and check the chart's image", Command: c.kubectl("describe pod %s", pod.Name),
-			}, waiting.Reason
+			}, Node{node, waiting.Reason})
+			return
 		}
 	}
-	return Finding{}, ""
 }
 
 func lastLogArgs(status corev1.ContainerStatus) string {
@@ -79,46 +74,48 @@ func lastLogLine(ended *corev1.ContainerStateTerminated) string {
 	return cmp.Or(lines[len(lines)-1], fmt.Sprintf("%s, exit code %d", ended.Reason, ended.ExitCode))
 }
 
-func (c *cluster) judgeDeployment(d *appsv1.Deployment) Finding {
+func (c *cluster) judgeDeployment(check *Check, d *appsv1.Deployment) {
 	for _, condition := range d.Status.Conditions {
 		if condition.Type == appsv1.DeploymentProgressing && condition.Status == corev1.ConditionFalse ||
 			condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-			return Finding{
+			check.add(Finding{
 				Severity: Problem, Reason: "RolloutStalled", Seen: fmt.Sprintf("the rollout of %s has stalled: %s", d.Name, condition.Message),
 				Remedy: "see why its new pods are not ready, or roll back", Command: c.kubectl("describe deployment %s", d.Name),
-			}
+			})
+			return
 		}
 	}
 	// These are the tests of kubectl rollout status, but for availability, which the check components has.
 	if s := d.Status; s.ObservedGeneration >= d.Generation && s.UpdatedReplicas >= ptr.Deref(d.Spec.Replicas, 1) && s.Replicas <= s.UpdatedReplicas {
-		return Finding{}
+		return
 	}
-	finding := c.unfinished("deployment", d.Name, d.Status.UpdatedReplicas, max(d.Status.Replicas, ptr.Deref(d.Spec.Replicas, 1)))
+	finding := c.unfinishedRollout("deployment", d.Name, d.Status.UpdatedReplicas, max(d.Status.Replicas, ptr.Deref(d.Spec.Replicas, 1)))
 	if d.Spec.Paused {
 		finding.Remedy, finding.Command = "it is paused, so resume it", c.kubectl("rollout resume deployment/%s", d.Name)
 	}
-	return finding
+	check.add(finding)
 }
 
-func (c *cluster) judgeDaemonSet(d *appsv1.DaemonSet) Finding {
+func (c *cluster) judgeDaemonSet(check *Check, d *appsv1.DaemonSet) {
 	s := d.Status
 	switch {
 	case s.ObservedGeneration >= d.Generation && s.UpdatedNumberScheduled >= s.DesiredNumberScheduled:
-		return Finding{}
+		return
 	case d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType:
-		return Finding{
+		check.add(Finding{
 			Severity: Note, Reason: "PodsOutdated", Seen: fmt.Sprintf("%d of %d pods of %s are up to date", s.UpdatedNumberScheduled, s.DesiredNumberScheduled, d.Name),
 			Remedy: "no upgrade replaces them; delete each while its node has no MPS client",
-		}
+		})
+		return
 	}
-	finding := c.unfinished("daemonset", d.Name, s.UpdatedNumberScheduled, s.DesiredNumberScheduled)
+	finding := c.unfinishedRollout("daemonset", d.Name, s.UpdatedNumberScheduled, s.DesiredNumberScheduled)
 	if s.NumberUnavailable > 0 {
 		finding.Remedy = "it waits for the pods that are not ready; if that lasts, see the check plugins"
 	}
-	return finding
+	check.add(finding)
 }
 
-func (c *cluster) unfinished(kind, name string, updated, pods int32) Finding {
+func (c *cluster) unfinishedRollout(kind, name string, updated, pods int32) Finding {
 	return Finding{
 		Severity: Warning, Reason: "RolloutUnfinished", Seen: fmt.Sprintf("%s is being rolled out: %d of %d pods are up to date", name, updated, pods),
 		Remedy: "if that lasts, see its new pods' events and logs", Command: c.kubectl("rollout status %s/%s", kind, name),

@@ -52,12 +52,12 @@ func requestsGPU(pod *corev1.Pod) bool {
 
 // checkSchedulers goes by what schedulers have said of pods, as their versions and gates cannot be read.
 func checkSchedulers(c *cluster, check *Check) string {
-	if !check.has(c.unbound.err, c.nodes.err, c.classes.err) {
+	if !check.couldRead(c.unbound.err, c.nodes.err, c.classes.err) {
 		return ""
 	}
 	// The other pods can be judged without the claims.
 	if slices.ContainsFunc(c.unbound.value, func(pod *corev1.Pod) bool { return c.isIgnored(pod) && len(pod.Spec.ResourceClaims) > 0 }) {
-		check.has(c.claims.err)
+		check.couldRead(c.claims.err)
 	}
 	// One finding stands for each scheduler's pods.
 	var findings []Finding

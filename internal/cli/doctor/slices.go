@@ -13,7 +13,7 @@ import (
 )
 
 func checkSlices(c *cluster, check *Check) string {
-	if !check.has(c.slices.err) {
+	if !check.couldRead(c.slices.err) {
 		return ""
 	}
 	byNode := map[string][]slice{}
@@ -26,14 +26,14 @@ func checkSlices(c *cluster, check *Check) string {
 	}
 	for _, h := range c.hosts {
 		hosts[h.name] = h
-		if byNode[h.name] == nil && runs(h.pod) && h.report != nil && !h.explained() && c.otherDriver() == "" {
+		if byNode[h.name] == nil && pluginRuns(h.pod) && h.report != nil && !h.hasKnownCause() && c.otherDriver() == "" {
 			check.add(Finding{
 				Severity: Problem, Reason: "SlicesMissing", Seen: "a plugin runs, but its node has no slices",
 				Remedy: "if it has not just started, read its log", Command: c.onPlugin(h, "logs -c plugin"),
 			}, Node{Name: h.name})
 		}
 	}
-	knowsNodes, knowsPods := check.has(c.nodes.err), c.notInstalled() != nil || check.has(c.pods.err)
+	knowsNodes, knowsPods := check.couldRead(c.nodes.err), c.notInstalled() != nil || check.couldRead(c.pods.err)
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		own, h := byNode[node], hosts[node]
 		remove := fmt.Sprintf("kubectl delete resourceslices --field-selector %s=%s,%s=%s", resourceapi.ResourceSliceSelectorDriver, c.driver, resourceapi.ResourceSliceSelectorNodeName, node)
@@ -44,7 +44,7 @@ func checkSlices(c *cluster, check *Check) string {
 			check.add(Finding{Severity: Problem, Reason: "SlicesOfGoneNode", Seen: "slices offer the GPUs of a node that is gone", Remedy: "delete them", Command: remove}, Node{Name: node})
 		case knowsPods && foreign && h.pod == nil:
 			check.add(Finding{Severity: Note, Reason: "SlicesOfOtherDriver", Seen: "another program publishes under the driver's name, on a node without Kerf", Remedy: "none while you migrate; otherwise remove that program"}, Node{Name: node})
-		case knowsPods && (!runs(h.pod) || h.node != nil && !podstate.NodeReady(h.node)):
+		case knowsPods && (!pluginRuns(h.pod) || h.node != nil && !podstate.NodeReady(h.node)):
 			check.add(Finding{
 				Severity: Problem, Reason: "SlicesWithoutPlugin", Seen: "slices offer GPUs that no running plugin can prepare",
 				Remedy: "get the plugin running, or delete them: it publishes again when it starts", Command: remove,

@@ -17,8 +17,8 @@ var (
 	packing = version.MajorMinor(1, 37)
 )
 
-// before ignores a vendor's suffix. It is false for what is not a version.
-func before(text string, least *version.Version) bool {
+// olderThan ignores a vendor's suffix. It is false for what is not a version.
+func olderThan(text string, least *version.Version) bool {
 	parsed, err := version.ParseGeneric(text)
 	return err == nil && parsed.LessThan(least)
 }
@@ -26,14 +26,14 @@ func before(text string, least *version.Version) bool {
 func checkVersions(c *cluster, check *Check) string {
 	c.judgeServer(check)
 	kubelets := tally{}
-	check.has(c.nodes.err)
+	check.couldRead(c.nodes.err)
 	for _, h := range c.hosts {
 		if h.node != nil {
 			kubelets[h.node.Status.NodeInfo.KubeletVersion]++
 			c.judgeKubelet(check, Node{h.name, h.node.Status.NodeInfo.KubeletVersion})
 		}
 	}
-	if check.has(c.daemonSets.err, c.deployments.err, c.gpuNodes.err) {
+	if check.couldRead(c.daemonSets.err, c.deployments.err, c.gpuNodes.err) {
 		c.judgeSkew(check)
 	}
 	return fmt.Sprintf("Kubernetes %s, kubelet %s; kerf %s", c.server, kubelets, c.own)
@@ -43,26 +43,26 @@ func (c *cluster) judgeServer(check *Check) {
 	name, upgrade := "Kubernetes "+c.server, fmt.Sprintf("upgrade the control plane to %s or later", kerfversion.SoundAccounting)
 	const cost = ", so Kerf offers each GPU in one fixed form: no shares, and no partitions carved to fit"
 	switch {
-	case before(c.server, oldest):
+	case olderThan(c.server, oldest):
 		check.add(Finding{Severity: Problem, Reason: "KubernetesTooOld", Seen: name + " lacks resource.k8s.io/v1, which came with 1.34", Remedy: upgrade})
 		return
-	case before(c.server, gatesOn.WithPatch(2)):
+	case olderThan(c.server, gatesOn.WithPatch(2)):
 		check.add(Finding{Severity: Warning, Reason: "SchedulerMiscounts", Seen: "the scheduler of " + name + " can give a shared GPU away twice" + cost, Remedy: upgrade})
-	case before(c.server, kerfversion.SoundAccounting):
+	case olderThan(c.server, kerfversion.SoundAccounting):
 		check.add(Finding{Severity: Warning, Reason: "SchedulerMiscounts", Seen: "the scheduler of " + name + " leaks the counters of a device that it rejects" + cost, Remedy: upgrade})
 	}
-	if before(c.server, packing) {
+	if olderThan(c.server, packing) {
 		check.add(Finding{Severity: Note, Reason: "NoPacking", Seen: name + " cannot run kerf-scheduler, or consolidation in the mode act", Remedy: "upgrade to 1.37 if you want them"})
 	}
 }
 
 func (c *cluster) judgeKubelet(check *Check, kubelet Node) {
 	switch {
-	case before(kubelet.Detail, oldest):
+	case olderThan(kubelet.Detail, oldest):
 		check.add(Finding{Severity: Problem, Reason: "KubeletTooOld", Seen: "a kubelet before 1.34 does not prepare claims by default", Remedy: "upgrade the nodes to 1.36 or later"}, kubelet)
-	case before(kubelet.Detail, oldestKubelet):
+	case olderThan(kubelet.Detail, oldestKubelet):
 		check.add(Finding{Severity: Warning, Reason: "KubeletUntested", Seen: "a kubelet is older than 1.34.3, the oldest that Kerf is tested with", Remedy: "upgrade the nodes to 1.34.3 or later"}, kubelet)
-	case before(kubelet.Detail, gatesOn) && !before(c.server, gatesOn):
+	case olderThan(kubelet.Detail, gatesOn) && !olderThan(c.server, gatesOn):
 		check.add(Finding{
 			Severity: Warning, Reason: "KubeletLags", Seen: "a kubelet before 1.36 by default neither serves nvidia.com/gpu requests from claims nor reports a device's health",
 			Remedy: "upgrade the nodes to 1.36 or later",
@@ -81,7 +81,7 @@ func (c *cluster) judgeSkew(check *Check) {
 		versions[theirs]++
 		if theirs != c.own {
 			check.add(Finding{
-				Severity: skew(c.own, theirs), Reason: "VersionSkew", Seen: fmt.Sprintf("this kerf is %s, and kerf-plugin is %s", c.own, theirs),
+				Severity: skewSeverity(c.own, theirs), Reason: "VersionSkew", Seen: fmt.Sprintf("this kerf is %s, and kerf-plugin is %s", c.own, theirs),
 				Remedy: "use the kerf of the installed release, or upgrade the chart",
 			}, Node{Name: h.name})
 		}
@@ -92,7 +92,7 @@ func (c *cluster) judgeSkew(check *Check) {
 			Remedy: "let the rollout finish", Command: c.kubectl("rollout status daemonset/kerf-plugin"),
 		})
 	}
-	template := c.template()
+	template := c.pluginTemplate()
 	if template == nil {
 		return
 	}
@@ -112,8 +112,8 @@ func (c *cluster) judgeSkew(check *Check) {
 	}
 }
 
-// skew is a note between patch releases, and where a build is not a release.
-func skew(own, theirs string) Severity {
+// skewSeverity is a note between patch releases, and where a build is not a release.
+func skewSeverity(own, theirs string) Severity {
 	a, errOwn := version.ParseSemantic(own)
 	b, errTheirs := version.ParseSemantic(theirs)
 	if errOwn == nil && errTheirs == nil && (a.Major() != b.Major() || a.Minor() != b.Minor()) {

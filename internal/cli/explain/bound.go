@@ -23,7 +23,7 @@ func (cl *Cluster) checkBound(ctx context.Context, d *Demand) error {
 		d.fail(terminating(pod))
 	}
 	if pod.Status.Phase == corev1.PodFailed {
-		d.fail(joined("It has failed", pod.Status.Reason, pod.Status.Message))
+		d.fail(sentenceOf("It has failed", pod.Status.Reason, pod.Status.Message))
 	}
 	if i := slices.IndexFunc(cl.AllNodes, func(n *Node) bool { return n.Name == pod.Spec.NodeName }); cl.NodesKnown && pod.Spec.NodeName != "" {
 		if i < 0 || !cl.AllNodes[i].registered {
@@ -86,7 +86,7 @@ func (cl *Cluster) checkDeviceHealth(d *Demand, container corev1.ContainerStatus
 				if device.Message != nil {
 					text += ": " + *device.Message
 				}
-				d.fail(joined(text))
+				d.fail(sentenceOf(text))
 			case corev1.ResourceHealthStatusUnknown:
 				d.addUnchecked(fmt.Sprintf("the health of %s, which the kubelet does not know", cl.deviceName(d, device.ResourceID)))
 			}
@@ -97,7 +97,7 @@ func (cl *Cluster) checkDeviceHealth(d *Demand, container corev1.ContainerStatus
 // containerTrouble is empty for a container that runs, has succeeded or is on its way.
 func containerTrouble(c corev1.ContainerStatus) string {
 	ended := func(t *corev1.ContainerStateTerminated) string {
-		return joined(fmt.Sprintf("ended with code %d", t.ExitCode), t.Reason, t.Message)
+		return sentenceOf(fmt.Sprintf("ended with code %d", t.ExitCode), t.Reason, t.Message)
 	}
 	switch waiting, last := c.State.Waiting, c.LastTerminationState.Terminated; {
 	case c.State.Terminated != nil && c.State.Terminated.ExitCode != 0:
@@ -107,11 +107,11 @@ func containerTrouble(c corev1.ContainerStatus) string {
 	case waiting.Reason == "CrashLoopBackOff" && last != nil:
 		return fmt.Sprintf("Container %s is in CrashLoopBackOff. It last %s", c.Name, ended(last))
 	default:
-		return joined(fmt.Sprintf("Container %s does not start", c.Name), waiting.Reason, waiting.Message)
+		return sentenceOf(fmt.Sprintf("Container %s does not start", c.Name), waiting.Reason, waiting.Message)
 	}
 }
 
-// joined makes a sentence of the parts that are not empty.
-func joined(parts ...string) string {
+// sentenceOf makes a sentence of the parts that are not empty.
+func sentenceOf(parts ...string) string {
 	return strings.TrimRight(strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), ": "), ". \n") + "."
 }

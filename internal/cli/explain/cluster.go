@@ -44,7 +44,7 @@ type Cluster struct {
 	nodelessSlices []*resourceapi.ResourceSlice
 
 	// extended has the class that serves each resource.
-	extended map[corev1.ResourceName]*resourceapi.DeviceClass
+	extended fleet.ExtendedClasses
 	// pods are read when first needed, as are a namespace's events.
 	pods   *podRequests
 	events map[string]*eventLog
@@ -63,7 +63,7 @@ type Node struct {
 	machine *fleet.Machine
 	// registered says that there is a Node object, and not only slices.
 	registered bool
-	// irregular devices of the driver's are for Kubernetes' allocator to judge.
+	// irregular says that the driver's slices are not laid out as Kerf's are, so only Kubernetes' allocator can judge the node.
 	irregular bool
 }
 
@@ -140,7 +140,7 @@ func (cl *Cluster) read(ctx context.Context, registered []*corev1.Node) (err err
 		nodes[n.Name] = &Node{Node: n, registered: true}
 	}
 	incomplete := 0
-	err = cl.EachNode(ctx, func(name string, onNode []*resourceapi.ResourceSlice) error {
+	err = cl.EachNode(ctx, func(name string, onNode []*resourceapi.ResourceSlice) {
 		if nodes[name] == nil {
 			nodes[name] = &Node{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}}
 		}
@@ -152,7 +152,6 @@ func (cl *Cluster) read(ctx context.Context, registered []*corev1.Node) (err err
 		if !nodes[name].irregular && len(machine.GPUs()) == 0 && slices.ContainsFunc(onNode, listed) {
 			incomplete++
 		}
-		return nil
 	})
 	if err != nil {
 		return err

@@ -101,7 +101,7 @@ func (c *claimFinder) demandOf(ctx context.Context, kind string, pod *corev1.Pod
 	} else {
 		c.addExtended(d, pod)
 	}
-	if fault := malformedPod(&pod.Spec); fault != "" {
+	if fault := whyPodInvalid(&pod.Spec); fault != "" {
 		d.Invalid = "the API server would refuse the pod: " + fault
 	}
 	for _, gate := range pod.Spec.SchedulingGates {
@@ -152,7 +152,7 @@ func (c *claimFinder) addEntry(ctx context.Context, d *Demand, pod *corev1.Pod, 
 }
 
 func (cl *Cluster) addExtended(d *Demand, pod *corev1.Pod) {
-	for name, claims := range fleet.ExtendedClaims(pod, fleet.PodRequests(pod), cl.Classes.Extended()) {
+	for name, claims := range fleet.ExtendedClaims(pod, fleet.PodRequests(pod), cl.extended) {
 		wanted := Claim{Name: string(name), Extended: true}
 		byPlugin := func(n *Node) bool { return n.hasPluginFor(wanted) }
 		switch {

@@ -209,7 +209,7 @@ func (r *dryRun) record(d *Demand, what string, answer error) error {
 	} else if !isAnswer || apierrors.IsUnauthorized(answer) {
 		return answer
 	}
-	switch said, awaited := status.ErrStatus.Message, r.awaited(status.ErrStatus.Message); {
+	switch said, awaited := status.ErrStatus.Message, r.missingDependency(status.ErrStatus.Message); {
 	case apierrors.IsForbidden(answer) && strings.Contains(said, "cannot create resource"):
 		d.addUnchecked(fmt.Sprintf("admission of %s, as a dry run needs the right to create it", what))
 	case awaited != nil:
@@ -222,8 +222,8 @@ func (r *dryRun) record(d *Demand, what string, answer error) error {
 	return nil
 }
 
-// awaited returns the object of the files for want of which a dry run was refused.
-func (r *dryRun) awaited(refusal string) *manifest.Document {
+// missingDependency returns the object of the files for want of which a dry run was refused.
+func (r *dryRun) missingDependency(refusal string) *manifest.Document {
 	for _, o := range r.files.Documents {
 		lacks := map[string]string{
 			"Namespace":      `namespaces "%s" not found`,

@@ -18,20 +18,20 @@ type eventLog struct {
 }
 
 // lastWarning returns the latest that matches in an object's namespace, or nil.
-func (cl *Cluster) lastWarning(ctx context.Context, s *Result, matches func(*corev1.Event) bool) (last *corev1.Event, _ error) {
-	log := cl.events[s.Namespace]
+func (cl *Cluster) lastWarning(ctx context.Context, result *Result, matches func(*corev1.Event) bool) (last *corev1.Event, _ error) {
+	log := cl.events[result.Namespace]
 	if log == nil {
 		if log = (&eventLog{forbidden: true}); cl.client != nil {
 			options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning}
-			err := snapshot.Each(ctx, cl.client.CoreV1().Events(s.Namespace).List, options, func(e *corev1.Event) { log.warnings = append(log.warnings, e) })
+			err := snapshot.Each(ctx, cl.client.CoreV1().Events(result.Namespace).List, options, func(e *corev1.Event) { log.warnings = append(log.warnings, e) })
 			if log.forbidden = apierrors.IsForbidden(err); err != nil && !log.forbidden {
 				return nil, err
 			}
 		}
-		cl.events[s.Namespace] = log
+		cl.events[result.Namespace] = log
 	}
 	if log.forbidden {
-		s.addUnchecked("its Events, which could not be read")
+		result.addUnchecked("its Events, which could not be read")
 	}
 	for _, event := range log.warnings {
 		if matches(event) && (last == nil || !lastSeen(event).Before(lastSeen(last))) {

@@ -156,7 +156,7 @@ func (cl *Cluster) explain(ctx context.Context, quotas []*corev1.ResourceQuota, 
 	report := reportOf(demands...)
 	if report.Verdict == Fits {
 		limited(func(ctx context.Context) {
-			if report.Together = cl.together(ctx, demands); report.Together != nil {
+			if report.Together = cl.placeTogether(ctx, demands); report.Together != nil {
 				report.Verdict = worse(report.Verdict, report.Together.Verdict)
 			}
 		})
@@ -178,7 +178,7 @@ func (d *Demand) applyRefusals() {
 // decide gives an object its verdict, as one pod or claim on the cluster as it is.
 func (cl *Cluster) decide(ctx context.Context, d *Demand) {
 	for _, c := range d.Pending {
-		if fault := malformed(c.DeviceClaim); fault != "" && !c.Extended {
+		if fault := whyClaimInvalid(c.DeviceClaim); fault != "" && !c.Extended {
 			d.Invalid = fmt.Sprintf("the API server would refuse %s: %s", c.Name, fault)
 		}
 	}
@@ -209,11 +209,11 @@ func (cl *Cluster) decide(ctx context.Context, d *Demand) {
 		return
 	}
 	now := cl.CurrentUsage()
-	o := cl.CheckFit(ctx, d.Pending, d.Eligible, now)
-	d.Verdict, d.Reason, d.Nodes = o.Verdict, o.reason, cl.nodeSteps(d.NodeRules)
+	fit := cl.CheckFit(ctx, d.Pending, d.Eligible, now)
+	d.Verdict, d.Reason, d.Nodes = fit.Verdict, fit.reason, cl.nodeSteps(d.NodeRules)
 	switch {
-	case o.Node != nil:
-		d.Node = o.Node.Name
+	case fit.Node != nil:
+		d.Node = fit.Node.Name
 	case d.Reason != "":
 	case len(d.Eligible) == 0 && len(cl.AllNodes) > 0 || len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Left == 0:
 		d.Reason = cl.whyNoNode(d)

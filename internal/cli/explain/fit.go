@@ -73,7 +73,7 @@ type Fit struct {
 // placement where that is exact, and otherwise Kubernetes' allocator. If only room is lacking, it gives no
 // reason.
 func (cl *Cluster) CheckFit(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) Fit {
-	if reason := cl.unusable(cs); reason != "" {
+	if reason := cl.whyUnallocatable(cs); reason != "" {
 		return Fit{Verdict: DoesNotFit, reason: reason}
 	}
 	var regular, others, plugins []*Node
@@ -101,14 +101,14 @@ func (cl *Cluster) CheckFit(ctx context.Context, cs Claims, nodes []*Node, usage
 			return Fit{Verdict: Fits, Node: regular[i]}
 		}
 	}
-	o := Fit{Verdict: DoesNotFit}
+	fit := Fit{Verdict: DoesNotFit}
 	if len(others) > 0 {
-		o = cl.checkUpstream(ctx, cs, others, usage)
+		fit = cl.checkWithAllocator(ctx, cs, others, usage)
 	}
-	if o.Verdict == DoesNotFit && o.reason == "" && len(plugins) > 0 {
+	if fit.Verdict == DoesNotFit && fit.reason == "" && len(plugins) > 0 {
 		return Fit{Verdict: Unknown, reason: fmt.Sprintf("on %s a device plugin serves the resource, and no other has room", plural.Count(len(plugins), "node"))}
 	}
-	return o
+	return fit
 }
 
 // placementOptions returns the placement requests that would serve some claims, the preferred one first. It

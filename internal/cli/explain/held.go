@@ -76,15 +76,15 @@ func checkDevice(d *Demand, result resourceapi.DeviceRequestAllocationResult, de
 // deviceName turns the kubelet's name for a device, which is the plugin's CDI name, into that in the claim.
 func (cl *Cluster) deviceName(d *Demand, id corev1.ResourceID) string {
 	for _, c := range d.heldClaims {
-		hold := 0
+		index := 0
 		for _, result := range c.Status.Allocation.Devices.Results {
 			if result.Driver != cl.Driver {
 				continue
 			}
-			if string(id) == fmt.Sprintf("%s/claim=%s-%d", cl.Driver, c.UID, hold) {
+			if string(id) == fmt.Sprintf("%s/claim=%s-%d", cl.Driver, c.UID, index) {
 				return result.Device
 			}
-			hold++
+			index++
 		}
 	}
 	return string(id)

@@ -7,19 +7,13 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
 func holdingOf(c *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) Holding {
-	h := Holding{Namespace: c.Namespace, Claim: c.Name, Pods: []string{}, Pool: result.Pool, Device: result.Device, Share: fleet.Share(result)}
-	for _, consumer := range c.Status.ReservedFor {
-		if podstate.IsPod(consumer) {
-			h.Pods = append(h.Pods, consumer.Name)
-		}
-	}
-	return h
+	return Holding{Namespace: c.Namespace, Claim: c.Name, Pods: snapshot.PodNames(c), Pool: result.Pool, Device: result.Device, Share: fleet.Share(result)}
 }
 
 // holdingsOf lists the devices of an allocated claim.

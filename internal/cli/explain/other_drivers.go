@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // whyNoOtherDevice says which other driver's device, such as a NIC, is lacking
@@ -21,7 +22,7 @@ func (cl *Cluster) whyNoOtherDevice(ctx context.Context, cs Claims, nodes []*Nod
 		}
 		mayFit := cl.quickCheck(cs, usage)
 		nodes := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !mayFit(n) })
-		if len(nodes) == 0 || cl.checkUpstream(ctx, cs.Only(at), nodes, usage).Verdict != DoesNotFit {
+		if len(nodes) == 0 || cl.checkWithAllocator(ctx, cs.Only(at), nodes, usage).Verdict != DoesNotFit {
 			continue
 		}
 		var holders []string
@@ -32,7 +33,7 @@ func (cl *Cluster) whyNoOtherDevice(ctx context.Context, cs Claims, nodes []*Nod
 		}
 		reason := fmt.Sprintf("no node with room for the rest has a free device of class %s for request %s", req.DeviceClassName, cs.NameAt(at))
 		if len(holders) > 0 {
-			reason += "; such devices are held by " + JoinFirst(holders, 3)
+			reason += "; such devices are held by " + plural.FirstFew(holders, 3)
 		}
 		return reason
 	}

@@ -25,9 +25,9 @@ type perGPUSelector struct {
 	selected map[*placement.Hardware]placement.DeviceSet
 }
 
-func (n *perGPUSelector) Offer(c *placement.Hardware) placement.Offer {
-	offer := n.Selector.Offer(c)
-	offer.Devices &= n.selected[c]
+func (selector *perGPUSelector) Offer(c *placement.Hardware) placement.Offer {
+	offer := selector.Selector.Offer(c)
+	offer.Devices &= selector.selected[c]
 	return offer
 }
 
@@ -52,11 +52,11 @@ func (cl *Cluster) placementRequest(specs ...resourceapi.DeviceClaim) (*placemen
 	need := 0
 	for _, req := range cs.All() {
 		if cl.hasPerGPUSelector(req) {
-			n := cl.perGPUSelectorFor(req, r.Needs[need].Selector)
-			if n == nil {
+			selector := cl.perGPUSelectorFor(req, r.Needs[need].Selector)
+			if selector == nil {
 				return nil, fleet.BadSelector
 			}
-			r.Needs[need].Selector = n
+			r.Needs[need].Selector = selector
 		}
 		need++
 	}
@@ -87,26 +87,26 @@ func (cl *Cluster) withoutPerGPUClauses(req ExactRequest) ExactRequest {
 // get the same pointer.
 func (cl *Cluster) perGPUSelectorFor(req ExactRequest, wide placement.Selector) *perGPUSelector {
 	req.Count = 1
-	n, known := cl.perGPUSelectors[req.String()]
+	selector, known := cl.perGPUSelectors[req.String()]
 	if known {
-		return n
+		return selector
 	}
 	if trace := cl.Trace(req, cl.AllNodes); trace.Failed.Count() == 0 {
-		n = &perGPUSelector{wide, map[*placement.Hardware]placement.DeviceSet{}}
+		selector = &perGPUSelector{wide, map[*placement.Hardware]placement.DeviceSet{}}
 		for i, g := range cl.gpus {
-			n.selected[g.Hardware] = trace.Selected[i]
+			selector.selected[g.Hardware] = trace.Selected[i]
 		}
 	}
-	cl.perGPUSelectors[req.String()] = n
-	return n
+	cl.perGPUSelectors[req.String()] = selector
+	return selector
 }
 
 // describeRequest is fleet's Describe, for the result of placementRequest.
 func describeRequest(r placement.Request) string {
 	r.Needs = slices.Clone(r.Needs)
 	for i, need := range r.Needs {
-		if n, is := need.Selector.(*perGPUSelector); is {
-			r.Needs[i].Selector = n.Selector
+		if selector, is := need.Selector.(*perGPUSelector); is {
+			r.Needs[i].Selector = selector.Selector
 		}
 	}
 	return fleet.Describe(&r)

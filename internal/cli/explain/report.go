@@ -43,7 +43,7 @@ func reportOf(demands ...*Demand) *Report {
 
 // Failed says whether something does not fit, or is kept from running.
 func (r *Report) Failed() bool {
-	return r.Verdict == DoesNotFit || r.Verdict == Failing || slices.ContainsFunc(r.Results, func(s *Result) bool { return len(s.Problems) > 0 })
+	return r.Verdict == DoesNotFit || r.Verdict == Failing || slices.ContainsFunc(r.Results, func(result *Result) bool { return len(result.Problems) > 0 })
 }
 
 // Result is the answer about one pod, workload, claim or template.
@@ -81,19 +81,19 @@ type PodCount struct {
 	Working  int `json:"working"`
 }
 
-func (s *Result) addUnchecked(what string) {
-	if !slices.Contains(s.Unchecked, what) {
-		s.Unchecked = append(s.Unchecked, what)
+func (r *Result) addUnchecked(what string) {
+	if !slices.Contains(r.Unchecked, what) {
+		r.Unchecked = append(r.Unchecked, what)
 	}
 }
 
 // fail adds a problem, and makes the verdict Failing unless it is worse already.
-func (s *Result) fail(problem string) {
-	if !slices.Contains(s.Problems, problem) {
-		s.Problems = append(s.Problems, problem)
+func (r *Result) fail(problem string) {
+	if !slices.Contains(r.Problems, problem) {
+		r.Problems = append(r.Problems, problem)
 	}
-	if s.Verdict != DoesNotFit {
-		s.Verdict = Failing
+	if r.Verdict != DoesNotFit {
+		r.Verdict = Failing
 	}
 }
 

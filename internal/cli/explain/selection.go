@@ -103,6 +103,7 @@ type cacheKey struct {
 	hardware *placement.Hardware
 }
 
+// results are what is known of an expression on the devices of one cacheKey.
 type results struct {
 	tried, matched, failed placement.DeviceSet
 	err                    error
@@ -156,14 +157,14 @@ func (cl *Cluster) Filter(in Selection, expression string) (matched, failed Sele
 		if in[i] == 0 {
 			continue
 		}
-		u := cacheKey{board: g.Board}
+		key := cacheKey{board: g.Board}
 		if p.perGPU {
-			u.hardware = g.Hardware
+			key.hardware = g.Hardware
 		}
-		r := p.results[u]
+		r := p.results[key]
 		if r == nil {
 			r = &results{}
-			p.results[u] = r
+			p.results[key] = r
 		}
 		for index := range (in[i] &^ r.tried).All() {
 			matches, err := cl.evaluate(p, g.device(index))

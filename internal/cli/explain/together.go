@@ -13,9 +13,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// together places every replica in turn, each where kerf-scheduler would. It
+// placeTogether places every replica in turn, each where kerf-scheduler would. It
 // returns nil if there are not several.
-func (cl *Cluster) together(ctx context.Context, demands []*Demand) *Together {
+func (cl *Cluster) placeTogether(ctx context.Context, demands []*Demand) *Together {
 	t := &Together{Verdict: Fits, Short: []Shortfall{}}
 	for _, d := range demands {
 		t.Wanted += d.replicas
@@ -35,25 +35,25 @@ func (cl *Cluster) together(ctx context.Context, demands []*Demand) *Together {
 				nodes = nodes[replica : replica+1]
 			}
 			withRoom := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return cl.shortOf(n, plus(taken[n], wanted), nil) != "" })
-			o := cl.place(ctx, d.Pending, withRoom, usage, pins)
-			if o.Verdict == DoesNotFit && len(withRoom) < len(nodes) {
+			fit := cl.place(ctx, d.Pending, withRoom, usage, pins)
+			if fit.Verdict == DoesNotFit && len(withRoom) < len(nodes) {
 				if onFull := cl.CheckFit(ctx, d.Pending, slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return slices.Contains(withRoom, n) }), usage); onFull.Verdict == Fits {
-					o.reason = fmt.Sprintf("%s has the GPUs, but too little %s left", onFull.Node.Name, cl.shortOf(onFull.Node, plus(taken[onFull.Node], wanted), nil))
+					fit.reason = fmt.Sprintf("%s has the GPUs, but too little %s left", onFull.Node.Name, cl.shortOf(onFull.Node, plus(taken[onFull.Node], wanted), nil))
 				} else if len(withRoom) == 0 {
-					o.reason = cl.whyNoRoom(d.Pending, nodes, usage)
+					fit.reason = cl.whyNoRoom(d.Pending, nodes, usage)
 				}
 			}
-			if o.Verdict == Fits {
-				taken[o.Node] = plus(taken[o.Node], wanted)
+			if fit.Verdict == Fits {
+				taken[fit.Node] = plus(taken[fit.Node], wanted)
 				short.Placed++
 				continue
 			}
-			if o.Verdict == DoesNotFit && d.Kind != "DaemonSet" && !slices.ContainsFunc(d.Pending, func(c Claim) bool { return pins[c.shared] != nil }) {
-				o.reason += cl.roomOnExcludedNodes(ctx, d, *usage, taken)
+			if fit.Verdict == DoesNotFit && d.Kind != "DaemonSet" && !slices.ContainsFunc(d.Pending, func(c Claim) bool { return pins[c.shared] != nil }) {
+				fit.reason += cl.roomOnExcludedNodes(ctx, d, *usage, taken)
 			}
-			if short.Reason = o.reason; t.Verdict == Fits {
+			if short.Reason = fit.reason; t.Verdict == Fits {
 				// After an unknown, what is held is unknown too.
-				t.Verdict = o.Verdict
+				t.Verdict = fit.Verdict
 			}
 			if d.Kind != "DaemonSet" {
 				break
@@ -75,8 +75,8 @@ func (cl *Cluster) roomOnExcludedNodes(ctx context.Context, d *Demand, usage Usa
 			continue
 		}
 		closed := slices.DeleteFunc(cl.ExcludedOnlyBy(d, i), func(n *Node) bool { return cl.shortOf(n, plus(taken[n], wanted), nil) != "" })
-		if o := cl.CheckFit(ctx, d.Pending, closed, &usage); o.Verdict == Fits {
-			clauses += fmt.Sprintf("; %s has room, but the pod may use only nodes %s", o.Node.Name, lifted.text)
+		if fit := cl.CheckFit(ctx, d.Pending, closed, &usage); fit.Verdict == Fits {
+			clauses += fmt.Sprintf("; %s has room, but the pod may use only nodes %s", fit.Node.Name, lifted.text)
 		}
 	}
 	return clauses
@@ -97,21 +97,21 @@ func (cl *Cluster) place(ctx context.Context, cs Claims, nodes []*Node, usage *U
 	if len(nodes) == 0 {
 		return Fit{Verdict: DoesNotFit, reason: "a claim that it shares went to a node that is not open to it"}
 	}
-	o := cl.CheckFit(ctx, cs, nodes, usage)
-	if o.Verdict != Fits {
-		if o.reason == "" {
-			o.reason = cmp.Or(cl.whyNoOtherDevice(ctx, cs, nodes, usage), cl.whyNoRoom(cs, nodes, usage))
+	fit := cl.CheckFit(ctx, cs, nodes, usage)
+	if fit.Verdict != Fits {
+		if fit.reason == "" {
+			fit.reason = cmp.Or(cl.whyNoOtherDevice(ctx, cs, nodes, usage), cl.whyNoRoom(cs, nodes, usage))
 		}
-		return o
+		return fit
 	}
-	machine := o.Node.machine
-	machine.Hold(o.picks, usage.allocated)
-	fleet.Allocate(usage.allocated, o.results...)
-	usage.nodes[o.Node.index] = usage.nodes[o.Node.index].With(&placement.Request{}, append(o.picks, machine.Picks(o.results)...))
+	machine := fit.Node.machine
+	machine.Hold(fit.picks, usage.allocated)
+	fleet.Allocate(usage.allocated, fit.results...)
+	usage.nodes[fit.Node.index] = usage.nodes[fit.Node.index].With(&placement.Request{}, append(fit.picks, machine.Picks(fit.results)...))
 	for _, c := range cs {
 		if c.shared != nil {
-			pins[c.shared] = o.Node
+			pins[c.shared] = fit.Node
 		}
 	}
-	return o
+	return fit
 }

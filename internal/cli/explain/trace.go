@@ -81,7 +81,7 @@ func (cl *Cluster) Trace(req ExactRequest, nodes []*Node) *Trace {
 
 	tolerated := cl.offered(ExactRequest{Tolerations: req.Tolerations}).devices
 	if trace.Taints = cl.taintsOn(trace.Selected.minus(tolerated)); len(trace.Taints) > 0 {
-		trace.addStage(Stage{Step: Step{Kind: TaintStep, Text: "without the taint " + JoinFirst(TaintKeys(trace.Taints), 3)}}, trace.suitable.and(tolerated))
+		trace.addStage(Stage{Step: Step{Kind: TaintStep, Text: "without the taint " + plural.FirstFew(TaintKeys(trace.Taints), 3)}}, trace.suitable.and(tolerated))
 	}
 	offered := cl.offered(ExactRequest{Tolerations: req.Tolerations, Capacity: req.Capacity, Selectors: terms})
 	if amounts := AmountsOf(req); len(amounts) > 0 {

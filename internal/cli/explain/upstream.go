@@ -18,8 +18,8 @@ import (
 // nodeTimeout bounds Kubernetes' allocator, which can take exponential time to refuse.
 const nodeTimeout = 2 * time.Second
 
-// checkUpstream is CheckFit by Kubernetes' allocator, which it runs on one node after another.
-func (cl *Cluster) checkUpstream(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) Fit {
+// checkWithAllocator is CheckFit by Kubernetes' allocator, which it runs on one node after another.
+func (cl *Cluster) checkWithAllocator(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) Fit {
 	// A selector's error on any node aborts the pod's scheduling. So the nodes where one may come up
 	// are all tried first, even after one of them fits.
 	failed := make(Selection, len(cl.gpus))
@@ -27,9 +27,9 @@ func (cl *Cluster) checkUpstream(ctx context.Context, cs Claims, nodes []*Node, 
 		failed = failed.or(cl.Trace(req, nodes).Failed)
 	}
 	risky, mayFit := cl.nodesOf(failed), cl.quickCheck(cs, usage)
-	o, undecided := Fit{Verdict: DoesNotFit}, 0
+	fit, undecided := Fit{Verdict: DoesNotFit}, 0
 	for i, n := range slices.Concat(risky, nodes) {
-		if i >= len(risky) && (o.Verdict == Fits || slices.Contains(risky, n) || !mayFit(n)) {
+		if i >= len(risky) && (fit.Verdict == Fits || slices.Contains(risky, n) || !mayFit(n)) {
 			continue
 		}
 		switch allocations, err := cl.allocate(ctx, cs, n, usage); {
@@ -40,22 +40,22 @@ func (cl *Cluster) checkUpstream(ctx context.Context, cs Claims, nodes []*Node, 
 			return Fit{Verdict: DoesNotFit, reason: "a selector fails on some devices, which aborts the allocation"}
 		case err != nil:
 			return Fit{Verdict: DoesNotFit, reason: "the allocation is aborted: " + err.Error()}
-		case allocations != nil && o.Verdict != Fits:
-			o = Fit{Verdict: Fits, Node: n}
+		case allocations != nil && fit.Verdict != Fits:
+			fit = Fit{Verdict: Fits, Node: n}
 			for j, allocation := range allocations {
 				allocated := &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: cs[j].DeviceClaim}}
 				allocated.Namespace, allocated.Status.Allocation = cs[j].namespace, &allocation
-				o.results = append(o.results, fleet.Held(allocated)...)
+				fit.results = append(fit.results, fleet.Held(allocated)...)
 			}
 		}
 		if i < len(risky) && undecided > 0 {
 			return Fit{Verdict: Unknown, reason: "a selector fails on some devices, and time ran out to see whether the allocator reaches one"}
 		}
 	}
-	if o.Verdict != Fits && undecided > 0 {
+	if fit.Verdict != Fits && undecided > 0 {
 		return Fit{Verdict: Unknown, reason: "Kubernetes' allocator ran out of time on " + plural.Count(undecided, "node")}
 	}
-	return o
+	return fit
 }
 
 func (cl *Cluster) allocate(ctx context.Context, cs Claims, n *Node, usage *Usage) ([]resourceapi.AllocationResult, error) {

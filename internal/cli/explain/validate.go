@@ -21,9 +21,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// malformed knows the common faults for which the API server refuses a claim. Its own
+// whyClaimInvalid knows the common faults for which the API server refuses a claim. Its own
 // validation is in k8s.io/kubernetes, which cannot be imported.
-func malformed(c resourceapi.DeviceClaim) string {
+func whyClaimInvalid(c resourceapi.DeviceClaim) string {
 	if len(c.Requests) > resourceapi.DeviceRequestsMaxSize {
 		return fmt.Sprintf("it has more than %d requests", resourceapi.DeviceRequestsMaxSize)
 	}
@@ -74,8 +74,8 @@ func malformed(c resourceapi.DeviceClaim) string {
 	return ""
 }
 
-// malformedPod does the same for the way in which a pod's containers ask for devices.
-func malformedPod(pod *corev1.PodSpec) string {
+// whyPodInvalid does the same for the way in which a pod's containers ask for devices.
+func whyPodInvalid(pod *corev1.PodSpec) string {
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for _, used := range c.Resources.Claims {
 			if !slices.ContainsFunc(pod.ResourceClaims, func(entry corev1.PodResourceClaim) bool { return entry.Name == used.Name }) {
@@ -95,15 +95,15 @@ func malformedPod(pod *corev1.PodSpec) string {
 	return ""
 }
 
-// unusable says why no allocator would try some claims.
-func (cl *Cluster) unusable(cs Claims) string {
+// whyUnallocatable says why no allocator would try some claims.
+func (cl *Cluster) whyUnallocatable(cs Claims) string {
 	for at, req := range cs.All() {
 		class := cl.Classes[req.DeviceClassName]
 		if class == nil {
 			return "there is no DeviceClass " + req.DeviceClassName
 		}
 		for _, expression := range ExpressionsOf(slices.Concat(class.Spec.Selectors, req.Selectors)) {
-			if err := cl.compile(expression).refused; err != nil {
+			if cl.CompileError(expression) != nil {
 				return fmt.Sprintf("the API server would refuse a selector of request %s", cs.NameAt(at))
 			}
 		}
@@ -111,7 +111,7 @@ func (cl *Cluster) unusable(cs Claims) string {
 	for _, c := range cs {
 		var least int64
 		for _, request := range c.Requests {
-			least += min(slices.MinFunc(fleet.AlternativesOf(request), func(req, b ExactRequest) int { return cmp.Compare(req.Count, b.Count) }).Count, math.MaxInt32)
+			least += min(slices.MinFunc(fleet.AlternativesOf(request), func(a, b ExactRequest) int { return cmp.Compare(a.Count, b.Count) }).Count, math.MaxInt32)
 		}
 		if least > resourceapi.AllocationResultsMaxSize {
 			return fmt.Sprintf("a claim can have at most %d devices", resourceapi.AllocationResultsMaxSize)
@@ -127,10 +127,7 @@ func (cl *Cluster) unusable(cs Claims) string {
 
 // ConstraintAttribute points to the attribute that a constraint matches or keeps distinct.
 func ConstraintAttribute(c *resourceapi.DeviceConstraint) *resourceapi.FullyQualifiedName {
-	if c.MatchAttribute != nil {
-		return c.MatchAttribute
-	}
-	return c.DistinctAttribute
+	return cmp.Or(c.MatchAttribute, c.DistinctAttribute)
 }
 
 // tooCostly says whether kerf-scheduler would refuse to evaluate the selectors.
@@ -143,7 +140,7 @@ func (cl *Cluster) tooCostly(ctx context.Context, cs Claims) bool {
 	}
 	for _, req := range cs.All() {
 		for _, expression := range ExpressionsOf(req.Selectors) {
-			if cl.compile(expression).refused != nil {
+			if cl.CompileError(expression) != nil {
 				return false
 			}
 		}

@@ -98,7 +98,7 @@ func (cl *Cluster) ValuesOf(s Selection, k celexpr.Key) []string {
 
 var (
 	numbers = regexp.MustCompile(`\d+`)
-	// profileName matches a MIG profile, such as 1g.10gb.
+	// ProfileName matches a MIG profile, such as 1g.10gb.
 	ProfileName = regexp.MustCompile(`(\d+)g\.(\d+)gb`)
 )
 
@@ -142,12 +142,4 @@ func (a Amounts) String() string {
 		parts = append(parts, fmt.Sprintf("%s: %s", name, FormatQuantity(a[name])))
 	}
 	return "{" + strings.Join(parts, ", ") + "}"
-}
-
-// JoinFirst joins the first few of some words.
-func JoinFirst(words []string, most int) string {
-	if len(words) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(words[:most], ", "), len(words)-most)
-	}
-	return strings.Join(words, ", ")
 }

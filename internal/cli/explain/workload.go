@@ -41,7 +41,7 @@ func (cl *Cluster) Workload(ctx context.Context, workload *Workload) (*Report, e
 		case err != nil:
 			return nil, err
 		case event != nil:
-			head.fail(joined(controllerSaid, event.Message))
+			head.fail(sentenceOf(controllerSaid, event.Message))
 		case len(shown) == 0 && workload.kind == "StatefulSet" && head.Pods.Created > 0:
 			head.fail(fmt.Sprintf("Its controller has yet to create %s. By default it waits for each pod to be Ready.", plural.Count(missing, "pod")))
 		case len(shown) == 0:

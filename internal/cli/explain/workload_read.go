@@ -95,7 +95,7 @@ func (w *Workload) read(ctx context.Context, client kubernetes.Interface) (selec
 		selector, w.template, w.wanted = o.Spec.Selector, o.Spec.Template, int(ptr.Deref(o.Spec.Replicas, 1))
 		for _, c := range o.Status.Conditions {
 			if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
-				w.problems = append(w.problems, joined(controllerSaid, c.Message))
+				w.problems = append(w.problems, sentenceOf(controllerSaid, c.Message))
 			}
 		}
 	case *appsv1.StatefulSet:
@@ -119,7 +119,7 @@ func (w *Workload) readDeployment(o *appsv1.Deployment) {
 	}
 	for _, c := range o.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue || c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse {
-			w.problems = append(w.problems, joined(controllerSaid, c.Message))
+			w.problems = append(w.problems, sentenceOf(controllerSaid, c.Message))
 		}
 	}
 }
@@ -154,7 +154,7 @@ func (w *Workload) addJob(job *batchv1.Job) (unfinished bool) {
 			w.notes = append(w.notes, fmt.Sprintf("The Job %s has completed.", job.Name))
 			return false
 		case c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget:
-			w.problems = append(w.problems, joined(fmt.Sprintf("The Job %s has failed", job.Name), c.Message))
+			w.problems = append(w.problems, sentenceOf(fmt.Sprintf("The Job %s has failed", job.Name), c.Message))
 			return false
 		}
 	}

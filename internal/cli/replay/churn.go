@@ -8,8 +8,8 @@ const (
 	warmUp    = 5
 )
 
-// visitor is a pod that has arrived and not yet left.
-type visitor struct {
+// arrival is a pod that has arrived and not yet left.
+type arrival struct {
 	running
 	placed bool
 	// movedFrom names the nodes on which it was evicted.
@@ -23,7 +23,7 @@ type visitor struct {
 // the next to leave is any pod, at a rate of one for each. Dropped pods stay in
 // that draw, so that a seed gives every policy the same arrivals and departures.
 func (r *run) churn(ctx context.Context) (Seed, error) {
-	var present []visitor
+	var present []arrival
 	c, counts := newCluster(r.Trace, r.nodes, r.Policy), newTally(r.Trace)
 	arrivalRate := r.podsAt(r.Load)
 	controller := &consolidator{cluster: c, movesPerHour: r.MovesPerHour}
@@ -40,14 +40,14 @@ func (r *run) churn(ctx context.Context) (Seed, error) {
 		}
 		rate := arrivalRate + float64(len(present))
 		next := min(lifetimes, now+r.random.ExpFloat64()/rate)
-		for r.Consolidate && controller.due() < next {
-			advance(controller.due())
-			if evictions := controller.act(present); now > warmUp {
+		for r.Consolidate && controller.nextPlanAt() < next {
+			advance(controller.nextPlanAt())
+			if evictions := controller.planAndMove(present); now > warmUp {
 				counts.evictions += evictions
 			}
 		}
 		advance(next)
-		r.reach(now / lifetimes)
+		r.reportProgress(now / lifetimes)
 		if now == lifetimes {
 			figures := counts.figures()
 			if r.Consolidate {
@@ -64,7 +64,7 @@ func (r *run) churn(ctx context.Context) (Seed, error) {
 			continue
 		}
 		p, placed := c.admit(r.draw().shape)
-		present = append(present, visitor{running: p, placed: placed})
+		present = append(present, arrival{running: p, placed: placed})
 		if now > warmUp {
 			counts.add(p.shape, placed)
 		}

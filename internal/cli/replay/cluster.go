@@ -2,7 +2,7 @@ package replay
 
 import "github.com/kerf-gpu/kerf/internal/placement"
 
-// cluster is the state of one seed.
+// cluster is the nodes and what they hold, in the run of one seed.
 type cluster struct {
 	trace *Trace
 	nodes []*placement.Node

@@ -27,20 +27,20 @@ type consolidator struct {
 	snapshot []consolidate.Node
 }
 
-// due is the time of the next plan, in mean lifetimes.
-func (c *consolidator) due() float64 {
+// nextPlanAt is the time of the next plan, in mean lifetimes.
+func (c *consolidator) nextPlanAt() float64 {
 	return float64(c.plans+1) * float64(planPeriod) / float64(meanLifetime)
 }
 
-// act makes a plan, carries it out at once, and returns the number of evictions.
-func (c *consolidator) act(present []visitor) int {
+// planAndMove makes a plan, carries it out at once, and returns the number of evictions.
+func (c *consolidator) planAndMove(present []arrival) int {
 	c.plans++
 	c.moved = slices.DeleteFunc(c.moved, func(at int) bool { return c.plans-at >= int(time.Hour/planPeriod) })
 	left := c.movesPerHour - len(c.moved)
 	if left == 0 {
 		return 0
 	}
-	plan := consolidate.Make(consolidate.Snapshot{Nodes: c.look(present), Mix: c.history.Mix(), MovesLeft: left, StepsOnly: true})
+	plan := consolidate.Make(consolidate.Snapshot{Nodes: c.describeNodes(present), Mix: c.history.Mix(), MovesLeft: left, StepsOnly: true})
 
 	evictions := 0
 	for _, step := range plan.Steps {
@@ -58,8 +58,8 @@ func (c *consolidator) act(present []visitor) int {
 	return evictions
 }
 
-// look makes every GPU pod movable. Any other pins its node.
-func (c *consolidator) look(present []visitor) []consolidate.Node {
+// describeNodes makes every GPU pod movable. Any other pins its node.
+func (c *consolidator) describeNodes(present []arrival) []consolidate.Node {
 	if c.snapshot == nil {
 		c.snapshot = make([]consolidate.Node, len(c.nodes))
 	}
@@ -81,7 +81,7 @@ func (c *consolidator) look(present []visitor) []consolidate.Node {
 	return c.snapshot
 }
 
-// indexOf reads a name that look wrote.
+// indexOf reads a name that describeNodes wrote.
 func indexOf(name string) int {
 	index, _ := strconv.Atoi(name)
 	return index

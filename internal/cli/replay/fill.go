@@ -19,9 +19,9 @@ func (r *run) fill(ctx context.Context) (Seed, error) {
 		if placed && r.Mode == AsIs {
 			assignments = append(assignments, newAssignment(p, nodes[at.Node], at.Picks))
 		}
-		r.reach(float64(i) / float64(len(pods)))
+		r.reportProgress(float64(i) / float64(len(pods)))
 	}
-	r.reach(1)
+	r.reportProgress(1)
 	counts.hold(c.usage, 1)
 	return Seed{Figures: counts.figures(), Assignments: assignments}, nil
 }

@@ -111,20 +111,20 @@ func decayed(b *testing.B, gpus, leaving int) (s consolidate.Snapshot, percentHe
 	kind.gpus = gpus
 	c := newCluster(trace, slices.Repeat([]node{kind}, planNodes), Kerf)
 	random := rand.New(rand.NewPCG(1, 0))
-	var present []visitor
+	var present []arrival
 	for tries := 0; len(present) < planPods+leaving; tries++ {
 		if tries > 10*planPods {
 			b.Fatalf("only %d pods fit", len(present))
 		}
 		if p, placed := c.admit(trace.pods[random.IntN(len(trace.pods))].shape); placed {
-			present = append(present, visitor{running: p, placed: true})
+			present = append(present, arrival{running: p, placed: true})
 		}
 	}
 	present = shuffled(random, present)
 	for _, v := range present[planPods:] {
 		c.release(v.running)
 	}
-	s = consolidate.Snapshot{Nodes: (&consolidator{cluster: c}).look(present[:planPods]), MovesLeft: 100}
+	s = consolidate.Snapshot{Nodes: (&consolidator{cluster: c}).describeNodes(present[:planPods]), MovesLeft: 100}
 	largest := c.requests[slices.IndexFunc(trace.shapes, func(s shape) bool { return s.size == placement.Whole })].Needs[0].Selector
 	for i := range planPending {
 		request := &placement.Request{Needs: []placement.Need{{Selector: largest, Count: 1 + i%gpus}}}

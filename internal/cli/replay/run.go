@@ -111,7 +111,7 @@ type run struct {
 	steps  int
 }
 
-func (r *run) reach(part float64) {
+func (r *run) reportProgress(part float64) {
 	for ; r.steps < int(part*Steps); r.steps++ {
 		r.step()
 	}

@@ -32,7 +32,7 @@ func (p *Page) Claims() Top[*Claim] {
 			claims[name].add(device)
 		}
 	}
-	return top(slices.SortedFunc(maps.Values(claims), func(a, b *Claim) int {
+	return firstRows(slices.SortedFunc(maps.Values(claims), func(a, b *Claim) int {
 		return cmp.Or(cmp.Compare(b.waste(), a.waste()), cmp.Compare(a.Name, b.Name))
 	}))
 }
@@ -48,7 +48,7 @@ func (c *Claim) add(device usage.Claim) {
 	c.Devices++
 	c.Allocated += device.AllocatedRatio
 	c.MemoryBytes += device.MemoryAllocatedBytes
-	c.Busy, c.UsedBytes = plus(c.Busy, device.BusyRatio), plus(c.UsedBytes, device.MemoryUsedBytes)
+	c.Busy, c.UsedBytes = sumIfBothKnown(c.Busy, device.BusyRatio), sumIfBothKnown(c.UsedBytes, device.MemoryUsedBytes)
 }
 
 func (c *Claim) waste() float64 {
@@ -58,7 +58,7 @@ func (c *Claim) waste() float64 {
 	return c.Allocated - *c.Busy
 }
 
-func plus[T int64 | float64](a, b *T) *T {
+func sumIfBothKnown[T int64 | float64](a, b *T) *T {
 	if a == nil || b == nil {
 		return nil
 	}

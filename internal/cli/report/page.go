@@ -94,7 +94,9 @@ type Top[Row any] struct {
 	Of   int
 }
 
-func top[Row any](rows []Row) Top[Row] { return Top[Row]{rows[:min(len(rows), mostRows)], len(rows)} }
+func firstRows[Row any](rows []Row) Top[Row] {
+	return Top[Row]{rows[:min(len(rows), mostRows)], len(rows)}
+}
 
 // Gaps lists the largest of the gaps in the cost's data.
 func (p *Page) Gaps() Top[cost.Gap] {

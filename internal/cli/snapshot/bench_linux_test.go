@@ -41,7 +41,7 @@ func BenchmarkSlices(b *testing.B) {
 		return Each(ctx, api.ResourceSlices().List, metav1.ListOptions{}, visit)
 	}
 	decode := func(encoded []encodedSlice) error {
-		return assemble(driver, encoded, Objects{}).EachNode(ctx, func(string, []*resourceapi.ResourceSlice) error { return nil })
+		return assemble(driver, encoded, Objects{}).EachNode(ctx, func(string, []*resourceapi.ResourceSlice) {})
 	}
 	measure(b, "listing-only", func() error { return list(func(*resourceapi.ResourceSlice) {}) })
 	measure(b, "kept-encoded", func() error {

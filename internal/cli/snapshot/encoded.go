@@ -30,11 +30,11 @@ const (
 // listing takes 1.9 s.
 type encodedSlice []byte
 
-func (p encodedSlice) driver() string { return string(field(field(p, sliceSpec), specDriver)) }
-func (p encodedSlice) node() string   { return string(field(field(p, sliceSpec), specNode)) }
+func (s encodedSlice) driver() string { return string(field(field(s, sliceSpec), specDriver)) }
+func (s encodedSlice) node() string   { return string(field(field(s, sliceSpec), specNode)) }
 
-func (p encodedSlice) pool() (pool resourceapi.ResourcePool) {
-	_ = pool.Unmarshal(field(field(p, sliceSpec), specPool)) // Decoding the whole slice reports any damage.
+func (s encodedSlice) pool() (pool resourceapi.ResourcePool) {
+	_ = pool.Unmarshal(field(field(s, sliceSpec), specPool)) // Decoding the whole slice reports any damage.
 	return pool
 }
 

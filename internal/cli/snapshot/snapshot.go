@@ -15,6 +15,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
 // Objects are a snapshot's objects other than slices.
@@ -41,6 +42,17 @@ type Snapshot struct {
 type Holder struct {
 	Claim *resourceapi.ResourceClaim
 	resourceapi.DeviceRequestAllocationResult
+}
+
+// PodNames lists the pods for which a claim is reserved. It is never nil, as it goes into JSON.
+func PodNames(claim *resourceapi.ResourceClaim) []string {
+	names := []string{}
+	for _, consumer := range claim.Status.ReservedFor {
+		if podstate.IsPod(consumer) {
+			names = append(names, consumer.Name)
+		}
+	}
+	return names
 }
 
 // New makes a snapshot of objects that are at hand.
@@ -105,7 +117,7 @@ func (s *Snapshot) Slices(node string) ([]*resourceapi.ResourceSlice, error) {
 
 // EachNode hands visit the Slices of each of the Nodes, one at a time and in no
 // order, while it decodes others.
-func (s *Snapshot) EachNode(ctx context.Context, visit func(node string, slices []*resourceapi.ResourceSlice) error) error {
+func (s *Snapshot) EachNode(ctx context.Context, visit func(node string, slices []*resourceapi.ResourceSlice)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	var turn sync.Mutex
@@ -120,7 +132,8 @@ func (s *Snapshot) EachNode(ctx context.Context, visit func(node string, slices 
 			}
 			turn.Lock()
 			defer turn.Unlock()
-			return visit(node, decoded)
+			visit(node, decoded)
+			return nil
 		})
 	}
 	return group.Wait()
@@ -130,8 +143,5 @@ func (s *Snapshot) EachNode(ctx context.Context, visit func(node string, slices 
 func (s *Snapshot) Fleet(ctx context.Context) (*fleet.Fleet, error) {
 	f := fleet.New(s.Driver, fleet.StoredFeatures)
 	f.SetAllocated(s.Allocated)
-	return f, s.EachNode(ctx, func(node string, slices []*resourceapi.ResourceSlice) error {
-		f.SetPool(node, slices)
-		return nil
-	})
+	return f, s.EachNode(ctx, func(node string, slices []*resourceapi.ResourceSlice) { f.SetPool(node, slices) })
 }

@@ -17,7 +17,7 @@ import (
 type board struct {
 	devices      []device
 	memorySlices int
-	// open is of the devices without a taint, and all of every device.
+	// open is what claims can get through the devices without a taint, and all through every device.
 	open, all reach
 	taints    []string
 	faulty    bool
@@ -83,11 +83,11 @@ func (b *board) addTaints(taints []resourceapi.DeviceTaint) (open bool) {
 
 func deviceOf(published *resourceapi.Device, memorySlices int) device {
 	a, memory := published.Attributes, published.Capacity[gpu.MemoryCapacity].Value
-	d := device{form: gpu.Form(text(a["type"])), fraction: 1, memoryBytes: memory.Value()}
+	d := device{form: gpu.Form(stringValue(a["type"])), fraction: 1, memoryBytes: memory.Value()}
 	if d.form != gpu.MIG {
 		return d
 	}
-	d.partition = &Partition{Profile: text(a["profile"]), Start: number(a["placementStart"]), Size: number(a["placementSize"])}
+	d.partition = &Partition{Profile: stringValue(a["profile"]), Start: intValue(a["placementStart"]), Size: intValue(a["placementSize"])}
 	if d.partition.Size == 0 {
 		// NVIDIA's driver, on a node that has not yet migrated, gives only the profile's name.
 		var sevenths float64
@@ -101,7 +101,7 @@ func deviceOf(published *resourceapi.Device, memorySlices int) device {
 	}
 	// Boards with eight memory slices have seven of compute. On the others the two are cut alike.
 	if own.Compute, whole.Compute = own.Memory, whole.Memory; memorySlices == 8 {
-		own.Compute, whole.Compute = float64(number(a["computeSlices"])), 7
+		own.Compute, whole.Compute = float64(intValue(a["computeSlices"])), 7
 	}
 	d.fraction = own.Charge(whole)
 	return d
@@ -119,7 +119,7 @@ func (d device) fractionOf(result *resourceapi.DeviceRequestAllocationResult) fl
 // divide says what becomes of the part of a GPU that is not allocated.
 func (b *board) divide(g *GPUSummary, state placement.GPUState) {
 	if b.open.offer.Devices == 0 {
-		g.withhold()
+		g.markRestUnavailable()
 		return
 	}
 	g.Free, g.StrandedSlices = round(b.takeable(b.open, state, g.Allocated)), b.slicesBeyond(b.all, state)
@@ -171,5 +171,5 @@ func (b *board) slicesBeyond(r reach, g placement.GPUState) []int {
 	return beyond
 }
 
-func text(a resourceapi.DeviceAttribute) string { return ptr.Deref(a.StringValue, "") }
-func number(a resourceapi.DeviceAttribute) int  { return int(ptr.Deref(a.IntValue, 0)) }
+func stringValue(a resourceapi.DeviceAttribute) string { return ptr.Deref(a.StringValue, "") }
+func intValue(a resourceapi.DeviceAttribute) int       { return int(ptr.Deref(a.IntValue, 0)) }

@@ -12,7 +12,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/plural"
@@ -107,7 +106,7 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 			g.Health = Unknown
 		}
 		if len(node.Obstacles) > 0 || g.WithheldBy != "" || !g.Offered {
-			g.withhold()
+			g.markRestUnavailable()
 		}
 	}
 	slices.SortStableFunc(node.GPUs, func(a, b GPUSummary) int { return cmp.Compare(a.Index, b.Index) })
@@ -122,7 +121,7 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPUSu
 		b.boards[state.Board] = board
 	}
 	g := GPUSummary{
-		Index: number(attributes["index"]), UUID: cmp.Or(text(attributes["parentUUID"]), text(attributes["uuid"])), Product: text(attributes["productName"]),
+		Index: intValue(attributes["index"]), UUID: cmp.Or(stringValue(attributes["parentUUID"]), stringValue(attributes["uuid"])), Product: stringValue(attributes["productName"]),
 		Offered: true, MemorySlices: board.memorySlices,
 		Holders: []Holder{}, Health: Healthy, Taints: board.taints, Problems: []string{},
 	}
@@ -141,7 +140,7 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPUSu
 		fraction := d.fractionOf(&held.DeviceRequestAllocationResult)
 		g.Form, g.Allocated = d.form, min(1, g.Allocated+fraction)
 		g.Holders = append(g.Holders, Holder{
-			Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: podsOf(held), Device: held.Device, Allocated: round(fraction), Partition: d.partition,
+			Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: snapshot.PodNames(held.Claim), Device: held.Device, Allocated: round(fraction), Partition: d.partition,
 		})
 	}
 	slices.SortStableFunc(g.Holders, func(a, b Holder) int { return cmp.Compare(a.start(), b.start()) })
@@ -150,8 +149,8 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPUSu
 	return g
 }
 
-// withhold makes all that is not allocated unavailable.
-func (g *GPUSummary) withhold() {
+// markRestUnavailable makes all that is not allocated unavailable.
+func (g *GPUSummary) markRestUnavailable() {
 	g.Free, g.Stranded, g.Unavailable = 0, 0, round(1-g.Allocated)
 	g.StrandedSlices, g.UnavailableSlices = []int{}, nil
 	for slice := range g.MemorySlices {
@@ -164,7 +163,7 @@ func (g *GPUSummary) withhold() {
 // unpublished is a GPU that a policy withholds or, on a cluster with limited forms, one in trouble.
 func unpublished(reported v1alpha1.GPUStatus) GPUSummary {
 	g := GPUSummary{
-		Index: number(reported.Attributes["index"]), UUID: reported.UUID, Product: text(reported.Attributes["productName"]),
+		Index: intValue(reported.Attributes["index"]), UUID: reported.UUID, Product: stringValue(reported.Attributes["productName"]),
 		Holders: []Holder{}, Health: Healthy, Taints: []string{}, Problems: []string{},
 	}
 	if len(reported.Problems) > 0 {
@@ -184,16 +183,6 @@ func (g *GPUSummary) addUnpublishedHolder(holder Holder, gpuName string) {
 		holder.Allocated, g.Allocated, g.Form = 1, 1, gpu.Whole
 	}
 	g.Holders = append(g.Holders, holder)
-}
-
-func podsOf(held snapshot.Holder) []string {
-	pods := []string{}
-	for _, consumer := range held.Claim.Status.ReservedFor {
-		if podstate.IsPod(consumer) {
-			pods = append(pods, consumer.Name)
-		}
-	}
-	return pods
 }
 
 func (h Holder) start() int {

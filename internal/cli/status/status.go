@@ -134,6 +134,7 @@ type Partition struct {
 	Size    int    `json:"placementSize"`
 }
 
+// covers is always true for nil, which stands for a device that takes the whole GPU.
 func (p *Partition) covers(slice int) bool {
 	return p == nil || p.Start <= slice && slice < p.Start+p.Size
 }

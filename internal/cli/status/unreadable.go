@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -57,7 +58,7 @@ func (b builder) unreadable(node string, described []GPUSummary) []GPUSummary {
 func (b builder) addHolders(g *GPUSummary, node, name string) {
 	for _, held := range b.Snapshot.Holders(node) {
 		if strings.HasPrefix(held.Device+"-", name+"-") {
-			g.addUnpublishedHolder(Holder{Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: podsOf(held), Device: held.Device}, name)
+			g.addUnpublishedHolder(Holder{Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: snapshot.PodNames(held.Claim), Device: held.Device}, name)
 		}
 	}
 }

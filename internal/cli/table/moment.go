@@ -51,19 +51,16 @@ var (
 
 // Moment returns a cell that must hold a date, a time of day or both.
 func (r *Row) Moment(column string, order DateOrder) Moment {
-	moment, err := parseMoment(r.Plain(column), order)
+	moment, err := ParseMoment(r.Text(column), order)
 	if err != nil {
 		r.Reject(column, "%v", err)
 	}
 	return moment
 }
 
-// ParseMoment reads a moment that stands by itself, as in a flag.
-func ParseMoment(text string, order DateOrder) (Moment, error) {
-	return parseMoment(plain(text), order)
-}
-
-func parseMoment(text string, order DateOrder) (m Moment, err error) {
+// ParseMoment reads a date, a time of day or both, from a cell or a flag.
+func ParseMoment(text string, order DateOrder) (m Moment, err error) {
+	text = plain(text)
 	if parts := unixTime.FindStringSubmatch(text); parts != nil {
 		since, err := time.ParseDuration(parts[1] + "." + parts[2] + parts[3] + "s")
 		return Moment{Time: time.Unix(0, 0).Add(since).UTC(), HasDate: true, HasClock: true, HasZone: true}, err

@@ -114,12 +114,10 @@ func (r *Row) number(column, text string, least, most float64, whole bool) float
 	return least
 }
 
+// visitBy prefers a bad cell to visit's own error, which may only follow from it.
 func (r *Row) visitBy(visit func(*Row) error) error {
 	err := visit(r)
-	if r.err != nil {
-		return r.err
-	}
-	return err
+	return cmp.Or(r.err, err)
 }
 
 // isTotals goes by the row's first word, as a later cell may well say "total".

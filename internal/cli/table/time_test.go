@@ -9,7 +9,7 @@ import (
 func TestMoments(t *testing.T) {
 	read := func(text string, order DateOrder) (Moment, error) {
 		row := &Row{header: &header{columns: map[string]int{"at": 0}}, cells: []string{text}}
-		return parseMoment(row.Plain("at"), order)
+		return ParseMoment(row.Text("at"), order)
 	}
 	for want, texts := range map[string][]string{
 		"2026-03-16T17:00:00Z": {"2026-03-16 17:00", "2026-03-16T17:00:00Z", "2026-03-16T17:00:00.000+00:00", "2026/3/16 17:00", "16.03.2026 17:00",

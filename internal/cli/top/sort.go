@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"k8s.io/utils/ptr"
 )
 
 // ByName is the order of a table as it is read.
@@ -30,6 +32,5 @@ func (t *Table) Sort(order string) {
 }
 
 func largestFirst[T int64 | float64](a, b *T) int {
-	unknown := new(T(-1))
-	return cmp.Compare(*cmp.Or(b, unknown), *cmp.Or(a, unknown))
+	return cmp.Compare(ptr.Deref(b, -1), ptr.Deref(a, -1))
 }

@@ -1,4 +1,4 @@
-// Package top does the work of kerf top: it sets what each claim uses now beside
+// Package top does the work of kerf top: it compares what each claim uses now with
 // what it was allocated.
 package top
 
@@ -161,13 +161,13 @@ func (t *Table) add(row Row) {
 	if row.BusyGPUs == nil {
 		t.Total.UnmeasuredDevices++
 	}
-	t.Total.AllocatedGPUs = plus(t.Total.AllocatedGPUs, row.AllocatedGPUs)
-	t.Total.BusyGPUs = plus(t.Total.BusyGPUs, row.BusyGPUs)
-	t.Total.MemoryUsedBytes = plus(t.Total.MemoryUsedBytes, row.MemoryUsedBytes)
-	t.Total.MemoryAllocatedBytes = plus(t.Total.MemoryAllocatedBytes, row.MemoryAllocatedBytes)
+	t.Total.AllocatedGPUs = sumOfKnown(t.Total.AllocatedGPUs, row.AllocatedGPUs)
+	t.Total.BusyGPUs = sumOfKnown(t.Total.BusyGPUs, row.BusyGPUs)
+	t.Total.MemoryUsedBytes = sumOfKnown(t.Total.MemoryUsedBytes, row.MemoryUsedBytes)
+	t.Total.MemoryAllocatedBytes = sumOfKnown(t.Total.MemoryAllocatedBytes, row.MemoryAllocatedBytes)
 }
 
-func plus[T int64 | float64](sum, term *T) *T {
+func sumOfKnown[T int64 | float64](sum, term *T) *T {
 	switch {
 	case term == nil:
 		return sum

@@ -106,11 +106,11 @@ func (fs *fixSearch) fits(cs explain.Claims) bool {
 
 // tryFix says whether the changed claims fit, and if so adds a fix.
 func (fs *fixSearch) tryFix(summary string, cs explain.Claims) bool {
-	o := fs.CheckFit(fs.ctx, cs, fs.Eligible, fs.usage)
-	if o.Verdict == explain.Fits {
-		fs.addFix(summary, cs, o.Node, []explain.Holding{})
+	fit := fs.CheckFit(fs.ctx, cs, fs.Eligible, fs.usage)
+	if fit.Verdict == explain.Fits {
+		fs.addFix(summary, cs, fit.Node, []explain.Holding{})
 	}
-	return o.Verdict == explain.Fits
+	return fit.Verdict == explain.Fits
 }
 
 // addFix adds claims that were found to fit as a fix, unless admission would refuse them.
@@ -152,8 +152,8 @@ func (fs *fixSearch) liftRule(keepLabels bool) {
 		if len(nodes) == 0 || rule.Remedy == "" || keepLabels && rule.ByLabels {
 			continue
 		}
-		if o := fs.CheckFit(fs.ctx, fs.repaired, nodes, fs.usage); o.Verdict == explain.Fits {
-			fs.addFix(rule.Remedy, fs.repaired, o.Node, []explain.Holding{})
+		if fit := fs.CheckFit(fs.ctx, fs.repaired, nodes, fs.usage); fit.Verdict == explain.Fits {
+			fs.addFix(rule.Remedy, fs.repaired, fit.Node, []explain.Holding{})
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 // The labels and their values are those of docs/gpu-feature-discovery and
@@ -123,7 +124,7 @@ func (fs *fixSearch) replaceDiscoveryLabels() (choosesGPU bool) {
 		if c, known := counterpartOf(requirement.Key); known {
 			clause, labels := fs.clauseFor(requirement, c)
 			if choosesGPU = true; clause == "" {
-				exact, text = false, text+fmt.Sprintf(" No GPU would match either: on these it would be %s.", explain.JoinFirst(labels, mostValues))
+				exact, text = false, text+fmt.Sprintf(" No GPU would match either: on these it would be %s.", plural.FirstFew(labels, mostValues))
 			} else {
 				clauses, text = append(clauses, clause), text+" A claim selects the same by "+clause+"."
 			}
@@ -139,8 +140,8 @@ func (fs *fixSearch) replaceDiscoveryLabels() (choosesGPU bool) {
 		cs, more = fs.withAddedSelector(strings.Join(clauses, " && "))
 		summary, edits = "Select the GPU in a claim, and not by the node's labels", append(edits, more...)
 	}
-	if o := fs.CheckFit(fs.ctx, cs, fs.EligibleWith(fs.Demand, spec), fs.usage); o.Verdict == explain.Fits && (!choosesGPU || len(cs) > 0) {
-		fs.Fixes = append(fs.Fixes, explain.Fix{Summary: summary, Node: o.Node.Name, Changes: append(changes(fs.Pending, fs.repaired), edits...), Move: []explain.Holding{}})
+	if fit := fs.CheckFit(fs.ctx, cs, fs.EligibleWith(fs.Demand, spec), fs.usage); fit.Verdict == explain.Fits && (!choosesGPU || len(cs) > 0) {
+		fs.Fixes = append(fs.Fixes, explain.Fix{Summary: summary, Node: fit.Node.Name, Changes: append(changes(fs.Pending, fs.repaired), edits...), Move: []explain.Holding{}})
 	}
 	return choosesGPU
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/explain/celexpr"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
 const mostValues = 24
@@ -27,7 +28,7 @@ func (ad *advisor) whatExists(req explain.ExactRequest, nodes []*explain.Node) [
 		if hint := ad.classlessProfile(req.DeviceClassName); hint != "" {
 			return []string{hint}
 		}
-		return []string{"The classes are " + explain.JoinFirst(ad.usefulClasses(), mostValues) + "."}
+		return []string{"The classes are " + plural.FirstFew(ad.usefulClasses(), mostValues) + "."}
 	case s.Kind == explain.ClassStep && strings.HasSuffix(req.DeviceClassName, fleet.MIGClass):
 		return ad.listProfiles(s.In)
 	case s.Kind == explain.ClassStep && req.DeviceClassName == fleet.MPSClass && slices.Contains(ad.ValuesOf(s.In, ad.AttributeKey("mpsSupport")), gpu.MPSUnsupported):
@@ -67,7 +68,7 @@ func (ad *advisor) whatExists(req explain.ExactRequest, nodes []*explain.Node) [
 		others := ad.Trace(withSelector(req, s.Selector, s.Clause.Removed()), nodes).Selected
 		for _, x := range s.Clause.Comparisons() {
 			if values := ad.ValuesOf(others, x.Key); len(values) > 0 {
-				facts = append(facts, fmt.Sprintf("On the devices that pass the other tests, %s is: %s.", x.Name, explain.JoinFirst(values, mostValues)))
+				facts = append(facts, fmt.Sprintf("On the devices that pass the other tests, %s is: %s.", x.Name, plural.FirstFew(values, mostValues)))
 			}
 		}
 	}
@@ -81,7 +82,7 @@ func (ad *advisor) noSuchKey(k celexpr.Key, pool explain.Selection) string {
 			names.Insert(known.Name)
 		}
 	}
-	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.Name, k.Field, explain.JoinFirst(sets.List(names), mostValues))
+	return fmt.Sprintf("None of these devices has %s. In device.%s they have: %s.", k.Name, k.Field, plural.FirstFew(sets.List(names), mostValues))
 }
 
 // whatProfilesExist says what to ask for in place of a resource that is named like a partition's.
@@ -97,7 +98,7 @@ func (ad *advisor) whatProfilesExist(resource string) []string {
 
 func (ad *advisor) listProfiles(devices explain.Selection) []string {
 	if profiles := ad.ValuesOf(devices, ad.AttributeKey("profile")); len(profiles) > 0 {
-		return []string{"These GPUs have the profiles: " + explain.JoinFirst(profiles, mostValues) + "."}
+		return []string{"These GPUs have the profiles: " + plural.FirstFew(profiles, mostValues) + "."}
 	}
 	return []string{"None of these GPUs offers MIG partitions. For a part of one, ask for the class " + fleet.SharedClass + "."}
 }
