@@ -39,6 +39,7 @@ type Carver struct {
 	gpu      *gpu.GPU
 	hardware Hardware
 	journal  Journal
+	log      Log
 	// own is the record as it is on disk.
 	own      record.Changes
 	refusals refusals
@@ -49,8 +50,8 @@ type Carver struct {
 }
 
 // NewCarver takes over a GPU, given the record of what Kerf did to it so far.
-func NewCarver(g *gpu.GPU, hardware Hardware, journal Journal, own record.Changes, clock clock.PassiveClock) *Carver {
-	return &Carver{gpu: g, hardware: hardware, journal: journal, own: own, refusals: refusals{clock: clock}, fabric: fabricWatch{clock: clock}}
+func NewCarver(g *gpu.GPU, hardware Hardware, journal Journal, own record.Changes, clock clock.PassiveClock, log Log) *Carver {
+	return &Carver{gpu: g, hardware: hardware, journal: journal, log: log, own: own, refusals: refusals{clock: clock}, fabric: fabricWatch{clock: clock}}
 }
 
 // Occasion says why a GPU is being converged.
@@ -70,12 +71,12 @@ func (c *Carver) Converge(want Want, occasion Occasion) Outcome {
 	p := pass{Carver: c, occasion: occasion}
 	if p.observe() {
 		described, hadMIG := c.gpu, p.layout.MIGEnabled
-		want = p.mindFabric(want)
-		p.run(resolve(c.gpu, p.layout, c.own, want))
+		p.want = p.checkFabric(want)
+		p.run(resolve(c.gpu, p.layout, c.own, p.want))
 		// MIG may have been switched on only to learn the profiles.
 		if c.gpu != described && p.refresh() {
 			hadMIG = true
-			p.run(resolve(c.gpu, p.layout, c.own, want))
+			p.run(resolve(c.gpu, p.layout, c.own, p.want))
 		}
 		p.saveProfiles()
 		if hadMIG && !p.layout.MIGEnabled {
@@ -101,6 +102,7 @@ func (c *Carver) Converge(want Want, occasion Occasion) Outcome {
 type pass struct {
 	*Carver
 	occasion   Occasion
+	want       Want
 	layout     gpu.Layout
 	failures   []Failure
 	unfinished bool
@@ -110,9 +112,9 @@ type pass struct {
 	lost []gpu.Partition
 }
 
-// mindFabric reads the fabric unless the GPU is held in partitions, which do not
+// checkFabric reads the fabric unless the GPU is held in partitions, which do not
 // use it, and keeps none ready on a GPU that has yet to register.
-func (p *pass) mindFabric(want Want) Want {
+func (p *pass) checkFabric(want Want) Want {
 	if slices.ContainsFunc(want.Held, func(use gpu.Use) bool { return use.Form == gpu.MIG }) {
 		return want
 	}
@@ -124,8 +126,11 @@ func (p *pass) mindFabric(want Want) Want {
 
 func (p *pass) run(t target) {
 	for _, instance := range p.layout.Instances {
-		if p.own.Owns(instance.Partition) && !t.keeps(instance.Partition) {
-			p.change(Destroy, instance.Partition, func() error { return p.hardware.Destroy(instance.Partition) })
+		if !p.own.Owns(instance.Partition) || t.keeps(instance.Partition) {
+			continue
+		}
+		if p.change(Destroy, instance.Partition, func() error { return p.hardware.Destroy(instance.Partition) }) {
+			p.logDestroyed(t, instance.Partition)
 		}
 	}
 	if !p.refresh() {
@@ -147,7 +152,9 @@ func (p *pass) run(t target) {
 		p.configure(t)
 	}
 	for _, partition := range missing {
-		p.create(partition)
+		if p.layout.MIGEnabled && p.create(partition) {
+			p.logCreated(t, partition)
+		}
 	}
 	if p.refresh() {
 		p.settle(t)
@@ -205,14 +212,13 @@ func (p *pass) switchMode(t target) {
 	if t.mig {
 		step = EnableMIG
 	}
-	p.change(step, gpu.Partition{}, func() error { return p.hardware.SetMIG(t.mig) })
+	if p.change(step, gpu.Partition{}, func() error { return p.hardware.SetMIG(t.mig) }) {
+		p.logMode(t)
+	}
 }
 
-func (p *pass) create(partition gpu.Partition) {
-	if !p.layout.MIGEnabled {
-		return
-	}
-	p.change(Create, partition, func() error {
+func (p *pass) create(partition gpu.Partition) bool {
+	return p.change(Create, partition, func() error {
 		if _, halfBuilt := p.layout.Instance(partition); !halfBuilt {
 			if err := p.hardware.CreateInstance(partition); err != nil {
 				// If it exists now, somebody else was quicker.
@@ -286,9 +292,9 @@ func (p *pass) refresh() bool {
 	return !p.stale || p.observe()
 }
 
-func (p *pass) change(step Step, partition gpu.Partition, do func() error) {
+func (p *pass) change(step Step, partition gpu.Partition, do func() error) bool {
 	p.stale = true
-	p.attempt(step, partition, do)
+	return p.attempt(step, partition, do)
 }
 
 func (p *pass) attempt(step Step, partition gpu.Partition, do func() error) bool {

@@ -55,7 +55,7 @@ func TestCarvingNeitherLooksLikeAFabricInTroubleNorCausesOne(t *testing.T) {
 	ready := Want{Ready: []gpu.Partition{profile.At(0)}}
 	held := Want{Held: []gpu.Use{{Device: gpu.Device{Form: gpu.MIG, Partition: profile.At(0)}}}}
 	hardware, clock := &board{described: g}, clocktesting.NewFakePassiveClock(time.Now())
-	carver := NewCarver(g, hardware, noJournal{}, record.Changes{}, clock)
+	carver := NewCarver(g, hardware, noJournal{}, record.Changes{}, clock, Log{})
 
 	for _, step := range []struct {
 		name       string

@@ -14,18 +14,18 @@ func (p *pass) configure(t target) bool {
 	if p.layout.MIGEnabled {
 		return true
 	}
-	var applied, restored []error
+	var applied, undone []error
 	note := func(asked bool, err error) {
 		if asked {
 			applied = append(applied, err)
 		} else {
-			restored = append(restored, err)
+			undone = append(undone, err)
 		}
 	}
 	note(t.timeSlice != "", p.setTimeSlice(t.timeSlice))
 	note(t.computeMode != "", p.setComputeMode(t.computeMode))
 
-	ok := p.attempt(Restore, gpu.Partition{}, func() error { return errors.Join(restored...) })
+	ok := p.attempt(Restore, gpu.Partition{}, func() error { return errors.Join(undone...) })
 	if len(applied) > 0 {
 		ok = p.attempt(Configure, gpu.Partition{}, func() error { return errors.Join(applied...) }) && ok
 	}
@@ -39,9 +39,11 @@ func (p *pass) setTimeSlice(asked gpu.TimeSlice) error {
 	}
 	p.timeSlice = ""
 	err := setting[gpu.TimeSlice]{
-		read:   p.hardware.TimeSlice,
-		write:  p.hardware.SetTimeSlice,
-		before: func(own *record.Changes) *string { return &own.Before.TimeSlice },
+		read:    p.hardware.TimeSlice,
+		write:   p.hardware.SetTimeSlice,
+		before:  func(own *record.Changes) *string { return &own.Before.TimeSlice },
+		of:      func(use gpu.Use) gpu.TimeSlice { return use.TimeSlice },
+		message: "Set the time slice",
 	}.converge(p, asked)
 	if err == nil {
 		p.timeSlice = asked
@@ -51,9 +53,11 @@ func (p *pass) setTimeSlice(asked gpu.TimeSlice) error {
 
 func (p *pass) setComputeMode(asked gpu.ComputeMode) error {
 	return setting[gpu.ComputeMode]{
-		read:   p.hardware.ComputeMode,
-		write:  p.hardware.SetComputeMode,
-		before: func(own *record.Changes) *string { return &own.Before.ComputeMode },
+		read:    p.hardware.ComputeMode,
+		write:   p.hardware.SetComputeMode,
+		before:  func(own *record.Changes) *string { return &own.Before.ComputeMode },
+		of:      func(use gpu.Use) gpu.ComputeMode { return use.ComputeMode },
+		message: "Set the compute mode",
 	}.converge(p, asked)
 }
 
@@ -63,6 +67,10 @@ type setting[T ~string] struct {
 	write func(T) error
 	// before finds the place of the value to restore.
 	before func(*record.Changes) *string
+	// of returns the value that a use asks for.
+	of func(gpu.Use) T
+	// message is logged when the value changes.
+	message string
 }
 
 var errNotRecorded = errors.New("the old value could not be recorded")
@@ -87,6 +95,8 @@ func (s setting[T]) converge(p *pass, asked T) error {
 		if err := s.write(wanted); err != nil {
 			return err
 		}
+		asks := func(use gpu.Use) bool { return s.of(use) != "" }
+		p.logChange(s.message, p.causeOf(target{}, asks, restored), "from", string(current), "to", string(wanted))
 	}
 	if asked == "" {
 		*before = ""

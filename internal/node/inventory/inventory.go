@@ -30,6 +30,8 @@ type Config struct {
 	Journal *state.Journal
 	Health  *health.Monitor
 	Want    func(*gpu.GPU) carve.Want
+	// Claims, if set, names in the log the claims for which a GPU was changed.
+	Claims func(*gpu.GPU, []gpu.Use) []string
 	// Sample, if set, runs for each GPU until the GPU or the inventory goes.
 	Sample func(ctx context.Context, describe func() *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout)
 	// Changed is called whenever a Snapshot may differ. It must not block.

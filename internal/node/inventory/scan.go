@@ -90,7 +90,8 @@ func (s *scanner) probe(ctx context.Context, index int) {
 func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Handle) *ManagedGPU {
 	recallProfiles(hardware, s.config.Journal)
 	g := hardware.GPU
-	carver := carve.NewCarver(g, hardware, s.config.Journal, s.config.Journal.AtStart(g.UUID, s.bootID), clock.RealClock{})
+	log := carve.Log{Logger: klog.FromContext(ctx), Claims: s.config.Claims}
+	carver := carve.NewCarver(g, hardware, s.config.Journal, s.config.Journal.AtStart(g.UUID, s.bootID), clock.RealClock{}, log)
 	managed := &ManagedGPU{editor: s.editor, config: &s.config, Worker: carve.NewWorker(carver, carve.WorkerConfig{
 		Want:     s.config.Want,
 		Changed:  s.config.Changed,

@@ -18,6 +18,27 @@ func (n *node) want(g *gpu.GPU) carve.Want {
 	return want
 }
 
+// claimsFor names the claims that hold one of the uses, or are allocated it.
+func (n *node) claimsFor(g *gpu.GPU, uses []gpu.Use) []string {
+	return claimsFor(g.UUID, uses, n.reservations.ClaimsOn(g.UUID), n.plan.Allocations(g))
+}
+
+func claimsFor(uuid string, uses []gpu.Use, claims []record.Claim, allocations []gpunode.Allocation) []string {
+	var names []string
+	for _, claim := range claims {
+		if slices.ContainsFunc(claim.AllHolds(), func(h record.Hold) bool { return h.GPU == uuid && !h.Admin && slices.Contains(uses, h.Use()) }) {
+			names = append(names, claim.String())
+		}
+	}
+	for _, a := range allocations {
+		if !a.Released && slices.Contains(uses, gpu.Use{Device: a.Device}) {
+			names = append(names, a.Claim.Namespace+"/"+a.Claim.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (n *node) hints(g *gpu.GPU) carve.Want {
 	var status carve.Status
 	if managed, ok := n.inventory.ByUUID(g.UUID); ok {

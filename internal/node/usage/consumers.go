@@ -76,16 +76,16 @@ func (f *follower) findOutdated() (outdated []record.Claim) {
 	strangers := f.strangers()
 	next := make(map[string]followed, len(claims))
 	for _, claim := range claims {
-		gpuState, known := f.followed[claim.UID]
+		entry, known := f.followed[claim.UID]
 		if !known {
-			gpuState.read = now
+			entry.read = now
 		}
 		mayHaveGrown := !claim.OwnedByPod && (arrived || !known && now.Sub(f.lastArrival) < recheck)
-		mayHaveShrunk := len(claim.Pods) > 1 && now.Sub(gpuState.read) > recheck || slices.ContainsFunc(claim.Pods, func(p record.Pod) bool { return left.Has(p.UID) })
+		mayHaveShrunk := len(claim.Pods) > 1 && now.Sub(entry.read) > recheck || slices.ContainsFunc(claim.Pods, func(p record.Pod) bool { return left.Has(p.UID) })
 		stranger := strangers[claim.UID]
-		gpuState.outdated = gpuState.outdated || mayHaveGrown || mayHaveShrunk || stranger != "" && stranger != gpuState.stranger
-		gpuState.stranger = stranger
-		if next[claim.UID] = gpuState; gpuState.outdated {
+		entry.outdated = entry.outdated || mayHaveGrown || mayHaveShrunk || stranger != "" && stranger != entry.stranger
+		entry.stranger = stranger
+		if next[claim.UID] = entry; entry.outdated {
 			outdated = append(outdated, claim)
 		}
 	}
