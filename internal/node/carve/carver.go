@@ -58,7 +58,7 @@ func NewCarver(g *gpu.GPU, hardware Hardware, journal Journal, own record.Change
 type Occasion int
 
 const (
-	// ForClaim is for a caller who waits: nothing is taken on trust, and no
+	// ForClaim is for a caller who waits: every setting is read again, and no
 	// time is spent on hints.
 	ForClaim Occasion = iota
 	// InBackground also carves one hinted partition.
@@ -137,7 +137,7 @@ func (p *pass) run(t target) {
 		return
 	}
 	missing := p.missing(t)
-	if !p.declare(t, missing) {
+	if !p.recordIntent(t, missing) {
 		return
 	}
 	// Settings exist only while MIG is off: they go before it is switched on,
@@ -157,7 +157,7 @@ func (p *pass) run(t target) {
 		}
 	}
 	if p.refresh() {
-		p.settle(t)
+		p.recordResult(t)
 	}
 }
 
@@ -184,8 +184,8 @@ func (p *pass) missing(t target) []gpu.Partition {
 	return missing
 }
 
-// declare records the partitions about to be made and the mode about to be left.
-func (p *pass) declare(t target, missing []gpu.Partition) bool {
+// recordIntent records the partitions about to be made and the mode about to be left.
+func (p *pass) recordIntent(t target, missing []gpu.Partition) bool {
 	own := p.ownInLayout()
 	for _, partition := range missing {
 		if !own.Owns(partition) {
@@ -230,8 +230,8 @@ func (p *pass) create(partition gpu.Partition) bool {
 	})
 }
 
-// settle strikes from the record what has been undone.
-func (p *pass) settle(t target) {
+// recordResult removes from the record what has been undone.
+func (p *pass) recordResult(t target) {
 	own := p.ownInLayout()
 	atRest := p.layout.MIGEnabled == own.RestingMIG(p.layout) && p.layout.MIGPending == p.layout.MIGEnabled
 	// Somebody else's partitions need MIG, so the mode is now theirs.
@@ -239,7 +239,7 @@ func (p *pass) settle(t target) {
 		own.Before.MIGMode = ""
 	}
 	p.save(own)
-	p.refusals.forgetOvertaken(p.layout, t)
+	p.refusals.dropObsolete(p.layout, t)
 }
 
 // ownInLayout is the record without the partitions that no longer exist.

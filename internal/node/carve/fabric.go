@@ -18,14 +18,14 @@ type fabricWatch struct {
 	clock clock.PassiveClock
 	// absent is set once the GPU has said that it has no fabric.
 	absent bool
-	// registered is the last word that partitions cannot have influenced.
+	// registered is the last reading that partitions cannot have influenced.
 	registered bool
 	state      gpu.Fabric
 	// carved is when the GPU was last seen with partitions.
 	carved time.Time
 }
 
-// read takes a GPU that does not answer for one without a fabric, this once.
+// read treats an error as no fabric, but asks again next time.
 func (f *fabricWatch) read(hardware Hardware, layout gpu.Layout) {
 	if f.absent {
 		return

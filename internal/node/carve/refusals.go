@@ -45,8 +45,8 @@ func (r *refusals) note(attempt Failure) {
 	}
 }
 
-// forgetOvertaken drops the refusals of steps that are no longer needed.
-func (r *refusals) forgetOvertaken(layout gpu.Layout, t target) {
+// dropObsolete drops the refusals of steps that are no longer needed.
+func (r *refusals) dropObsolete(layout gpu.Layout, t target) {
 	r.streaks = slices.DeleteFunc(r.streaks, func(s streak) bool {
 		switch s.Step {
 		case Destroy:

@@ -1,5 +1,7 @@
-// Package carve moves a GPU from what NVML reports to what is wanted of it.
-// Prepare, Unprepare, carving ahead, restart and reboot all take this one path.
+// Package carve changes one GPU's MIG mode, partitions and settings until they
+// match what is wanted of it, and logs each change with its reason. Prepare,
+// Unprepare, carving ahead, restart and reboot all take this one path. kerf-plugin
+// runs one Worker for each GPU.
 package carve
 
 import (
@@ -10,7 +12,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
-// Want is all that is asked of one GPU, in falling order of rank.
+// Want is all that is asked of one GPU, the most important first. Expected and
+// Ready are hints: they are followed only where they fit beside what is held.
 type Want struct {
 	// Held is what prepared claims hold. Its uses do not conflict.
 	Held []gpu.Use
@@ -37,7 +40,7 @@ func (t target) keeps(p gpu.Partition) bool {
 	return slices.Contains(t.held, p) || slices.Contains(t.hinted, p)
 }
 
-// resolve settles the ranks of a Want. It is pure.
+// resolve decides which parts of a Want the GPU gets. It changes nothing.
 func resolve(g *gpu.GPU, layout gpu.Layout, own record.Changes, want Want) target {
 	var t target
 	whole := false

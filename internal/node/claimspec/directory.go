@@ -1,4 +1,5 @@
-// Package claimspec keeps one CDI spec for each prepared claim.
+// Package claimspec writes one CDI spec for each claim that kerf-plugin has
+// prepared, and finds the containers that were given it.
 package claimspec
 
 import (

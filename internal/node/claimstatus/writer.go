@@ -1,4 +1,5 @@
-// Package claimstatus tells claims, in status.devices, about their partitions.
+// Package claimstatus is how kerf-plugin reports in a ResourceClaim's
+// status.devices that its partitions exist, or cannot be made.
 package claimstatus
 
 import (

@@ -36,8 +36,8 @@ const (
 	unneeded
 )
 
-func (l *Link) need() need {
-	status, object := l.status.Load(), l.watched.Load()
+func (s *Syncer) need() need {
+	status, object := s.status.Load(), s.watched.Load()
 	switch {
 	case status == nil:
 		return needUnknown
@@ -104,7 +104,7 @@ func (u *inUseLabel) watch(ctx context.Context) cache.Store {
 			},
 		},
 		ObjectType: &corev1.Node{},
-		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { nudge(u.wake) }, UpdateFunc: func(_, _ any) { nudge(u.wake) }},
+		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { signal(u.wake) }, UpdateFunc: func(_, _ any) { signal(u.wake) }},
 	})
 	go informer.RunWithContext(ctx)
 	return store

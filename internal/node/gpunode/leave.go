@@ -14,22 +14,22 @@ const leaveTimeout = 2 * time.Second
 
 // leave deletes the GPUNode if no plugin will follow this one, since its last
 // report would say Ready for ever.
-func (l *Link) leave(ended context.Context) error {
+func (s *Syncer) leave(ended context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ended), leaveTimeout)
 	defer cancel()
-	if l.install.namespace == "" {
+	if s.install.namespace == "" {
 		return nil
 	}
 	// The watch may not yet have brought the change of labels that ends the plugin.
-	node, err := l.nodes.Get(ctx, l.node, metav1.GetOptions{})
+	node, err := s.nodes.Get(ctx, s.node, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	if selected, err := l.install.selects(ctx, node); selected || err != nil {
+	if selected, err := s.install.selects(ctx, node); selected || err != nil {
 		return err
 	}
 	klog.FromContext(ctx).Info("Leaving the node for good, and deleting its GPUNode")
-	if err := l.api.Delete().Resource(gpuNodes).Name(l.node).Do(ctx).Error(); !apierrors.IsNotFound(err) {
+	if err := s.api.Delete().Resource(gpuNodes).Name(s.node).Do(ctx).Error(); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil

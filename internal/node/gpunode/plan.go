@@ -1,5 +1,6 @@
-// Package gpunode is the plugin's end of a GPUNode: it follows the controller's
-// spec and writes the status. It also keeps the plugin on a node that needs it.
+// Package gpunode is kerf-plugin's end of the node's GPUNode: it follows the spec
+// that the controller writes, and writes the status. It also labels the Node while
+// its pods need the plugin, so that the plugin stays there.
 package gpunode
 
 import (
@@ -17,7 +18,7 @@ import (
 // releasedClaims is far more than a node releases while one stale spec lasts.
 const releasedClaims = 1024
 
-// Plan is what a node knows of the controller's wishes.
+// Plan is the node's copy of its GPUNode's spec: a policy for each GPU, and the allocations.
 type Plan struct {
 	// released holds the allocations that the node is done with, although the
 	// spec may list them for a while yet.
@@ -65,8 +66,8 @@ func (p *Plan) unplanned(uuids []string) []string {
 	return slices.DeleteFunc(slices.Clone(uuids), func(uuid string) bool { return p.gpus[uuid] != nil })
 }
 
-// setUngoverned gives GPUs that have no plan the default one.
-func (p *Plan) setUngoverned(uuids []string) {
+// setDefault gives GPUs that have no plan the default one.
+func (p *Plan) setDefault(uuids []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, uuid := range uuids {
@@ -76,8 +77,8 @@ func (p *Plan) setUngoverned(uuids []string) {
 	}
 }
 
-// Orders are the plan for one GPU.
-type Orders struct {
+// EffectivePolicy is the plan for one GPU, fitted to its hardware.
+type EffectivePolicy struct {
 	gpu.Policy
 	// Planned is false until the GPU's policy is known. It is withheld till then.
 	Planned bool
@@ -85,16 +86,16 @@ type Orders struct {
 	Shortfall string
 }
 
-// For returns the orders of a GPU on which Kerf can carve, or not, beside
-// some foreign partitions.
-func (p *Plan) For(g *gpu.GPU, canCarve bool, foreign []gpu.Partition) Orders {
+// For returns a GPU's policy. The partitions to keep ready are placed around the
+// foreign ones, and there are none unless Kerf can carve on the GPU.
+func (p *Plan) For(g *gpu.GPU, canCarve bool, foreign []gpu.Partition) EffectivePolicy {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e := p.gpus[g.UUID]
 	if e == nil {
-		return Orders{Policy: gpu.Policy{Withheld: true}}
+		return EffectivePolicy{Policy: gpu.Policy{Withheld: true}}
 	}
-	orders := Orders{Planned: true, Policy: gpu.Policy{
+	policy := EffectivePolicy{Planned: true, Policy: gpu.Policy{
 		Withheld:          e.Withheld,
 		Forms:             convert[gpu.Form](e.Forms),
 		Profiles:          convert[string](e.Profiles),
@@ -105,20 +106,20 @@ func (p *Plan) For(g *gpu.GPU, canCarve bool, foreign []gpu.Partition) Orders {
 	for _, ready := range e.KeepReady {
 		// A policy may cover several boards, and names the profiles of each.
 		offered := slices.ContainsFunc(g.Profiles, func(p gpu.Profile) bool { return p.Name == string(ready.Profile) })
-		if offered && canCarve && orders.Allows(gpu.Device{Form: gpu.MIG, Partition: gpu.Partition{Profile: string(ready.Profile)}}) {
+		if offered && canCarve && policy.Allows(gpu.Device{Form: gpu.MIG, Partition: gpu.Partition{Profile: string(ready.Profile)}}) {
 			wanted = append(wanted, slices.Repeat([]string{string(ready.Profile)}, int(ready.Count))...)
 		}
 	}
 	if len(wanted) == 0 {
-		return orders
+		return policy
 	}
 	if !e.arranged || !slices.Equal(e.foreign, foreign) {
 		e.ready, e.foreign, e.arranged = g.Arrange(wanted, foreign), foreign, true
 	}
-	if orders.Ready = e.ready; len(e.ready) < len(wanted) {
-		orders.Shortfall = fmt.Sprintf("only %d of the %d partitions that policy %s keeps ready fit; shorten its keepReady", len(e.ready), len(wanted), e.Policy)
+	if policy.Ready = e.ready; len(e.ready) < len(wanted) {
+		policy.Shortfall = fmt.Sprintf("only %d of the %d partitions that policy %s keeps ready fit; shorten its keepReady", len(e.ready), len(wanted), e.Policy)
 	}
-	return orders
+	return policy
 }
 
 func convert[To, From ~string](from []From) []To {
@@ -164,7 +165,7 @@ func (p *Plan) Allocations(g *gpu.GPU) []Allocation {
 	return allocations
 }
 
-// Release ends the hint of one allocation of a claim.
+// Release marks one allocation of a claim as done with, so that nothing is carved ahead for it.
 func (p *Plan) Release(uid string, allocatedAt int64) {
 	p.released.Add(allocationKey{uid, allocatedAt}, struct{}{})
 }

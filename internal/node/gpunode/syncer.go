@@ -35,8 +35,8 @@ const (
 	recheckAPI = time.Minute
 )
 
-// Link keeps a Plan in step with the node's GPUNode, and writes that object's status.
-type Link struct {
+// Syncer keeps a Plan in step with the node's GPUNode, and writes that object's status.
+type Syncer struct {
 	plan    *Plan
 	node    string
 	api     rest.Interface
@@ -53,11 +53,11 @@ type Link struct {
 	watching bool
 
 	inUse    *inUseLabel
-	policies policyStanding
+	policies policyCheck
 }
 
-// NewLink takes a function to call when the plan has changed.
-func NewLink(plan *Plan, config *rest.Config, nodes corev1client.NodeInterface, node string, changed func()) (*Link, error) {
+// NewSyncer takes a function to call when the plan has changed.
+func NewSyncer(plan *Plan, config *rest.Config, nodes corev1client.NodeInterface, node string, changed func()) (*Syncer, error) {
 	scheme := runtime.NewScheme()
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, err
@@ -70,30 +70,30 @@ func NewLink(plan *Plan, config *rest.Config, nodes corev1client.NodeInterface, 
 	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
 	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeJSON, serializer.NewCodecFactory(scheme).WithoutConversion()
 	api, err := rest.RESTClientFor(config)
-	l := &Link{plan: plan, node: node, api: api, nodes: nodes, install: install, changed: changed, wake: make(chan struct{}, 1)}
-	l.inUse = &inUseLabel{nodes: nodes, node: node, install: install, need: l.need, wake: make(chan struct{}, 1)}
-	return l, err
+	s := &Syncer{plan: plan, node: node, api: api, nodes: nodes, install: install, changed: changed, wake: make(chan struct{}, 1)}
+	s.inUse = &inUseLabel{nodes: nodes, node: node, install: install, need: s.need, wake: make(chan struct{}, 1)}
+	return s, err
 }
 
 // Report sets the status to write, and does not wait. The GPUs that it lists
 // are those that need a plan.
-func (l *Link) Report(status v1alpha1.GPUNodeStatus) {
-	if old := l.status.Swap(&status); old == nil || !equality.Semantic.DeepEqual(*old, status) {
-		l.kick()
+func (s *Syncer) Report(status v1alpha1.GPUNodeStatus) {
+	if old := s.status.Swap(&status); old == nil || !equality.Semantic.DeepEqual(*old, status) {
+		s.kick()
 	}
 }
 
 // Waiting says that the cluster has policies and a controller, and some GPU has no plan yet.
-func (l *Link) Waiting() bool {
-	return l.waiting.Load()
+func (s *Syncer) Waiting() bool {
+	return s.waiting.Load()
 }
 
-func (l *Link) kick() {
-	nudge(l.wake)
-	nudge(l.inUse.wake)
+func (s *Syncer) kick() {
+	signal(s.wake)
+	signal(s.inUse.wake)
 }
 
-func nudge(wake chan<- struct{}) {
+func signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:
@@ -101,22 +101,22 @@ func nudge(wake chan<- struct{}) {
 }
 
 // Run works until ctx ends.
-func (l *Link) Run(ctx context.Context) {
+func (s *Syncer) Run(ctx context.Context) {
 	var labelling sync.WaitGroup
-	labelling.Go(func() { l.inUse.run(ctx) })
-	l.keepInStep(ctx)
+	labelling.Go(func() { s.inUse.run(ctx) })
+	s.keepInStep(ctx)
 	labelling.Wait()
-	if err := l.leave(ctx); err != nil {
+	if err := s.leave(ctx); err != nil {
 		klog.FromContext(ctx).Error(err, "The GPUNode stays; delete it if the plugin does not come back")
 	}
 }
 
-func (l *Link) keepInStep(ctx context.Context) {
+func (s *Syncer) keepInStep(ctx context.Context) {
 	fresh := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10, Cap: recheck}
 	backoff := fresh
 	for {
 		var again <-chan time.Time
-		switch installed, err := l.sync(ctx); {
+		switch installed, err := s.sync(ctx); {
 		case err != nil:
 			if !apierrors.IsConflict(err) && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot keep the GPUNode up to date")
@@ -124,9 +124,9 @@ func (l *Link) keepInStep(ctx context.Context) {
 			again = time.After(backoff.Step())
 		case !installed:
 			again = time.After(recheckAPI)
-		case l.Waiting():
+		case s.Waiting():
 			again, backoff = time.After(recheck), fresh
-		case l.policies.unplanned:
+		case s.policies.unplanned:
 			again, backoff = time.After(recheckAPI), fresh
 		default:
 			backoff = fresh
@@ -134,85 +134,85 @@ func (l *Link) keepInStep(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-l.wake:
+		case <-s.wake:
 		case <-again:
 		}
 	}
 }
 
 // sync reports false if the cluster lacks Kerf's CRDs, and so has no policies.
-func (l *Link) sync(runCtx context.Context) (installed bool, err error) {
+func (s *Syncer) sync(runCtx context.Context) (installed bool, err error) {
 	ctx, cancel := context.WithTimeout(runCtx, requestTimeout)
 	defer cancel()
-	if !l.watching {
-		if _, err := l.hasPolicies(ctx); apierrors.IsNotFound(err) {
-			return false, l.admitUnplanned(ctx, nil)
+	if !s.watching {
+		if _, err := s.hasPolicies(ctx); apierrors.IsNotFound(err) {
+			return false, s.admitUnplanned(ctx, nil)
 		} else if err != nil {
 			return false, err
 		}
-		l.watching = true
-		go l.watch(runCtx)
+		s.watching = true
+		go s.watch(runCtx)
 	}
-	object := l.watched.Load()
+	object := s.watched.Load()
 	if object == nil {
-		if object, err = l.getOrCreate(ctx); err != nil {
+		if object, err = s.getOrCreate(ctx); err != nil {
 			return true, err
 		}
 	}
-	if err := l.admitUnplanned(ctx, object.Spec.GPUs); err != nil {
+	if err := s.admitUnplanned(ctx, object.Spec.GPUs); err != nil {
 		return true, err
 	}
-	return true, l.writeStatus(ctx, object)
+	return true, s.writeStatus(ctx, object)
 }
 
-func (l *Link) watch(ctx context.Context) {
+func (s *Syncer) watch(ctx context.Context) {
 	seen := func(object any) {
 		node := object.(*v1alpha1.GPUNode)
-		if old := l.watched.Swap(node); old == nil || old.Generation != node.Generation || old.UID != node.UID {
-			l.plan.setSpec(node.Spec)
-			l.changed()
+		if old := s.watched.Swap(node); old == nil || old.Generation != node.Generation || old.UID != node.UID {
+			s.plan.setSpec(node.Spec)
+			s.changed()
 		}
-		l.kick()
+		s.kick()
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(l.api, gpuNodes, "", fields.OneTermEqualSelector("metadata.name", l.node)),
+		ListerWatcher: cache.NewListWatchFromClient(s.api, gpuNodes, "", fields.OneTermEqualSelector("metadata.name", s.node)),
 		ObjectType:    &v1alpha1.GPUNode{},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    seen,
 			UpdateFunc: func(_, object any) { seen(object) },
 			DeleteFunc: func(any) {
-				l.watched.Store(nil)
-				l.kick()
+				s.watched.Store(nil)
+				s.kick()
 			},
 		},
 	})
 	informer.RunWithContext(ctx)
 }
 
-func (l *Link) getOrCreate(ctx context.Context) (*v1alpha1.GPUNode, error) {
+func (s *Syncer) getOrCreate(ctx context.Context) (*v1alpha1.GPUNode, error) {
 	object := &v1alpha1.GPUNode{}
-	err := l.api.Get().Resource(gpuNodes).Name(l.node).Do(ctx).Into(object)
+	err := s.api.Get().Resource(gpuNodes).Name(s.node).Do(ctx).Into(object)
 	if !apierrors.IsNotFound(err) {
 		return object, err
 	}
-	node, err := l.nodes.Get(ctx, l.node, metav1.GetOptions{})
+	node, err := s.nodes.Get(ctx, s.node, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
 	object = &v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{
-		Name:            l.node,
+		Name:            s.node,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
 	}}
-	return object, l.api.Post().Resource(gpuNodes).Body(object).Do(ctx).Into(object)
+	return object, s.api.Post().Resource(gpuNodes).Body(object).Do(ctx).Into(object)
 }
 
 // writeStatus writes only if the object differs, so a restart writes nothing.
-func (l *Link) writeStatus(ctx context.Context, object *v1alpha1.GPUNode) error {
-	reported := l.status.Load()
+func (s *Syncer) writeStatus(ctx context.Context, object *v1alpha1.GPUNode) error {
+	reported := s.status.Load()
 	if reported == nil {
 		return nil
 	}
-	status := l.policies.shownIn(*reported)
+	status := s.policies.addNotice(*reported)
 	conditions := status.Conditions
 	status.Conditions = slices.Clone(object.Status.Conditions)
 	for _, condition := range conditions {
@@ -224,5 +224,5 @@ func (l *Link) writeStatus(ctx context.Context, object *v1alpha1.GPUNode) error 
 	// The server takes only the status, so the spec need not travel.
 	update := &v1alpha1.GPUNode{ObjectMeta: object.ObjectMeta, Status: status}
 	update.ManagedFields = nil
-	return l.api.Put().Resource(gpuNodes).Name(l.node).SubResource("status").Body(update).Do(ctx).Error()
+	return s.api.Put().Resource(gpuNodes).Name(s.node).SubResource("status").Body(update).Do(ctx).Error()
 }

@@ -20,8 +20,8 @@ var notApplied = v1alpha1.Notice{
 	Message: "The cluster has GPUPolicies but no kerf-controller, so GPUs are offered without them; set the chart's controller.enabled=true, or delete the policies",
 }
 
-// policyStanding is what a node knows of the policies while a GPU lacks a plan.
-type policyStanding struct {
+// policyCheck is what a node knows of the policies while a GPU lacks a plan.
+type policyCheck struct {
 	// unplanned says that the spec lacks one of the GPUs.
 	unplanned bool
 	looked    time.Time
@@ -30,14 +30,14 @@ type policyStanding struct {
 	orphanedSince time.Time
 }
 
-// abandoned takes two looks, because an install creates the controller after the plugin.
-func (s policyStanding) abandoned() bool {
-	return !s.orphanedSince.IsZero() && s.looked.Sub(s.orphanedSince) >= recheck
+// lacksController needs two checks that agree, because an install creates the controller after the plugin.
+func (c policyCheck) lacksController() bool {
+	return !c.orphanedSince.IsZero() && c.looked.Sub(c.orphanedSince) >= recheck
 }
 
-// shownIn adds to a status that the policies are not applied, if that is so.
-func (s policyStanding) shownIn(status v1alpha1.GPUNodeStatus) v1alpha1.GPUNodeStatus {
-	if s.abandoned() {
+// addNotice adds to a status that the policies are not applied, if that is so.
+func (c policyCheck) addNotice(status v1alpha1.GPUNodeStatus) v1alpha1.GPUNodeStatus {
+	if c.lacksController() {
 		status.Notices = append(slices.Clone(status.Notices), notApplied)
 		status.Conditions = slices.Clone(status.Conditions)
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
@@ -49,55 +49,55 @@ func (s policyStanding) shownIn(status v1alpha1.GPUNodeStatus) v1alpha1.GPUNodeS
 
 // admitUnplanned lets GPUs go without a plan if none could withhold them: the
 // cluster has no policy, or no controller to apply one.
-func (l *Link) admitUnplanned(ctx context.Context, planned []v1alpha1.GPUPlan) error {
+func (s *Syncer) admitUnplanned(ctx context.Context, planned []v1alpha1.GPUPlan) error {
 	var uuids []string
-	if status := l.status.Load(); status != nil {
+	if status := s.status.Load(); status != nil {
 		for _, g := range status.GPUs {
 			if !slices.ContainsFunc(planned, func(p v1alpha1.GPUPlan) bool { return p.UUID == g.UUID }) {
 				uuids = append(uuids, g.UUID)
 			}
 		}
 	}
-	held := l.plan.unplanned(uuids)
+	held := s.plan.unplanned(uuids)
 	switch {
 	case len(uuids) == 0:
-		l.policies = policyStanding{}
-	case len(held) > 0 || time.Since(l.policies.looked) >= recheckAPI:
-		if err := l.lookAtPolicies(ctx); err != nil {
+		s.policies = policyCheck{}
+	case len(held) > 0 || time.Since(s.policies.looked) >= recheckAPI:
+		if err := s.lookAtPolicies(ctx); err != nil {
 			return err
 		}
 	}
-	waiting := len(held) > 0 && l.policies.exist && !l.policies.abandoned()
+	waiting := len(held) > 0 && s.policies.exist && !s.policies.lacksController()
 	if !waiting {
-		l.plan.setUngoverned(held)
+		s.plan.setDefault(held)
 	}
-	if l.waiting.Swap(waiting) != waiting || len(held) > 0 && !waiting {
-		l.changed()
+	if s.waiting.Swap(waiting) != waiting || len(held) > 0 && !waiting {
+		s.changed()
 	}
 	return nil
 }
 
-func (l *Link) lookAtPolicies(ctx context.Context) error {
-	exist, err := l.hasPolicies(ctx)
+func (s *Syncer) lookAtPolicies(ctx context.Context) error {
+	exist, err := s.hasPolicies(ctx)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	now := policyStanding{unplanned: true, looked: time.Now(), exist: exist}
+	now := policyCheck{unplanned: true, looked: time.Now(), exist: exist}
 	if exist {
 		// In doubt there is a controller, and the node must still report its GPUs to it.
-		if lacks, err := l.install.lacksController(ctx); err != nil {
+		if lacks, err := s.install.lacksController(ctx); err != nil {
 			klog.FromContext(ctx).Error(err, "Assuming that a controller will plan the GPUs")
 		} else if lacks {
-			now.orphanedSince = cmp.Or(l.policies.orphanedSince, now.looked)
+			now.orphanedSince = cmp.Or(s.policies.orphanedSince, now.looked)
 		}
 	}
-	l.policies = now
+	s.policies = now
 	return nil
 }
 
-func (l *Link) hasPolicies(ctx context.Context) (bool, error) {
+func (s *Syncer) hasPolicies(ctx context.Context) (bool, error) {
 	var policies v1alpha1.GPUPolicyList
-	if err := l.api.Get().Resource(gpuPolicies).Param("limit", "1").Do(ctx).Into(&policies); err != nil {
+	if err := s.api.Get().Resource(gpuPolicies).Param("limit", "1").Do(ctx).Into(&policies); err != nil {
 		return false, fmt.Errorf("look for GPUPolicies: %w", err)
 	}
 	return len(policies.Items) > 0, nil

@@ -1,5 +1,5 @@
-// Package health turns XIDs into faults that outlive the plugin, and end when
-// the GPU has recovered.
+// Package health turns the XIDs that kerf-plugin hears of into faults. A fault is
+// stored, so it outlives the plugin, and ends when the GPU has recovered.
 package health
 
 import (
@@ -82,7 +82,7 @@ func (w *Watch) Run(ctx context.Context, sensor Sensor, poll time.Duration, layo
 		state := before
 		if xid != nil {
 			logger.Info("The driver reports an XID", "xid", xid.Code, "class", w.rules.Table.Class(xid.Code))
-			state = w.rules.after(state, *xid, layout(), time.Now())
+			state = w.rules.afterXID(state, *xid, layout(), time.Now())
 		}
 		state = w.poll(state, sensor)
 		if before.NeedsRecovery() && !state.NeedsRecovery() || before.AwaitsReset && !state.AwaitsReset {
@@ -115,10 +115,10 @@ func (w *Watch) poll(state State, sensor Sensor) State {
 	}
 	if recovery == gpu.RecoveryUnknown && len(state.Faults) > 0 {
 		if millijoules, err := sensor.Millijoules(); err == nil {
-			state = metered(state, millijoules)
+			state = afterEnergyReading(state, millijoules)
 		}
 	}
-	return w.rules.given(state, recovery, time.Now())
+	return w.rules.afterPoll(state, recovery, time.Now())
 }
 
 func (w *Watch) save(faults []record.Fault) (err error) {

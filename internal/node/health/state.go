@@ -39,9 +39,9 @@ func Affects(fault record.Fault, d gpu.Device) bool {
 	return d.Touches(gpu.Partition(fault.Partition))
 }
 
-// after adds an XID. One from an instance that the layout lacks is charged to
+// afterXID adds an XID. One from an instance that the layout lacks is charged to
 // the whole GPU.
-func (r Rules) after(s State, xid gpu.XID, layout gpu.Layout, now time.Time) State {
+func (r Rules) afterXID(s State, xid gpu.XID, layout gpu.Layout, now time.Time) State {
 	if r.Table.Class(xid.Code) == Ignore {
 		return s
 	}
@@ -62,8 +62,8 @@ func (r Rules) after(s State, xid gpu.XID, layout gpu.Layout, now time.Time) Sta
 	return s
 }
 
-// given takes in the driver's word, and drops the faults that are over.
-func (r Rules) given(s State, recovery gpu.Recovery, now time.Time) State {
+// afterPoll takes in the recovery action that the driver asks for, and drops the faults that are over.
+func (r Rules) afterPoll(s State, recovery gpu.Recovery, now time.Time) State {
 	next := State{Recovery: recovery}
 	for _, fault := range s.Faults {
 		class, quiet := r.Table.Class(fault.XID), now.Sub(fault.At) >= r.Quiet
@@ -76,7 +76,7 @@ func (r Rules) given(s State, recovery gpu.Recovery, now time.Time) State {
 		case recovery != gpu.RecoveryUnknown:
 			over = fault.RecoveryAsked || quiet
 		default:
-			// An old driver does not tell of a reset: see metered.
+			// An old driver does not tell of a reset: see afterEnergyReading.
 			over = class != Reset && quiet
 			next.AwaitsReset = next.AwaitsReset || class == Reset
 		}
@@ -87,16 +87,16 @@ func (r Rules) given(s State, recovery gpu.Recovery, now time.Time) State {
 	return next
 }
 
-// metered drops the faults from before the driver last started the GPU, which
+// afterEnergyReading drops the faults from before the driver last started the GPU, which
 // it does after a reset, and which sets the energy counter back.
-func metered(s State, millijoules uint64) State {
+func afterEnergyReading(s State, millijoules uint64) State {
 	if millijoules == 0 {
 		// A GPU in trouble may have no reading.
 		return s
 	}
 	s.Faults = slices.DeleteFunc(slices.Clone(s.Faults), func(f record.Fault) bool { return millijoules < f.Millijoules })
 	for i, fault := range s.Faults {
-		// Going by doubles keeps the record from being written at each poll.
+		// Saving only when the counter has doubled keeps the record from being written at each poll.
 		if millijoules > 2*fault.Millijoules {
 			s.Faults[i].Millijoules = millijoules
 		}

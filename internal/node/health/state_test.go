@@ -55,11 +55,11 @@ func TestFaultsComeAndGo(t *testing.T) {
 			for i, step := range test.steps {
 				switch now = now.Add(step.after); {
 				case step.xid != nil:
-					state = rules.after(state, *step.xid, layout, now)
+					state = rules.afterXID(state, *step.xid, layout, now)
 				case step.energy > 0:
-					state = metered(state, step.energy)
+					state = afterEnergyReading(state, step.energy)
 				default:
-					state = rules.given(state, step.recovery, now)
+					state = rules.afterPoll(state, step.recovery, now)
 				}
 				var got []string
 				for _, fault := range state.Faults {

@@ -1,5 +1,5 @@
-// Package inventory finds the node's driver and GPUs, again and again, and
-// runs a worker for each GPU.
+// Package inventory finds the node's driver and GPUs for kerf-plugin, looks for
+// new ones at intervals, and runs a carve.Worker and a health.Watch for each GPU.
 package inventory
 
 import (

@@ -45,7 +45,7 @@ func (m *ManagedGPU) StartHook(bootID string, layout gpu.Layout, hold record.Hol
 		}
 	}
 	check := m.editor.StartCheck(m.GPU(), layout, hold.Use().Device)
-	// Who only looks on takes the GPU in any mode.
+	// Admin access takes the GPU in any mode.
 	check.BootID, check.Whole = bootID, check.Whole && !hold.Admin
 	return check.Hook(filepath.Dir(m.config.HookPath))
 }

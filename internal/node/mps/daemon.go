@@ -1,5 +1,6 @@
-// Package mps is the plugin's side of NVIDIA's Multi-Process Service: it asks
-// the node's supervisor for daemons, and connects containers to them.
+// Package mps is kerf-plugin's side of NVIDIA's Multi-Process Service: it asks
+// kerf-mps for daemons, and connects containers to them. It also defines the
+// directory and the requests that the two programs share.
 package mps
 
 import (

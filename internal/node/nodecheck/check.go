@@ -1,4 +1,5 @@
-// Package nodecheck tells whether Kerf can serve a node, and changes nothing on it.
+// Package nodecheck is the command kerf-plugin check: it tells whether Kerf can
+// serve a node, and changes nothing on it.
 package nodecheck
 
 import (

@@ -1,5 +1,5 @@
-// Package nvidia is Kerf's only way to NVIDIA's software: NVML, nvidia-smi and
-// the container toolkit.
+// Package nvidia is the only way from kerf-plugin and kerf-mps to NVIDIA's
+// software: NVML, nvidia-smi, the MPS programs and the container toolkit.
 package nvidia
 
 import (

@@ -73,7 +73,7 @@ func (n *node) ready() error {
 	if len(snapshot.GPUs) == 0 {
 		unreadable = errors.Join(snapshot.Unreadable...)
 	}
-	if n.link.Waiting() {
+	if n.gpuNode.Waiting() {
 		return errors.New(awaitingPlan.message)
 	}
 	return cmp.Or(n.obstructed(), snapshot.Problem, unreadable, n.outages.Load().err(), n.kubelet.registered(), n.publisher.Complete())

@@ -23,7 +23,7 @@ func (n *node) newMetrics() *metrics {
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		usage.Collector{Tracker: n.usage, Node: n.options.NodeName, Standings: n.standings},
+		usage.Collector{Tracker: n.usage, Node: n.options.NodeName, Conditions: n.conditions},
 	)
 	with, node := promauto.With(registry), prometheus.Labels{"node": n.options.NodeName}
 	with.NewGaugeFunc(prometheus.GaugeOpts{
@@ -52,25 +52,25 @@ func (n *node) newMetrics() *metrics {
 	}
 }
 
-func (n *node) standings() map[string]usage.Standing {
-	standings := map[string]usage.Standing{}
+func (n *node) conditions() map[string]usage.Condition {
+	conditions := map[string]usage.Condition{}
 	for _, seen := range n.inventory.Snapshot().GPUs {
 		offering, troubles := offeringOf(seen), troublesOf(seen)
-		offering.Policy = n.orders(seen.GPU, seen.Status).Policy
-		standing := usage.Standing{Healthy: true, Policy: offering.Policy, Layout: seen.Layout}
-		standing.Offered = slices.DeleteFunc(offering.Available(), func(d gpu.Device) bool {
+		offering.Policy = n.effectivePolicy(seen.GPU, seen.Status).Policy
+		current := usage.Condition{Healthy: true, Policy: offering.Policy, Layout: seen.Layout}
+		current.Offered = slices.DeleteFunc(offering.Available(), func(d gpu.Device) bool {
 			return slices.ContainsFunc(troubles, func(t trouble) bool { return t.Blocks(d) })
 		})
 		for _, t := range troubles {
-			standing.Healthy = standing.Healthy && t.health == ""
-			if taint := (usage.Taint{Key: t.Key, Value: t.Value}); !slices.Contains(standing.Taints, taint) {
-				standing.Taints = append(standing.Taints, taint)
+			current.Healthy = current.Healthy && t.health == ""
+			if taint := (usage.Taint{Key: t.Key, Value: t.Value}); !slices.Contains(current.Taints, taint) {
+				current.Taints = append(current.Taints, taint)
 			}
 		}
 		if faults := seen.Health.Faults; len(faults) > 0 {
-			standing.XID = faults[0].XID
+			current.XID = faults[0].XID
 		}
-		standings[seen.GPU.UUID] = standing
+		conditions[seen.GPU.UUID] = current
 	}
-	return standings
+	return conditions
 }

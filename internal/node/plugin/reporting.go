@@ -19,7 +19,7 @@ const (
 	longestDelay = time.Second
 )
 
-// keepProbing learns what the API server can be trusted with.
+// keepProbing learns which DRA features the cluster supports.
 func (n *node) keepProbing(ctx context.Context) {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -45,7 +45,7 @@ func (n *node) keepProbing(ctx context.Context) {
 // keepReporting makes the slices, the statuses and the Events follow the GPUs.
 // It hands each to a writer of its own, and never waits for the API server.
 func (n *node) keepReporting(ctx context.Context) {
-	var hindrances []notice
+	var startBlockers []notice
 	for published := false; ; {
 		select {
 		case <-ctx.Done():
@@ -68,13 +68,13 @@ func (n *node) keepReporting(ctx context.Context) {
 			n.publisher.Set(offerings, v.server.Overlap())
 		}
 		n.notices.keep(v.notices())
-		before := hindrances
-		if hindrances = v.hindrances(); slices.ContainsFunc(before, func(h notice) bool { return !slices.Contains(hindrances, h) }) {
+		before := startBlockers
+		if startBlockers = v.startBlockers(); slices.ContainsFunc(before, func(h notice) bool { return !slices.Contains(startBlockers, h) }) {
 			n.podSync.Recovered()
 		}
 		status := v.status(offerings, n.ready())
 		status.Plugin.Certificate = n.certificate.PEM
-		n.link.Report(status)
+		n.gpuNode.Report(status)
 		n.kubelet.setHealth(v.deviceHealth(offerings, n.options.NodeName))
 		n.claimStatus.Set(v.claimReports())
 	}

@@ -1,5 +1,13 @@
-// Package plugin is kerf-plugin: it joins a node's GPUs to its kubelet and to
-// the API server.
+// Package plugin is kerf-plugin: it joins the other packages under node to each
+// other, to the kubelet and to the API server. Its files fall into four groups:
+//
+//   - Starting and wiring: command.go, options.go and run.go.
+//   - Serving claims: kubelet.go takes the kubelet's calls, wants.go tells each
+//     GPU's worker what to carve, and review.go notices new allocations.
+//   - Finding what is wrong: troubles.go for a GPU, outages.go and obstacles.go for
+//     the node, occupants.go for stray processes, and pauses.go after a failed Prepare.
+//   - Reporting: view.go takes a snapshot of all that, and reporting.go turns it into
+//     ResourceSlices, the GPUNode's status, claims' statuses, device health and Events.
 package plugin
 
 import (
@@ -66,7 +74,7 @@ type node struct {
 	// changes wakes the goroutine that reports, through the writers below.
 	changes     chan struct{}
 	publisher   *publish.Publisher
-	link        *gpunode.Link
+	gpuNode     *gpunode.Syncer
 	claimStatus *claimstatus.Writer
 	podSync     *podsync.Requester
 	notices     *notices
@@ -115,7 +123,7 @@ func serve(ctx context.Context, options Options, config *rest.Config) error {
 	})
 	for _, loop := range []func(context.Context){
 		n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.keepFollowingPods, n.keepFindingOutages,
-		n.keepInstalling, n.keepReviewing, n.link.Run, n.claimStatus.Run, n.podSync.Run,
+		n.keepInstalling, n.keepReviewing, n.gpuNode.Run, n.claimStatus.Run, n.podSync.Run,
 	} {
 		group.Go(func() error {
 			loop(ctx)
@@ -205,7 +213,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		preparer: n.preparer, obstructed: n.obstructed, prepared: n.learnFrom, changed: n.changed,
 		podSync: n.podSync, metrics: n.metrics, failures: newFailures(options.DriverName),
 	}
-	n.link, err = gpunode.NewLink(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
+	n.gpuNode, err = gpunode.NewSyncer(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
 	return n, err
 }
 

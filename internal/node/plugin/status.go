@@ -34,10 +34,10 @@ func (v view) notices() []notice {
 		if problem := g.GPU.MPS.Problem; problem != "" && problem != v.outages.mps {
 			notices = append(notices, notice{"MPSUnavailable", "Offering no MPS shares: " + problem})
 		}
-		if g.orders.Shortfall != "" {
-			notices = append(notices, notice{"PolicyNotMet", g.GPU.Name() + ": " + g.orders.Shortfall})
+		if g.effective.Shortfall != "" {
+			notices = append(notices, notice{"PolicyNotMet", g.GPU.Name() + ": " + g.effective.Shortfall})
 		}
-		if g.orders.BindingConditions && v.server != nil && !v.server.BindingConditions {
+		if g.effective.BindingConditions && v.server != nil && !v.server.BindingConditions {
 			notices = append(notices, notice{"PolicyNotMet", "A policy asks for binding conditions, which need Kubernetes 1.36.3 and the gate DRADeviceBindingConditions; pods are bound without them"})
 		}
 	}
@@ -73,13 +73,13 @@ func (v view) faults() []notice {
 	return faults
 }
 
-// hindrances are what may keep a bound pod from starting.
-func (v view) hindrances() []notice {
-	hindrances := append(v.faults(), v.harmlessTroubles()...)
+// startBlockers are what may keep a bound pod from starting.
+func (v view) startBlockers() []notice {
+	startBlockers := append(v.faults(), v.harmlessTroubles()...)
 	if v.outages.mps != "" {
-		return append(hindrances, v.outages.mpsNotice())
+		return append(startBlockers, v.outages.mpsNotice())
 	}
-	return hindrances
+	return startBlockers
 }
 
 func (v view) harmlessTroubles() (notices []notice) {
@@ -165,8 +165,8 @@ func (v view) gpuStatus(g gpuView, offering *publish.Offering) v1alpha1.GPUStatu
 	for _, trouble := range g.troubles {
 		status.Problems = append(status.Problems, trouble.message)
 	}
-	if g.orders.Shortfall != "" {
-		status.Problems = append(status.Problems, g.orders.Shortfall)
+	if g.effective.Shortfall != "" {
+		status.Problems = append(status.Problems, g.effective.Shortfall)
 	}
 	return status
 }

@@ -34,8 +34,8 @@ type failure struct {
 	v1alpha1.UnservableClaim
 	devices []string
 	at      time.Time
-	// outbid says that others share one of the devices on terms that the next pod would avoid.
-	outbid bool
+	// termsDiffer says that others share one of the devices on terms that the next pod would avoid.
+	termsDiffer bool
 	// avoidsNoMPS says that it failed for want of kerf-mps, and that the next pod would avoid such a node.
 	avoidsNoMPS bool
 }
@@ -62,7 +62,7 @@ func (f *failures) note(claim *resourceapi.ResourceClaim, err error) {
 		ClaimReference: v1alpha1.ClaimReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 		Message:        err.Error(),
 	}}
-	failed.outbid = f.outbid(claim, err)
+	failed.termsDiffer = f.termsDiffer(claim, err)
 	failed.avoidsNoMPS = errors.Is(err, mps.ErrNoSupervisor) && sharing.SelectsMPSSupport(claim.Spec.Devices)
 	failed.devices = devicesOf(claim, f.driver)
 	f.mu.Lock()
@@ -70,10 +70,10 @@ func (f *failures) note(claim *resourceapi.ResourceClaim, err error) {
 	f.byClaim[claim.UID] = failed
 }
 
-// outbid is false where the next pod would fare no better: if the rival is a claim
+// termsDiffer is false where the next pod would fare no better: if the holder is a claim
 // of the same pod, or if no selectors told the scheduler of the terms. The claim
 // for an extended resource gets those only after the scheduler has chosen.
-func (f *failures) outbid(claim *resourceapi.ResourceClaim, err error) bool {
+func (f *failures) termsDiffer(claim *resourceapi.ResourceClaim, err error) bool {
 	conflict, ok := errors.AsType[*state.ConflictError](err)
 	if !ok || !conflict.Disagrees || claim.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true" ||
 		slices.ContainsFunc(prepare.PodsOf(claim), func(pod record.Pod) bool { return slices.Contains(conflict.Holder.Pods, pod) }) {
@@ -108,7 +108,7 @@ func (v view) unservable(offerings []publish.Offering) []v1alpha1.UnservableClai
 	}
 	var claims []v1alpha1.UnservableClaim
 	for _, failed := range v.failures {
-		if failed.outbid || failed.avoidsNoMPS && v.outages.mps != "" ||
+		if failed.termsDiffer || failed.avoidsNoMPS && v.outages.mps != "" ||
 			slices.ContainsFunc(failed.devices, func(name string) bool { return !v.allocatable(offerings, name, failed.UID) }) {
 			claims = append(claims, failed.UnservableClaim)
 		}

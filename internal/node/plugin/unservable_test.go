@@ -34,7 +34,7 @@ func TestASharerIsEvictedOnlyIfItsSuccessorWouldGoElsewhere(t *testing.T) {
 		claim.Spec.Devices = sharing.Confine(gpu.DefaultDriver, "team", share, fleet.Classes{})
 		claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: "pod"}}
 		change(claim, conflict)
-		if got := newFailures(gpu.DefaultDriver).outbid(claim, conflict); got != (name == "") {
+		if got := newFailures(gpu.DefaultDriver).termsDiffer(claim, conflict); got != (name == "") {
 			t.Errorf("%q: evicted is %t", name, got)
 		}
 	}

@@ -35,13 +35,13 @@ type view struct {
 
 type gpuView struct {
 	inventory.Seen
-	orders      gpunode.Orders
+	effective   gpunode.EffectivePolicy
 	allocations []gpunode.Allocation
 	troubles    []trouble
 }
 
 func (n *node) view() view {
-	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.link.Waiting(), claims: n.reservations.Claims(), uptime: time.Since(n.started)}
+	v := view{Snapshot: n.inventory.Snapshot(), server: n.server.Load(), waiting: n.gpuNode.Waiting(), claims: n.reservations.Claims(), uptime: time.Since(n.started)}
 	v.obstacles, v.runtime, v.failures = *n.obstacles.Load(), *n.runtime.Load(), n.kubelet.failures.list()
 	slices.SortFunc(v.claims, func(a, b record.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
@@ -54,7 +54,7 @@ func (n *node) view() view {
 		seen.GPU = v.outages.limitMPS(seen.GPU)
 		v.gpus = append(v.gpus, gpuView{
 			Seen:        seen,
-			orders:      n.orders(seen.GPU, seen.Status),
+			effective:   n.effectivePolicy(seen.GPU, seen.Status),
 			allocations: n.plan.Allocations(seen.GPU),
 			troubles: slices.Concat(
 				troublesOf(seen), v.outages.troubles(), n.pauses.troublesOf(seen.GPU.UUID),
@@ -66,14 +66,14 @@ func (n *node) view() view {
 }
 
 func (v view) planned() bool {
-	return !slices.ContainsFunc(v.gpus, func(g gpuView) bool { return !g.orders.Planned })
+	return !slices.ContainsFunc(v.gpus, func(g gpuView) bool { return !g.effective.Planned })
 }
 
 // learning says that some GPU is about to show its profiles.
 func (v view) learning() bool {
 	return slices.ContainsFunc(v.gpus, func(g gpuView) bool {
 		idle := len(g.allocations) == 0 && !slices.ContainsFunc(v.claims, func(c record.Claim) bool { return slices.Contains(c.GPUs(), g.GPU.UUID) })
-		return g.GPU.ProfilesUnknown() && g.GPU.MIG == gpu.MIGSwitchable && g.orders.AllowsPartitions() && idle && !g.Hung && len(g.Failures) == 0
+		return g.GPU.ProfilesUnknown() && g.GPU.MIG == gpu.MIGSwitchable && g.effective.AllowsPartitions() && idle && !g.Hung && len(g.Failures) == 0
 	})
 }
 
@@ -81,7 +81,7 @@ func (v view) offerings() []publish.Offering {
 	offerings := make([]publish.Offering, len(v.gpus))
 	for i, g := range v.gpus {
 		offering := offeringOf(g.Seen)
-		offering.Policy = g.orders.Policy
+		offering.Policy = g.effective.Policy
 		offering.Policy.BindingConditions = offering.Policy.BindingConditions && v.server != nil && v.server.BindingConditions
 		for _, trouble := range g.troubles {
 			offering.Troubles = append(offering.Troubles, trouble.Trouble)

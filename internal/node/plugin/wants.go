@@ -44,8 +44,8 @@ func (n *node) hints(g *gpu.GPU) carve.Want {
 	if managed, ok := n.inventory.ByUUID(g.UUID); ok {
 		status = managed.Status()
 	}
-	orders := n.orders(g, status)
-	want := carve.Want{Ready: orders.Ready, Undecided: !orders.Planned || !status.Seen, Profiles: orders.AllowsPartitions()}
+	effective := n.effectivePolicy(g, status)
+	want := carve.Want{Ready: effective.Ready, Undecided: !effective.Planned || !status.Seen, Profiles: effective.AllowsPartitions()}
 	for _, allocation := range n.plan.Allocations(g) {
 		if !allocation.Released && !slices.Contains(want.Expected, allocation.Device) {
 			want.Expected = append(want.Expected, allocation.Device)
@@ -54,17 +54,17 @@ func (n *node) hints(g *gpu.GPU) carve.Want {
 	return want
 }
 
-func (n *node) orders(g *gpu.GPU, status carve.Status) gpunode.Orders {
-	orders := n.plan.For(g, g.CanCarve(status.Layout.MIGEnabled), gpu.PartitionsOf(status.Own.Foreign(status.Layout)))
+func (n *node) effectivePolicy(g *gpu.GPU, status carve.Status) gpunode.EffectivePolicy {
+	effective := n.plan.For(g, g.CanCarve(status.Layout.MIGEnabled), gpu.PartitionsOf(status.Own.Foreign(status.Layout)))
 	if n.obstructed() != nil {
-		orders.Policy = gpu.Policy{Withheld: true}
+		effective.Policy = gpu.Policy{Withheld: true}
 	}
-	return orders
+	return effective
 }
 
 func (n *node) policy(managed *inventory.ManagedGPU) (gpu.Policy, bool) {
-	orders := n.orders(managed.GPU(), managed.Status())
-	return orders.Policy, orders.Planned
+	effective := n.effectivePolicy(managed.GPU(), managed.Status())
+	return effective.Policy, effective.Planned
 }
 
 // followHints wakes the GPUs whose hints are not those of their last pass.

@@ -1,6 +1,6 @@
-// Package podsync has the kubelet try again to start pods whose claims it
-// could not prepare. By itself it waits 60 to 90 s, but it syncs a pod at once
-// when one of its annotations changes.
+// Package podsync is how kerf-plugin has the kubelet try again to start pods whose
+// claims could not be prepared. By itself the kubelet waits 60 to 90 s, but it
+// syncs a pod at once when one of its annotations changes.
 package podsync
 
 import (

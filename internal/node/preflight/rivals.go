@@ -1,5 +1,6 @@
-// Package preflight finds what would defeat an allocation on a node: another
-// program that hands out its GPUs, or a runtime that ignores CDI.
+// Package preflight finds what should keep kerf-plugin from offering a node's
+// GPUs: another program that hands them out, or a container runtime that ignores
+// CDI.
 package preflight
 
 import (

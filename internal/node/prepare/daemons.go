@@ -43,8 +43,8 @@ func (r *request) daemonName(g *gpu.GPU, form gpu.Form, c config) string {
 	}
 }
 
-// enrol enters the hold that is about to be added with its daemon.
-func (r *request) enrol(hold record.Hold, requestName string, c config) error {
+// addToDaemon enters the hold that is about to be added with its daemon.
+func (r *request) addToDaemon(hold record.Hold, requestName string, c config) error {
 	for i, sibling := range r.claim.Holds {
 		apart := sibling.MPSDaemon != hold.MPSDaemon || hold.MPSDaemon != "" && hold.Use().Form == gpu.MPS
 		if apart && r.results[i].Request == requestName {

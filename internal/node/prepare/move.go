@@ -19,15 +19,15 @@ import (
 // spec is rewritten under the same device IDs, so the next container gets the
 // new devices. The old ones stay held, as a leftover, for those that have them.
 
-// succeed makes a claim the next generation of an earlier one, if their devices differ.
-func (p *Preparer) succeed(claim *record.Claim, earlier record.Claim) error {
+// nextGeneration makes a claim the next generation of an earlier one, if their devices differ.
+func (p *Preparer) nextGeneration(claim *record.Claim, earlier record.Claim) error {
 	claim.Generation, claim.Leftovers = earlier.Generation, earlier.Leftovers
 	if earlier.UID == "" || slices.Equal(deviceNames(earlier), deviceNames(*claim)) {
 		return nil
 	}
 	claim.Generation, claim.Leftovers = earlier.Generation+1, nil
 	for _, leftover := range earlier.Retired(time.Now()).Leftovers {
-		reason := clash(claim.Holds, leftover.Holds)
+		reason := conflictBetween(claim.Holds, leftover.Holds)
 		if reason == "" {
 			claim.Leftovers = append(claim.Leftovers, leftover)
 			continue
@@ -43,8 +43,8 @@ func (p *Preparer) succeed(claim *record.Claim, earlier record.Claim) error {
 	return nil
 }
 
-// clash says why one claim cannot have both sets of holds, or returns "".
-func clash(wanted, held []record.Hold) string {
+// conflictBetween says why one claim cannot have both sets of holds, or returns "".
+func conflictBetween(wanted, held []record.Hold) string {
 	for _, w := range wanted {
 		for _, h := range held {
 			if w.MPSDaemon != "" && h.MPSDaemon != "" {
@@ -68,11 +68,11 @@ func (p *Preparer) moveBack(ctx context.Context, earlier record.Claim) error {
 		// They are another claim's by now, so no container may get them.
 		return errors.Join(err, p.Specs.Remove(earlier.UID))
 	}
-	return errors.Join(p.Reservations.Persist(earlier), p.giveBack(ctx, attempted, earlier))
+	return errors.Join(p.Reservations.Persist(earlier), p.undoUnneeded(ctx, attempted, earlier))
 }
 
-// giveBack undoes what a claim needed before and no longer does.
-func (p *Preparer) giveBack(ctx context.Context, before, now record.Claim) error {
+// undoUnneeded undoes what a claim needed before and no longer does.
+func (p *Preparer) undoUnneeded(ctx context.Context, before, now record.Claim) error {
 	if before.UsesMPS() && !now.UsesMPS() {
 		if err := p.MPS.Stop(ctx, now.UID); err != nil {
 			return fmt.Errorf("stop the claim's MPS daemons: %w", err)
@@ -86,9 +86,9 @@ func (p *Preparer) giveBack(ctx context.Context, before, now record.Claim) error
 	return nil
 }
 
-// heldInstead answers for a claim that cannot move with the devices that it
-// has. They met the same requests, and its other pods run on them.
-func (p *Preparer) heldInstead(live *resourceapi.ResourceClaim) (devices []kubeletplugin.Device, ok bool) {
+// heldDevices returns the devices that a claim has, for when it cannot move to its
+// new ones. They met the same requests, and its other pods run on them.
+func (p *Preparer) heldDevices(live *resourceapi.ResourceClaim) (devices []kubeletplugin.Device, ok bool) {
 	held, _ := p.Reservations.Claim(string(live.UID))
 	if slices.Equal(p.allocatedNames(live), deviceNames(held)) || !p.interchangeable(live, held) {
 		return nil, false

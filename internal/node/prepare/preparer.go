@@ -1,4 +1,8 @@
-// Package prepare makes claims usable by containers, and undoes that.
+// Package prepare is kerf-plugin's answer to the kubelet's NodePrepareResources
+// and NodeUnprepareResources. It reserves a claim's devices, has them carved,
+// starts their MPS daemons and writes the CDI spec, and undoes all that. It also
+// mends what the kubelet never reports: abandoned claims, new allocations and
+// outdated specs.
 package prepare
 
 import (
@@ -50,8 +54,8 @@ type Preparer struct {
 	Observer Observer
 
 	turns turns
-	// disowned holds, by UID, the time since which a claim is known not to be allocated what it holds.
-	disowned sync.Map
+	// unallocatedSince holds, by UID, the time since which a claim is known not to be allocated what it holds.
+	unallocatedSince sync.Map
 }
 
 // Observer hears what becomes of claims. Its methods must not block.
@@ -73,11 +77,11 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 	defer done()
 
 	patience := p.Patience
-	if _, spare := p.heldInstead(claim); spare {
+	if _, spare := p.heldDevices(claim); spare {
 		patience = 0
 	}
 	devices, err := p.serve(ctx, claim, patience)
-	if held, spare := p.heldInstead(claim); err != nil && spare {
+	if held, spare := p.heldDevices(claim); err != nil && spare {
 		klog.FromContext(ctx).Info("A claim keeps the devices of its earlier allocation", "claim", klog.KObj(claim), "cause", err)
 		devices, err = held, nil
 	}
@@ -102,7 +106,7 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 		if err := p.checkVacant(r, earlier); err != nil {
 			return err
 		}
-		if err := p.succeed(&r.claim, earlier); err != nil {
+		if err := p.nextGeneration(&r.claim, earlier); err != nil {
 			return err
 		}
 		if len(r.daemons) > 0 {
@@ -126,10 +130,10 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 	switch now, _ := p.Reservations.Claim(uid); {
 	case !reserved:
 	case err == nil && now.Generation != earlier.Generation:
-		err = p.giveBack(ctx, earlier, now)
+		err = p.undoUnneeded(ctx, earlier, now)
 	case err == nil:
 	case !p.Specs.Has(uid):
-		err = errors.Join(err, p.letGo(ctx, uid))
+		err = errors.Join(err, p.releaseUnused(ctx, uid))
 	case known:
 		err = errors.Join(err, p.moveBack(ctx, earlier))
 	}

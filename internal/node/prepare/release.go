@@ -27,17 +27,17 @@ func (p *Preparer) Unprepare(ctx context.Context, uid string) error {
 		return err
 	}
 	defer done()
-	return p.letGo(ctx, uid)
+	return p.releaseUnused(ctx, uid)
 }
 
-// letGo releases a claim, but for the holds that a container still has: the
+// releaseUnused releases a claim, but for the holds that a container still has: the
 // kubelet unprepares a force-deleted pod's claims without waiting for its end.
-func (p *Preparer) letGo(ctx context.Context, uid string) error {
+func (p *Preparer) releaseUnused(ctx context.Context, uid string) error {
 	held, known := p.Reservations.Claim(uid)
 	if !known {
 		return p.release(ctx, uid)
 	}
-	// If the node's processes cannot be seen, the kubelet's word stands.
+	// If the node's processes cannot be seen, the kubelet is believed.
 	running, _ := claimspec.Running(p.Proc, uid)
 	rest := held.Retired(time.Now())
 	rest.Leftovers = slices.DeleteFunc(rest.Leftovers, func(l record.Leftover) bool { return !running.Has(l.Generation) })
@@ -51,7 +51,7 @@ func (p *Preparer) letGo(ctx context.Context, uid string) error {
 	if err := p.Reservations.Reduce(rest); err != nil {
 		return err
 	}
-	return p.giveBack(ctx, held, rest)
+	return p.undoUnneeded(ctx, held, rest)
 }
 
 func (p *Preparer) release(ctx context.Context, uid string) error {
@@ -70,7 +70,7 @@ func (p *Preparer) release(ctx context.Context, uid string) error {
 	if err := p.Reservations.Release(uid); err != nil {
 		return err
 	}
-	p.disowned.Delete(uid)
+	p.unallocatedSince.Delete(uid)
 	var cleanups sync.WaitGroup
 	for _, uuid := range claim.GPUs() {
 		if managed, ok := p.Inventory.ByUUID(uuid); ok {

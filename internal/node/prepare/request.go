@@ -132,7 +132,7 @@ func (r *request) add(claim *resourceapi.ResourceClaim, managed *inventory.Manag
 			return fmt.Errorf("%s of the same claim", reason)
 		}
 	}
-	if err := r.enrol(hold, result.Request, config); err != nil {
+	if err := r.addToDaemon(hold, result.Request, config); err != nil {
 		return err
 	}
 	r.claim.Holds = append(r.claim.Holds, hold)

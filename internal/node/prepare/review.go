@@ -41,7 +41,7 @@ func (p *Preparer) Review(ctx context.Context, uid string) error {
 
 // Unallocated returns those of a claim's holds that the scheduler is known to count as free.
 func (p *Preparer) Unallocated(claim record.Claim) []record.Hold {
-	if _, disowned := p.disowned.Load(claim.UID); disowned {
+	if _, unallocated := p.unallocatedSince.Load(claim.UID); unallocated {
 		return claim.AllHolds()
 	}
 	return claim.AllHolds()[len(claim.Holds):]
@@ -56,7 +56,7 @@ func (p *Preparer) followAllocation(ctx context.Context, uid string) error {
 	if err != nil {
 		return err
 	}
-	switch disownedFor := p.compare(live, held); {
+	switch unallocatedFor := p.compare(live, held); {
 	case p.sameAllocation(live, held):
 	case p.interchangeable(live, held):
 		if _, err = p.serve(ctx, live, 0); err == nil {
@@ -64,7 +64,7 @@ func (p *Preparer) followAllocation(ctx context.Context, uid string) error {
 				"claim", held.String(), "from", deviceNames(held), "to", p.allocatedNames(live))
 			p.Observer.Prepared(identify(live), nil)
 		}
-	case disownedFor >= p.Grace:
+	case unallocatedFor >= p.Grace:
 		_, err = p.releaseIfAbandoned(ctx, live, held)
 	}
 	return err
@@ -97,7 +97,7 @@ func (p *Preparer) dropLeftovers(ctx context.Context, uid string) error {
 	if err := p.Reservations.Reduce(rest); err != nil {
 		return err
 	}
-	return p.giveBack(ctx, held, rest)
+	return p.undoUnneeded(ctx, held, rest)
 }
 
 // fetch returns an empty claim for one that is gone, or whose name is another's.
@@ -113,10 +113,10 @@ func (p *Preparer) fetch(ctx context.Context, held record.Claim) (*resourceapi.R
 // long it has not been. It needs the claim's turn.
 func (p *Preparer) compare(live *resourceapi.ResourceClaim, held record.Claim) time.Duration {
 	if slices.Equal(p.allocatedNames(live), deviceNames(held)) {
-		p.disowned.Delete(held.UID)
+		p.unallocatedSince.Delete(held.UID)
 		return 0
 	}
-	since, _ := p.disowned.LoadOrStore(held.UID, time.Now())
+	since, _ := p.unallocatedSince.LoadOrStore(held.UID, time.Now())
 	return time.Since(since.(time.Time))
 }
 

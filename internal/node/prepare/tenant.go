@@ -11,7 +11,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
-// checkGroup takes a new share's word for its group only if its namespace bears it out.
+// checkGroup accepts the group that a new share names only if its namespace is in that group.
 func (p *Preparer) checkGroup(ctx context.Context, r request) error {
 	group, grouped := r.tenant.Group()
 	if _, admitted := p.Reservations.Claim(r.claim.UID); admitted || !grouped || !slices.ContainsFunc(r.claim.Holds, record.Hold.IsMPSShare) {

@@ -1,4 +1,5 @@
-// Package publish turns GPUs into ResourceSlices and keeps them on the API server.
+// Package publish turns a node's GPUs into ResourceSlices, and keeps them on the
+// API server for kerf-plugin.
 package publish
 
 import (

@@ -16,7 +16,7 @@ import (
 	kerfversion "github.com/kerf-gpu/kerf/internal/version"
 )
 
-// Server is what a cluster can be trusted with.
+// Server says which DRA features a cluster supports.
 type Server struct {
 	// Shortcoming says why the forms of one GPU cannot be published side by
 	// side. It is empty if they can.

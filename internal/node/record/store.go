@@ -1,5 +1,6 @@
-// Package record keeps the plugin's state on disk. Its types are the storage
-// format: docs/concepts/architecture.md says how they may change.
+// Package record defines the records in kerf-plugin's state directory, and reads
+// and writes their files. Its types are the storage format:
+// docs/concepts/architecture.md says how they may change.
 package record
 
 import (

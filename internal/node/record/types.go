@@ -63,7 +63,7 @@ type Hold struct {
 	Partition Partition `json:"partition,omitzero"`
 	Split     bool      `json:"split,omitzero"`
 	ComputeID int       `json:"computeID,omitzero"`
-	// Admin marks a hold that only looks on: it excludes nobody and changes nothing.
+	// Admin marks a hold with admin access: it excludes nobody and changes nothing.
 	Admin       bool   `json:"admin,omitzero"`
 	TimeSlice   string `json:"timeSlice,omitzero"`
 	ComputeMode string `json:"computeMode,omitzero"`

@@ -1,6 +1,7 @@
-// Package startcheck keeps a container from starting on hardware that is no
-// longer what its CDI spec describes. The kubelet restarts containers without
-// asking the plugin, and a spec names devices only by numbers that get reused.
+// Package startcheck is kerf-start-hook: it keeps a container from starting on
+// hardware that is no longer what its CDI spec describes. The kubelet restarts
+// containers without asking the plugin, and a spec names devices only by numbers
+// that get reused.
 //
 // It runs on the node, whose libc may be older, or none, so it must import
 // nothing that uses cgo, which includes the net package.

@@ -1,4 +1,7 @@
-// Package state knows who holds what on a node, whatever the scheduler thinks.
+// Package state is what kerf-plugin remembers across restarts: which claim holds
+// which device, whatever the scheduler thinks, and what Kerf has changed on each
+// GPU. It refuses a claim that conflicts with another, and rebuilds lost records
+// from the CDI specs.
 package state
 
 import (
@@ -51,7 +54,7 @@ func (r *Reservations) Reserve(claim record.Claim) error {
 			for _, wanted := range claim.Holds {
 				reason := Conflict(wanted, held)
 				if reason == "" && !admitted {
-					reason = distrust(claim, holder, wanted, held)
+					reason = mpsConflict(claim, holder, wanted, held)
 				}
 				if reason != "" {
 					return &ConflictError{
@@ -82,8 +85,8 @@ func (r *Reservations) Reduce(claim record.Claim) error {
 	return nil
 }
 
-// distrust says why two MPS shares cannot have one daemon, or returns "".
-func distrust(claim, holder record.Claim, wanted, held record.Hold) string {
+// mpsConflict says why two MPS shares cannot have one daemon, or returns "".
+func mpsConflict(claim, holder record.Claim, wanted, held record.Hold) string {
 	switch {
 	case wanted.GPU != held.GPU || !wanted.IsMPSShare() || !held.IsMPSShare():
 		return ""

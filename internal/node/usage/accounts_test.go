@@ -29,7 +29,7 @@ func TestAccountsAddUp(t *testing.T) {
 		tracker := NewTracker(Config{Clock: clock}, nil)
 		tracker.attach(g)
 		offered := (&publish.Offering{GPU: g}).Available()
-		collector := Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{g.UUID: {Offered: offered}} }}
+		collector := Collector{Tracker: tracker, Conditions: func() map[string]Condition { return map[string]Condition{g.UUID: {Offered: offered}} }}
 		held, owed := map[string]record.Hold{}, map[string]float64{}
 
 		for range 100 {
@@ -104,7 +104,7 @@ func TestSmoothingAndBusySeconds(t *testing.T) {
 	hold := record.Hold{GPU: "a", Form: "gpu", Grant: record.Grant(g.Grant(gpu.Device{Form: gpu.Whole}, gpu.Layout{}))}
 	tracker := NewTracker(Config{Interval: time.Second, Clock: clock}, []record.Claim{{UID: "c", Holds: []record.Hold{hold}}})
 	c := tracker.attach(g)
-	collector := Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{"a": {}} }}
+	collector := Collector{Tracker: tracker, Conditions: func() map[string]Condition { return map[string]Condition{"a": {}} }}
 	for i, step := range []struct {
 		seconds                    time.Duration
 		utilization                float64
@@ -165,7 +165,7 @@ func TestDCGMJoinsWhatItsLabelsCannotTellApart(t *testing.T) {
 					Processes: []gpu.Process{{Load: memory(1)}, {ComputeID: 1, Load: memory(2)}},
 				}, layout, []owner{{found: true, pods: []string{"old"}}, {found: true, pods: []string{"new"}}})
 			}
-			sum := gather(t, Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{"a": {}} }})
+			sum := gather(t, Collector{Tracker: tracker, Conditions: func() map[string]Condition { return map[string]Condition{"a": {}} }})
 			if got := sum("DCGM_FI_DEV_FB_USED pod=server-0"); got != 3 {
 				t.Errorf("the pod uses %v MiB, want 3", got)
 			}
@@ -178,7 +178,7 @@ func TestWorkBetweenSamplesIsNotIdleness(t *testing.T) {
 	clock := clocktesting.NewFakePassiveClock(time.Unix(1, 0))
 	tracker := NewTracker(Config{Interval: time.Second, Clock: clock}, []record.Claim{{UID: "c", Holds: []record.Hold{{GPU: "a", Form: "gpu"}}}})
 	c := tracker.attach(&gpu.GPU{UUID: "a"})
-	collector := Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{"a": {}} }}
+	collector := Collector{Tracker: tracker, Conditions: func() map[string]Condition { return map[string]Condition{"a": {}} }}
 	for i, step := range []struct{ process, idleFor float64 }{{0, 0}, {0, 1}, {0.1, 0}, {0, 1}} {
 		clock.SetTime(clock.Now().Add(time.Second))
 		c.record(gpu.Sample{

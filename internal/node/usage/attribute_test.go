@@ -40,7 +40,7 @@ func TestWhichSharesAreIdle(t *testing.T) {
 			sample.Start, sample.End = clock.Now(), clock.Now()
 			c.record(sample, gpu.Layout{}, []owner{{found: true, pods: []string{"pod"}, claims: tc.marked}})
 		}
-		sum := gather(t, Collector{Tracker: tracker, Standings: func() map[string]Standing { return map[string]Standing{"a": {}} }})
+		sum := gather(t, Collector{Tracker: tracker, Conditions: func() map[string]Condition { return map[string]Condition{"a": {}} }})
 		for claim, want := range tc.want {
 			if got := sum("kerf_claim_idle_seconds claim=" + claim); got != want {
 				t.Errorf("%s: %s is idle for %v s, want %v", name, claim, got, want)

@@ -7,8 +7,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// Standing is what the rest of the plugin says of a GPU.
-type Standing struct {
+// Condition is a GPU's health, policy and offer, which the plugin supplies.
+type Condition struct {
 	Healthy bool
 	Taints  []Taint
 	// XID is the worst standing fault, or 0.
@@ -24,8 +24,8 @@ type Taint struct {
 	Key, Value string
 }
 
-// takeable returns the largest fraction of a GPU that further claims could get.
-func takeable(g *gpu.GPU, standing Standing, holds []gpu.Device, granted gpu.Grant) float64 {
+// claimable returns the largest fraction of a GPU that further claims could get.
+func claimable(g *gpu.GPU, condition Condition, holds []gpu.Device, granted gpu.Grant) float64 {
 	var (
 		carved     []gpu.Partition
 		candidates []gpu.Device
@@ -36,7 +36,7 @@ func takeable(g *gpu.GPU, standing Standing, holds []gpu.Device, granted gpu.Gra
 			carved = append(carved, d.Partition)
 		}
 	}
-	for _, d := range standing.Offered {
+	for _, d := range condition.Offered {
 		switch {
 		case d.Form == gpu.Monitor || slices.ContainsFunc(holds, d.Conflicts):
 		case d.Form == gpu.Whole:
@@ -44,11 +44,11 @@ func takeable(g *gpu.GPU, standing Standing, holds []gpu.Device, granted gpu.Gra
 		case d.Form.Shareable():
 			// Each share takes a place, and some of both compute and memory.
 			left := g.Share(1, gpu.MiB).Plus(granted)
-			if int64(len(holds)) < standing.Policy.SharesOf(d.Form) && round(left.Compute) <= 1 && round(left.Memory) <= 1 {
+			if int64(len(holds)) < condition.Policy.SharesOf(d.Form) && round(left.Compute) <= 1 && round(left.Memory) <= 1 {
 				return 1 - granted.Fraction()
 			}
 		case d.Split:
-			split += g.Grant(d, standing.Layout).Fraction()
+			split += g.Grant(d, condition.Layout).Fraction()
 		case g.Fits(d.Partition, carved):
 			candidates = append(candidates, d)
 		}
@@ -73,7 +73,7 @@ func bestPacking(g *gpu.GPU, partitions []gpu.Device) (best float64) {
 	return best
 }
 
-func (s *gpuState) stranded(standing Standing) float64 {
+func (s *gpuState) stranded(condition Condition) float64 {
 	var (
 		holds   []gpu.Device
 		granted gpu.Grant
@@ -85,5 +85,5 @@ func (s *gpuState) stranded(standing Standing) float64 {
 		}
 		granted = granted.Plus(gpu.Grant(h.hold.Grant))
 	}
-	return round(max(0, 1-s.heldFraction()-takeable(s.gpu, standing, holds, granted)))
+	return round(max(0, 1-s.heldFraction()-claimable(s.gpu, condition, holds, granted)))
 }

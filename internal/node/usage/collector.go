@@ -39,8 +39,8 @@ var (
 type Collector struct {
 	Tracker *Tracker
 	Node    string
-	// Standings is by the GPUs' UUIDs.
-	Standings func() map[string]Standing
+	// Conditions is by the GPUs' UUIDs.
+	Conditions func() map[string]Condition
 }
 
 // Describe sends nothing, since a family's labels vary.
@@ -48,15 +48,15 @@ func (Collector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (c Collector) Collect(metrics chan<- prometheus.Metric) {
-	out, standings := scrape(metrics), c.Standings()
+	out, conditions := scrape(metrics), c.Conditions()
 	for _, a := range c.Tracker.allAccounts() {
 		s := a.snapshot()
-		standing, described := standings[s.uuid]
+		condition, described := conditions[s.uuid]
 		if s.gpu == nil || !described {
 			continue
 		}
 		l := labels{}.with("node", c.Node, "gpu", strconv.Itoa(s.gpu.Index), "uuid", s.uuid)
-		out.gpu(&s, standing, l)
+		out.gpu(&s, condition, l)
 		for i := range s.holdings {
 			out.holding(&s, &s.holdings[i], l)
 		}
@@ -64,16 +64,16 @@ func (c Collector) Collect(metrics chan<- prometheus.Metric) {
 			out.account(&s.ended[i], l)
 		}
 		if c.Tracker.config.DCGM {
-			out.dcgm(&s, standing, c.Node)
+			out.dcgm(&s, condition, c.Node)
 		}
 	}
 }
 
-func (out scrape) gpu(s *gpuState, standing Standing, l labels) {
+func (out scrape) gpu(s *gpuState, condition Condition, l labels) {
 	out.value(gpuInfo, l.with("model", s.gpu.ProductName, "pci_bus_id", s.gpu.PCIBusID, "driver_version", s.gpu.DriverVersion), 1)
 	out.value(gpuAllocated, l, round(s.heldFraction()))
 	out.value(gpuFree, l, round(1-s.heldFraction()))
-	out.value(gpuStranded, l, s.stranded(standing))
+	out.value(gpuStranded, l, s.stranded(condition))
 	out.figure(gpuUtilization, l, s.utilization.mean())
 	out.figure(gpuMemoryUsed, l, s.sample.MemoryBytes)
 	if s.gpu.MemoryBytes > 0 {
@@ -85,11 +85,11 @@ func (out scrape) gpu(s *gpuState, standing Standing, l labels) {
 	out.value(gpuUnallocatedSeconds, l, s.unallocated)
 	out.figure(gpuBusySeconds, l, s.busy)
 	healthy := 0.0
-	if standing.Healthy {
+	if condition.Healthy {
 		healthy = 1
 	}
 	out.value(gpuHealthy, l, healthy)
-	for _, taint := range standing.Taints {
+	for _, taint := range condition.Taints {
 		out.value(gpuTaint, l.with("key", taint.Key, "value", taint.Value), 1)
 	}
 }

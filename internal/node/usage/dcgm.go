@@ -25,11 +25,11 @@ var (
 	dcgmDRAM              = gauge("DCGM_FI_PROF_DRAM_ACTIVE", "The memory interface's activity, from 0 to 1.")
 )
 
-func (out scrape) dcgm(s *gpuState, standing Standing, node string) {
+func (out scrape) dcgm(s *gpuState, condition Condition, node string) {
 	// NVML, and so dcgm-exporter, gives a PCI domain eight digits.
 	busID := strings.Repeat("0", max(0, len("00000000:00:00.0")-len(s.gpu.PCIBusID))) + strings.ToUpper(s.gpu.PCIBusID)
 	l := labels{}.with("gpu", strconv.Itoa(s.gpu.Index), "UUID", s.uuid, "pci_bus_id", busID,
-		"device", "nvidia"+strconv.Itoa(standing.Layout.Minor), "modelName", s.gpu.ProductName, "hostname", node, "Hostname", node)
+		"device", "nvidia"+strconv.Itoa(condition.Layout.Minor), "modelName", s.gpu.ProductName, "hostname", node, "Hostname", node)
 	whole := l
 	if len(s.holdings) == 1 && s.holdings[0].hold.Form == string(gpu.Whole) {
 		whole = s.holdings[0].dcgmLabels(l)
@@ -40,7 +40,7 @@ func (out scrape) dcgm(s *gpuState, standing Standing, node string) {
 	out.figure(dcgmClock, whole, s.sample.ClockMegahertz)
 	out.figure(dcgmEncoder, whole, percent(s.sample.Encoder))
 	out.figure(dcgmDecoder, whole, percent(s.sample.Decoder))
-	out.value(dcgmXID, whole, float64(standing.XID))
+	out.value(dcgmXID, whole, float64(condition.XID))
 
 	if !s.sample.MIG {
 		out.dcgmDevice(l, whole, s.holdings, s.sample.Activity, s.gpu.MemoryBytes-s.sample.ReservedBytes, gpu.Load{

@@ -193,13 +193,13 @@ func (n *node) run(pod, device string, process sim.Process, claims ...string) in
 	return process.PID
 }
 
-func (n *node) standings() map[string]Standing {
-	standings := map[string]Standing{}
+func (n *node) conditions() map[string]Condition {
+	conditions := map[string]Condition{}
 	for _, seen := range n.preparer.Inventory.Snapshot().GPUs {
 		offering := publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
-		standings[seen.GPU.UUID] = Standing{Healthy: true, Offered: offering.Available(), Layout: seen.Layout}
+		conditions[seen.GPU.UUID] = Condition{Healthy: true, Offered: offering.Available(), Layout: seen.Layout}
 	}
-	return standings
+	return conditions
 }
 
 // absent is the value of a selector that matches no series.
@@ -241,7 +241,7 @@ func gather(t *testing.T, collector Collector) func(selector string) float64 {
 
 func (n *node) scrape() func(string) float64 {
 	n.t.Helper()
-	return gather(n.t, Collector{Tracker: n.tracker, Node: "node", Standings: n.standings})
+	return gather(n.t, Collector{Tracker: n.tracker, Node: "node", Conditions: n.conditions})
 }
 
 type values map[string]float64

@@ -61,7 +61,7 @@ func (s Stray) Partition(layout gpu.Layout) (gpu.Partition, bool) {
 	return layout.Instances[i].Partition, true
 }
 
-// Strays finds them, whether or not usage is sampled.
+// Strays finds stray processes, whether or not usage is sampled.
 type Strays struct {
 	// HostRoot is where the node's / is mounted.
 	HostRoot string
@@ -176,7 +176,7 @@ func claimHoldsOn(uuid string, claims []record.Claim) (held []claimHold) {
 	return held
 }
 
-// entitles takes a process that cannot be traced for the holder's.
+// entitles assumes that a process which cannot be traced is the holder's.
 func (h *claimHold) entitles(o owner) bool {
 	return !o.found && !h.Admin || slices.Contains(o.claims, h.claim.UID) ||
 		slices.ContainsFunc(h.claim.Pods, func(pod record.Pod) bool { return slices.Contains(o.pods, pod.UID) })

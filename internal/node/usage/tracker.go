@@ -1,5 +1,6 @@
-// Package usage samples GPUs, attributes their use to claims and pods, and
-// keeps the accounts of GPU time.
+// Package usage runs in kerf-plugin. It samples GPUs, attributes their use to
+// claims and pods, counts GPU time, and serves all that as metrics and JSON. It
+// also finds processes that use a GPU without a claim.
 package usage
 
 import (

@@ -1,6 +1,6 @@
-// Package onlyuser keeps the containers of a single-user MPS daemon to one user
-// ID. The daemon would leave another user's CUDA program waiting without a word,
-// and only the runtime knows a container's user.
+// Package onlyuser is kerf-mps-hook: it keeps the containers of a single-user MPS
+// daemon to one user ID. The daemon would leave another user's CUDA program
+// waiting with no error, and only the runtime knows a container's user.
 package onlyuser
 
 import (

@@ -45,7 +45,7 @@ func findControl(ctx context.Context, config Config, home mps.Home, daemon mps.D
 		"PATH=" + filepath.Dir(programs.Server),
 		"LD_LIBRARY_PATH=" + libraries(home),
 		"CUDA_VISIBLE_DEVICES=" + strings.Join(uuids, ","),
-		"CUDA_MPS_PIPE_DIRECTORY=" + door(home),
+		"CUDA_MPS_PIPE_DIRECTORY=" + pipeLink(home),
 		"CUDA_MPS_LOG_DIRECTORY=" + logs(home),
 	}}, nil
 }

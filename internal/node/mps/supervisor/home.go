@@ -19,9 +19,9 @@ const containerLabel = "system_u:object_r:container_file_t:s0"
 func logs(home mps.Home) string      { return filepath.Join(string(home), "log") }
 func libraries(home mps.Home) string { return filepath.Join(string(home), "lib") }
 
-// furnishHome readies a home for a new run of its daemon. It keeps the
+// prepareHome readies a home for a new run of its daemon. It keeps the
 // directories that are there, which containers may have mounted.
-func furnishHome(home mps.Home, selinux bool) error {
+func prepareHome(home mps.Home, selinux bool) error {
 	// With a file system of their own, clients cannot fill the node's /run.
 	if err := mountHome(home); err != nil {
 		return err
@@ -38,7 +38,7 @@ func furnishHome(home mps.Home, selinux bool) error {
 			return fmt.Errorf("give %s the SELinux label %s: %w", dir, containerLabel, err)
 		}
 	}
-	return closeDoor(home)
+	return stagePipes(home)
 }
 
 func hasSELinux(hostRoot string) bool {

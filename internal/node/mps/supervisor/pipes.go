@@ -13,19 +13,19 @@ import (
 // controlSocket is the one to which clients connect.
 const controlSocket = "control"
 
-// door is the pipe directory as a daemon knows it. A daemon listens before it
+// pipeLink is the pipe directory as a daemon knows it. A daemon listens before it
 // can be given limits, and its first client fixes them, so this link leads to
 // the staging directory, which no container has, until they are set.
-func door(home mps.Home) string    { return filepath.Join(string(home), "door") }
-func staging(home mps.Home) string { return filepath.Join(string(home), "staging") }
+func pipeLink(home mps.Home) string { return filepath.Join(string(home), "door") }
+func staging(home mps.Home) string  { return filepath.Join(string(home), "staging") }
 
-// closeDoor also removes the sockets and the PID file of an earlier daemon.
-func closeDoor(home mps.Home) error {
-	return errors.Join(empty(home.Pipes()), empty(staging(home)), renameio.Symlink(staging(home), door(home)))
+// stagePipes also removes the sockets and the PID file of an earlier daemon.
+func stagePipes(home mps.Home) error {
+	return errors.Join(empty(home.Pipes()), empty(staging(home)), renameio.Symlink(staging(home), pipeLink(home)))
 }
 
-// openDoor moves a running daemon's files to where its clients look for them.
-func openDoor(home mps.Home) error {
+// exposePipes moves a running daemon's files to where its clients look for them.
+func exposePipes(home mps.Home) error {
 	move := func(name string) error {
 		return os.Rename(filepath.Join(staging(home), name), filepath.Join(home.Pipes(), name))
 	}
@@ -35,7 +35,7 @@ func openDoor(home mps.Home) error {
 			err = errors.Join(err, move(entry.Name()))
 		}
 	}
-	if err := errors.Join(err, renameio.Symlink(home.Pipes(), door(home))); err != nil {
+	if err := errors.Join(err, renameio.Symlink(home.Pipes(), pipeLink(home))); err != nil {
 		return err
 	}
 	return move(controlSocket)

@@ -37,7 +37,7 @@ type process struct {
 // start returns a daemon that accepts clients and has its limits.
 func start(ctx context.Context, config Config, daemon mps.Daemon) (*process, error) {
 	home := config.Dir.Home(daemon.Name)
-	if err := furnishHome(home, hasSELinux(config.HostRoot)); err != nil {
+	if err := prepareHome(home, hasSELinux(config.HostRoot)); err != nil {
 		return nil, fmt.Errorf("prepare %s: %w", home, err)
 	}
 	if daemon.OnlyUser {
@@ -59,7 +59,7 @@ func start(ctx context.Context, config Config, daemon mps.Daemon) (*process, err
 		}
 	})
 	if err = p.configure(ctx, daemon); err == nil {
-		err = openDoor(home)
+		err = exposePipes(home)
 	}
 	if err != nil {
 		kill()

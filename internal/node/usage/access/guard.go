@@ -1,5 +1,6 @@
-// Package access protects the port on which a plugin names tenants. It makes the
-// port's certificate, and has the API server say who calls and whether they may.
+// Package access protects the port on which kerf-plugin serves usage, since that
+// names tenants. It makes the port's certificate, and asks the API server who
+// calls and whether they may.
 package access
 
 import (
