@@ -32,7 +32,7 @@ func run(args []string) error {
 	case len(args) == 1:
 		ctx, cancel := context.WithTimeout(context.Background(), startcheck.Patience)
 		defer cancel()
-		return startcheck.Supervise(ctx, exec.Command("/proc/self/exe", directly, args[0]))
+		return startcheck.RunChild(ctx, exec.Command("/proc/self/exe", directly, args[0]))
 	default:
 		return errors.New("usage: kerf-start-hook CHECK")
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	nvidia "github.com/kerf-gpu/kerf/api/nvidia/v1beta1"
+	"github.com/kerf-gpu/kerf/internal/fleet/rules"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -106,7 +107,7 @@ func (c config) conditions() (conditions []string) {
 	}
 	sharing := ptr.Deref(c.Sharing, nvidia.Sharing{})
 	mps := ptr.Deref(sharing.MPSConfig, nvidia.MPSConfig{})
-	limited := mps.DefaultActiveThreadPercentage != nil || mps.DefaultPinnedDeviceMemoryLimit != nil || len(mps.DefaultPerDevicePinnedMemoryLimit) > 0
+	limited := rules.HasLimits(mps)
 	need(sharing.Strategy == nvidia.MPS, runsMPS)
 	need(mps.MultiUser, `kerf.?mpsSupport.orValue("") != "SingleUser"`)
 	need(limited, `(!has(kerf.mpsSupport) || kerf.cudaComputeCapability.compareTo(semver("7.0.0")) >= 0)`)

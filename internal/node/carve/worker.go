@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
 // ErrHung marks a GPU on which a call into the driver has not returned.
@@ -35,7 +36,7 @@ type Worker struct {
 	config WorkerConfig
 
 	waiters chan chan<- Outcome
-	kicks   chan struct{}
+	kicks   wake.Signal
 
 	mu     sync.Mutex
 	gpu    *gpu.GPU
@@ -53,7 +54,7 @@ type Status struct {
 
 // NewWorker returns a worker that does nothing until Run.
 func NewWorker(carver *Carver, config WorkerConfig) *Worker {
-	return &Worker{carver: carver, gpu: carver.gpu, config: config, waiters: make(chan chan<- Outcome), kicks: make(chan struct{}, 1)}
+	return &Worker{carver: carver, gpu: carver.gpu, config: config, waiters: make(chan chan<- Outcome), kicks: wake.New()}
 }
 
 // Status does not wait for the hardware.
@@ -72,10 +73,7 @@ func (w *Worker) GPU() *gpu.GPU {
 
 // Kick asks for a pass and does not wait for it.
 func (w *Worker) Kick() {
-	select {
-	case w.kicks <- struct{}{}:
-	default:
-	}
+	w.kicks.Send()
 }
 
 // Sync returns the outcome of a pass that starts after the call. Callers that

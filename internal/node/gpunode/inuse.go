@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
 const (
@@ -56,7 +57,7 @@ type inUseLabel struct {
 	node    string
 	install installation
 	need    func() need
-	wake    chan struct{}
+	wake    wake.Signal
 
 	// idleSince is zero while the plugin is needed.
 	idleSince time.Time
@@ -104,7 +105,7 @@ func (u *inUseLabel) watch(ctx context.Context) cache.Store {
 			},
 		},
 		ObjectType: &corev1.Node{},
-		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { signal(u.wake) }, UpdateFunc: func(_, _ any) { signal(u.wake) }},
+		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { u.wake.Send() }, UpdateFunc: func(_, _ any) { u.wake.Send() }},
 	})
 	go informer.RunWithContext(ctx)
 	return store

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
 const (
@@ -46,7 +47,7 @@ type Syncer struct {
 
 	status  atomic.Pointer[v1alpha1.GPUNodeStatus]
 	waiting atomic.Bool
-	wake    chan struct{}
+	wake    wake.Signal
 
 	// watched is the object as the informer last saw it, or nil.
 	watched  atomic.Pointer[v1alpha1.GPUNode]
@@ -70,8 +71,8 @@ func NewSyncer(plan *Plan, config *rest.Config, nodes corev1client.NodeInterface
 	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
 	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeJSON, serializer.NewCodecFactory(scheme).WithoutConversion()
 	api, err := rest.RESTClientFor(config)
-	s := &Syncer{plan: plan, node: node, api: api, nodes: nodes, install: install, changed: changed, wake: make(chan struct{}, 1)}
-	s.inUse = &inUseLabel{nodes: nodes, node: node, install: install, need: s.need, wake: make(chan struct{}, 1)}
+	s := &Syncer{plan: plan, node: node, api: api, nodes: nodes, install: install, changed: changed, wake: wake.New()}
+	s.inUse = &inUseLabel{nodes: nodes, node: node, install: install, need: s.need, wake: wake.New()}
 	return s, err
 }
 
@@ -89,15 +90,8 @@ func (s *Syncer) Waiting() bool {
 }
 
 func (s *Syncer) kick() {
-	signal(s.wake)
-	signal(s.inUse.wake)
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
+	s.wake.Send()
+	s.inUse.wake.Send()
 }
 
 // Run works until ctx ends.

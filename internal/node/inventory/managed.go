@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
@@ -28,12 +27,12 @@ type ManagedGPU struct {
 
 // CommonEdits returns what every container that uses the driver needs.
 func (m *ManagedGPU) CommonEdits(ctx context.Context) (cdispec.ContainerEdits, error) {
-	return within(ctx, m.editor.Common)
+	return nvidia.Await(ctx, carve.ErrHung, m.editor.Common)
 }
 
 // DeviceEdits returns what a container needs for one device in a layout.
 func (m *ManagedGPU) DeviceEdits(ctx context.Context, layout gpu.Layout, d gpu.Device) (cdispec.ContainerEdits, error) {
-	return within(ctx, func() (cdispec.ContainerEdits, error) { return m.editor.Device(m.GPU(), layout, d) })
+	return nvidia.Await(ctx, carve.ErrHung, func() (cdispec.ContainerEdits, error) { return m.editor.Device(m.GPU(), layout, d) })
 }
 
 // StartHook returns the hook that lets a container start only while a hold's
@@ -48,25 +47,4 @@ func (m *ManagedGPU) StartHook(bootID string, layout gpu.Layout, hold record.Hol
 	// Admin access takes the GPU in any mode.
 	check.BootID, check.Whole = bootID, check.Whole && !hold.Admin
 	return check.Hook(filepath.Dir(m.config.HookPath))
-}
-
-// within stops waiting for a call into the driver, which cannot be cancelled,
-// when ctx ends.
-func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := call()
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		var none T
-		return none, fmt.Errorf("%w: %w", carve.ErrHung, context.Cause(ctx))
-	}
 }

@@ -36,7 +36,7 @@ type scanner struct {
 }
 
 func (s *scanner) scan(ctx context.Context) error {
-	count, err := within(ctx, s.driver.Count)
+	count, err := nvidia.Await(ctx, carve.ErrHung, s.driver.Count)
 	if errors.Is(err, nvidia.ErrDriverChanged) || s.driver.Root().Installation().Outdates(s.installation, count) {
 		return fmt.Errorf("%w; restarting to load it", nvidia.ErrDriverChanged)
 	}
@@ -131,7 +131,7 @@ func (s *scanner) adopt(ctx context.Context, hardware *nvidia.Handle) *ManagedGP
 func await(ctx context.Context, timeout time.Duration, group *sync.WaitGroup) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	finished, _ := within(ctx, func() (bool, error) {
+	finished, _ := nvidia.Await(ctx, carve.ErrHung, func() (bool, error) {
 		group.Wait()
 		return true, nil
 	})

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-gpu/kerf/internal/node/carve"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
 )
 
@@ -48,7 +49,7 @@ func (i *Inventory) Run(ctx context.Context) error {
 func (i *Inventory) awaitDriver(ctx context.Context) (*scanner, error) {
 	var tried nvidia.Installation
 	for ctx.Err() == nil {
-		s, err := within(ctx, func() (*scanner, error) {
+		s, err := nvidia.Await(ctx, carve.ErrHung, func() (*scanner, error) {
 			root, err := nvidia.FindRoot(i.config.HostRoot, i.config.DriverRoot)
 			if err != nil {
 				return nil, err

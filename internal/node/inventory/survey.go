@@ -14,7 +14,7 @@ import (
 // Survey takes one snapshot of a node without changing any GPU. It gives up
 // with carve.ErrHung when ctx ends.
 func Survey(ctx context.Context, root nvidia.Root, journal *state.Journal) (Snapshot, error) {
-	return within(ctx, func() (Snapshot, error) { return survey(root, journal) })
+	return nvidia.Await(ctx, carve.ErrHung, func() (Snapshot, error) { return survey(root, journal) })
 }
 
 func survey(root nvidia.Root, journal *state.Journal) (snapshot Snapshot, err error) {

@@ -120,21 +120,14 @@ func (r *Report) addFindings(findings []finding, errs []error, onBus []string) {
 
 var errNoAnswer = errors.New("NVML or nvidia-smi does not answer")
 
-// inTime stops waiting for a call into the driver, which cannot be cancelled.
+// inTime gives a call into the driver so long to answer.
 func inTime[T any](ctx context.Context, deadline time.Duration, call func() (T, error)) (T, error) {
-	var value, none T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = call()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return value, err
-	case <-time.After(deadline):
-		return none, fmt.Errorf("%w within %v", errNoAnswer, deadline)
-	case <-ctx.Done():
-		return none, fmt.Errorf("%w: %w", errNoAnswer, context.Cause(ctx))
+	late := fmt.Errorf("%w within %v", errNoAnswer, deadline)
+	ctx, cancel := context.WithTimeoutCause(ctx, deadline, late)
+	defer cancel()
+	value, err := nvidia.Await(ctx, errNoAnswer, call)
+	if errors.Is(err, late) {
+		return value, late
 	}
+	return value, err
 }

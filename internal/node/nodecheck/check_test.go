@@ -34,7 +34,7 @@ func configFor(m *simtest.Machine) Config {
 func lines(r *Report, statuses ...Status) (found []string) {
 	for _, result := range r.Results {
 		if slices.Contains(statuses, result.Status) {
-			found = append(found, fmt.Sprintf("%s %s %s%s", result.Status, result.Check, subject(result.GPUs), result.Message))
+			found = append(found, fmt.Sprintf("%s %s %s%s", result.Status, result.Check, gpuPrefix(result.GPUs), result.Message))
 		}
 	}
 	return found

@@ -53,7 +53,7 @@ func boardOf(g *gpu.GPU, layout gpu.Layout) Board {
 func checkHealth(handle *nvidia.Handle) Result {
 	sensor := handle.Sensor()
 	defer sensor.Close()
-	_, deaf := sensor.Wait(0)
+	_, listenErr := sensor.Wait(0)
 	switch recovery, err := sensor.Recovery(); {
 	case err != nil:
 		return Failed.of("health", "cannot ask whether it needs a reset: %v; see nvidia-smi -q", err)
@@ -63,8 +63,8 @@ func checkHealth(handle *nvidia.Handle) Result {
 		return Failed.of("health", "the driver asks for the end of peer-to-peer traffic; end the processes that use it")
 	case recovery != gpu.RecoveryNone && recovery != gpu.RecoveryUnknown:
 		return Failed.of("health", "the driver asks for a %s; %[1]s the node", recovery)
-	case deaf != nil:
-		return Warned.of("health", "Kerf would hear of no XID (%v); watch the kernel's log by other means", deaf)
+	case listenErr != nil:
+		return Warned.of("health", "Kerf would hear of no XID (%v); watch the kernel's log by other means", listenErr)
 	case recovery == gpu.RecoveryUnknown:
 		return Passed.of("health", "Kerf can listen for XIDs; this driver does not say whether a reset is needed")
 	default:

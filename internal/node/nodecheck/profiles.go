@@ -29,7 +29,7 @@ func checkProfiles(handle *nvidia.Handle, layout gpu.Layout) Result {
 	return compareProfiles(g, layout, listed)
 }
 
-// compareProfiles holds the driver's own list against the slices of an empty GPU with MIG on.
+// compareProfiles compares the driver's own list with the ResourceSlices of an empty GPU with MIG on.
 func compareProfiles(g *gpu.GPU, layout gpu.Layout, listed []nvidia.ListedProfile) Result {
 	switch {
 	case len(listed) == 0:

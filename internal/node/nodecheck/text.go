@@ -14,7 +14,7 @@ import (
 func (r *Report) WriteText(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, result := range r.Results {
-		fmt.Fprintf(table, "%s\t%s\t%s%s\n", result.Status, result.Check, subject(result.GPUs), result.Message)
+		fmt.Fprintf(table, "%s\t%s\t%s%s\n", result.Status, result.Check, gpuPrefix(result.GPUs), result.Message)
 	}
 	switch {
 	case !r.CanServe:
@@ -27,7 +27,7 @@ func (r *Report) WriteText(out io.Writer) error {
 	return table.Flush()
 }
 
-func subject(gpus []int) string {
+func gpuPrefix(gpus []int) string {
 	indexes := make([]string, len(gpus))
 	for i, index := range gpus {
 		indexes[i] = strconv.Itoa(index)

@@ -16,8 +16,8 @@ func (m *Meter) Twin() *Meter {
 
 // Contexts lists the processes that have a context on the GPU, and reads nothing else.
 func (m *Meter) Contexts() ([]gpu.Context, error) {
-	var mode gpu.Sample
-	if err := m.readMode(&mode); err != nil {
+	mig, err := m.migEnabled()
+	if err != nil {
 		m.handle = nil
 		return nil, err
 	}
@@ -29,7 +29,7 @@ func (m *Meter) Contexts() ([]gpu.Context, error) {
 	var contexts []gpu.Context
 	for i, info := range running {
 		c := gpu.Context{PID: int(info.Pid), InstanceID: gpu.NoInstance, GraphicsOnly: i >= computing, MemoryBytes: figure(info.UsedGpuMemory, nvml.SUCCESS)}
-		if mode.MIG {
+		if mig {
 			c.InstanceID = int(info.GpuInstanceId)
 		}
 		if !slices.ContainsFunc(contexts, func(other gpu.Context) bool { return other.PID == c.PID && other.InstanceID == c.InstanceID }) {

@@ -26,7 +26,7 @@ const commonEditsLife = time.Minute
 // The edits that it returns are shared, and must not be changed.
 type Editor struct {
 	driver  *Driver
-	session *borrowed
+	session *borrowedSession
 	nvcdi   nvcdi.Interface
 
 	mu         sync.Mutex
@@ -43,7 +43,7 @@ type gpuKey struct {
 
 // NewEditor takes the path of nvidia-cdi-hook on the node.
 func NewEditor(driver *Driver, hookPath string, logger klog.Logger) (*Editor, error) {
-	session := &borrowed{Interface: driver.nvml, driver: driver}
+	session := &borrowedSession{Interface: driver.nvml, driver: driver}
 	library, err := nvcdi.New(
 		nvcdi.WithMode(nvcdi.ModeNvml),
 		nvcdi.WithNvmlLib(session),

@@ -9,8 +9,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// scope is what GPM counts for: an instance, or with the zero value the whole
-// GPU. It has the partition because instance IDs are reused.
+// scope is what GPM (NVML's GPU Performance Monitoring) counts for: an instance,
+// or with the zero value the whole GPU. It has the partition because instance IDs are reused.
 type scope struct {
 	partition gpu.Partition
 	id        int

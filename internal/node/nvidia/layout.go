@@ -12,7 +12,7 @@ import (
 // Layout reads the GPU's mode and instances. A partition that the GPU has
 // carved has no UUID until FollowUUIDs has found it.
 func (h *Handle) Layout() (layout gpu.Layout, err error) {
-	if err := h.revive(); err != nil {
+	if err := h.renewHandle(); err != nil {
 		return layout, err
 	}
 	var ret nvml.Return
@@ -35,12 +35,12 @@ func (h *Handle) Layout() (layout gpu.Layout, err error) {
 			return layout, err
 		}
 	}
-	h.driver.root.stamp(layout)
+	h.driver.root.addStamps(layout)
 	return layout, h.uuids.fill(h.device, layout.Instances)
 }
 
-// revive replaces a handle that a reset has ended.
-func (h *Handle) revive() error {
+// renewHandle replaces a handle that a reset has ended.
+func (h *Handle) renewHandle() error {
 	if uuid, ret := h.device.GetUUID(); ret == nvml.SUCCESS && uuid == h.GPU.UUID {
 		return nil
 	}

@@ -35,7 +35,8 @@ func (h *Handle) Meter() *Meter {
 // With details it also reads what only the DCGM names need.
 func (m *Meter) Read(layout gpu.Layout, details bool) (gpu.Sample, error) {
 	s := gpu.Sample{Start: time.Now()}
-	if err := m.readMode(&s); err != nil {
+	var err error
+	if s.MIG, err = m.migEnabled(); err != nil {
 		m.Close()
 		m.handle = nil
 		return s, err
@@ -60,22 +61,21 @@ func (m *Meter) Read(layout gpu.Layout, details bool) (gpu.Sample, error) {
 	return s, nil
 }
 
-// readMode also finds out whether the GPU still answers.
-func (m *Meter) readMode(s *gpu.Sample) error {
+// migEnabled also finds out whether the GPU still answers.
+func (m *Meter) migEnabled() (bool, error) {
 	if m.handle == nil {
 		handle, ret := m.driver.find(m.gpu)
 		if ret != nvml.SUCCESS {
-			return failed("find the GPU", ret)
+			return false, failed("find the GPU", ret)
 		}
 		m.handle = handle
 	}
 	if m.gpu.MIG == gpu.MIGNone {
 		_, ret := m.handle.GetUUID()
-		return failed("read its UUID", ret)
+		return false, failed("read its UUID", ret)
 	}
 	mode, _, ret := m.handle.GetMigMode()
-	s.MIG = mode == nvml.DEVICE_MIG_ENABLE
-	return failed("read the MIG mode", ret)
+	return mode == nvml.DEVICE_MIG_ENABLE, failed("read the MIG mode", ret)
 }
 
 // readMemory prefers the second version, as the first counts the driver's reserve as used.

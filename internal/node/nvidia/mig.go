@@ -21,7 +21,7 @@ func (h *Handle) SetMIG(enabled bool) error {
 	if ret = cmp.Or(ret, activation); ret != nvml.SUCCESS {
 		return explainBusy(ret)
 	}
-	if err := h.revive(); err != nil {
+	if err := h.renewHandle(); err != nil {
 		return err
 	}
 	current, _, err := h.migMode()

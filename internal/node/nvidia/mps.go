@@ -2,6 +2,7 @@ package nvidia
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,10 +42,8 @@ type MPS struct {
 func (r Root) MPS(ctx context.Context) (MPS, error) {
 	control, noControl := r.Binary(MPSControl)
 	server, noServer := r.Binary(MPSServer)
-	for _, err := range []error{noControl, noServer} {
-		if err != nil {
-			return MPS{}, fmt.Errorf("%w (Debian's package nvidia-cuda-mps, Ubuntu's nvidia-compute-utils)", err)
-		}
+	if err := cmp.Or(noControl, noServer); err != nil {
+		return MPS{}, fmt.Errorf("%w (Debian's package nvidia-cuda-mps, Ubuntu's nvidia-compute-utils)", err)
 	}
 	libraries := filepath.Dir(r.Library)
 	if _, ok := findFile(r.Driver, []string{strings.TrimPrefix(libraries, r.Driver)}, "libcuda.so.1"); !ok {

@@ -89,7 +89,7 @@ func (r Root) matchesModule() bool {
 
 // OnNode returns the driver's root as the node sees it.
 func (r Root) OnNode() string {
-	return filepath.Join("/", strings.TrimPrefix(r.Driver, filepath.Clean(r.Host)))
+	return within(r.Host, r.Driver)
 }
 
 // Binary finds one of the driver's programs, which some systems keep outside its root.

@@ -38,7 +38,7 @@ func (s *Sensor) Wait(timeout time.Duration) (*gpu.XID, error) {
 		return nil, nil
 	}
 	if ret != nvml.SUCCESS {
-		return nil, s.broken(ret)
+		return nil, s.dropAfter(ret)
 	}
 	if event.EventType != nvml.EventTypeXidCriticalError {
 		return nil, nil
@@ -61,7 +61,7 @@ func (s *Sensor) listen() error {
 		return check(ret)
 	}
 	s.events = events
-	return s.broken(s.handle.RegisterEvents(nvml.EventTypeXidCriticalError, events))
+	return s.dropAfter(s.handle.RegisterEvents(nvml.EventTypeXidCriticalError, events))
 }
 
 // firstRecoveryBranch is the first driver with recovery actions. No source says
@@ -85,7 +85,7 @@ func (s *Sensor) Recovery() (gpu.Recovery, error) {
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
 	switch ret := s.handle.GetFieldValues(fields); {
 	case ret == nvml.ERROR_INVALID_ARGUMENT || ret == nvml.ERROR_GPU_IS_LOST:
-		return gpu.RecoveryUnknown, s.broken(ret)
+		return gpu.RecoveryUnknown, s.dropAfter(ret)
 	case ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED && ret != nvml.ERROR_NO_PERMISSION:
 		return gpu.RecoveryUnknown, check(ret)
 	case ret != nvml.SUCCESS || nvml.Return(fields[0].NvmlReturn) != nvml.SUCCESS:
@@ -132,11 +132,13 @@ func (s *Sensor) find() error {
 	return check(ret)
 }
 
-func (s *Sensor) broken(ret nvml.Return) error {
-	if ret != nvml.SUCCESS {
-		s.Close()
+// dropAfter gives up what a failed call has made useless, and returns its error.
+func (s *Sensor) dropAfter(ret nvml.Return) error {
+	if ret == nvml.SUCCESS {
+		return nil
 	}
-	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+	s.Close()
+	if ret != nvml.ERROR_NOT_SUPPORTED {
 		s.handle = nil
 	}
 	return check(ret)

@@ -39,7 +39,8 @@ func (r Root) smiOnNode() startcheck.SMI {
 	}
 }
 
-func (r Root) stamp(layout gpu.Layout) {
+// addStamps gives each compute instance its startcheck.Stamp.
+func (r Root) addStamps(layout gpu.Layout) {
 	for _, instance := range layout.Instances {
 		for i, compute := range instance.Computes {
 			instance.Computes[i].Stamp = startcheck.Stamp(r.Proc, layout.Minor, instance.ID, compute.ID)

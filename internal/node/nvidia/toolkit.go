@@ -10,20 +10,20 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// borrowed lends the open session to nvcdi, which would start and end one around
+// borrowedSession lends the open session to nvcdi, which would start and end one around
 // each call. That attaches every GPU, hung ones too, and races with go-nvml's
 // look-up of symbols.
-type borrowed struct {
+type borrowedSession struct {
 	nvml.Interface
 	driver *Driver
 	// gpus holds a *gpu.GPU for each UUID that nvcdi may ask for.
 	gpus sync.Map
 }
 
-func (*borrowed) Init() nvml.Return     { return nvml.SUCCESS }
-func (*borrowed) Shutdown() nvml.Return { return nvml.SUCCESS }
+func (*borrowedSession) Init() nvml.Return     { return nvml.SUCCESS }
+func (*borrowedSession) Shutdown() nvml.Return { return nvml.SUCCESS }
 
-func (b *borrowed) DeviceGetHandleByUUID(uuid string) (nvml.Device, nvml.Return) {
+func (b *borrowedSession) DeviceGetHandleByUUID(uuid string) (nvml.Device, nvml.Return) {
 	g, ok := b.gpus.Load(uuid)
 	if !ok {
 		return nil, nvml.ERROR_NOT_FOUND

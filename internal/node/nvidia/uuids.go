@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 // container needs none, so those of Kerf's own partitions are found afterwards.
 type migUUIDs struct {
 	// wanted wakes FollowUUIDs.
-	wanted chan struct{}
+	wanted wake.Signal
 
 	mu      sync.Mutex
 	parent  nvml.Device
@@ -50,7 +51,7 @@ type migDevice struct {
 }
 
 func newMIGUUIDs() *migUUIDs {
-	return &migUUIDs{wanted: make(chan struct{}, 1), carved: map[gpu.Partition]bool{}}
+	return &migUUIDs{wanted: wake.New(), carved: map[gpu.Partition]bool{}}
 }
 
 // expect announces a partition that Kerf is about to finish.
@@ -64,9 +65,9 @@ func (u *migUUIDs) expect(p gpu.Partition) {
 // fill gives instances their UUIDs. It waits only for those of somebody else's
 // new partitions, which are published with them.
 func (u *migUUIDs) fill(parent nvml.Device, instances []gpu.Instance) error {
-	if strangers := u.update(parent, instances); len(strangers) > 0 {
-		if _, err := u.walk(parent, strangers); err != nil {
-			u.forget(strangers)
+	if foreign := u.update(parent, instances); len(foreign) > 0 {
+		if _, err := u.walk(parent, foreign); err != nil {
+			u.forget(foreign)
 			return fmt.Errorf("read the MIG UUIDs: %w", err)
 		}
 	}
@@ -75,10 +76,7 @@ func (u *migUUIDs) fill(parent nvml.Device, instances []gpu.Instance) error {
 	for _, instance := range instances {
 		for i, compute := range instance.Computes {
 			if instance.Computes[i].UUID = u.present[keyOf(instance, compute)].uuid; instance.Computes[i].UUID == "" {
-				select {
-				case u.wanted <- struct{}{}:
-				default:
-				}
+				u.wanted.Send()
 			}
 		}
 	}
@@ -93,7 +91,7 @@ func keyOf(instance gpu.Instance, compute gpu.ComputeInstance) computeKey {
 func (u *migUUIDs) update(parent nvml.Device, instances []gpu.Instance) map[instanceIDs]*migDevice {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	present, strangers := map[computeKey]*migDevice{}, map[instanceIDs]*migDevice{}
+	present, foreign := map[computeKey]*migDevice{}, map[instanceIDs]*migDevice{}
 	for _, instance := range instances {
 		for _, compute := range instance.Computes {
 			key := keyOf(instance, compute)
@@ -101,13 +99,13 @@ func (u *migUUIDs) update(parent nvml.Device, instances []gpu.Instance) map[inst
 				continue
 			}
 			if present[key] = new(migDevice); !u.carved[instance.Partition] {
-				strangers[key.ids] = present[key]
+				foreign[key.ids] = present[key]
 			}
 		}
 	}
 	u.parent, u.present = parent, present
 	clear(u.carved)
-	return strangers
+	return foreign
 }
 
 func (u *migUUIDs) forget(devices map[instanceIDs]*migDevice) {

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
 // firstLookTimeout bounds how long a silent API server keeps the GPUs waiting.
@@ -17,15 +19,12 @@ const firstLookTimeout = 3 * time.Second
 // nodeWatch follows the Node, whose labels announce a driver upgrade.
 type nodeWatch struct {
 	latest  atomic.Pointer[error]
-	changes chan struct{}
+	changes wake.Signal
 }
 
 func (w *nodeWatch) see(node *corev1.Node) {
 	w.latest.Store(new(upgradeIn(node.Labels)))
-	select {
-	case w.changes <- struct{}{}:
-	default:
-	}
+	w.changes.Send()
 }
 
 func (w *nodeWatch) upgrade() error {
@@ -35,7 +34,7 @@ func (w *nodeWatch) upgrade() error {
 // watchNode also tells the publisher which Node owns the slices. It assumes
 // that there is no upgrade while the API server does not answer.
 func (n *node) watchNode(ctx context.Context) *nodeWatch {
-	w := &nodeWatch{changes: make(chan struct{}, 1)}
+	w := &nodeWatch{changes: wake.New()}
 	see := func(object any) {
 		node := object.(*corev1.Node)
 		w.see(node)

@@ -36,20 +36,20 @@ func (n *node) keepFindingOutages(ctx context.Context) {
 func (n *node) findOutages(ctx context.Context) {
 	settled := time.Since(n.started) > startGrace
 	found := outages{
-		disk: describe(errors.Join(writable(n.options.stateDir()), writable(n.options.CDIDir))),
-		hook: describe(n.hooks.Err()),
-		mps:  describe(n.preparer.MPS.Available(ctx)),
+		disk: messageOf(errors.Join(writable(n.options.stateDir()), writable(n.options.CDIDir))),
+		hook: messageOf(n.hooks.Err()),
+		mps:  messageOf(n.preparer.MPS.Available(ctx)),
 	}
 	found.mpsExpected = found.mps != "" && settled && n.options.MPS
 	if settled {
-		found.kubelet = describe(n.kubelet.registered())
+		found.kubelet = messageOf(n.kubelet.registered())
 	}
 	if old := n.outages.Swap(&found); old == nil || *old != found {
 		n.changed()
 	}
 }
 
-func describe(err error) string {
+func messageOf(err error) string {
 	if err == nil {
 		return ""
 	}

@@ -41,6 +41,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/state"
 	"github.com/kerf-gpu/kerf/internal/node/usage"
 	"github.com/kerf-gpu/kerf/internal/node/usage/access"
+	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
 // node is the plugin's parts, joined.
@@ -68,11 +69,11 @@ type node struct {
 	pauses    *pauses
 
 	// replanned wakes the goroutine that reviews claims, which sets reviewed after its first round.
-	replanned chan struct{}
+	replanned wake.Signal
 	reviewed  atomic.Bool
 
 	// changes wakes the goroutine that reports, through the writers below.
-	changes     chan struct{}
+	changes     wake.Signal
 	publisher   *publish.Publisher
 	gpuNode     *gpunode.Syncer
 	claimStatus *claimstatus.Writer
@@ -158,9 +159,9 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		reservations: stored.Reservations,
 		plan:         gpunode.New(),
 		notices:      newNotices(ctx, client, options.NodeName),
-		changes:      make(chan struct{}, 1),
+		changes:      wake.New(),
 
-		replanned: make(chan struct{}, 1),
+		replanned: wake.New(),
 	}
 	if n.certificate, err = access.OpenCertificate(ctx, options.keyPath(), options.NodeName); err != nil {
 		return nil, fmt.Errorf("make a TLS certificate: %w", err)
@@ -242,8 +243,5 @@ func (n *node) sample(ctx context.Context, describe func() *gpu.GPU, meter *nvid
 }
 
 func (n *node) changed() {
-	select {
-	case n.changes <- struct{}{}:
-	default:
-	}
+	n.changes.Send()
 }

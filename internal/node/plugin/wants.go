@@ -85,10 +85,7 @@ func (n *node) followHints() {
 func (n *node) planChanged() {
 	n.followHints()
 	n.changed()
-	select {
-	case n.replanned <- struct{}{}:
-	default:
-	}
+	n.replanned.Send()
 }
 
 // Prepared starts a claim's accounts. If it has failed, it ends the claim's

@@ -22,6 +22,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
 // Annotation holds the time of a pod's last request. The chart lets the plugin change nothing else of a pod.
@@ -38,14 +39,14 @@ const (
 type Requester struct {
 	client       kubernetes.Interface
 	driver, node string
-	wake         chan struct{}
+	wake         wake.Signal
 	// recovered widens the next pass to pods that ran before a reboot.
 	recovered atomic.Bool
 }
 
 // NewRequester returns one that does nothing until Run.
 func NewRequester(client kubernetes.Interface, driver, node string) *Requester {
-	return &Requester{client: client, driver: driver, node: node, wake: make(chan struct{}, 1)}
+	return &Requester{client: client, driver: driver, node: node, wake: wake.New()}
 }
 
 // Recovered says that the node can prepare claims that it could not before.
@@ -57,10 +58,7 @@ func (r *Requester) Recovered() {
 // Released says that a claim has given up its devices, and its name: the
 // kubelet refuses a claim while it knows an older one of that name.
 func (r *Requester) Released() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Send()
 }
 
 // Run works until ctx ends.

@@ -13,7 +13,8 @@ import (
 // checkedMark starts the part of a binding that only a spec with start checks has.
 const checkedMark = "@"
 
-// binding is all that a claim's CDI edits depend on.
+// binding is what ties a claim's CDI spec to the node as it is now: the boot, the
+// driver's version, and its devices' numbers. A spec with another binding is stale.
 type binding struct {
 	bootID          string
 	numbers, stamps []string

@@ -17,9 +17,10 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
+// build carves a reserved claim's devices, starts its MPS daemons and writes its CDI spec.
 func (p *Preparer) build(ctx context.Context, r request) ([]kubeletplugin.Device, error) {
 	bound := binding{bootID: p.Inventory.BootID()}
-	outcomes, err := p.converge(ctx, r)
+	outcomes, err := p.carveAndPersist(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -81,10 +82,10 @@ func checkedEdits(ctx context.Context, managed *inventory.ManagedGPU, bootID str
 	return edits, err
 }
 
-// converge writes the claim's record while its GPUs are being carved. Each
+// carveAndPersist writes the claim's record while its GPUs are being carved. Each
 // GPU's own record comes before any change to it, so a crash leaves at worst
 // an idle partition, which the next start destroys.
-func (p *Preparer) converge(ctx context.Context, r request) (map[string]carve.Outcome, error) {
+func (p *Preparer) carveAndPersist(ctx context.Context, r request) (map[string]carve.Outcome, error) {
 	var (
 		group    errgroup.Group
 		mu       sync.Mutex

@@ -40,7 +40,7 @@ func (p *Preparer) collect(ctx context.Context, claim record.Claim) bool {
 	released := false
 	live, err := p.fetch(ctx, claim)
 	if err == nil {
-		p.compare(live, claim)
+		p.trackAllocation(live, claim)
 		released, err = p.releaseIfAbandoned(ctx, live, claim)
 	}
 	if err != nil {

@@ -89,10 +89,11 @@ func (c config) checkMPS(g *gpu.GPU, form gpu.Form) error {
 	if g.MPS.Problem != "" {
 		return fmt.Errorf("this node cannot run MPS: %s; or select devices whose attribute mpsSupport is not %s", g.MPS.Problem, gpu.MPSUnsupported)
 	}
-	if config := c.mpsConfig(); !g.HasMPSLimits() && (rules.HasLimits(config) || config.MultiUser) {
+	config := c.mpsConfig()
+	if !g.HasMPSLimits() && (rules.HasLimits(config) || config.MultiUser) {
 		return field.Forbidden(c.path.Child("sharing", "mpsConfig"), fmt.Sprintf("MPS on this %s has neither limits nor a multi-user mode; remove the field, or select a cudaComputeCapability of 7.0.0 or more", g.ProductName))
 	}
-	if c.mpsConfig().MultiUser && !g.MPS.MultiUser {
+	if config.MultiUser && !g.MPS.MultiUser {
 		return field.Forbidden(c.path.Child("sharing", "mpsConfig", "multiUser"),
 			fmt.Sprintf("MPS of driver %s has no multi-user mode; remove the field, or select devices whose attribute mpsSupport is %s", g.DriverVersion, gpu.MPSMultiUser))
 	}

@@ -90,7 +90,7 @@ func (p *Preparer) undoUnneeded(ctx context.Context, before, now record.Claim) e
 // new ones. They met the same requests, and its other pods run on them.
 func (p *Preparer) heldDevices(live *resourceapi.ResourceClaim) (devices []kubeletplugin.Device, ok bool) {
 	held, _ := p.Reservations.Claim(string(live.UID))
-	if slices.Equal(p.allocatedNames(live), deviceNames(held)) || !p.interchangeable(live, held) {
+	if p.sameDevices(live, held) || !p.interchangeable(live, held) {
 		return nil, false
 	}
 	for i, result := range p.resultsOf(live) {
@@ -107,6 +107,7 @@ func (p *Preparer) interchangeable(live *resourceapi.ResourceClaim, held record.
 	return string(live.UID) == held.UID && len(held.Holds) > 0 && len(p.resultsOf(live)) == len(held.Holds) && p.Specs.Has(held.UID)
 }
 
+// resultsOf returns this node's part of a claim's allocation.
 func (p *Preparer) resultsOf(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAllocationResult {
 	if claim.Status.Allocation == nil {
 		return nil

@@ -77,19 +77,19 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 	defer done()
 
 	patience := p.Patience
-	if _, spare := p.heldDevices(claim); spare {
+	if _, canKeep := p.heldDevices(claim); canKeep {
 		patience = 0
 	}
 	devices, err := p.serve(ctx, claim, patience)
-	if held, spare := p.heldDevices(claim); err != nil && spare {
+	if held, canKeep := p.heldDevices(claim); err != nil && canKeep {
 		klog.FromContext(ctx).Info("A claim keeps the devices of its earlier allocation", "claim", klog.KObj(claim), "cause", err)
 		devices, err = held, nil
 	}
-	p.Observer.Prepared(identify(claim), err)
+	p.Observer.Prepared(recordOf(claim), err)
 	return devices, err
 }
 
-// serve needs the claim's turn.
+// serve is Prepare for a caller that has the claim's turn.
 func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, patience time.Duration) ([]kubeletplugin.Device, error) {
 	uid := string(claim.UID)
 	earlier, known := p.Reservations.Claim(uid)
@@ -138,7 +138,7 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 		err = errors.Join(err, p.moveBack(ctx, earlier))
 	}
 	if held, ok := p.Reservations.Claim(uid); ok {
-		p.compare(claim, held)
+		p.trackAllocation(claim, held)
 	}
 	return devices, err
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/node/carve"
@@ -31,7 +29,7 @@ func (p *Preparer) Refresh(ctx context.Context) {
 		}
 		logger := klog.FromContext(ctx).WithValues("claim", claim.String())
 		logger.V(1).Info("Rewriting a CDI spec that no longer matches the node")
-		if err := p.refresh(ctx, claim); err != nil && !apierrors.IsNotFound(err) {
+		if err := p.refresh(ctx, claim); err != nil {
 			logger.Error(err, "Cannot rewrite a CDI spec that no longer matches the node")
 		}
 	}
@@ -61,7 +59,7 @@ func (p *Preparer) stale(claim record.Claim, bootID string) bool {
 func (p *Preparer) refresh(ctx context.Context, claim record.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
-	live, err := p.Claims.ResourceClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
+	live, err := p.fetch(ctx, claim)
 	if err != nil || !p.sameAllocation(live, claim) {
 		return err
 	}

@@ -43,7 +43,7 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 		return request{}, finalError{err}
 	}
 	r := request{
-		claim:        identify(claim),
+		claim:        recordOf(claim),
 		tenant:       sharing.TenantOf(p.Driver, claim.Namespace, claim.Spec.Devices),
 		reservations: p.Reservations,
 		gpus:         map[string]*inventory.ManagedGPU{},
@@ -73,7 +73,8 @@ func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
 	return r, r.checkSameGPUs(earlier)
 }
 
-func identify(claim *resourceapi.ResourceClaim) record.Claim {
+// recordOf starts a claim's record, which has no holds yet.
+func recordOf(claim *resourceapi.ResourceClaim) record.Claim {
 	identity := record.Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name, Pods: PodsOf(claim)}
 	identity.OwnedByPod = slices.ContainsFunc(claim.OwnerReferences, func(o metav1.OwnerReference) bool { return o.APIVersion == "v1" && o.Kind == "Pod" })
 	if allocated := claim.Status.Allocation.AllocationTimestamp; allocated != nil {

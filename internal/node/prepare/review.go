@@ -56,13 +56,13 @@ func (p *Preparer) followAllocation(ctx context.Context, uid string) error {
 	if err != nil {
 		return err
 	}
-	switch unallocatedFor := p.compare(live, held); {
+	switch unallocatedFor := p.trackAllocation(live, held); {
 	case p.sameAllocation(live, held):
 	case p.interchangeable(live, held):
 		if _, err = p.serve(ctx, live, 0); err == nil {
 			klog.FromContext(ctx).Info("A claim was allocated anew without the kubelet's notice; its next containers get the new devices",
 				"claim", held.String(), "from", deviceNames(held), "to", p.allocatedNames(live))
-			p.Observer.Prepared(identify(live), nil)
+			p.Observer.Prepared(recordOf(live), nil)
 		}
 	case unallocatedFor >= p.Grace:
 		_, err = p.releaseIfAbandoned(ctx, live, held)
@@ -109,10 +109,10 @@ func (p *Preparer) fetch(ctx context.Context, held record.Claim) (*resourceapi.R
 	return live, err
 }
 
-// compare notes whether a claim is allocated what it holds, and returns for how
+// trackAllocation notes whether a claim is allocated what it holds, and returns for how
 // long it has not been. It needs the claim's turn.
-func (p *Preparer) compare(live *resourceapi.ResourceClaim, held record.Claim) time.Duration {
-	if slices.Equal(p.allocatedNames(live), deviceNames(held)) {
+func (p *Preparer) trackAllocation(live *resourceapi.ResourceClaim, held record.Claim) time.Duration {
+	if p.sameDevices(live, held) {
 		p.unallocatedSince.Delete(held.UID)
 		return 0
 	}
@@ -122,6 +122,10 @@ func (p *Preparer) compare(live *resourceapi.ResourceClaim, held record.Claim) t
 
 // sameAllocation compares the devices too, as the time is coarse and may be missing.
 func (p *Preparer) sameAllocation(live *resourceapi.ResourceClaim, held record.Claim) bool {
-	return string(live.UID) == held.UID && live.Status.Allocation != nil && identify(live).AllocatedAt == held.AllocatedAt &&
-		slices.Equal(p.allocatedNames(live), deviceNames(held))
+	return string(live.UID) == held.UID && live.Status.Allocation != nil && recordOf(live).AllocatedAt == held.AllocatedAt &&
+		p.sameDevices(live, held)
+}
+
+func (p *Preparer) sameDevices(live *resourceapi.ResourceClaim, held record.Claim) bool {
+	return slices.Equal(p.allocatedNames(live), deviceNames(held))
 }

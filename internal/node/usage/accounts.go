@@ -56,7 +56,7 @@ type account struct {
 	endedAt                    time.Time
 }
 
-// holding is a claim's hold on a device.
+// holding is the account of a hold that has not ended, with what it uses now.
 type holding struct {
 	account
 	since time.Time
@@ -68,8 +68,8 @@ type holding struct {
 	idleSince time.Time
 	// pods is replaced, never changed.
 	pods []podUse
-	// stranger is a pod that has a process here, though the claim does not name it.
-	stranger string
+	// unnamedPod is a pod that has a process here, though the claim does not name it.
+	unnamedPod string
 }
 
 type podUse struct {
@@ -115,7 +115,7 @@ func (c *gpuAccounts) replace(claim record.Claim) {
 		return over
 	})
 	for _, hold := range holds {
-		h := c.open(claim, hold.Device, now)
+		h := c.holdingOf(claim, hold.Device, now)
 		h.hold, h.shares = hold, 0
 		for _, other := range claim.Holds {
 			if other.Device == hold.Device && !other.Admin {
@@ -135,9 +135,9 @@ func (c *gpuAccounts) replace(claim record.Claim) {
 	}
 }
 
-// open finds or starts a holding. One that ended a moment ago resumes its
+// holdingOf finds or starts a holding. One that ended a moment ago resumes its
 // counters, since its series are the same, and nothing else.
-func (c *gpuAccounts) open(claim record.Claim, device string, now time.Time) *holding {
+func (c *gpuAccounts) holdingOf(claim record.Claim, device string, now time.Time) *holding {
 	for i := range c.holdings {
 		if h := &c.holdings[i]; h.claimUID == claim.UID && h.hold.Device == device {
 			return h

@@ -110,13 +110,13 @@ func (a *attribution) loads(i int) (gpu.Load, []gpu.Load) {
 
 // noteOwners keeps the pods' containers, and any pod that the claim does not name.
 func (a *attribution) noteOwners(i int, h *holding) {
-	h.stranger = ""
+	h.unnamedPod = ""
 	for _, p := range a.members[i] {
 		o := a.owners[p]
 		if j := h.podOf(o); j >= 0 && h.pods[j].container == "" {
 			h.pods[j].container = o.container
-		} else if j < 0 && len(o.pods) > 0 {
-			h.stranger = max(h.stranger, o.pods[len(o.pods)-1])
+		} else if j < 0 {
+			h.unnamedPod = max(h.unnamedPod, o.innermostPod())
 		}
 	}
 }

@@ -23,6 +23,14 @@ type owner struct {
 	claims []string
 }
 
+// innermostPod is empty for a process outside any pod.
+func (o owner) innermostPod() string {
+	if len(o.pods) == 0 {
+		return ""
+	}
+	return o.pods[len(o.pods)-1]
+}
+
 var (
 	// The systemd driver writes a UID with underscores, and cgroupfs with dashes.
 	podPattern       = regexp.MustCompile(`pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})`)

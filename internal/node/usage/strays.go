@@ -127,15 +127,13 @@ func (s *straySearch) look(contexts []gpu.Context, claims []record.Claim, layout
 		suspect := Stray{PID: c.PID, InstanceID: c.InstanceID}
 		partition, placed := suspect.Partition(layout)
 		there := func(h claimHold) bool { return !placed || h.Use().Touches(partition) }
-		if slices.ContainsFunc(held, func(h claimHold) bool { return h.entitles(o) && (h.Admin || there(h)) }) {
+		if slices.ContainsFunc(held, func(h claimHold) bool { return h.owns(o) && (h.Admin || there(h)) }) {
 			continue
 		}
 		name, _ := os.ReadFile(filepath.Join(s.processes.hostRoot, "proc", strconv.Itoa(c.PID), "comm"))
 		suspect.Name = strings.TrimSpace(string(name))
-		if len(o.pods) > 0 {
-			suspect.PodUID = o.pods[len(o.pods)-1]
-		}
-		if trivial(c, suspect.Name) || suspect.Name == mpsServer && slices.ContainsFunc(held, func(h claimHold) bool { return h.MPSDaemon != "" && there(h) }) {
+		suspect.PodUID = o.innermostPod()
+		if negligible(c, suspect.Name) || suspect.Name == mpsServer && slices.ContainsFunc(held, func(h claimHold) bool { return h.MPSDaemon != "" && there(h) }) {
 			continue
 		}
 		suspects = append(suspects, suspect)
@@ -148,8 +146,8 @@ func (s *straySearch) look(contexts []gpu.Context, claims []record.Claim, layout
 	return strays
 }
 
-// trivial says that a context takes nothing that a claim would miss.
-func trivial(c gpu.Context, name string) bool {
+// negligible says that a context takes nothing that a claim would miss.
+func negligible(c gpu.Context, name string) bool {
 	switch memory := c.MemoryBytes; {
 	case slices.Contains(agents, name):
 		return memory.Value <= agentBytes
@@ -176,8 +174,8 @@ func claimHoldsOn(uuid string, claims []record.Claim) (held []claimHold) {
 	return held
 }
 
-// entitles assumes that a process which cannot be traced is the holder's.
-func (h *claimHold) entitles(o owner) bool {
+// owns says whether a process is the claim's. It assumes so of one that cannot be traced.
+func (h *claimHold) owns(o owner) bool {
 	return !o.found && !h.Admin || slices.Contains(o.claims, h.claim.UID) ||
 		slices.ContainsFunc(h.claim.Pods, func(pod record.Pod) bool { return slices.Contains(o.pods, pod.UID) })
 }

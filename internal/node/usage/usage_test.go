@@ -239,7 +239,7 @@ func TestPodsJoinAndLeaveAClaim(t *testing.T) {
 	claim := n.prepare("joint", "0/shared", "first")
 	n.write("pods/"+uidOf("first")+"/etc-hosts", "")
 	n.Must(n.api.Tracker().Add(claim))
-	f := &follower{Tracker: n.tracker, api: n.api.ResourceV1(), podsDir: filepath.Join(n.dir, "pods")}
+	f := &podFollower{Tracker: n.tracker, api: n.api.ResourceV1(), podsDir: filepath.Join(n.dir, "pods")}
 	f.round(t.Context())
 	reservedFor := func(pods ...string) {
 		reserve(claim, pods...)

@@ -13,10 +13,10 @@ import (
 // Patience is how long a container's start waits for the driver.
 const Patience = 10 * time.Second
 
-// Supervise runs a check's process until ctx ends, and returns its refusal. A
+// RunChild runs a check's process until ctx ends, and returns its refusal. A
 // call into a hung driver may not end even when its process is killed, and the
 // runtime would wait for a hook that had made it.
-func Supervise(ctx context.Context, command *exec.Cmd) error {
+func RunChild(ctx context.Context, command *exec.Cmd) error {
 	var output strings.Builder
 	command.Stdout, command.Stderr, command.SysProcAttr = &output, &output, &syscall.SysProcAttr{Setpgid: true}
 	if err := command.Start(); err != nil {

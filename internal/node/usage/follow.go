@@ -27,9 +27,9 @@ const (
 	recheck = time.Minute
 )
 
-// follower learns of the pods that join or leave a prepared claim, which the
+// podFollower learns of the pods that join or leave a prepared claim, which the
 // kubelet does not mention. It reads a claim only when there is cause to.
-type follower struct {
+type podFollower struct {
 	*Tracker
 	api     resourceclient.ResourceClaimsGetter
 	podsDir string
@@ -40,19 +40,19 @@ type follower struct {
 }
 
 type followed struct {
-	read     time.Time
-	stranger string
-	outdated bool
+	read       time.Time
+	unnamedPod string
+	outdated   bool
 }
 
 // FollowPods keeps the claims' pods current until ctx ends. podsDir is the
 // kubelet's directory of pods.
 func (t *Tracker) FollowPods(ctx context.Context, api resourceclient.ResourceClaimsGetter, podsDir string) {
-	f := &follower{Tracker: t, api: api, podsDir: podsDir}
+	f := &podFollower{Tracker: t, api: api, podsDir: podsDir}
 	wait.UntilWithContext(ctx, f.round, followInterval)
 }
 
-func (f *follower) round(ctx context.Context) {
+func (f *podFollower) round(ctx context.Context) {
 	outdated := f.findOutdated()
 	for _, claim := range outdated[:min(len(outdated), readsPerRound)] {
 		if err := f.read(ctx, claim); err != nil {
@@ -62,7 +62,7 @@ func (f *follower) round(ctx context.Context) {
 	}
 }
 
-func (f *follower) findOutdated() (outdated []record.Claim) {
+func (f *podFollower) findOutdated() (outdated []record.Claim) {
 	f.mu.Lock()
 	claims := slices.Collect(maps.Values(f.claims))
 	f.mu.Unlock()
@@ -73,7 +73,7 @@ func (f *follower) findOutdated() (outdated []record.Claim) {
 	if arrived {
 		f.lastArrival = now
 	}
-	strangers := f.strangers()
+	unnamedPods := f.unnamedPods()
 	next := make(map[string]followed, len(claims))
 	for _, claim := range claims {
 		entry, known := f.followed[claim.UID]
@@ -82,9 +82,9 @@ func (f *follower) findOutdated() (outdated []record.Claim) {
 		}
 		mayHaveGrown := !claim.OwnedByPod && (arrived || !known && now.Sub(f.lastArrival) < recheck)
 		mayHaveShrunk := len(claim.Pods) > 1 && now.Sub(entry.read) > recheck || slices.ContainsFunc(claim.Pods, func(p record.Pod) bool { return left.Has(p.UID) })
-		stranger := strangers[claim.UID]
-		entry.outdated = entry.outdated || mayHaveGrown || mayHaveShrunk || stranger != "" && stranger != entry.stranger
-		entry.stranger = stranger
+		unnamedPod := unnamedPods[claim.UID]
+		entry.outdated = entry.outdated || mayHaveGrown || mayHaveShrunk || unnamedPod != "" && unnamedPod != entry.unnamedPod
+		entry.unnamedPod = unnamedPod
 		if next[claim.UID] = entry; entry.outdated {
 			outdated = append(outdated, claim)
 		}
@@ -93,7 +93,7 @@ func (f *follower) findOutdated() (outdated []record.Claim) {
 	return outdated
 }
 
-func (f *follower) listPods() (arrived bool, left sets.Set[string]) {
+func (f *podFollower) listPods() (arrived bool, left sets.Set[string]) {
 	entries, err := os.ReadDir(f.podsDir)
 	if err != nil {
 		return false, nil
@@ -107,22 +107,22 @@ func (f *follower) listPods() (arrived bool, left sets.Set[string]) {
 	return arrived, left
 }
 
-// strangers has, by claim, a pod that uses it without being named.
-func (f *follower) strangers() map[string]string {
-	strangers := map[string]string{}
+// unnamedPods has, by claim, a pod that uses it without being named.
+func (f *podFollower) unnamedPods() map[string]string {
+	unnamedPods := map[string]string{}
 	for _, a := range f.allAccounts() {
 		a.update(func() {
 			for i := range a.holdings {
-				if h := &a.holdings[i]; h.stranger != "" {
-					strangers[h.claimUID] = max(strangers[h.claimUID], h.stranger)
+				if h := &a.holdings[i]; h.unnamedPod != "" {
+					unnamedPods[h.claimUID] = max(unnamedPods[h.claimUID], h.unnamedPod)
 				}
 			}
 		})
 	}
-	return strangers
+	return unnamedPods
 }
 
-func (f *follower) read(ctx context.Context, claim record.Claim) error {
+func (f *podFollower) read(ctx context.Context, claim record.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	live, err := f.api.ResourceClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
@@ -132,6 +132,6 @@ func (f *follower) read(ctx context.Context, claim record.Claim) error {
 	if err == nil && string(live.UID) == claim.UID {
 		f.setPods(claim.UID, prepare.PodsOf(live))
 	}
-	f.followed[claim.UID] = followed{read: f.config.Clock.Now(), stranger: f.followed[claim.UID].stranger}
+	f.followed[claim.UID] = followed{read: f.config.Clock.Now(), unnamedPod: f.followed[claim.UID].unnamedPod}
 	return nil
 }

@@ -20,7 +20,7 @@ func TestACheckPassesRefusesOrIsGivenUp(t *testing.T) {
 		{t.Context(), "kill -9 $$", "killed"},
 		{over, "sleep 86400 & wait", "does not answer"},
 	} {
-		if got := fmt.Sprint(Supervise(c.ctx, exec.Command("sh", "-c", c.script))); !strings.Contains(got, c.want) {
+		if got := fmt.Sprint(RunChild(c.ctx, exec.Command("sh", "-c", c.script))); !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s, want %q", c.script, got, c.want)
 		}
 	}
