@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -258,14 +259,16 @@ func TestKerfStandsAsideForAnotherAllocator(t *testing.T) {
 	node := e.Nodes[1]
 	published := len(e.devices(node.Name))
 	// A socket's path must be short.
-	t.Chdir(node.HostPath("/var/lib/kubelet"))
+	kubelet := filepath.Join(stateDir, "kubelet")
+	e.must(os.Symlink(node.HostPath("/var/lib/kubelet"), kubelet))
+	defer os.Remove(kubelet)
 	for socket, reason := range map[string]string{"device-plugins/nvidia-gpu.sock": "DevicePluginFound", "plugins_registry/gpu.nvidia.com-reg.sock": "DRADriverFound"} {
-		rival, err := net.Listen("unix", socket)
+		rival, err := net.Listen("unix", filepath.Join(kubelet, socket))
 		e.must(err)
 		e.awaitEvent("default", reason, "take one of the two off the node")
 		e.eventually(func() error {
 			for _, device := range e.devices(node.Name) {
-				if _, err := os.Stat("plugins_registry/kerf-gpu.nvidia.com.sock"); len(device.Taints) == 0 && err == nil {
+				if _, err := os.Stat(filepath.Join(kubelet, "plugins_registry/kerf-gpu.nvidia.com.sock")); len(device.Taints) == 0 && err == nil {
 					return fmt.Errorf("%s is on offer beside %s", device.Name, socket)
 				}
 			}

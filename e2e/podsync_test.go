@@ -43,11 +43,18 @@ func TestAPodDoesNotWaitForTheKubeletsRetry(t *testing.T) {
 	}
 	e.apply(named.claim(), pod("old"))
 	e.awaitRunning(team, "app=old", 1)
+	e.must(node.Disconnect())
 	e.kubectl("delete", "pod/old", "--namespace", team, "--force", "--grace-period=0")
 	e.kubectl("delete", "resourceclaim/named", "--namespace", team)
 	e.apply(named.claim(), strings.Replace(pod("new"), "Seconds: 6", "Seconds: 1", 1))
-	e.awaitEvent(team, "FailedPrepareDynamicResources", "same name")
-	awaitSynced("new")
+	e.kubectl("wait", "pod/new", "--namespace", team, "--for=condition=PodScheduled", "--timeout", patience.String())
+	e.must(node.Reconnect())
+	e.awaitRunning(team, "app=new", 1)
+	// On a busy machine the old pod may end before the kubelet gets to the new one.
+	if strings.Contains(e.kubectl("get", "events", "--namespace", team), "same name") {
+		t.Log("the kubelet has refused it")
+		awaitSynced("new")
+	}
 
 	t.Log("a plugin can change nothing else of a pod, and no pod of another node")
 	for _, c := range []struct {

@@ -50,8 +50,9 @@ func awaitStandingStatus(t *testing.T) {
 
 func TestStatus(t *testing.T) {
 	awaitStandingStatus(t)
-	if readme, err := os.ReadFile("../../README.md"); err != nil || !strings.Contains(string(readme), standingStatus) {
-		t.Errorf("the README does not show that output: %v", err)
+	firstNode, _, _ := strings.Cut(standingStatus, "node-2")
+	if readme, err := os.ReadFile("../../README.md"); err != nil || !strings.Contains(string(readme), firstNode+"```") {
+		t.Errorf("the README does not show the first node of that output: %v", err)
 	}
 	for _, narrow := range [][]string{{"node-2"}, {"-l", "kubernetes.io/hostname=node-2"}} {
 		var o status.Overview

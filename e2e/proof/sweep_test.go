@@ -117,6 +117,10 @@ func (s *sweep) survey(want steps, undisturbed func()) (points []point) {
 		seen = map[write]int{}
 	)
 	s.tripwire.set(func(w write) fate {
+		// A scan writes the record of NVLinks at a time of its own.
+		if filepath.Base(filepath.Dir(w.target)) == "links" {
+			return survive
+		}
 		seen[w]++
 		points = append(points, s.atWrite(dieAfter, w, seen[w]))
 		switch w.action {
