@@ -41,8 +41,8 @@ func sharedA100(taken placement.Amounts) placement.GPUState {
 	return a100().With(pickOf(0, "share@0").Device, taken)
 }
 
-func linked(group int, g placement.GPUState) placement.GPUState {
-	g.Group = group
+func linked(g placement.GPUState) placement.GPUState {
+	g.Group = 1
 	return g
 }
 

@@ -63,11 +63,11 @@ func TestPlaceAndExplain(t *testing.T) {
 			nodes{nodeOf(a100())}, wanting(share(amounts{500}), share(amounts{500})), "node 0: 0:0/share@0 1:0/share@0",
 		},
 		"whole GPUs that NVLink joins": {
-			nodes{nodeOf(a100(), full, linked(1, a100()), linked(1, full)), nodeOf(a100(), a100())},
+			nodes{nodeOf(a100(), full, linked(a100()), linked(full)), nodeOf(a100(), a100())},
 			wanting(need(2, "whole")), "node 1: 0:0/whole@0 0:1/whole@0",
 		},
 		"unlinked GPUs if there are no others": {
-			nodes{nodeOf(a100(), linked(1, a100()))}, wanting(need(2, "whole")), "node 0: 0:0/whole@0 0:1/whole@0",
+			nodes{nodeOf(a100(), linked(a100()))}, wanting(need(2, "whole")), "node 0: 0:0/whole@0 0:1/whole@0",
 		},
 		"a share that just fits, on the same term": {
 			nodes{nodeOf(sharedA100(onTerm(500, 7)), sharedA100(onTerm(500, 9)))}, wanting(share(onTerm(500, 9))), "node 0: 0:1/share@0",
@@ -83,7 +83,7 @@ func TestPlaceAndExplain(t *testing.T) {
 			nodes{nodeOf(a100())}, wanting(share(amounts{1001})), "that is more than any GPU has",
 		},
 		"no one NVLink group": {
-			nodes{nodeOf(a100(), linked(1, a100()))}, within(placement.OneGroup, need(2, "whole")), "no NVLink group has room for all of it together",
+			nodes{nodeOf(a100(), linked(a100()))}, within(placement.OneGroup, need(2, "whole")), "no NVLink group has room for all of it together",
 		},
 		"no one GPU": {
 			nodes{nodeOf(a100("4g@0"), a100("4g@0"))}, within(placement.OneGPU, need(2, "3g")), "no GPU has room for all of it together",

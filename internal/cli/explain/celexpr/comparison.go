@@ -27,10 +27,10 @@ type Comparison struct {
 }
 
 var (
-	// mirrored gives for each comparing operator the one that has its operands swapped.
+	// Mirrored gives for each comparing operator the one that has its operands swapped.
 	Mirrored     = map[string]string{"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 	orderMethods = map[string]string{"isGreaterThan": ">", "isLessThan": "<"}
-	// stringMethods are the operators that test a part of a string.
+	// StringMethods are the operators that test a part of a string.
 	StringMethods = []string{"contains", "startsWith", "endsWith", "matches", anyCase}
 )
 
