@@ -61,12 +61,12 @@ plugin:
   nodeSelector: {}
   # Empty means the nodes that carry one of the usual GPU labels.
   affinity: {}
-  # For the chart's Jobs, with the controller's. The plugin and kerf-mps tolerate every taint.
+  # Tolerations of the chart's Jobs, which also get `controller.tolerations`. The plugin and kerf-mps tolerate every taint.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
   # GKE needs a ResourceQuota for it outside `kube-system`. Empty means none.
   priorityClassName: system-node-critical
-  # Of the plugin's container.
+  # The requests and limits of the plugin's container.
   resources:
     requests: {cpu: 10m, memory: 64Mi}
   # Nodes updated at a time: a number or a percentage.
@@ -79,9 +79,9 @@ controller:
   enabled: true
   # One leads, and all serve admission.
   replicas: 1
-  # Of its pods.
+  # The node selector of the controller's pods.
   nodeSelector: {}
-  # Of its pods.
+  # The affinity of the controller's pods.
   affinity: {}
   # A cluster may have only GPU nodes.
   tolerations:
@@ -93,7 +93,7 @@ controller:
     requests: {cpu: 10m, memory: 64Mi}
 
 consolidation:
-  # `"off"`; `report`, which plans and evicts nothing; or `act`, which needs `scheduler.enabled`.
+  # `"off"`; `report`, which plans but does not evict; or `act`, which needs `scheduler.enabled`.
   mode: report
   # Time between plans. It is also how long a pod must be pending to get a placement opened,
   # and how long, up to a minute, a replacement must stay Ready.
@@ -124,9 +124,9 @@ scheduler:
   featureGates: {}
   # More of kube-scheduler's flags.
   extraArgs: []
-  # Of its pods.
+  # The node selector of the scheduler's pods.
   nodeSelector: {}
-  # Of its pods.
+  # The affinity of the scheduler's pods.
   affinity: {}
   # A cluster may have only GPU nodes.
   tolerations:
