@@ -88,8 +88,9 @@ generate: ## Regenerate the generated files
 	@tools/install.sh codegen proto
 	PATH="$(TOOLS)/codegen:$(TOOLS)/proto:$$PATH" go generate ./...
 
-check: lint ## Run before each commit: the linters, and the unit tests without the race detector; needs no root
-	go test ./... $(ARGS)
+check: lint ## Run before each commit: the linters, and the unit tests that need no root
+	@# A simulated driver has device nodes, which only root can make.
+	@go test $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '!/internal\/sim\/simtest/ { print $$1 }') $(ARGS)
 	go -C cmd/kerf-scheduler test ./... $(ARGS)
 
 test: preflight lint portable unit verify e2e ## Run every check that needs no other project's programs
