@@ -46,6 +46,8 @@ spec:
         - name: main
           image: localhost/kerf-workload:dev
           command: [sh, -c, '[ "$NODE" != node-1 ] && exec sleep 86400']
+          # Without a probe it would be ready until the kubelet sees it crash, which can take longer than this cluster's interval.
+          startupProbe: {exec: {command: [sh, -c, '[ "$NODE" != node-1 ]']}, periodSeconds: 1, failureThreshold: 60}
           env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           envFrom: [{secretRef: {name: token}}]
           resources: {claims: [{name: gpu}]}
