@@ -3,9 +3,11 @@
 package prometheus
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -108,7 +110,16 @@ func launch(ctx context.Context, dir string, inNetwork func(func() error) error,
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 	}
-	s.proxy = httptest.NewServer(proxy)
+	s.proxy = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A server closes a request's body once the answer begins, and a proxy that still reads it drops the connection.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			proxy.ErrorHandler(w, r, err)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	}))
 	client, err := api.NewClient(api.Config{Address: s.proxy.URL})
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
