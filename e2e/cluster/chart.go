@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +30,7 @@ const WithScheduler = "scheduler.enabled=true"
 // simulator on, and waits until all its programs are ready. Each
 // of values is a KEY=VALUE for helm's --set; those of earlier calls are forgotten.
 func (c *Cluster) Install(ctx context.Context, values ...string) error {
-	img, err := image.Kerf(filepath.Join(c.repo, "bin"))
+	img, err := kerfImage()
 	if err != nil {
 		return err
 	}

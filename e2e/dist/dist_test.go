@@ -3,6 +3,7 @@
 package dist
 
 import (
+	"bytes"
 	"context"
 	"debug/elf"
 	"os"
@@ -78,7 +79,7 @@ func TestRelease(t *testing.T) {
 		}
 	})
 	// A pod of the chart can start only if the chart names the image in this archive.
-	if err := c.Nodes[0].ImportArchive(ctx, must(os.ReadFile(filepath.Join(r.dist, imageTar)))(t)); err != nil {
+	if err := c.Nodes[0].ImportArchive(ctx, bytes.NewReader(must(os.ReadFile(filepath.Join(r.dist, imageTar)))(t))); err != nil {
 		t.Fatal(err)
 	}
 	helm := func(args ...string) {

@@ -52,10 +52,18 @@ func (t tree) addExecutable(source, name string) error {
 	return nil
 }
 
+// entryOverhead is more than tar adds to a file, as header and padding.
+const entryOverhead = 4 << 10
+
 // layer packs the tree in name order and with no times, to be reproducible. It
 // is not compressed, which would only slow an image that stays on this machine.
 func (t tree) layer() (v1.Layer, error) {
 	var archive bytes.Buffer
+	size := 0
+	for _, e := range t {
+		size += len(e.content) + entryOverhead
+	}
+	archive.Grow(size)
 	w := tar.NewWriter(&archive)
 	for _, name := range slices.Sorted(maps.Keys(t)) {
 		e := t[name]
