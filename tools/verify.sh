@@ -28,3 +28,14 @@ for module in . cmd/kerf-scheduler e2e tools/*/; do
 		exit 1
 	fi
 done
+
+# Each of these would compile client-go anew, which takes minutes, for another version of anything that it imports.
+sharing='. cmd/kerf-scheduler e2e tools/kubernetes tools/helm'
+for module in $sharing; do
+	go -C "$module" list -deps -f '{{with .Module}}{{with or .Replace .}}{{.Path}} {{.Version}}{{end}}{{end}}' k8s.io/client-go/kubernetes
+done | sort -u | awk 'seen[$1]++ { print $1 }' >"$scratch/differing"
+if [ -s "$scratch/differing" ]; then
+	echo "The modules $sharing need the same version of each of these. Run go get for it in those that are behind:" >&2
+	cat "$scratch/differing" >&2
+	exit 1
+fi
