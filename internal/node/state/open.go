@@ -45,9 +45,7 @@ func Open(dir string, backups []record.Backup) (*Node, error) {
 		stored.Repairs = append(stored.Repairs, fmt.Sprintf(
 			"partitions of %s that no claim holds now count as foreign, and stay; if they are Kerf's, destroy them with nvidia-smi mig -dci and -dgi", uuid))
 	}
-	if err := stored.rebuildClaims(backups); err != nil {
-		return nil, err
-	}
+	stored.rebuildClaims(backups)
 	if err := stored.rebuildGPUs(backups); err != nil {
 		return nil, err
 	}
@@ -59,7 +57,7 @@ func Open(dir string, backups []record.Backup) (*Node, error) {
 	return stored, nil
 }
 
-func (s *Node) rebuildClaims(backups []record.Backup) error {
+func (s *Node) rebuildClaims(backups []record.Backup) {
 	for _, backup := range backups {
 		claim := backup.Claim
 		// A record is ahead of its spec after a crash in a move, and containers get what the spec names.
@@ -69,10 +67,14 @@ func (s *Node) rebuildClaims(backups []record.Backup) error {
 		s.Reservations.claims[claim.UID] = claim
 		s.Repairs = append(s.Repairs, fmt.Sprintf("rebuilt the record of claim %s from its CDI spec", claim))
 		if err := s.Reservations.Persist(claim); err != nil {
-			return err
+			s.keptInMemory(err)
 		}
 	}
-	return nil
+}
+
+// keptInMemory lets pods end on a full disk. The next start rebuilds the record again.
+func (s *Node) keptInMemory(cause error) {
+	s.Repairs = append(s.Repairs, fmt.Sprintf("kept a rebuilt record in memory only: %v", cause))
 }
 
 // rebuildGPUs takes back only the partitions and settings of the backups' own
@@ -128,8 +130,13 @@ func (s *Node) disownIdle() error {
 
 func (s *Node) replace(uuid string, own record.Changes) error {
 	s.Journal.atStart[uuid] = own
-	if own.Empty() {
-		return s.Journal.Delete(uuid)
+	if !own.Empty() {
+		err := s.Journal.Save(uuid, own)
+		if err == nil {
+			return nil
+		}
+		s.keptInMemory(err)
 	}
-	return s.Journal.Save(uuid, own)
+	// An outdated record could list a partition that Kerf must not destroy.
+	return s.Journal.Delete(uuid)
 }
