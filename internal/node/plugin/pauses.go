@@ -77,14 +77,10 @@ func (p *pauses) troublesOf(uuid string) []trouble {
 
 // learnFrom takes in the result of a Prepare.
 func (n *node) learnFrom(claim *resourceapi.ResourceClaim, err error) {
+	names := devicesOf(claim, n.options.DriverName)
 	if err == nil {
-		for _, name := range devicesOf(claim, n.options.DriverName) {
-			for _, managed := range n.inventory.All() {
-				if managed.GPU().Owns(name) {
-					d, _ := managed.GPU().Device(name)
-					n.pauses.succeed(gpuForm{managed.GPU().UUID, d.Form})
-				}
-			}
+		for _, form := range n.formsOf(names) {
+			n.pauses.succeed(form)
 		}
 		return
 	}
@@ -93,15 +89,26 @@ func (n *node) learnFrom(claim *resourceapi.ResourceClaim, err error) {
 		return
 	}
 	v := n.view()
-	offerings, names := v.offerings(), devicesOf(claim, n.options.DriverName)
+	offerings := v.offerings()
 	if slices.ContainsFunc(names, func(name string) bool { return !v.allocatable(offerings, name, claim.UID) }) {
 		return
 	}
-	for _, name := range names {
-		g := v.gpus[slices.IndexFunc(v.gpus, func(g gpuView) bool { return g.GPU.Owns(name) })].GPU
-		d, _ := g.Device(name)
-		n.pauses.fail(gpuForm{g.UUID, d.Form}, err)
+	for _, form := range n.formsOf(names) {
+		n.pauses.fail(form, err)
 	}
+}
+
+func (n *node) formsOf(devices []string) (forms []gpuForm) {
+	for _, managed := range n.inventory.All() {
+		g := managed.GPU()
+		for _, name := range devices {
+			if g.Owns(name) {
+				d, _ := g.Device(name)
+				forms = append(forms, gpuForm{g.UUID, d.Form})
+			}
+		}
+	}
+	return forms
 }
 
 func hasOwnConfig(claim *resourceapi.ResourceClaim) bool {
