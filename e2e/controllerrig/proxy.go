@@ -1,6 +1,7 @@
 package controllerrig
 
 import (
+	"bytes"
 	"io"
 	"log"
 	"net/http"
@@ -36,6 +37,11 @@ func (p *Proxy) Handler(config *rest.Config) (http.Handler, error) {
 				p.writes.Add(1)
 			}
 			r.SetURL(server)
+			// A server closes a request's body once the answer begins, and a proxy that still reads it drops the answer.
+			if r.Out.Body != nil {
+				body, _ := io.ReadAll(r.Out.Body) // If it is cut short, its length makes the request fail.
+				r.Out.Body = io.NopCloser(bytes.NewReader(body))
+			}
 		},
 		ModifyResponse: func(r *http.Response) error {
 			if r.Request.URL.Query().Has("watch") {
