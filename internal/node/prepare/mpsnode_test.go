@@ -121,7 +121,10 @@ func (n *mpsNode) expectLimits(claim *resourceapi.ResourceClaim, device int, per
 // awaitDaemon waits until a server other than the given one holds GPU 0 and has its limits.
 func (n *mpsNode) awaitDaemon(claim *resourceapi.ResourceClaim, old []int) {
 	n.t.Helper()
-	n.eventually("a new server", func() bool { return len(n.servers()) == 1 && !slices.Equal(n.servers(), old) })
+	n.eventually("a new server", func() bool {
+		now := n.servers()
+		return len(now) == 1 && !slices.Equal(now, old)
+	})
 	n.prepare(claim)
 }
 
