@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // APIVersion is the apiVersion of every config.
@@ -25,6 +26,19 @@ type Config struct {
 	metav1.TypeMeta `json:",inline"`
 
 	Sharing *Sharing `json:"sharing,omitempty"`
+}
+
+// WantsMPS says whether the strategy is MPS.
+func (c Config) WantsMPS() bool { return c.Sharing != nil && c.Sharing.Strategy == MPS }
+
+// MPSConfig is empty if the config has none.
+func (c Config) MPSConfig() MPSConfig {
+	return ptr.Deref(ptr.Deref(c.Sharing, Sharing{}).MPSConfig, MPSConfig{})
+}
+
+// Interval is empty if the config names none.
+func (c Config) Interval() Interval {
+	return ptr.Deref(ptr.Deref(c.Sharing, Sharing{}).TimeSlicingConfig, TimeSlicingConfig{}).Interval
 }
 
 // Sharing says how the processes that use a device take turns.

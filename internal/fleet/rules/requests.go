@@ -35,6 +35,24 @@ func RequestsOf(claim resourceapi.DeviceClaim, path *field.Path) (requests []Req
 	return requests
 }
 
+// RequestOf finds the request for which a claim was allocated a device.
+func RequestOf(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) (Request, bool) {
+	for _, r := range RequestsOf(claim.Spec.Devices, field.NewPath("spec", "devices")) {
+		if r.Name == result.Request {
+			return r, true
+		}
+	}
+	return Request{}, false
+}
+
+// States says whether the request names an amount of one of the driver's capacities.
+func (r Request) States(driver string, name resourceapi.QualifiedName) bool {
+	stated := ptr.Deref(r.Capacity, resourceapi.CapacityRequirements{}).Requests
+	_, plain := stated[name]
+	_, qualified := stated[resourceapi.QualifiedName(driver)+"/"+name]
+	return plain || qualified
+}
+
 func (r Request) isAdmin() bool { return ptr.Deref(r.AdminAccess, false) }
 
 // mostDevices is how many devices the request can get.

@@ -14,20 +14,11 @@ import (
 
 // CheckClaim returns all that is wrong with a claim.
 func CheckClaim(driver string, lookup Lookup, claim resourceapi.DeviceClaim, path *field.Path) error {
-	var (
-		errs    []error
-		configs []*config
-	)
+	configs, errs := ConfigsOfClaim(driver, claim, path)
 	requests := RequestsOf(claim, path)
 	for _, r := range requests {
 		if form, ours := lookup(r.DeviceClassName); ours {
 			errs = append(errs, r.check(form)...)
-		}
-	}
-	for i, entry := range claim.Config {
-		c, err := decode(driver, entry.Opaque, entry.Requests, path.Child("config").Index(i))
-		if errs = append(errs, err); c != nil {
-			configs = append(configs, c)
 		}
 	}
 	return utilerrors.NewAggregate(append(errs, checkConfigs(configs, requests, lookup)...))
@@ -35,15 +26,10 @@ func CheckClaim(driver string, lookup Lookup, claim resourceapi.DeviceClaim, pat
 
 // CheckClass returns all that is wrong with a class.
 func CheckClass(driver string, class resourceapi.DeviceClassSpec, path *field.Path) error {
-	var errs []error
-	form, _ := formOf(driver, class)
-	overridden := form == ""
-	for i, entry := range slices.Backward(class.Config) {
-		c, err := decode(driver, entry.Opaque, nil, path.Child("config").Index(i))
-		if c != nil && !overridden && c.Kind == kindFor(form) {
-			err, overridden = CheckSharing(c.Config, form, c.path), true
-		}
-		errs = append(errs, err)
+	configs, errs := ConfigsOfClass(driver, class, path)
+	if form, _ := formOf(driver, class); form != "" {
+		c, _ := configs.For("", form)
+		errs = append(errs, c.CheckSharing(form))
 	}
 	return utilerrors.NewAggregate(errs)
 }

@@ -12,7 +12,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
 
-	nvidia "github.com/kerf-gpu/kerf/api/nvidia/v1beta1"
+	"github.com/kerf-gpu/kerf/internal/fleet/rules"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -64,17 +64,18 @@ func TermsIn(driver string, selectors []resourceapi.DeviceSelector) (terms gpu.T
 // Confine returns a copy of a claim that selects only devices on which it can be
 // prepared. One that admission has seen gains nothing.
 func Confine(driver string, tenant gpu.Tenant, claim resourceapi.DeviceClaim, classes structured.DeviceClassLister) resourceapi.DeviceClaim {
-	own := configsOfClaim(driver, claim)
+	// No choice of device would mend a config that cannot be decoded.
+	own, _ := rules.ConfigsOfClaim(driver, claim, nil)
 	claim = *claim.DeepCopy()
 	for r := range requestsOf(claim) {
 		if r.admin {
 			continue
 		}
-		var all configs
+		var all rules.Configs
 		if class, err := classes.Get(r.class); err == nil {
-			all = configsOfClass(driver, class)
+			all, _ = rules.ConfigsOfClass(driver, class.Spec, nil)
 		}
-		added := append(all, own...).expressions(driver, r.name)
+		added := expressionsOf(append(all, own...), driver, r.name)
 		if r.mayGetMPSShare(driver) {
 			added = append(added, termPrefix(driver, gpu.TenantAttribute)+string(tenant)+termSuffix)
 		}
@@ -105,22 +106,26 @@ func withLast(driver string, selectors []resourceapi.DeviceSelector, expression 
 	return append(selectors, resourceapi.DeviceSelector{CEL: &resourceapi.CELDeviceSelector{Expression: expression}})
 }
 
-func (all configs) expressions(driver, request string) (expressions []string) {
-	for _, kind := range []struct{ name, others string }{
-		{nvidia.GpuConfigKind, `kerf.type == "mig"`},
-		{nvidia.MigDeviceConfigKind, `kerf.type != "mig"`},
-	} {
-		c, found := all.pick(request, kind.name)
+func expressionsOf(all rules.Configs, driver, request string) (expressions []string) {
+	for _, kind := range []struct {
+		form   gpu.Form
+		others string
+	}{{gpu.Whole, `kerf.type == "mig"`}, {gpu.MIG, `kerf.type != "mig"`}} {
 		conditions := []string{"false"}
-		if !found || c.Kind == kind.name {
-			conditions = c.conditions()
+		if c, unsuited := all.For(request, kind.form); !unsuited {
+			conditions = conditionsOf(c)
 		}
 		if len(conditions) > 0 {
 			expressions = append(expressions, fmt.Sprintf("%s%s || %s)", selectorPrefix(driver), kind.others, strings.Join(conditions, " && ")))
 		}
 	}
-	if interval := all.interval(request); interval != "" {
+	if interval := intervalOf(all, request); interval != "" {
 		expressions = append(expressions, termPrefix(driver, gpu.IntervalAttribute)+string(interval)+termSuffix)
 	}
 	return expressions
+}
+
+func intervalOf(all rules.Configs, request string) gpu.TimeSlice {
+	c, _ := all.For(request, gpu.Whole)
+	return gpu.TimeSlice(c.Interval())
 }

@@ -6,6 +6,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/rules"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -30,10 +31,8 @@ func TenantOf(driver, namespace string, claim resourceapi.DeviceClaim) gpu.Tenan
 
 // TermsHeld returns those on which an allocated claim has one of its devices.
 func TermsHeld(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) gpu.Terms {
-	return gpu.Terms{
-		Tenant:   TenantOf(result.Driver, claim.Namespace, claim.Spec.Devices),
-		Interval: configsOfAllocation(result.Driver, claim.Status.Allocation).interval(result.Request),
-	}
+	configs, _ := rules.ConfigsOfAllocation(result.Driver, claim.Status.Allocation)
+	return gpu.Terms{Tenant: TenantOf(result.Driver, claim.Namespace, claim.Spec.Devices), Interval: intervalOf(configs, result.Request)}
 }
 
 // TermsAsked yields the terms of each request and subrequest of a confined claim.
@@ -72,8 +71,5 @@ func requestsOf(claim resourceapi.DeviceClaim) iter.Seq[request] {
 
 // mayGetMPSShare needs no class, since Prepare serves no share that does not state its compute.
 func (r request) mayGetMPSShare(driver string) bool {
-	stated := ptr.Deref(r.capacity, resourceapi.CapacityRequirements{}).Requests
-	_, plain := stated["compute"]
-	_, qualified := stated[resourceapi.QualifiedName(driver+"/compute")]
-	return plain || qualified
+	return rules.Request{ExactDeviceRequest: resourceapi.ExactDeviceRequest{Capacity: r.capacity}}.States(driver, gpu.ComputeCapacity)
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/rules"
@@ -19,18 +18,17 @@ func (p *Preparer) admit(claim *resourceapi.ResourceClaim, r request) error {
 	if earlier, known := p.Reservations.Claim(r.claim.UID); known && p.sameAllocation(claim, earlier) {
 		return nil
 	}
-	requests := rules.RequestsOf(claim.Spec.Devices, field.NewPath("spec", "devices"))
 	for i, result := range r.results {
-		at := slices.IndexFunc(requests, func(asked rules.Request) bool { return asked.Name == result.Request })
-		if at < 0 {
+		asked, found := rules.RequestOf(claim, result)
+		if !found {
 			continue
 		}
 		hold := r.claim.Holds[i]
-		if err := requests[at].CheckAmounts(hold.Use().Form); err != nil {
+		if err := asked.CheckAmounts(hold.Use().Form); err != nil {
 			return finalError{fmt.Errorf("%w; then recreate the claim", err)}
 		}
 		// Without the toleration, the claim got its device while that was on offer.
-		if !requests[at].ReachesWithheld() {
+		if !asked.ReachesWithheld() {
 			continue
 		}
 		switch policy, known := p.Policy(r.gpus[hold.GPU]); {

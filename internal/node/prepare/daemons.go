@@ -36,8 +36,8 @@ func (r *request) daemonName(g *gpu.GPU, form gpu.Form, c config) string {
 		// With a home of its own, a tenant finds nothing that a crash left of another's.
 		digest := sha256.Sum256([]byte(r.tenant))
 		return cmp.Or(r.reservations.DaemonOf(r.claim.UID, g.UUID, r.tenant), fmt.Sprintf("%s-%x", g.Name(), digest[:8]))
-	case c.wantsMPS():
-		return fmt.Sprintf("%s-%d", r.claim.UID, c.index)
+	case c.WantsMPS():
+		return fmt.Sprintf("%s-%d", r.claim.UID, c.Index)
 	default:
 		return ""
 	}
@@ -72,7 +72,7 @@ func (r *request) checkDaemons() error {
 // outcomes, partitions have no UUID yet.
 func (r *request) describe(name string, outcomes map[string]carve.Outcome) (mps.Daemon, error) {
 	d := r.daemons[name]
-	config := d.config.mpsConfig()
+	config := d.config.MPSConfig()
 	described := mps.Daemon{Name: name, ThreadPercentage: ptr.Deref(config.DefaultActiveThreadPercentage, 0), MultiUser: config.MultiUser}
 	unmatched := maps.Clone(config.DefaultPerDevicePinnedMemoryLimit)
 	for position, i := range d.holds {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+	"github.com/kerf-gpu/kerf/internal/fleet/rules"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
@@ -38,7 +39,8 @@ func (e finalError) Unwrap() error { return e.error }
 
 // read checks a claim and works out its holds. It changes nothing.
 func (p *Preparer) read(claim *resourceapi.ResourceClaim) (request, error) {
-	configs, err := decodeConfigs(claim.Status.Allocation, p.Driver)
+	// All must be valid, even those that apply to nothing.
+	configs, err := rules.ConfigsOfAllocation(p.Driver, claim.Status.Allocation)
 	if err != nil {
 		return request{}, finalError{err}
 	}
@@ -97,7 +99,7 @@ func (p *Preparer) serves(result resourceapi.DeviceRequestAllocationResult) bool
 	return result.Driver == p.Driver && result.Pool == p.Pool
 }
 
-func (r *request) add(claim *resourceapi.ResourceClaim, managed *inventory.ManagedGPU, result resourceapi.DeviceRequestAllocationResult, configs []config) error {
+func (r *request) add(claim *resourceapi.ResourceClaim, managed *inventory.ManagedGPU, result resourceapi.DeviceRequestAllocationResult, configs rules.Configs) error {
 	device, ok := managed.GPU().Device(result.Device)
 	if !ok {
 		return fmt.Errorf("the %s at that address has no device %s; delete the pod so that it is placed anew", managed.GPU().ProductName, result.Device)

@@ -5,6 +5,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/rules"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
@@ -23,29 +24,9 @@ func grantOf(managed *inventory.ManagedGPU, device gpu.Device, result resourceap
 func shareOf(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) (mps.Share, error) {
 	memory, compute := result.ConsumedCapacity[gpu.MemoryCapacity], result.ConsumedCapacity[gpu.ComputeCapacity]
 	share := mps.Share{Memory: mps.MiB(memory.Value() / gpu.MiB), Compute: compute.Value()}
-	requirements := capacityOf(claim, result.Request)
-	stated := func(name resourceapi.QualifiedName) bool {
-		_, plain := requirements.Requests[name]
-		_, qualified := requirements.Requests[resourceapi.QualifiedName(result.Driver)+"/"+name]
-		return plain || qualified
-	}
-	if requirements == nil || !stated(gpu.MemoryCapacity) || !stated(gpu.ComputeCapacity) || share.Memory <= 0 || share.Compute <= 0 {
+	asked, _ := rules.RequestOf(claim, result)
+	if !asked.States(result.Driver, gpu.MemoryCapacity) || !asked.States(result.Driver, gpu.ComputeCapacity) || share.Memory <= 0 || share.Compute <= 0 {
 		return share, fmt.Errorf("request %q is for an MPS share, whose limits it must state; set both memory and compute in its capacity.requests, and recreate the claim", result.Request)
 	}
 	return share, nil
-}
-
-// capacityOf finds what a request, or a subrequest named REQUEST/SUBREQUEST, asked for.
-func capacityOf(claim *resourceapi.ResourceClaim, name string) *resourceapi.CapacityRequirements {
-	for _, request := range claim.Spec.Devices.Requests {
-		if request.Name == name && request.Exactly != nil {
-			return request.Exactly.Capacity
-		}
-		for _, subrequest := range request.FirstAvailable {
-			if request.Name+"/"+subrequest.Name == name {
-				return subrequest.Capacity
-			}
-		}
-	}
-	return nil
 }
