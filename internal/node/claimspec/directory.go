@@ -57,61 +57,55 @@ func Open(path, driver string) (*Directory, error) {
 // claim's holds, and returns their CDI device IDs in the same order.
 func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, perHold []cdispec.ContainerEdits) ([]string, error) {
 	uid := backup.Claim.UID
-	annotation, err := json.Marshal(backup)
-	if err != nil {
-		return nil, err
-	}
 	common.Mounts = append(slices.Clip(common.Mounts), markers(backup.Claim)...)
-	spec := &cdispec.Spec{
-		Kind:           d.driver + "/" + class,
-		Annotations:    map[string]string{backupAnnotation: string(annotation)},
-		ContainerEdits: common,
-	}
+	spec := &cdispec.Spec{Kind: d.driver + "/" + class, ContainerEdits: common}
 	ids := make([]string, len(perHold))
 	for i, edits := range perHold {
 		name := fmt.Sprintf("%s-%d", uid, i)
 		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits})
 		ids[i] = d.DeviceID(uid, i)
 	}
-	// A runtime rejects a version that is newer than itself.
-	if spec.Version, err = cdispec.MinimumRequiredVersion(spec); err != nil {
-		return nil, err
-	}
-	if err := d.store(spec, d.fileName(uid)); err != nil {
+	if err := d.store(uid, spec, backup); err != nil {
 		return nil, fmt.Errorf("write the CDI spec: %w", err)
 	}
-	d.bindings.Store(uid, backup.Binding)
 	return ids, nil
 }
 
 // AddHooks adds a hook for each of the claim's holds to its spec, which gets a new Binding.
 func (d *Directory) AddHooks(uid string, perHold []*cdispec.Hook, binding string) error {
-	spec, err := cdi.ReadSpec(filepath.Join(d.path, d.fileName(uid)), 0)
+	return d.edit(uid, func(spec *cdispec.Spec, backup *record.Backup) error {
+		if len(spec.Devices) != len(perHold) {
+			return fmt.Errorf("%s has %d devices, and its claim %d", d.fileName(uid), len(spec.Devices), len(perHold))
+		}
+		for i, hook := range perHold {
+			edits := &spec.Devices[i].ContainerEdits
+			edits.Hooks = append(edits.Hooks, hook)
+		}
+		backup.Binding = binding
+		return nil
+	})
+}
+
+// edit rewrites a claim's spec and the backup in it.
+func (d *Directory) edit(uid string, change func(*cdispec.Spec, *record.Backup) error) error {
+	var (
+		spec   cdispec.Spec
+		backup record.Backup
+	)
+	data, err := os.ReadFile(filepath.Join(d.path, d.fileName(uid)))
 	if err != nil {
 		return err
 	}
-	if len(spec.Devices) != len(perHold) {
-		return fmt.Errorf("%s has %d devices, and its claim %d", spec.GetPath(), len(spec.Devices), len(perHold))
+	if err := json.Unmarshal(data, &spec); err != nil {
+		return err
 	}
-	for i, hook := range perHold {
-		edits := &spec.Devices[i].ContainerEdits
-		edits.Hooks = append(edits.Hooks, hook)
-	}
-	var backup record.Backup
 	if err := json.Unmarshal([]byte(spec.Annotations[backupAnnotation]), &backup); err != nil {
 		return err
 	}
-	backup.Binding = binding
-	annotation, err := json.Marshal(backup)
-	if err != nil {
+	if err := change(&spec, &backup); err != nil {
 		return err
 	}
-	spec.Annotations[backupAnnotation] = string(annotation)
-	if err := d.store(spec.Spec, d.fileName(uid)); err != nil {
-		return err
-	}
-	d.bindings.Store(uid, binding)
-	return nil
+	return d.store(uid, &spec, backup)
 }
 
 // Validate refuses the edits that a runtime would.
@@ -124,12 +118,18 @@ func Validate(all ...cdispec.ContainerEdits) (err error) {
 
 // store avoids the library's WriteSpec, whose temporary files cannot be told
 // from those of other drivers, and so could never be cleaned up.
-func (d *Directory) store(spec *cdispec.Spec, name string) error {
-	err := Validate(spec.ContainerEdits)
+func (d *Directory) store(uid string, spec *cdispec.Spec, backup record.Backup) error {
+	annotation, err := json.Marshal(backup)
+	spec.Annotations = map[string]string{backupAnnotation: string(annotation)}
+	err = errors.Join(err, Validate(spec.ContainerEdits))
 	for _, device := range spec.Devices {
 		err = errors.Join(err, parser.ValidateDeviceName(device.Name), Validate(device.ContainerEdits))
 	}
 	if err != nil {
+		return err
+	}
+	// A runtime rejects a version that is newer than itself.
+	if spec.Version, err = cdispec.MinimumRequiredVersion(spec); err != nil {
 		return err
 	}
 	data, err := json.Marshal(spec)
@@ -139,12 +139,15 @@ func (d *Directory) store(spec *cdispec.Spec, name string) error {
 	if err := os.MkdirAll(d.path, 0o755); err != nil {
 		return err
 	}
-	path := filepath.Join(d.path, name)
+	path := filepath.Join(d.path, d.fileName(uid))
 	if err := os.WriteFile(path+draftExtension, data, 0o600); err != nil {
 		_ = os.Remove(path + draftExtension)
 		return err
 	}
-	return os.Rename(path+draftExtension, path)
+	if err = os.Rename(path+draftExtension, path); err == nil {
+		d.bindings.Store(uid, backup.Binding)
+	}
+	return err
 }
 
 // Binding returns that of a claim's spec, if it has one.

@@ -1,7 +1,6 @@
 package claimspec
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,28 +33,14 @@ func (d *Directory) DeviceID(uid string, hold int) string {
 
 // Amend replaces the claim in a spec's backup, if there is a spec.
 func (d *Directory) Amend(claim record.Claim) error {
-	var (
-		spec   cdispec.Spec
-		backup record.Backup
-	)
-	data, err := os.ReadFile(filepath.Join(d.path, d.fileName(claim.UID)))
-	if errors.Is(err, fs.ErrNotExist) {
+	err := d.edit(claim.UID, func(_ *cdispec.Spec, backup *record.Backup) error {
+		backup.Claim = claim
 		return nil
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &spec)
-	}
-	if err == nil {
-		err = json.Unmarshal([]byte(spec.Annotations[backupAnnotation]), &backup)
-	}
-	if backup.Claim = claim; err == nil {
-		data, err = json.Marshal(backup)
-	}
-	if err != nil {
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("amend the CDI spec: %w", err)
 	}
-	spec.Annotations[backupAnnotation] = string(data)
-	return d.store(&spec, d.fileName(claim.UID))
+	return nil
 }
 
 // Running returns the generations of a claim that containers still have, on
