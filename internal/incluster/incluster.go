@@ -1,4 +1,4 @@
-// Package incluster sets up what the plugin and the controller have in common
+// Package incluster sets up what the plugin, the controller and the scheduler have in common
 // as programs: the way to the API server, logging and the garbage collector.
 package incluster
 

@@ -3,19 +3,17 @@ package gpunode
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/incluster"
 	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
@@ -53,7 +51,7 @@ func (s *Syncer) need() need {
 
 // inUseLabel keeps v1alpha1.InUseLabel on the Node while its pods need the plugin.
 type inUseLabel struct {
-	nodes   corev1client.NodeInterface
+	core    corev1client.CoreV1Interface
 	node    string
 	install installation
 	need    func() need
@@ -67,7 +65,12 @@ type inUseLabel struct {
 }
 
 func (u *inUseLabel) run(ctx context.Context) {
-	store := u.watch(ctx)
+	// The label comes back when somebody removes it, or the Node registers anew.
+	var latest atomic.Pointer[corev1.Node]
+	go incluster.Follow(ctx, u.core.RESTClient(), "nodes", u.node, func(node *corev1.Node) {
+		latest.Store(node)
+		u.wake.Send()
+	})
 	var again <-chan time.Time
 	for {
 		select {
@@ -77,8 +80,8 @@ func (u *inUseLabel) run(ctx context.Context) {
 		case <-again:
 		}
 		again = nil
-		for _, node := range store.List() {
-			pause, err := u.sync(ctx, metav1.HasLabel(node.(*corev1.Node).ObjectMeta, v1alpha1.InUseLabel))
+		if node := latest.Load(); node != nil {
+			pause, err := u.sync(ctx, metav1.HasLabel(node.ObjectMeta, v1alpha1.InUseLabel))
 			if err != nil && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot keep the Node's label up to date", "label", v1alpha1.InUseLabel)
 				pause = labelRetry
@@ -88,27 +91,6 @@ func (u *inUseLabel) run(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// watch lets the label come back when somebody removes it, or the Node registers anew.
-func (u *inUseLabel) watch(ctx context.Context) cache.Store {
-	own := fields.OneTermEqualSelector("metadata.name", u.node).String()
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: &cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				options.FieldSelector = own
-				return u.nodes.List(ctx, options)
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				options.FieldSelector = own
-				return u.nodes.Watch(ctx, options)
-			},
-		},
-		ObjectType: &corev1.Node{},
-		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { u.wake.Send() }, UpdateFunc: func(_, _ any) { u.wake.Send() }},
-	})
-	go informer.RunWithContext(ctx)
-	return store
 }
 
 // sync returns the time after which to look again, or zero.
@@ -152,6 +134,6 @@ func (u *inUseLabel) lacksController(ctx context.Context) bool {
 // write takes the label's value in JSON.
 func (u *inUseLabel) write(ctx context.Context, value string) error {
 	patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, v1alpha1.InUseLabel, value)
-	_, err := u.nodes.Patch(ctx, u.node, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := u.core.Nodes().Patch(ctx, u.node, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

@@ -11,16 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/incluster"
 	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
@@ -58,21 +55,14 @@ type Syncer struct {
 }
 
 // NewSyncer takes a function to call when the plan has changed.
-func NewSyncer(plan *Plan, config *rest.Config, nodes corev1client.NodeInterface, node string, changed func()) (*Syncer, error) {
-	scheme := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
+func NewSyncer(plan *Plan, config *rest.Config, core corev1client.CoreV1Interface, node string, changed func()) (*Syncer, error) {
 	install, err := findInstallation(config)
 	if err != nil {
 		return nil, err
 	}
-	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
-	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeJSON, serializer.NewCodecFactory(scheme).WithoutConversion()
-	api, err := rest.RESTClientFor(config)
-	s := &Syncer{plan: plan, node: node, api: api, nodes: nodes, install: install, changed: changed, wake: wake.New()}
-	s.inUse = &inUseLabel{nodes: nodes, node: node, install: install, need: s.need, wake: wake.New()}
+	api, err := incluster.KerfClient(config)
+	s := &Syncer{plan: plan, node: node, api: api, nodes: core.Nodes(), install: install, changed: changed, wake: wake.New()}
+	s.inUse = &inUseLabel{core: core, node: node, install: install, need: s.need, wake: wake.New()}
 	return s, err
 }
 
@@ -145,7 +135,7 @@ func (s *Syncer) sync(runCtx context.Context) (installed bool, err error) {
 			return false, err
 		}
 		s.watching = true
-		go s.watch(runCtx)
+		go incluster.Follow(runCtx, s.api, gpuNodes, s.node, s.see)
 	}
 	object := s.watched.Load()
 	if object == nil {
@@ -159,28 +149,12 @@ func (s *Syncer) sync(runCtx context.Context) (installed bool, err error) {
 	return true, s.writeStatus(ctx, object)
 }
 
-func (s *Syncer) watch(ctx context.Context) {
-	seen := func(object any) {
-		node := object.(*v1alpha1.GPUNode)
-		if old := s.watched.Swap(node); old == nil || old.Generation != node.Generation || old.UID != node.UID {
-			s.plan.setSpec(node.Spec)
-			s.changed()
-		}
-		s.kick()
+func (s *Syncer) see(node *v1alpha1.GPUNode) {
+	if old := s.watched.Swap(node); node != nil && (old == nil || old.Generation != node.Generation || old.UID != node.UID) {
+		s.plan.setSpec(node.Spec)
+		s.changed()
 	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(s.api, gpuNodes, "", fields.OneTermEqualSelector("metadata.name", s.node)),
-		ObjectType:    &v1alpha1.GPUNode{},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    seen,
-			UpdateFunc: func(_, object any) { seen(object) },
-			DeleteFunc: func(any) {
-				s.watched.Store(nil)
-				s.kick()
-			},
-		},
-	})
-	informer.RunWithContext(ctx)
+	s.kick()
 }
 
 func (s *Syncer) getOrCreate(ctx context.Context) (*v1alpha1.GPUNode, error) {

@@ -33,7 +33,7 @@ func newTestSyncer(t *testing.T, policies policyList, controller bool, labels ma
 			t.Fatal(err)
 		}
 	}
-	s, err := NewSyncer(New(), &rest.Config{Host: "http://api.invalid", Transport: policies}, client.CoreV1().Nodes(), "node", func() {})
+	s, err := NewSyncer(New(), &rest.Config{Host: "http://api.invalid", Transport: policies}, client.CoreV1(), "node", func() {})
 	if err != nil {
 		t.Fatal(err)
 	}

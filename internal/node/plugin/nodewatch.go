@@ -7,9 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/client-go/tools/cache"
 
+	"github.com/kerf-gpu/kerf/internal/incluster"
 	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
@@ -35,8 +34,11 @@ func (w *nodeWatch) upgrade() error {
 // that there is no upgrade while the API server does not answer.
 func (n *node) watchNode(ctx context.Context) *nodeWatch {
 	w := &nodeWatch{changes: wake.New()}
-	see := func(object any) {
-		node := object.(*corev1.Node)
+	see := func(node *corev1.Node) {
+		if node == nil {
+			n.publisher.SetOwner("")
+			return
+		}
 		w.see(node)
 		n.publisher.SetOwner(node.UID)
 	}
@@ -47,15 +49,6 @@ func (n *node) watchNode(ctx context.Context) *nodeWatch {
 		object = &corev1.Node{}
 	}
 	see(object)
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(n.client.CoreV1().RESTClient(), "nodes", "", fields.OneTermEqualSelector("metadata.name", n.options.NodeName)),
-		ObjectType:    &corev1.Node{},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    see,
-			UpdateFunc: func(_, object any) { see(object) },
-			DeleteFunc: func(any) { n.publisher.SetOwner("") },
-		},
-	})
-	go informer.RunWithContext(ctx)
+	go incluster.Follow(ctx, n.client.CoreV1().RESTClient(), "nodes", n.options.NodeName, see)
 	return w
 }

@@ -214,7 +214,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		preparer: n.preparer, obstructed: n.obstructed, prepared: n.learnFrom, changed: n.changed,
 		podSync: n.podSync, metrics: n.metrics, failures: newFailures(options.DriverName),
 	}
-	n.gpuNode, err = gpunode.NewSyncer(n.plan, config, client.CoreV1().Nodes(), options.NodeName, n.planChanged)
+	n.gpuNode, err = gpunode.NewSyncer(n.plan, config, client.CoreV1(), options.NodeName, n.planChanged)
 	return n, err
 }
 

@@ -7,14 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/incluster"
 )
 
 // step is the moves that the controller has under way.
@@ -40,28 +37,13 @@ type heldPod struct {
 }
 
 func (b *bookings) watch(ctx context.Context, cluster *rest.Config) error {
-	scheme := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return err
-	}
-	config := rest.CopyConfig(cluster)
-	config.APIPath, config.ContentConfig = "/apis", rest.ContentConfig{
-		GroupVersion: &v1alpha1.GroupVersion, ContentType: runtime.ContentTypeJSON, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
-	}
-	client, err := rest.RESTClientFor(config)
+	api, err := incluster.KerfClient(cluster)
 	if err != nil {
 		return err
 	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, "gpuconsolidations", metav1.NamespaceAll, fields.OneTermEqualSelector(metav1.ObjectNameField, v1alpha1.ConsolidationName)),
-		ObjectType:    &v1alpha1.GPUConsolidation{},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { b.note(object.(*v1alpha1.GPUConsolidation).Status) },
-			UpdateFunc: func(_, object any) { b.note(object.(*v1alpha1.GPUConsolidation).Status) },
-			DeleteFunc: func(any) { b.step.Store(nil) },
-		},
+	go incluster.Follow(ctx, api, "gpuconsolidations", v1alpha1.ConsolidationName, func(plan *v1alpha1.GPUConsolidation) {
+		b.note(ptr.Deref(plan, v1alpha1.GPUConsolidation{}).Status)
 	})
-	go informer.RunWithContext(ctx)
 	return nil
 }
 
