@@ -8,10 +8,10 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -44,24 +44,9 @@ func (s *cluster) readClaims(ctx context.Context) error {
 	return err
 }
 
-// claimNamesOf also says whether all of the pod's claims have been made.
-func claimNamesOf(pod *corev1.Pod) (names []string, complete bool) {
-	complete = true
-	for _, podClaim := range pod.Spec.ResourceClaims {
-		name, _, err := resourceclaim.Name(pod, &podClaim)
-		if complete = complete && err == nil; name != nil {
-			names = append(names, *name)
-		}
-	}
-	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
-		names = append(names, extended.ResourceClaimName)
-	}
-	return names, complete
-}
-
 // of returns a pod's claims, and whether those are all: one may be newer than the list.
 func (c claims) of(pod *corev1.Pod) (found []*claim, complete bool) {
-	names, complete := claimNamesOf(pod)
+	names, complete := podstate.ClaimNames(pod)
 	for _, name := range names {
 		if known := c[types.NamespacedName{Namespace: pod.Namespace, Name: name}]; known != nil {
 			found = append(found, known)

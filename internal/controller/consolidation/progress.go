@@ -120,7 +120,7 @@ func (m *Mover) readProgress(ctx context.Context, status *v1alpha1.GPUConsolidat
 
 func (m *Mover) devicesOf(ctx context.Context, pod *corev1.Pod) (sets.Set[string], error) {
 	devices := sets.New[string]()
-	claimNames, _ := claimNamesOf(pod)
+	claimNames, _ := podstate.ClaimNames(pod)
 	for _, name := range claimNames {
 		var object resourceapi.ResourceClaim
 		if err := m.api.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &object); client.IgnoreNotFound(err) != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/controller/eviction"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
 // reason is why a pod is not moved. The values appear in the status and in metrics.
@@ -115,7 +116,7 @@ func (s *cluster) constraint(pod *corev1.Pod, requests corev1.ResourceList) reas
 	return cmp.Or(
 		because(spec.SchedulerName != corev1.DefaultSchedulerName && spec.SchedulerName != fleet.SchedulerName, otherScheduler),
 		because(spec.SchedulingGroup != nil, podGroup),
-		because(requiresPods(spec.Affinity), podAffinity),
+		because(podstate.RequiresPods(spec.Affinity), podAffinity),
 		because(slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 			return c.WhenUnsatisfiable == corev1.DoNotSchedule
 		}), topologySpread),
@@ -123,11 +124,6 @@ func (s *cluster) constraint(pod *corev1.Pod, requests corev1.ResourceList) reas
 		because(slices.ContainsFunc(spec.Containers, hasHostPort) || slices.ContainsFunc(spec.InitContainers, hasHostPort), hostPort),
 		because(unmodelled, otherResources),
 	)
-}
-
-func requiresPods(a *corev1.Affinity) bool {
-	return a != nil && (a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0)
 }
 
 func (s *cluster) isPortable(namespace string, v corev1.Volume) bool {

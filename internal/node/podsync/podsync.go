@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
@@ -122,7 +121,8 @@ func (r *Requester) request(ctx context.Context, pod *corev1.Pod) error {
 }
 
 func (r *Requester) usesDriver(ctx context.Context, pod *corev1.Pod) (bool, error) {
-	for _, name := range claimNames(pod) {
+	names, _ := podstate.ClaimNames(pod)
+	for _, name := range names {
 		claim, err := r.client.ResourceV1().ResourceClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
@@ -137,17 +137,4 @@ func (r *Requester) usesDriver(ctx context.Context, pod *corev1.Pod) (bool, erro
 
 func (r *Requester) serves(result resourceapi.DeviceRequestAllocationResult) bool {
 	return result.Driver == r.driver
-}
-
-func claimNames(pod *corev1.Pod) []string {
-	var names []string
-	for i := range pod.Spec.ResourceClaims {
-		if name, _, _ := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); name != nil {
-			names = append(names, *name)
-		}
-	}
-	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
-		names = append(names, extended.ResourceClaimName)
-	}
-	return names
 }
