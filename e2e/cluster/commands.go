@@ -40,6 +40,7 @@ func (c *Cluster) command(ctx context.Context, program string, args []string) *e
 	cmd := exec.CommandContext(ctx, filepath.Join(c.repo, ".local", "bin", program), args...)
 	cmd.Dir = c.repo
 	cmd.Env = append(os.Environ(),
+		"GOGC=400", // They end within seconds.
 		"KUBECONFIG="+c.Kubeconfig(),
 		"KUBECACHEDIR="+c.path(cacheDir, "kubectl"),
 		"HELM_CACHE_HOME="+c.path(cacheDir, "helm"),

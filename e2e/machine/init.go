@@ -134,7 +134,8 @@ func (s Service) start(running map[int]Service) (err error) {
 	defer func() { err = errors.Join(err, output.Close()) }()
 
 	cmd := exec.Command(s.Program, s.Args...)
-	cmd.Stdout, cmd.Stderr = output, output
+	// Several clusters share a few cores, and these programs have small heaps. No container inherits this.
+	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, append(os.Environ(), "GOGC=250")
 	if err := cmd.Start(); err != nil {
 		return err
 	}
