@@ -35,7 +35,7 @@ func (c *cluster) admit(namespace string, spec resourceapi.DeviceClaim) {
 	devices := &object.Status.Allocation.Devices
 	devices.Results = c.upstream("a", c.slices, c.update(), spec)
 	for _, config := range spec.Config {
-		devices.Config = append(devices.Config, resourceapi.DeviceAllocationConfiguration{DeviceConfiguration: config.DeviceConfiguration})
+		devices.Config = append(devices.Config, resourceapi.DeviceAllocationConfiguration{Source: resourceapi.AllocationConfigSourceClaim, DeviceConfiguration: config.DeviceConfiguration})
 	}
 	c.held = append(c.held, Held(object))
 	c.update()
