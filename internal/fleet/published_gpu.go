@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"maps"
+	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
@@ -20,42 +21,38 @@ type publishedGPU struct {
 	node   string
 	reveal func(string, attributes) attributes
 	// devices and counterSet point into the slices. dropDevices lets go of those, and
-	// keeps only the identities, which are all that sets the GPU apart from its board.
+	// keeps only the identity, which is all that sets the GPU apart from its board.
 	devices    []*resourceapi.Device
 	counterSet *resourceapi.CounterSet
-	identities []attributes
+	identity   []identityValue
 	// matches are those of the selectors that tell GPUs of one board apart.
 	matches map[*selector]match
 }
 
+// identityValue holds from one device on, until a later one for the same name.
+// A map for each device would take ten times the memory.
+type identityValue struct {
+	from  int
+	name  resourceapi.QualifiedName
+	value resourceapi.DeviceAttribute
+}
+
 func (p *publishedGPU) dropDevices() {
-	p.identities = make([]attributes, len(p.devices))
-	for i, device := range p.devices {
-		if i > 0 && sameIdentity(device.Attributes, p.identities[i-1]) {
-			p.identities[i] = p.identities[i-1]
-			continue
-		}
-		p.identities[i] = make(attributes, len(identity))
-		for name := range identity {
-			if value, has := device.Attributes[name]; has {
-				p.identities[i][name] = value
+	var values []identityValue
+	for name := range identity {
+		var last resourceapi.DeviceAttribute
+		for i, device := range p.devices {
+			if value, has := device.Attributes[name]; has && !sameValue(value, last) {
+				values, last = append(values, identityValue{i, name, value}), value
 			}
 		}
 	}
-	p.devices, p.counterSet = nil, nil
+	p.identity, p.devices, p.counterSet = slices.Clone(values), nil, nil
 }
 
-// sameIdentity knows strings and numbers, and takes values of other types to differ.
-func sameIdentity(a, b attributes) bool {
-	for name := range identity {
-		x, has := a[name]
-		y, hasToo := b[name]
-		plain := x.StringValue != nil || x.IntValue != nil
-		if has != hasToo || has && (!plain || !ptr.Equal(x.StringValue, y.StringValue) || !ptr.Equal(x.IntValue, y.IntValue)) {
-			return false
-		}
-	}
-	return true
+// sameValue knows strings and numbers, and takes values of other types to differ.
+func sameValue(a, b resourceapi.DeviceAttribute) bool {
+	return (a.StringValue != nil || a.IntValue != nil) && ptr.Equal(a.StringValue, b.StringValue) && ptr.Equal(a.IntValue, b.IntValue)
 }
 
 func (p *publishedGPU) attributesOf(device int) attributes {
@@ -66,6 +63,10 @@ func (p *publishedGPU) attributesOf(device int) attributes {
 		return p.devices[device].Attributes
 	}
 	all := maps.Clone(p.board.devices[device].Attributes)
-	maps.Copy(all, p.identities[device])
+	for _, v := range p.identity {
+		if _, has := all[v.name]; has && v.from <= device {
+			all[v.name] = v.value
+		}
+	}
 	return all
 }
