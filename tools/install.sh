@@ -24,7 +24,7 @@ kubernetes_stamps() {
 build() {
 	tags='' ldflags='-s -w' duration='a minute or two'
 	case $name in
-	kubernetes) ldflags=$ldflags$(kubernetes_stamps) duration='about 10 minutes' ;;
+	kubernetes) ldflags=$ldflags$(kubernetes_stamps) duration='about 5 minutes' ;;
 	containerd) tags=no_btrfs,no_devmapper,no_zfs ;;
 	keda | kueue) duration='about 10 minutes' ;;
 	esac
