@@ -168,7 +168,7 @@ func TestASpecWithoutAStartCheckGetsOneEvenIfItCannotBeRewritten(t *testing.T) {
 	n.restart(func() {
 		specs, err := filepath.Glob(n.path("cdi", "*.json"))
 		n.Must(err)
-		added := regexp.MustCompile(`"hooks":\[\{"hookName":"createRuntime".*?"timeout":\d+\}\],?|` + checkedMark + `[^;]*;`)
+		added := regexp.MustCompile(`,"hooks":\[\{"hookName":"createRuntime".*?"timeout":\d+\}\]|` + checkedMark + `[^;]*;`)
 		for _, path := range specs {
 			spec, err := os.ReadFile(path)
 			n.Must(errors.Join(err, os.WriteFile(path, added.ReplaceAll(spec, nil), 0o600)))
