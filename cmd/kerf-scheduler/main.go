@@ -15,7 +15,7 @@ import (
 )
 
 // gcPercent suits a heap that is nearly all long-lived caches.
-const gcPercent = 50
+const gcPercent = 30
 
 func main() {
 	incluster.SetGCPercent(gcPercent)
