@@ -10,14 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-//go:generate controller-gen object crd paths=. output:crd:dir=../../helm/kerf/files/crds
+//go:generate controller-gen object crd:allowDangerousTypes=true paths=. output:crd:dir=../../helm/kerf/files/crds
 
 // GroupVersion identifies this API.
 var GroupVersion = schema.GroupVersion{Group: "kerf.dev", Version: "v1alpha1"}
 
 // AddToScheme registers the types of this API.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &GPUPolicy{}, &GPUPolicyList{}, &GPUNode{}, &GPUNodeList{}, &GPUConsolidation{}, &GPUConsolidationList{})
+	scheme.AddKnownTypes(GroupVersion, &GPUPolicy{}, &GPUPolicyList{}, &GPUNode{}, &GPUNodeList{}, &GPUConsolidation{}, &GPUConsolidationList{}, &GPUQuota{}, &GPUQuotaList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -22,6 +22,7 @@ type board struct {
 	// devices are those of the first such GPU.
 	devices      []*resourceapi.Device
 	capabilities []Capability
+	tariffs      []Tariff
 	matches      map[*selector]match
 }
 
@@ -67,7 +68,7 @@ func (f *Fleet) boardOf(p *publishedGPU) (*board, error) {
 	}
 	b := &board{Board: placement.NewBoard(memorySlices, counters, devices), signature: signature, devices: p.devices}
 	for i := range b.devices {
-		b.capabilities = append(b.capabilities, b.capability(i))
+		b.capabilities, b.tariffs = append(b.capabilities, b.capability(i)), append(b.tariffs, TariffOf(b.devices[i], memorySlices))
 	}
 	f.boards[signature] = b
 	return b, nil

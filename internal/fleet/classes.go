@@ -16,6 +16,8 @@ const (
 	SharedClass  = "shared.gpu.nvidia.com"
 	MPSClass     = "mps.gpu.nvidia.com"
 	MonitorClass = "monitor.gpu.nvidia.com"
+	// IsolatedClass has both partitions and whole GPUs.
+	IsolatedClass = "isolated.gpu.nvidia.com"
 )
 
 // chartProfiles is the default of the chart's deviceClasses.migProfiles.
@@ -44,9 +46,11 @@ func ChartClasses(driver string) Classes {
 	}
 	add(WholeClass, gpu.Whole, "", new("nvidia.com/gpu"))
 	add(MIGClass, gpu.MIG, "", nil)
-	add(SharedClass, gpu.Shared, "", nil)
+	add(SharedClass, gpu.Shared, "", new("nvidia.com/gpu.shared"))
 	add(MPSClass, gpu.MPS, "", nil)
 	add(MonitorClass, gpu.Monitor, "", nil)
+	add(IsolatedClass, "", "", nil)
+	classes[IsolatedClass].Spec.Selectors = Selectors(fmt.Sprintf(`device.driver == %q && device.attributes[%[1]q].type in ["mig", "gpu"]`, driver))
 	for _, profile := range chartProfiles {
 		name := strings.ReplaceAll(profile, "+", ".")
 		add(name+"."+MIGClass, gpu.MIG, fmt.Sprintf(` && device.attributes[%q].profile == %q`, driver, profile), new("nvidia.com/mig-"+name))

@@ -3,6 +3,9 @@ package gpu
 // WholeRoom is the room of a GPU, in the thousandths that placement counts.
 const WholeRoom = 1000
 
+// MostComputeSlices is how many the boards with the finest partitions have.
+const MostComputeSlices = 7
+
 // Slices measure a MIG partition, or all of a GPU. A compute instance of a split
 // partition has a part of the partition's, so they need not be whole numbers.
 //

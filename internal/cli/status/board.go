@@ -1,7 +1,6 @@
 package status
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -34,10 +33,8 @@ type reach struct {
 type device struct {
 	form      gpu.Form
 	partition *Partition
-	// fraction is for all of the device.
-	fraction    float64
-	memoryBytes int64
-	withdrawn   bool
+	fleet.Tariff
+	withdrawn bool
 }
 
 func boardOf(machine *fleet.Machine, index int) *board {
@@ -82,38 +79,13 @@ func (b *board) addTaints(taints []resourceapi.DeviceTaint) (open bool) {
 }
 
 func deviceOf(published *resourceapi.Device, memorySlices int) device {
-	a, memory := published.Attributes, published.Capacity[gpu.MemoryCapacity].Value
-	d := device{form: gpu.Form(stringValue(a["type"])), fraction: 1, memoryBytes: memory.Value()}
-	if d.form != gpu.MIG {
-		return d
+	a := published.Attributes
+	d := device{form: gpu.Form(stringValue(a["type"])), Tariff: fleet.TariffOf(published, memorySlices)}
+	// NVIDIA's driver gives no placement.
+	if size := intValue(a["placementSize"]); d.form == gpu.MIG && size > 0 {
+		d.partition = &Partition{Profile: stringValue(a["profile"]), Start: intValue(a["placementStart"]), Size: size}
 	}
-	d.partition = &Partition{Profile: stringValue(a["profile"]), Start: intValue(a["placementStart"]), Size: intValue(a["placementSize"])}
-	if d.partition.Size == 0 {
-		// NVIDIA's driver, on a node that has not yet migrated, gives only the profile's name.
-		var sevenths float64
-		_, _ = fmt.Sscanf(d.partition.Profile, "%f", &sevenths) // Without a number it counts for nothing.
-		return device{form: gpu.MIG, fraction: sevenths / 7}
-	}
-	own, whole := gpu.Slices{Memory: float64(d.partition.Size)}, gpu.Slices{Memory: float64(max(1, memorySlices))}
-	var part, of int
-	if _, err := fmt.Sscanf(d.partition.Profile, "%dc.%dg", &part, &of); err == nil && of > 0 {
-		own.Memory *= float64(part) / float64(of)
-	}
-	// Boards with eight memory slices have seven of compute. On the others the two are cut alike.
-	if own.Compute, whole.Compute = own.Memory, whole.Memory; memorySlices == 8 {
-		own.Compute, whole.Compute = float64(intValue(a["computeSlices"])), 7
-	}
-	d.fraction = own.Charge(whole)
 	return d
-}
-
-// fractionOf is that of one allocation of the device.
-func (d device) fractionOf(result *resourceapi.DeviceRequestAllocationResult) float64 {
-	if result.ShareID == nil {
-		return d.fraction
-	}
-	compute, memory := result.ConsumedCapacity[gpu.ComputeCapacity], result.ConsumedCapacity[gpu.MemoryCapacity]
-	return (&gpu.GPU{MemoryBytes: d.memoryBytes}).Share(compute.Value(), memory.Value()).Fraction()
 }
 
 // divide says what becomes of the part of a GPU that is not allocated.
@@ -150,7 +122,7 @@ func (b *board) bestPacking(r reach, g placement.GPUState) float64 {
 	}
 	for i := range g.Usable(r.offer).All() {
 		if b.devices[i].form == gpu.MIG {
-			best = max(best, b.devices[i].fraction+b.bestPacking(r, g.With(i, placement.Amounts{})))
+			best = max(best, b.devices[i].Fraction+b.bestPacking(r, g.With(i, placement.Amounts{})))
 		}
 	}
 	r.packings[g.Held()] = best

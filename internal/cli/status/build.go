@@ -137,7 +137,7 @@ func (b builder) published(node string, machine *fleet.Machine, index int) GPUSu
 			continue
 		}
 		d := board.devices[i]
-		fraction := d.fractionOf(&held.DeviceRequestAllocationResult)
+		fraction := d.FractionOf(&held.DeviceRequestAllocationResult)
 		g.Form, g.Allocated = d.form, min(1, g.Allocated+fraction)
 		g.Holders = append(g.Holders, Holder{
 			Namespace: held.Claim.Namespace, Claim: held.Claim.Name, Pods: snapshot.PodNames(held.Claim), Device: held.Device, Allocated: round(fraction), Partition: d.partition,

@@ -49,13 +49,20 @@ func faultOf(name resourceapi.QualifiedName, amount float64, form gpu.Form) stri
 			return "an MPS share has no unlimited amount; state a limit above 0"
 		}
 	case name == gpu.MemoryCapacity:
-		if amount < leastMemory {
-			return "memory counts bytes, and this is under a megabyte; write a unit, as in " + memoryMeant(thousandths, whole)
-		}
+		return MemoryFault(amount)
 	case !whole || amount > gpu.WholeCompute:
 		return fmt.Sprintf("compute counts whole thousandths of a GPU, up to 1000; write a number such as %.0f", computeMeant(amount))
 	}
 	return ""
+}
+
+// MemoryFault is empty unless some bytes are so few that their unit must be missing.
+func MemoryFault(bytes float64) string {
+	if bytes <= 0 || bytes >= leastMemory {
+		return ""
+	}
+	thousandths := math.Round(bytes * 1000)
+	return "memory counts bytes, and this is under a megabyte; write a unit, as in " + memoryMeant(thousandths, math.Mod(thousandths, 1000) == 0)
 }
 
 // memoryMeant reads 512m and 0.512, which the API server cannot tell apart, as 512Mi.
