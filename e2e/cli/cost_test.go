@@ -48,8 +48,9 @@ func TestCostOfAWorkedExample(t *testing.T) {
 	server, err := prometheus.Backfill(t.Context(), history(), t.TempDir())
 	must(t, err)
 	defer server.Close()
+	hosted := hostedPrometheus(t, server.URL)
 	run := func(t *testing.T, args ...string) result {
-		return kerfOn(t, os.DevNull, slices.Concat([]string{"cost", "--prometheus", server.URL, "--window=3d", "--end=2026-03-05"}, args)...)
+		return kerfOn(t, os.DevNull, slices.Concat([]string{"cost", "--prometheus", hosted, "--prometheus-tenant=ml", "--window=3d", "--end=2026-03-05"}, args)...)
 	}
 	report := func(t *testing.T, args ...string) cost.Report {
 		return decode[cost.Report](t, run(t, append(args, "-o=json")...).expect(t, 0))
@@ -86,10 +87,17 @@ func TestCostOfAWorkedExample(t *testing.T) {
 				held[i] += f[i]
 			}
 		}
-		c, cards, unseen := whole.Fleet.GPUCost, 2*71*h100+71.5*a100, 2*h100
-		expectCost(t, "the fleet", []float64{held[0], held[1], unseen, cards - held[0] - held[1] - unseen, cards},
-			[]float64{c.Busy.Float(), c.Idle.Float(), c.Unattributed.Float(), (c.Unmeasured + c.Unallocated).Float(), c.Total.Float()})
-		expectCost(t, "GPU-hours", 2*71+71.5+24, whole.Fleet.GPUHours.Total.Float())
+		// The bill is for three H100s and an A100 throughout, whatever their plugins did.
+		c, cards, unseen, unrecorded := whole.Fleet.GPUCost, 72*(3*h100+a100), 2*h100, (2+72)*h100+0.5*a100
+		expectCost(t, "the fleet", []float64{held[0], held[1], unseen, cards - held[0] - held[1] - unseen - unrecorded, unrecorded, cards},
+			[]float64{c.Busy.Float(), c.Idle.Float(), c.Unattributed.Float(), (c.Unmeasured + c.Unallocated).Float(), c.Unrecorded.Float(), c.Total.Float()})
+		rows := c.Unattributed + c.Unallocated + c.Unrecorded
+		for _, n := range whole.Namespaces {
+			rows += n.GPUCost.Total
+		}
+		expectCost(t, "the sum of the rows", cards, rows.Float())
+		expectCost(t, "GPUs and their hours", []float64{5, 4*72 + 24}, []float64{float64(whole.Fleet.GPUs), whole.Fleet.GPUHours.Total.Float()})
+		expectCost(t, "unrecorded", []cost.Unrecorded{{Node: "node-d", GPUHours: 72_0000}, {Node: "node-a", GPUHours: 2_0000}, {Node: "node-b", GPUHours: 5000}}, whole.Unrecorded)
 		expectCost(t, "unpriced", []cost.Unpriced{{Model: "NVIDIA L4", GPUHours: 24_0000, Nodes: []string{"node-c"}}}, whole.Unpriced)
 		expectCost(t, "embed", cost.Bill{GPUHours: cost.Held[cost.Hours]{Busy: 11_0000, Idle: 11_0000, Total: 22_0000}, UnpricedGPUHours: 22_0000},
 			workloadsOf(whole)["serving/StatefulSet/embed"].Bill)
@@ -156,6 +164,28 @@ func TestCostOfAWorkedExample(t *testing.T) {
 		}
 	})
 
+	t.Run("a silent node that came and left", func(t *testing.T) {
+		// It was listed for 15 minutes. A backfill has no staleness markers, so it lingers for five or six more.
+		got := report(t, prices, "--window=1h", "--end=2026-03-05 01:00").Unrecorded
+		if len(got) != 2 || got[1].Node != "brief" || math.Abs(got[1].GPUHours.Float()*60-20.5) > 0.51 {
+			t.Errorf("got %+v", got)
+		}
+	})
+
+	t.Run("by quota", func(t *testing.T) {
+		got := map[string]float64{}
+		for _, q := range report(t, prices, "--group-by=quota").Quotas {
+			got[q.Name] = q.TotalCost.Float()
+		}
+		// research came under its quota at hour 46.
+		expectCost(t, "quotas", map[string]float64{
+			"all+online": whole.Namespaces[0].TotalCost.Float(), "lab": 4.01 * h100, cost.NoQuota: (29 + 3) * h100,
+		}, got)
+		if text := run(t, prices, "--group-by=quota", "--window=1h").expect(t, 0).stdout; !regexp.MustCompile(`\nall\+online .*\n  serving `).MatchString(text) {
+			t.Errorf("got:\n%s", text)
+		}
+	})
+
 	t.Run("one namespace", func(t *testing.T) {
 		serving := report(t, prices, "-n=serving", "--outcomes=deployments/cost/outcomes.csv")
 		expectCost(t, "namespaces", whole.Namespaces[:1], serving.Namespaces)
@@ -172,14 +202,18 @@ func TestCostOfAWorkedExample(t *testing.T) {
 	t.Run("beyond retention", func(t *testing.T) {
 		// Samples begin at hour -1. node-a's plugin began within this window, so its counters tell the time before.
 		long := report(t, prices, "--window=1w")
-		expectCost(t, "the cards", (2*(71+10))*h100+(71.5+1)*a100, long.Fleet.GPUCost.Total.Float())
+		expectCost(t, "the cards", (2*(72+10)+73)*h100+73*a100, long.Fleet.GPUCost.Total.Float())
 		expectCost(t, "the first gap", []time.Time{at(-96), at(48)}, []time.Time{long.Gaps[0].Start, long.Gaps[0].End})
 		run(t, "--end=2026-02-01").expect(t, 1, "has no samples of kerf_gpu_allocated_seconds_total")
 	})
 
-	t.Run("one replica, without kube-state-metrics", func(t *testing.T) {
+	t.Run("one replica, without kube-state-metrics or the controller", func(t *testing.T) {
 		alone := report(t, prices, "--prometheus-label=replica=0")
-		expectCost(t, "the fleet", whole.Fleet.GPUHours, alone.Fleet.GPUHours)
+		// The restarts are still bridged, but nothing tells of node-d.
+		hours := whole.Fleet.GPUHours
+		hours.Unrecorded, hours.Total = hours.Unrecorded-72_0000, hours.Total-72_0000
+		expectCost(t, "the fleet", hours, alone.Fleet.GPUHours)
+		expectCost(t, "a warning", true, strings.Contains(fmt.Sprint(alone.Warnings), "no kerf_node_gpus"))
 		for _, name := range []string{"research/Pod/nightly-29-abcde", "research/ResourceClaim/eval-x7k2p-gpu-b4c5d"} {
 			if _, ok := workloadsOf(alone)[name]; !ok || !strings.Contains(fmt.Sprint(alone.Warnings), "kube-state-metrics") {
 				t.Errorf("no %s, or no warning in %q", name, alone.Warnings)
@@ -206,7 +240,12 @@ func TestCostOfAWorkedExample(t *testing.T) {
 		expectCost(t, "nightly", []float64{29 * 2, 3 * 1.5, 3 * 0.25, 63.25, 63.25 / 2},
 			[]float64{nightly.GPUCost.Total.Float(), nightly.CPUCost.Float(), nightly.MemoryCost.Float(), nightly.TotalCost.Float(), *nightly.Outcomes.CostPerVerified})
 		expectCost(t, "after the prices doubled", []float64{4 * 4, 22 * 0.5}, []float64{all["research/Pod/tune"].TotalCost.Float(), all["serving/StatefulSet/embed"].TotalCost.Float()})
-		expectCost(t, "a price of 0", []cost.Unpriced{{Model: "NVIDIA A100-SXM4-40GB", GPUHours: 71_5000, Nodes: []string{"node-b"}}}, r.Unpriced)
+		expectCost(t, "a price of 0", []cost.Unpriced{{Model: "NVIDIA A100-SXM4-40GB", GPUHours: 72_0000, Nodes: []string{"node-b"}}}, r.Unpriced)
 		expectCost(t, "namespaces", 2, len(r.Namespaces))
+
+		const blind, remedy = "--end=2026-03-05 01:00", "nvidia.com/gpu.count=NUMBER and nvidia.com/gpu.replicas=1"
+		run(t, "--window=1h", blind).expect(t, 1, "fewer GPUs than Kerf on node-a, so its GPU prices", remedy)
+		run(t, "--window=1h", blind, prices, "--opencost", openCost.URL).expect(t, 1, "CPU and memory", remedy)
+		run(t, "--window=1h", blind, prices).expect(t, 0)
 	})
 }

@@ -21,6 +21,8 @@ type pastNode struct {
 	lives []period
 	// openCostPrice is for one GPU and hour, and doubles at hour 36.
 	openCostPrice float64
+	// joined is when the controller began to list it.
+	joined float64
 }
 
 type pastClaim struct {
@@ -34,9 +36,11 @@ type pastClaim struct {
 
 var (
 	pastNodes = []pastNode{
-		{"node-a", "NVIDIA H100 80GB HBM3", 2, []period{{-10, 20}, {21, 99}}, 2},
-		{"node-b", "NVIDIA A100-SXM4-40GB", 1, []period{{-200, 30}, {30.5, 99}}, 0},
-		{"node-c", "NVIDIA L4", 1, []period{{48, 99}}, 0.25},
+		{"node-a", "NVIDIA H100 80GB HBM3", 2, []period{{-10, 20}, {21, 99}}, 2, -10},
+		{"node-b", "NVIDIA A100-SXM4-40GB", 1, []period{{-200, 30}, {30.5, 99}}, 0, -200},
+		{"node-c", "NVIDIA L4", 1, []period{{48, 99}}, 0.25, 48},
+		// Its plugin is never scraped.
+		{"node-d", "NVIDIA H100 80GB HBM3", 1, nil, 2, -10},
 	}
 	prometheusDown = period{40.001, 43.999}
 
@@ -90,6 +94,9 @@ func history() []byte {
 			for _, node := range pastNodes {
 				node.scrape(t, replica, emit)
 			}
+			if replica == 0 {
+				scrapeController(t, emit)
+			}
 			if second%3600 == 0 {
 				for _, owner := range pastOwners {
 					emit(owner, 1)
@@ -100,16 +107,48 @@ func history() []byte {
 	return append(text.Bytes(), "# EOF\n"...)
 }
 
+// scrapeController has no label replica, and the controller's own namespace has displaced the series'.
+func scrapeController(t float64, emit func(series string, value float64)) {
+	for _, n := range pastNodes {
+		if t >= n.joined {
+			emit(fmt.Sprintf("kerf_node_gpus{node=%q,model=%q}", n.name, n.model), float64(n.gpus))
+		}
+	}
+	if (period{72.25, 72.5}).has(t) {
+		emit(`kerf_node_gpus{node="brief",model="NVIDIA L4"}`, 1)
+	}
+	selects := func(quota, namespace string) {
+		emit(fmt.Sprintf(`kerf_quota_namespace_info{quota=%q,namespace="kerf",exported_namespace=%q}`, quota, namespace), 1)
+	}
+	selects("all", "serving")
+	selects("online", "serving")
+	if t > 46 {
+		selects("lab", "research")
+	}
+}
+
+// scrapeOpenCost gives a count and a price of 0 once node-a has lost its labels, after the
+// example's window (GetNodeCost in OpenCost's costmodel.go, and its metrics.go).
+func (n pastNode) scrapeOpenCost(t float64, emit func(series string, value float64)) {
+	price, gpus := n.openCostPrice, n.gpus
+	if t > 36 {
+		price *= 2
+	}
+	if n.name == "node-a" && t > 72.25 {
+		price, gpus = 0, 0
+	}
+	labels := fmt.Sprintf(`{instance=%[1]q,node=%[1]q}`, n.name)
+	emit("node_gpu_hourly_cost"+labels, price)
+	emit("node_gpu_count"+labels, float64(gpus))
+}
+
 func (n pastNode) scrape(t float64, replica int, emit func(series string, value float64)) {
+	if replica == 0 && t >= n.joined {
+		n.scrapeOpenCost(t, emit)
+	}
 	life := slices.IndexFunc(n.lives, func(p period) bool { return p.has(t) })
 	if life < 0 {
 		return
-	}
-	if price := n.openCostPrice; replica == 0 {
-		if t > 36 {
-			price *= 2
-		}
-		emit(fmt.Sprintf(`node_gpu_hourly_cost{instance=%[1]q,node=%[1]q}`, n.name), price)
 	}
 	born := n.lives[life].from
 	for gpu := range n.gpus {

@@ -18,6 +18,13 @@ func TestCostOfTheLiveCluster(t *testing.T) {
 	server, err := prometheus.Start(t.Context(), c, dir)
 	must(t, err)
 	defer server.Close()
+	monitors, err := prometheus.PodMonitors(t.Context(), c)
+	must(t, err)
+	for _, monitor := range monitors {
+		if !monitor.Spec.PodMetricsEndpoints[0].HonorLabels {
+			t.Errorf("%s replaces a series' namespace with the pod's", monitor.Name)
+		}
+	}
 	// At a cent for a millisecond, a few seconds have enough digits.
 	prices := filepath.Join(dir, "prices.csv")
 	must(t, os.WriteFile(prices, []byte("model,price\nH100,36000\nA100,36000\nL4,36000\n"), 0o600))

@@ -19,6 +19,7 @@ import (
 const (
 	prometheusVariable = "KERF_PROMETHEUS"
 	tokenVariable      = "KERF_PROMETHEUS_TOKEN"
+	tenantVariable     = "KERF_PROMETHEUS_TENANT"
 	maxTokenBytes      = 64 << 10
 )
 
@@ -31,7 +32,8 @@ func newCostCommand(cluster *cluster) *cobra.Command {
 
 A claim pays for its fraction of a GPU, which is the mean of its parts of the compute and
 of the memory, from Prepare to Unprepare. The parts add up to the GPUs' cost, to the cent.
-Time without data or without a price is listed, and is in no cost. -n lists one namespace.
+Time in which a plugin was down or silent is in the total, as unrecorded. Time without a
+price is listed, and is in no cost. -n lists one namespace.
 
 The price list is CSV, with a price for one GPU and hour, and a model, a node or both.
 Without it, the prices are OpenCost's node_gpu_hourly_cost in the same Prometheus.
@@ -40,13 +42,19 @@ Outcomes are CSV or JSON Lines, with id, workload, finished, deadline and passed
 A result is verified if it passed and was on time. Each id counts once.`,
 		Example: `  kerf cost --prometheus http://localhost:9090 --prices deployments/cost/prices.csv
   kerf cost --prometheus service/monitoring/prometheus-operated:9090 --opencost service/opencost/opencost:9003
+  kerf cost --prometheus http://mimir:8080/prometheus --prometheus-tenant ml --group-by quota
   kerf cost --window 30d --end 2026-04-01 -n search --outcomes results.jsonl -o json`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	format := addOutputFlag(command)
 	options.addFlags(command)
+	groupBy := command.Flags().String("group-by", "namespace", "`GROUP` for the rows: namespace or quota")
+	completeFlag(command, "group-by", choices("namespace", "quota"))
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if options.byQuota = *groupBy == "quota"; !options.byQuota && *groupBy != "namespace" {
+			return usagef("--group-by is %q; write namespace or quota", *groupBy)
+		}
 		report, err := options.report(command, cluster)
 		if err != nil {
 			return err
@@ -60,6 +68,8 @@ A result is verified if it passed and was on time. Each id counts once.`,
 // costOptions are the flags of the commands that price GPU time.
 type costOptions struct {
 	prometheus, tokenFile, openCost string
+	tenant                          string
+	byQuota                         bool
 	labels                          map[string]string
 	window, end                     string
 	prices, outcomes                string
@@ -70,6 +80,7 @@ func (o *costOptions) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&o.prometheus, "prometheus", "", "`URL` of the Prometheus that scrapes Kerf, or service/NAMESPACE/NAME:PORT (default $"+prometheusVariable+")")
 	flags.StringVar(&o.tokenFile, "prometheus-token-file", "", "`FILE` with a bearer token for it (default: the token in $"+tokenVariable+")")
+	flags.StringVar(&o.tenant, "prometheus-tenant", "", "`NAME` of the tenant in Mimir, sent as X-Scope-OrgID (default $"+tenantVariable+")")
 	flags.StringToStringVar(&o.labels, "prometheus-label", nil, "read only series with this `NAME=VALUE`, if it holds several clusters")
 	flags.StringVar(&o.window, "window", "7d", "`LENGTH` of the time to price, as in 36h, 7d or 1w")
 	flags.StringVar(&o.end, "end", "", "`TIME` at which the window ends, in UTC unless it has a zone (default now)")
@@ -78,7 +89,7 @@ func (o *costOptions) addFlags(command *cobra.Command) {
 	flags.StringVar(&o.outcomes, "outcomes", "", "CSV or JSON Lines `FILE` of results, for the cost of each verified one")
 	addDateOrderFlag(command, &o.order)
 	completeFlag(command, "window", choices("1h", "24h", "7d", "30d"))
-	for _, flag := range []string{"prometheus", "prometheus-label", "end", "opencost"} {
+	for _, flag := range []string{"prometheus", "prometheus-tenant", "prometheus-label", "end", "opencost"} {
 		completeFlag(command, flag, cobra.NoFileCompletions)
 	}
 }
@@ -93,7 +104,7 @@ func (o *costOptions) report(command *cobra.Command, cluster *cluster) (*cost.Re
 	if !o.given() {
 		return nil, usagef("name a Prometheus with --prometheus or $%s", prometheusVariable)
 	}
-	request := cost.Request{Labels: o.labels, Namespace: cluster.namespaceFlag()}
+	request := cost.Request{Labels: o.labels, Namespace: cluster.namespaceFlag(), ByQuota: o.byQuota}
 	var err error
 	if request.Start, request.End, err = o.times(time.Now()); err != nil {
 		return nil, err
@@ -147,8 +158,18 @@ func (o *costOptions) connect(request *cost.Request, cluster *cluster) error {
 	if err != nil {
 		return err
 	}
-	if request.Prometheus, err = address.Connect("Prometheus", token, cluster.restConfig); err != nil || o.openCost == "" {
+	tenant := cmp.Or(o.tenant, os.Getenv(tenantVariable))
+	if !fitsHeader(tenant) {
+		return usagef("the tenant is %q; write its name in ASCII, without spaces", tenant)
+	}
+	if request.Prometheus, err = address.Connect("Prometheus", token, cluster.restConfig); err != nil {
 		return err
+	}
+	if tenant != "" {
+		request.Prometheus = request.Prometheus.ForTenant(tenant)
+	}
+	if o.openCost == "" {
+		return nil
 	}
 	if address, err = cost.ParseAddress(o.openCost); err != nil {
 		return usagef("--opencost: %w", err)
@@ -172,8 +193,12 @@ func (o *costOptions) token() (string, error) {
 		return "", err
 	}
 	token := strings.TrimSpace(string(text))
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }) {
+	if token == "" || !fitsHeader(token) {
 		return "", fmt.Errorf("%s holds no token; save the token alone, on one line, in UTF-8", o.tokenFile)
 	}
 	return token, nil
+}
+
+func fitsHeader(word string) bool {
+	return !strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII })
 }

@@ -45,6 +45,10 @@ func TestCostSaysWhatIsWrongInOneLine(t *testing.T) {
 		case r.URL.Path == "/api/v1/namespaces/monitoring/services/prometheus:web/proxy/prefix/api/v1/query",
 			r.URL.Path == "/guarded/api/v1/query" && r.Header.Get("Authorization") == "Bearer secret":
 			fmt.Fprint(w, `{"status": "success", "data": {"resultType": "vector", "result": []}}`)
+		case strings.Contains(r.URL.Path, "/mimir/") && r.Header.Get("X-Scope-OrgID") == "ml":
+			fmt.Fprint(w, `{"status": "success", "data": {"resultType": "vector", "result": []}}`)
+		case strings.Contains(r.URL.Path, "/mimir/"), strings.HasPrefix(r.URL.Path, "/stripped"):
+			http.Error(w, "no org id", http.StatusUnauthorized)
 		case strings.HasPrefix(r.URL.Path, "/guarded"):
 			w.WriteHeader(http.StatusUnauthorized)
 		case strings.HasPrefix(r.URL.Path, "/login"):
@@ -72,6 +76,13 @@ func TestCostSaysWhatIsWrongInOneLine(t *testing.T) {
 		{"--prometheus=URL/login", "", "other than its API's JSON", 1},
 		{"--prometheus=URL/guarded", "", "give a token", 1},
 		{"--prometheus=URL/guarded", "secret", "has no samples", 1},
+		{"--prometheus=URL/mimir", "", "name yours with --prometheus-tenant", 1},
+		{"--prometheus=URL/mimir --prometheus-tenant=ml", "secret", "has no samples", 1},
+		{"--prometheus=service/a/b:web/mimir --server=URL", "", "name yours with --prometheus-tenant", 1},
+		{"--prometheus=service/a/b:web/mimir --server=URL --prometheus-tenant=ml", "", "has no samples", 1},
+		{"--prometheus=URL/stripped --prometheus-tenant=ml", "", "drops the header", 1},
+		{"--prometheus=URL --prometheus-tenant=é", "", "in ASCII", 2},
+		{"--prometheus=URL --group-by=team", "", "namespace or quota", 2},
 		{"--prometheus=URL --prometheus-label=a}=b", "", "not a label's name", 1},
 		{"--prometheus=service/monitoring/prometheus:web/prefix --server=URL", "", "has no samples", 1},
 		{"--prometheus=service/monitoring/prometheus:web --server=URL", "secret", "passes no token", 1},

@@ -27,7 +27,7 @@ func printCost(w io.Writer, r *cost.Report) error {
 	}
 	fmt.Fprintf(w, "%s from %s to %s UTC%s\n", plural.Count(r.Fleet.GPUs, "GPU"), r.Start.Format(time.DateTime), r.End.Format(time.DateTime), source)
 	fmt.Fprintln(w, cost.FractionRule)
-	for _, rows := range [][][]string{fleetCostRows(r.Fleet), billRows(r), outcomeRows(r), gapRows(r), unpricedRows(r.Unpriced)} {
+	for _, rows := range [][][]string{fleetCostRows(r.Fleet), billRows(r), outcomeRows(r), gapRows(r), unrecordedRows(r.Unrecorded), unpricedRows(r.Unpriced)} {
 		if len(rows) < 2 {
 			continue
 		}
@@ -68,6 +68,9 @@ func fleetCostRows(f cost.Fleet) [][]string {
 		add("Held by unseen claims", h.Unattributed, c.Unattributed)
 	}
 	add("Unallocated", h.Unallocated, c.Unallocated)
+	if h.Unrecorded > 0 || c.Unrecorded > 0 {
+		add("Unrecorded", h.Unrecorded, c.Unrecorded)
+	}
 	add(strong("Total"), h.Total, c.Total)
 	return alignFigures(rows, 1)
 }
@@ -97,8 +100,18 @@ func billRows(r *cost.Report) [][]string {
 		add(name, gpuHoursText(b.GPUHours.Total), gpuHoursText(b.UnpricedGPUHours), costText(busy), costText(idle), costText(unknown),
 			costText(total), costText(b.CPUCost), costText(b.MemoryCost), costText(b.TotalCost))
 	}
-	add("NAMESPACE AND WORKLOAD", "GPU-HOURS", "OF THEM UNPRICED", "BUSY", "IDLE", "UNMEASURED", "GPU COST", "CPU", "MEMORY", "TOTAL")
-	for _, n := range r.Namespaces {
+	heading, namespaces := "NAMESPACE AND WORKLOAD", r.Namespaces
+	if r.Quotas != nil {
+		heading, namespaces = "QUOTA AND NAMESPACE", nil
+	}
+	add(heading, "GPU-HOURS", "OF THEM UNPRICED", "BUSY", "IDLE", "UNMEASURED", "GPU COST", "CPU", "MEMORY", "TOTAL")
+	for _, q := range r.Quotas {
+		addBill(strong(oneLine(q.Name)), q.Bill)
+		for _, n := range q.Namespaces {
+			addBill("  "+oneLine(n.Name), n.Bill)
+		}
+	}
+	for _, n := range namespaces {
 		addBill(strong(oneLine(n.Name)), n.Bill)
 		for _, w := range n.Workloads {
 			addBill("  "+oneLine(w.Kind+"/"+w.Name), w.Bill)
@@ -142,6 +155,18 @@ func gapRows(r *cost.Report) [][]string {
 	}
 	if more := len(r.Gaps) - len(largest); more > 0 {
 		rows = append(rows, []string{fmt.Sprintf("and %s; -o json lists them", plural.Count(more, "smaller gap"))})
+	}
+	return rows
+}
+
+func unrecordedRows(all []cost.Unrecorded) [][]string {
+	rows := [][]string{{"UNRECORDED", "GPU-HOURS"}}
+	for _, u := range all[:min(len(all), listedNotes)] {
+		rows = append(rows, []string{caution(oneLine(u.Node)), gpuHoursText(u.GPUHours)})
+	}
+	alignFigures(rows, 1)
+	if more := len(all) - listedNotes; more > 0 {
+		rows = append(rows, []string{fmt.Sprintf("and %s; -o json lists them", plural.Count(more, "more node"))})
 	}
 	return rows
 }

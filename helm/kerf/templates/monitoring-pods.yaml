@@ -24,6 +24,8 @@ spec:
       {{- with $monitor.interval }}
       interval: {{ . }}
       {{- end }}
+      # A series' own namespace and node name a tenant and its GPUs, not the pod that serves it.
+      honorLabels: true
       {{- if eq $component "controller" }}
       port: metrics
       relabelings:
@@ -34,7 +36,6 @@ spec:
       authorization:
         credentials: {name: kerf-usage-reader, key: token}
       {{- end }}
-      honorLabels: true
       relabelings:
         - {action: replace, targetLabel: job, replacement: kerf-plugin}
         - {action: replace, targetLabel: node, sourceLabels: [__meta_kubernetes_pod_node_name]}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -20,6 +21,8 @@ type holder struct {
 func compareHolders(a, b holder) int {
 	return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.claim, b.claim), cmp.Compare(a.name, b.name), cmp.Compare(a.uid, b.uid))
 }
+
+type nodeModel struct{ node, model string }
 
 // account is what a holder or a workload used, before rounding.
 type account struct {
@@ -42,28 +45,42 @@ func (a *account) add(other account, factor float64) {
 type accumulator struct {
 	prices *PriceList
 	models map[gpuKey]string
-	// nodePrices and pods are the latest known.
-	nodePrices map[string]float64
-	pods       map[string]map[pod]float64
+	// nodePrices are OpenCost's.
+	nodePrices map[string][]change[*float64]
+	census     census
+	// pods and quotas are the latest known.
+	pods   map[string]map[pod]float64
+	quotas map[string]string
 
 	accounts            map[holder]*account
 	restHours, restCost remainder
 	gpus                sets.Set[string]
 	priced              bool
-	unpriced            map[gpuKey]float64
+	unpriced            map[nodeModel]float64
 	timeline            []Point
+	// byQuota has each namespace's use under each row of quotas.
+	byQuota map[string]map[string]account
+	// unrecorded has each node's hours that no plugin counted, and silent its GPUs that gave no sample.
+	unrecorded map[string]float64
+	silent     map[string]int
 }
 
 func newAccumulator(prices *PriceList) *accumulator {
 	return &accumulator{
-		prices: prices, models: map[gpuKey]string{}, nodePrices: map[string]float64{}, pods: map[string]map[pod]float64{},
-		accounts: map[holder]*account{}, gpus: sets.New[string](), unpriced: map[gpuKey]float64{},
+		prices: prices, models: map[gpuKey]string{}, nodePrices: map[string][]change[*float64]{}, pods: map[string]map[pod]float64{},
+		accounts: map[holder]*account{}, gpus: sets.New[string](), unpriced: map[nodeModel]float64{},
+		census: newCensus(), byQuota: map[string]map[string]account{}, unrecorded: map[string]float64{}, silent: map[string]int{},
 	}
 }
 
 // addStep adds what the meters have counted in a step, and resets them.
 func (sums *accumulator) addStep(step span, f facts, meters map[gpuKey]*meter) error {
-	maps.Copy(sums.nodePrices, f.nodePrices)
+	for node, price := range f.nodePrices {
+		if count, ok := f.gpuCounts[node]; !ok || count.most > 0 {
+			sums.nodePrices[node] = append(sums.nodePrices[node], change[*float64]{step.from, &price})
+		}
+	}
+	sums.census.addStep(f.gpuCounts, meters)
 	maps.Copy(sums.pods, f.pods)
 	var total, allocated float64
 	var held use
@@ -72,7 +89,7 @@ func (sums *accumulator) addStep(step span, f facts, meters map[gpuKey]*meter) e
 		if risen.age() == 0 {
 			continue
 		}
-		price, err := sums.priceOf(gpu)
+		price, err := sums.priceOf(gpu.node, sums.models[gpu], step.from)
 		if err != nil {
 			return err
 		}
@@ -94,14 +111,11 @@ func (sums *accumulator) addStep(step span, f facts, meters map[gpuKey]*meter) e
 }
 
 // priceOf returns nil for a GPU without a price.
-func (sums *accumulator) priceOf(gpu gpuKey) (*float64, error) {
+func (sums *accumulator) priceOf(node, model string, at time.Time) (*float64, error) {
 	if sums.prices != nil {
-		return sums.prices.find(gpu.node, sums.models[gpu])
+		return sums.prices.find(node, model)
 	}
-	if price, ok := sums.nodePrices[gpu.node]; ok {
-		return &price, nil
-	}
-	return nil, nil
+	return valueAt(sums.nodePrices[node], at), nil
 }
 
 // addGPU returns the hours that its claims held.
@@ -124,6 +138,7 @@ func (sums *accumulator) addGPU(gpu gpuKey, risen reading, price *float64, f fac
 			a.unpricedHours = a.hours.total()
 		}
 		sums.charge(key, a)
+		sums.chargeQuota(key.namespace, a)
 		all.add(a.hours, 1)
 	}
 
@@ -135,7 +150,7 @@ func (sums *accumulator) addGPU(gpu gpuKey, risen reading, price *float64, f fac
 	sums.restHours.unattributed += unattributed
 	sums.restHours.unallocated += unallocated
 	if price == nil {
-		sums.unpriced[gpu] += risen.age() / secondsPerHour
+		sums.unpriced[nodeModel{gpu.node, sums.models[gpu]}] += risen.age() / secondsPerHour
 		return all
 	}
 	sums.priced = true

@@ -71,6 +71,32 @@ func apportion[T Hours | Money](total T, parts []float64) []T {
 	return rounded
 }
 
+// share divides an amount in the proportions of the weights, and loses nothing.
+func share[T Hours | Money](total T, weights []float64) []T {
+	parts, all := make([]float64, len(weights)), sum(weights)
+	if all == 0 {
+		return make([]T, len(weights))
+	}
+	for i, weight := range weights {
+		parts[i] = float64(total) * (weight / all)
+	}
+	return apportion(total, parts)
+}
+
+// share divides each part by itself.
+func (h Held[T]) share(uses []use) []Held[T] {
+	var busy, idle, unmeasured []float64
+	for _, u := range uses {
+		busy, idle, unmeasured = append(busy, u.busy), append(idle, u.idle), append(unmeasured, u.unmeasured)
+	}
+	b, i, u := share(h.Busy, busy), share(h.Idle, idle), share(h.Unmeasured, unmeasured)
+	parts := make([]Held[T], len(uses))
+	for n := range parts {
+		parts[n] = Held[T]{b[n], i[n], u[n], b[n] + i[n] + u[n]}
+	}
+	return parts
+}
+
 // use is held time in hours, or its cost, before rounding.
 type use struct{ busy, idle, unmeasured float64 }
 
@@ -83,14 +109,14 @@ func (u *use) add(other use, factor float64) {
 func (u use) total() float64 { return u.busy + u.idle + u.unmeasured }
 
 // remainder is the GPUs' time, or its cost, that no known claim held.
-type remainder struct{ unattributed, unallocated float64 }
+type remainder struct{ unattributed, unallocated, unrecorded float64 }
 
-// divide rounds from the top down: the total, its five parts, each part by
+// divide rounds from the top down: the total, its six parts, each part by
 // namespace, and that by workload. It is given each namespace's workloads.
 func divide[T Hours | Money](namespaces [][]use, rest remainder, scale float64) (Whole[T], [][]Held[T]) {
 	var leaves [3][][]float64
 	var sums [3][]float64
-	parts := []float64{0, 0, 0, rest.unattributed * scale, rest.unallocated * scale}
+	parts := []float64{0, 0, 0, rest.unattributed * scale, rest.unallocated * scale, rest.unrecorded * scale}
 	held := make([][]Held[T], len(namespaces))
 	for n, workloads := range namespaces {
 		held[n] = make([]Held[T], len(workloads))
@@ -114,7 +140,7 @@ func divide[T Hours | Money](namespaces [][]use, rest remainder, scale float64) 
 			}
 		}
 	}
-	return Whole[T]{top[0], top[1], top[2], top[3], top[4], total}, held
+	return Whole[T]{top[0], top[1], top[2], top[3], top[4], top[5], total}, held
 }
 
 func sum(values []float64) (total float64) {

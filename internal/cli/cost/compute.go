@@ -31,6 +31,8 @@ type Request struct {
 	Prices    *PriceList
 	OpenCost  *Endpoint
 	Outcomes  *Outcomes
+	// ByQuota asks for the report's Quotas.
+	ByQuota bool
 	// Progress is told the part of the window that has been read, from 0 to 1.
 	Progress func(done float64)
 }
@@ -43,10 +45,14 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 	}
 	window := span{request.Start.Truncate(time.Second).UTC(), request.End.Truncate(time.Second).UTC()}
 	w, sums := &walker{source: p, window: window, meters: map[gpuKey]*meter{}}, newAccumulator(request.Prices)
-	if err := readWindow(ctx, p, w, sums, request.Progress); err != nil {
+	inv, err := p.inventory(ctx, window)
+	if err != nil {
 		return nil, err
 	}
-	if len(sums.gpus) == 0 {
+	if err := readWindow(ctx, p, w, sums, inv, request); err != nil {
+		return nil, err
+	}
+	if len(sums.gpus)+len(sums.silent) == 0 {
 		return nil, fmt.Errorf("%s has no samples of %s from %s to %s; check the window, and that it scrapes Kerf's plugin",
 			p.endpoint.Name, p.selector(gpuAllocated), window.from.Format(time.RFC3339), window.to.Format(time.RFC3339))
 	}
@@ -66,16 +72,9 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 	for _, warning := range sets.List(p.warnings) {
 		r.warn("Prometheus warns, so figures may be incomplete: %.200q.", warning)
 	}
-	switch {
-	case request.Prices != nil:
-		r.PriceSource, r.Currency = FromPriceList, request.Prices.currency
-		if unused := request.Prices.unusedNodes(w.meters); len(unused) > 0 {
-			r.warn("The price list names %s without samples in the window, such as %.80q. Check the spelling, and that it is scraped.", plural.Count(len(unused), "node"), unused[0])
-		}
-	case sums.priced:
-		r.PriceSource = FromOpenCost
-	default:
-		r.warn("No GPU has a price. Give a price list with --prices, or have Prometheus scrape OpenCost's node_gpu_hourly_cost.")
+	r.notePrices(sums, w.meters, inv)
+	if err := r.checkOpenCost(sums.census, request.OpenCost != nil); err != nil {
+		return nil, err
 	}
 	var hosts map[object]hostCost
 	if request.OpenCost != nil {
@@ -84,14 +83,33 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 		}
 	}
 	r.addBills(sums, o, hosts)
+	r.addUnrecorded(sums, inv)
 	if request.Outcomes != nil {
 		r.countOutcomes(request.Outcomes)
 	}
 	r.keepNamespace()
+	if request.ByQuota {
+		r.addQuotas(sums.byQuota)
+	}
 	return r, nil
 }
 
-func readWindow(ctx context.Context, p *prometheus, w *walker, sums *accumulator, progress func(float64)) error {
+func (r *Report) notePrices(sums *accumulator, meters map[gpuKey]*meter, inv *inventory) {
+	switch {
+	case sums.prices != nil:
+		r.PriceSource, r.Currency = FromPriceList, sums.prices.currency
+		unused := slices.DeleteFunc(sums.prices.unusedNodes(meters), func(node string) bool { return inv.nodes[node] != nil })
+		if len(unused) > 0 {
+			r.warn("The price list names %s without samples in the window, such as %.80q. Check the spelling, and that it is scraped.", plural.Count(len(unused), "node"), unused[0])
+		}
+	case sums.priced:
+		r.PriceSource = FromOpenCost
+	default:
+		r.warn("No GPU has a price. Give a price list with --prices, or have Prometheus scrape OpenCost's node_gpu_hourly_cost.")
+	}
+}
+
+func readWindow(ctx context.Context, p *prometheus, w *walker, sums *accumulator, inv *inventory, request Request) error {
 	if err := w.readStart(ctx); err != nil {
 		return err
 	}
@@ -100,19 +118,29 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, sums *accumulator
 		if err != nil {
 			return err
 		}
-		facts, err := p.readFacts(ctx, steps, sums.prices == nil, sums.models)
+		facts, err := p.readFacts(ctx, steps, sums.prices == nil || request.OpenCost != nil, sums.models)
 		if err != nil {
 			return err
+		}
+		quotas := perStep[string, string](steps)
+		if request.ByQuota {
+			if quotas, err = p.readQuotas(ctx, steps); err != nil {
+				return err
+			}
 		}
 		for i, step := range steps {
 			if err := w.advance(ctx, step, readings[i]); err != nil {
 				return err
 			}
+			// While the controller is not scraped, its last word stands.
+			if _, blank := inv.blankAt(step.to.Add(-time.Second)); !blank || len(quotas[i]) > 0 {
+				sums.quotas = quotas[i]
+			}
 			if err := sums.addStep(step, facts[i], w.meters); err != nil {
 				return err
 			}
-			if progress != nil {
-				progress(step.to.Sub(w.window.from).Seconds() / w.window.length().Seconds())
+			if request.Progress != nil {
+				request.Progress(step.to.Sub(w.window.from).Seconds() / w.window.length().Seconds())
 			}
 		}
 	}
@@ -122,7 +150,7 @@ func readWindow(ctx context.Context, p *prometheus, w *walker, sums *accumulator
 			sums.markInterrupted(claim)
 		}
 	}
-	return nil
+	return sums.addUnrecorded(inv, w.meters)
 }
 
 // keepNamespace comes last, so that a namespace has the same cents as in the whole report.

@@ -18,6 +18,9 @@ import (
 // requestTimeout is a little above Prometheus's own limit on a query.
 const requestTimeout = 150 * time.Second
 
+// noTenant is what Mimir answers to a request without X-Scope-OrgID.
+const noTenant = "no org id"
+
 var servicePattern = regexp.MustCompile(`^(?:svc|services?)/([a-z0-9-]+)/((?:https?:)?[a-z0-9-]+:[a-z0-9-]+)((?:/[\w-]+)*)/?$`)
 
 // Endpoint is a Prometheus or an OpenCost.
@@ -27,6 +30,7 @@ type Endpoint struct {
 	URL     *url.URL
 	Client  *http.Client
 	proxied bool
+	tenant  string
 }
 
 // Address is a URL, or a Service that the API server's proxy reaches.
@@ -81,6 +85,28 @@ func (a Address) Connect(product, token string, cluster func() (*rest.Config, er
 	return e, err
 }
 
+// ForTenant returns the endpoint as one tenant of a Mimir, or of another server that reads X-Scope-OrgID.
+func (e Endpoint) ForTenant(tenant string) Endpoint {
+	client := *e.Client
+	if client.Transport == nil {
+		client.Transport = http.DefaultTransport
+	}
+	client.Transport = tenantTransport{tenant, client.Transport}
+	e.Client, e.tenant = &client, tenant
+	return e
+}
+
+type tenantTransport struct {
+	tenant string
+	next   http.RoundTripper
+}
+
+func (t tenantTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("X-Scope-OrgID", t.tenant)
+	return t.next.RoundTrip(request)
+}
+
 func (e Endpoint) unreachable(err error) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
@@ -96,6 +122,10 @@ func (e Endpoint) refused(code int, body string) error {
 		answer = strings.Join(strings.Fields(status.Message), " ")
 	}
 	switch denied := code == http.StatusUnauthorized || code == http.StatusForbidden; {
+	case strings.Contains(body, noTenant) && e.tenant == "":
+		answer, remedy = noTenant, "it has several tenants, so name yours with --prometheus-tenant"
+	case strings.Contains(body, noTenant):
+		answer, remedy = noTenant, "check that no proxy before it drops the header X-Scope-OrgID"
 	case denied && e.proxied:
 		remedy = "ask for get on services/proxy in that namespace, or give a URL"
 	case denied:

@@ -15,6 +15,8 @@ type facts struct {
 	unmeasuredPart map[holding]float64
 	// nodePrices are OpenCost's, for one GPU and hour.
 	nodePrices map[string]float64
+	// gpuCounts are OpenCost's, by node.
+	gpuCounts map[string]gpuCount
 }
 
 type pod struct{ name, uid string }
@@ -22,10 +24,10 @@ type pod struct{ name, uid string }
 type holding struct{ uuid, claimUID, device string }
 
 // readFacts reads those of each step, and adds the GPUs' models to models.
-func (p *prometheus) readFacts(ctx context.Context, steps run, withPrices bool, models map[gpuKey]string) ([]facts, error) {
+func (p *prometheus) readFacts(ctx context.Context, steps run, withOpenCost bool, models map[gpuKey]string) ([]facts, error) {
 	all := make([]facts, len(steps))
 	for i := range all {
-		all[i] = facts{map[string]map[pod]float64{}, map[holding]float64{}, map[string]float64{}}
+		all[i] = facts{map[string]map[pod]float64{}, map[holding]float64{}, map[string]float64{}, map[string]gpuCount{}}
 	}
 	count := func(metric string) string {
 		return "count_over_time(" + p.selector(metric) + steps[0].selector() + ")"
@@ -46,17 +48,8 @@ func (p *prometheus) readFacts(ctx context.Context, steps run, withPrices bool, 
 			all[step].unmeasuredPart[holding{string(metric["uuid"]), string(metric["claim_uid"]), string(metric["device"])}] = part
 		},
 	}}
-	if withPrices {
-		// OpenCost gives 0 for a node on which it knows of no GPU. A short step may hold none of its samples.
-		recent := span{steps[0].to.Add(-max(lookback, steps[0].length())), steps[0].to}
-		queries = append(queries, query{
-			"avg by (node,exported_node) (avg_over_time(" + p.selector("node_gpu_hourly_cost") + recent.selector() + ") > 0)",
-			func(metric model.Metric, step int, price float64) {
-				if price <= maxPrice {
-					all[step].nodePrices[label(metric, "node")] = price
-				}
-			},
-		})
+	if withOpenCost {
+		queries = append(queries, p.openCostQueries(steps, all)...)
 	}
 	if err := p.evaluate(ctx, steps, queries...); err != nil {
 		return nil, err
@@ -65,4 +58,32 @@ func (p *prometheus) readFacts(ctx context.Context, steps run, withPrices bool, 
 		"group by (" + gpuLabels + ",model) (last_over_time(" + p.selector("kerf_gpu_info") + steps.whole().selector() + "))",
 		func(metric model.Metric, _ int, _ float64) { models[gpuOf(metric)] = string(metric["model"]) },
 	})
+}
+
+func (p *prometheus) openCostQueries(steps run, all []facts) []query {
+	// A short step may hold none of its samples.
+	recent := span{steps[0].to.Add(-max(lookback, steps[0].length())), steps[0].to}
+	byNode := func(aggregate, metric string) string {
+		return fmt.Sprintf("%[1]s by (node,exported_node) (%[1]s_over_time(%s%s))", aggregate, p.selector(metric), recent.selector())
+	}
+	return []query{{
+		// OpenCost gives 0 for a node on which it knows of no GPU.
+		"avg by (node,exported_node) (avg_over_time(" + p.selector("node_gpu_hourly_cost") + recent.selector() + ") > 0)",
+		func(metric model.Metric, step int, price float64) {
+			if price <= maxPrice {
+				all[step].nodePrices[label(metric, "node")] = price
+			}
+		},
+	}, {
+		byNode("avg", "node_gpu_count"),
+		func(metric model.Metric, step int, mean float64) {
+			all[step].gpuCounts[label(metric, "node")] = gpuCount{mean, mean}
+		},
+	}, {
+		byNode("max", "node_gpu_count"),
+		func(metric model.Metric, step int, most float64) {
+			node := label(metric, "node")
+			all[step].gpuCounts[node] = gpuCount{all[step].gpuCounts[node].mean, most}
+		},
+	}}
 }

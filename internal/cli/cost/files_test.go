@@ -103,16 +103,19 @@ func TestTheNamesInJSON(t *testing.T) {
 	got, err := json.Marshal(Report{
 		Namespace: "n", PriceSource: FromPriceList, Currency: "$", Fleet: Fleet{GPUCost: &Whole[Money]{}},
 		Namespaces: []Namespace{{Workloads: []Workload{{Bill: bill, HeldInGap: true, Outcomes: &Results{CostPerVerified: new(0.5)}}}}},
-		Timeline:   []Point{{TotalGPUs: new(3.0), AllocatedGPUs: new(2.0), BusyGPUs: new(1.0)}, {}},
-		Gaps:       []Gap{{Kind: Restart}}, Unpriced: []Unpriced{{Model: "m"}}, Outcomes: &Leftovers{Unmatched: []Unmatched{{}}},
+		Quotas:     []Quota{{Name: "q", Namespaces: []QuotaNamespace{{Name: "n"}}}}, Unrecorded: []Unrecorded{{Node: "a"}},
+		Timeline: []Point{{TotalGPUs: new(3.0), AllocatedGPUs: new(2.0), BusyGPUs: new(1.0)}, {}},
+		Gaps:     []Gap{{Kind: Restart}}, Unpriced: []Unpriced{{Model: "m"}}, Outcomes: &Leftovers{Unmatched: []Unmatched{{}}},
 	})
 	check(t, err)
 	const want = `{start:T,end:T,namespace:n,priceSource:priceList,currency:$,fleet:{gpus:0,` +
-		`gpuHours:{busy:H,idle:H,unmeasured:H,unattributed:H,unallocated:H,total:H},` +
-		`gpuCost:{busy:0.00,idle:0.00,unmeasured:0.00,unattributed:0.00,unallocated:0.00,total:0.00}},` +
+		`gpuHours:{busy:H,idle:H,unmeasured:H,unattributed:H,unallocated:H,unrecorded:H,total:H},` +
+		`gpuCost:{busy:0.00,idle:0.00,unmeasured:0.00,unattributed:0.00,unallocated:0.00,unrecorded:0.00,total:0.00}},` +
 		`namespaces:[{name:,gpuHours:{busy:H,idle:H,unmeasured:H,total:H},workloads:[{kind:,name:,gpuHours:{busy:H,idle:H,unmeasured:H,total:H},` +
 		`unpricedGPUHours:0.0001,gpuCost:{busy:12.34,idle:0.00,unmeasured:0.00,total:0.00},cpuCost:0.01,memoryCost:0.02,totalCost:0.03,` +
 		`heldInGap:true,outcomes:{verified:0,failed:0,late:0,duplicates:0,costPerVerified:0.5}}]}],` +
+		`quotas:[{name:q,gpuHours:{busy:H,idle:H,unmeasured:H,total:H},namespaces:[{name:n,gpuHours:{busy:H,idle:H,unmeasured:H,total:H}}]}],` +
+		`unrecorded:[{node:a,gpuHours:H}],` +
 		`timeline:[{time:T,totalGPUs:3,allocatedGPUs:2,busyGPUs:1},{time:T}],gaps:[{kind:restart,start:T,end:T,gpus:0,gpuHours:H,nodes:null}],` +
 		`unpriced:[{model:m,gpuHours:H,nodes:null}],outcomes:{rows:0,outsideWindow:0,inGaps:0,unfinished:0,otherNamespaces:0,` +
 		`unmatched:[{workload:,rows:0,candidates:null}]},warnings:null}`

@@ -46,14 +46,13 @@ func mergeGaps(meters map[gpuKey]*meter) []Gap {
 
 func (sums *accumulator) unpricedModels() []Unpriced {
 	hours, nodes := map[string]float64{}, map[string][]string{}
-	for _, gpu := range slices.SortedFunc(maps.Keys(sums.unpriced), compareGPUs) {
-		model := sums.models[gpu]
-		hours[model] += sums.unpriced[gpu]
-		nodes[model] = append(nodes[model], gpu.node)
+	for _, key := range slices.SortedFunc(maps.Keys(sums.unpriced), func(a, b nodeModel) int { return cmp.Compare(a.node, b.node) }) {
+		hours[key.model] += sums.unpriced[key]
+		nodes[key.model] = append(nodes[key.model], key.node)
 	}
 	all := []Unpriced{}
 	for _, model := range slices.Sorted(maps.Keys(hours)) {
-		all = append(all, Unpriced{model, hoursOf(hours[model]), slices.Compact(nodes[model])})
+		all = append(all, Unpriced{model, hoursOf(hours[model]), nodes[model]})
 	}
 	return all
 }

@@ -16,8 +16,8 @@ func TestCentsAddUp(t *testing.T) {
 		amount := func() float64 {
 			return []float64{0, 0.01 / 3, 0.005, 0.07, random.Float64(), random.Float64() * 1e7}[random.IntN(6)]
 		}
-		rest, uses := remainder{amount(), amount()}, make([][]use, random.IntN(6))
-		exact := rest.unattributed + rest.unallocated
+		rest, uses := remainder{amount(), amount(), amount()}, make([][]use, random.IntN(6))
+		exact := rest.unattributed + rest.unallocated + rest.unrecorded
 		for n := range uses {
 			for range 1 + random.IntN(8) {
 				uses[n] = append(uses[n], use{amount(), amount(), amount()})
@@ -37,7 +37,7 @@ func TestCentsAddUp(t *testing.T) {
 			}
 		}
 		if all.Busy != whole.Busy || all.Idle != whole.Idle || all.Unmeasured != whole.Unmeasured ||
-			all.Total+whole.Unattributed+whole.Unallocated != whole.Total || math.Abs(whole.Total.Float()-exact) > 0.005001 {
+			all.Total+whole.Unattributed+whole.Unallocated+whole.Unrecorded != whole.Total || math.Abs(whole.Total.Float()-exact) > 0.005001 {
 			t.Fatalf("seed %d: workloads have %+v, the fleet %+v, and the cards cost %f", seed, all, whole, exact)
 		}
 	}
@@ -138,6 +138,10 @@ func TestTheWalkCountsWhatWasHeld(t *testing.T) {
 		}
 		if got := r.Fleet.GPUHours; math.Abs(got.Total.Float()-want) > 1e-4 || got.Unattributed != 0 || math.Abs(want+lost-40*12) > 0.01 {
 			t.Errorf("seed %d: the fleet has %+v and gaps of %f hours, want %f of 480", seed, got, lost, want)
+		}
+		check(t, sums.addUnrecorded(newInventory(window, nil), w.meters))
+		if got := sums.restHours.unrecorded; math.Abs(want+got-40*12) > 0.01 {
+			t.Errorf("seed %d: %f hours are unrecorded, want %f", seed, got, 40*12-want)
 		}
 	}
 }

@@ -91,19 +91,23 @@ func (p *prometheus) lastValues(ctx context.Context, steps run, matchers ...stri
 
 // scrapes returns every scrape of some GPUs, in the order of time.
 func (p *prometheus) scrapes(ctx context.Context, s span, matcher string) (map[gpuKey][]*reading, error) {
-	matrix, err := p.fetch(ctx, p.selector("", oneOf(model.MetricNameLabel, counterNames), matcher)+s.selector(), run{s})
-	if err != nil {
-		return nil, err
-	}
 	byTime := map[gpuKey]map[model.Time]*reading{}
-	for _, series := range matrix {
-		gpu, name := gpuOf(series.Metric), string(series.Metric[model.MetricNameLabel])
-		if byTime[gpu] == nil {
-			byTime[gpu] = map[model.Time]*reading{}
+	// Google's managed Prometheus takes one metric's exact name in a selector. The GPUs'
+	// counters come first, so that a scrape that arrives meanwhile does not lack its claims.
+	for _, name := range counterNames {
+		matrix, err := p.fetch(ctx, p.selector(name, matcher)+s.selector(), run{s})
+		if err != nil {
+			return nil, err
 		}
-		for _, sample := range series.Values {
-			if usable(sample.Value) {
-				readingAt(byTime[gpu], sample.Timestamp).set(name, series.Metric, float64(sample.Value))
+		for _, series := range matrix {
+			gpu := gpuOf(series.Metric)
+			if byTime[gpu] == nil {
+				byTime[gpu] = map[model.Time]*reading{}
+			}
+			for _, sample := range series.Values {
+				if usable(sample.Value) {
+					readingAt(byTime[gpu], sample.Timestamp).set(name, series.Metric, float64(sample.Value))
+				}
 			}
 		}
 	}

@@ -19,10 +19,14 @@ type Report struct {
 	Fleet Fleet `json:"fleet"`
 	// Namespaces and their workloads are sorted, dearest first.
 	Namespaces []Namespace `json:"namespaces"`
-	Timeline   []Point     `json:"timeline"`
-	Gaps       []Gap       `json:"gaps"`
-	Unpriced   []Unpriced  `json:"unpriced"`
-	Outcomes   *Leftovers  `json:"outcomes,omitempty"`
+	// Quotas divides the same bills by GPUQuota, if that was asked for.
+	Quotas []Quota `json:"quotas,omitzero"`
+	// Unrecorded divides the fleet's unrecorded time by node, longest first.
+	Unrecorded []Unrecorded `json:"unrecorded"`
+	Timeline   []Point      `json:"timeline"`
+	Gaps       []Gap        `json:"gaps"`
+	Unpriced   []Unpriced   `json:"unpriced"`
+	Outcomes   *Leftovers   `json:"outcomes,omitempty"`
 	// Warnings are sentences. They may quote users' text.
 	Warnings []string `json:"warnings"`
 }
@@ -36,7 +40,7 @@ const (
 	FromOpenCost  PriceSource = "openCost"
 )
 
-// Fleet is all the GPUs that were seen in the window.
+// Fleet is all the GPUs that the plugins or the controller saw in the window.
 type Fleet struct {
 	GPUs     int          `json:"gpus"`
 	GPUHours Whole[Hours] `json:"gpuHours"`
@@ -54,7 +58,9 @@ type Whole[T Hours | Money] struct {
 	// Unattributed is held by claims that Prometheus never saw.
 	Unattributed T `json:"unattributed"`
 	Unallocated  T `json:"unallocated"`
-	Total        T `json:"total"`
+	// Unrecorded is when the GPUs existed, and no plugin's count reached Prometheus.
+	Unrecorded T `json:"unrecorded"`
+	Total      T `json:"total"`
 }
 
 // Held divides the time or cost of claims. The parts add up to Total.
@@ -84,6 +90,25 @@ type Namespace struct {
 	Name string `json:"name"`
 	Bill
 	Workloads []Workload `json:"workloads"`
+}
+
+// Quota is the sum of its namespaces. Its name is a GPUQuota's, those of several joined by +, or NoQuota.
+type Quota struct {
+	Name string `json:"name"`
+	Bill
+	Namespaces []QuotaNamespace `json:"namespaces"`
+}
+
+// QuotaNamespace is what a namespace used while it was under a quota.
+type QuotaNamespace struct {
+	Name string `json:"name"`
+	Bill
+}
+
+// Unrecorded is the time of one node's GPUs that is in the fleet's total, and in no workload's.
+type Unrecorded struct {
+	Node     string `json:"node"`
+	GPUHours Hours  `json:"gpuHours"`
 }
 
 // Workload is the topmost known owner of pods, or else a Pod or a ResourceClaim.
@@ -144,7 +169,8 @@ type Gap struct {
 	Nodes    []string  `json:"nodes"`
 }
 
-// GapKind says what is known of a gap. Only a Bridged gap's time is in the report's figures.
+// GapKind says what is known of a gap. Only a Bridged gap's time is in the workloads' figures.
+// That of the others is unrecorded, as far as the GPUs are known to have existed.
 type GapKind string
 
 // The kinds of gaps.
@@ -159,11 +185,11 @@ const (
 func (k GapKind) Meaning() string {
 	switch k {
 	case BeforeFirstSample:
-		return "not counted: a new node, an outage, or beyond what Prometheus keeps"
+		return "no use known: a new node, an outage, or beyond what Prometheus keeps"
 	case AfterLastSample:
-		return "not counted: the node left, or is no longer scraped"
+		return "no use known: the node left, or is no longer scraped"
 	case Restart:
-		return "not counted: the plugin was down, or restarted before a scrape"
+		return "no use known: the plugin was down, or restarted before a scrape"
 	}
 	return "counted: not scraped, but the plugin's counters ran on"
 }
