@@ -38,7 +38,7 @@ metrics:
 deviceClasses:
   # Create the classes `gpu.nvidia.com` and `mig.nvidia.com`. Turn it off while NVIDIA's chart still owns them.
   nvidiaNames: true
-  # The resource that whole GPUs also serve. Empty serves none.
+  # The resource that whole GPUs also serve, and with `.shared` time-sliced shares. Empty serves none.
   extendedResourceName: nvidia.com/gpu
   # Each gets the class `PROFILE.mig.nvidia.com`, which also serves `nvidia.com/mig-PROFILE`.
   migProfiles: [
@@ -55,6 +55,14 @@ deviceClasses:
     # RTX PRO 6000 Blackwell
     1g.24gb, 1g.24gb+me, 1g.24gb+gfx, 1g.24gb+me.all, 1g.24gb-me, 2g.48gb, 2g.48gb+gfx, 2g.48gb+me.all, 2g.48gb-me, 4g.96gb, 4g.96gb+gfx,
     ]
+
+sizes:
+  # Turn HAMi's limits and annotations into claims. Turn it off while HAMi still serves some nodes.
+  hami: true
+  # The same for KAI's and Run:ai's annotations.
+  kai: true
+  # Schedulers that you have removed, such as `kai-scheduler`. Pods that name one go to the default scheduler.
+  replacedSchedulers: []
 
 plugin:
   # Narrows the nodes further.
@@ -75,7 +83,7 @@ plugin:
   extraArgs: []
 
 controller:
-  # Run kerf-controller, for policies, carving ahead and admission. The plugin works without it.
+  # Run kerf-controller, for sizes, quotas, policies, carving ahead and admission. The plugin works without it.
   enabled: true
   # One leads, and all serve admission.
   replicas: 1

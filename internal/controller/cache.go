@@ -4,7 +4,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -12,9 +14,12 @@ import (
 
 // cacheOptions keeps only what the controller reads, so that its memory does
 // not follow the size of other people's objects. A cached GPUNode must therefore
-// be patched, and never updated.
+// be patched, and never updated. Of the pods, it has only those without a node.
 func cacheOptions(driver string) cache.Options {
-	return cache.Options{DefaultTransform: func(object any) (any, error) {
+	unscheduled := map[client.Object]cache.ByObject{&corev1.Pod{}: {
+		Field: fields.SelectorFromSet(fields.Set{"spec.nodeName": "", "status.phase": string(corev1.PodPending)}),
+	}}
+	return cache.Options{ByObject: unscheduled, DefaultTransform: func(object any) (any, error) {
 		switch o := object.(type) {
 		case *metav1.PartialObjectMetadata:
 			labels := o.Labels
@@ -24,6 +29,10 @@ func cacheOptions(driver string) cache.Options {
 			o.ObjectMeta, o.Status = identity(o.ObjectMeta), v1alpha1.GPUNodeStatus{
 				GPUs: hardware(o.Status.GPUs), Unservable: o.Status.Unservable, Plugin: v1alpha1.PluginStatus{Certificate: o.Status.Plugin.Certificate},
 			}
+		case *corev1.Pod:
+			*o = corev1.Pod{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.PodSpec{ResourceClaims: o.Spec.ResourceClaims}, Status: corev1.PodStatus{
+				Conditions: o.Status.Conditions, ResourceClaimStatuses: o.Status.ResourceClaimStatuses, ExtendedResourceClaimStatus: o.Status.ExtendedResourceClaimStatus,
+			}}
 		case *resourceapi.ResourceClaim:
 			*o = resourceapi.ResourceClaim{
 				ObjectMeta: identity(o.ObjectMeta),
@@ -51,7 +60,7 @@ func hardware(gpus []v1alpha1.GPUStatus) []v1alpha1.GPUStatus {
 func heldAllocation(driver string, claim *resourceapi.ResourceClaim) *resourceapi.AllocationResult {
 	var held []resourceapi.DeviceRequestAllocationResult
 	for _, r := range fleet.HeldOf(driver, claim) {
-		held = append(held, resourceapi.DeviceRequestAllocationResult{Driver: r.Driver, Pool: r.Pool, Device: r.Device})
+		held = append(held, resourceapi.DeviceRequestAllocationResult{Driver: r.Driver, Pool: r.Pool, Device: r.Device, ShareID: r.ShareID, ConsumedCapacity: r.ConsumedCapacity})
 	}
 	if len(held) == 0 {
 		return nil

@@ -14,10 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/controller/paging"
+	"github.com/kerf-gpu/kerf/internal/fleet/sizing"
 )
 
 // cleanUp removes what Kerf's programs wrote, of which Helm knows nothing.
-// Policies are the user's, and lose only their status.
+// Policies and quotas are the user's, and lose only their status.
 func cleanUp(ctx context.Context, api client.Client, driver, namespace string) error {
 	if err := checkUninstalled(ctx, api, namespace); err != nil {
 		return err
@@ -26,8 +28,13 @@ func cleanUp(ctx context.Context, api client.Client, driver, namespace string) e
 		api.DeleteAllOf(ctx, &resourceapi.ResourceSlice{}, client.MatchingFields{resourceapi.ResourceSliceSelectorDriver: driver}),
 		api.DeleteAllOf(ctx, &v1alpha1.GPUNode{}),
 		api.DeleteAllOf(ctx, &v1alpha1.GPUConsolidation{}),
-		unlabelNodes(ctx, api),
-		clearPolicyStatus(ctx, api),
+		unlabel(ctx, api, &corev1.NodeList{}, v1alpha1.InUseLabel),
+		unlabel(ctx, api, &corev1.NamespaceList{}, v1alpha1.QuotaLabel),
+		clearStatus(ctx, api, &v1alpha1.GPUPolicyList{}),
+		clearStatus(ctx, api, &v1alpha1.GPUQuotaList{}),
+		paging.Each(ctx, api, &resourceapi.ResourceClaimTemplateList{}, func(template client.Object) error {
+			return client.IgnoreNotFound(api.Delete(ctx, template))
+		}, client.HasLabels{sizing.TemplateLabel}),
 	}
 	for _, name := range []string{program, schedulerName} {
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
@@ -48,22 +55,15 @@ func checkUninstalled(ctx context.Context, api client.Client, namespace string) 
 	return fmt.Errorf("the DaemonSet %s/%s is still installed, so nothing was deleted; uninstall first, or give helm template --no-hooks", namespace, plugin.Name)
 }
 
-func unlabelNodes(ctx context.Context, api client.Client) error {
-	var nodes corev1.NodeList
-	err := api.List(ctx, &nodes, client.HasLabels{v1alpha1.InUseLabel})
-	for _, node := range nodes.Items {
-		patch := client.MergeFrom(node.DeepCopy())
-		delete(node.Labels, v1alpha1.InUseLabel)
-		err = errors.Join(err, client.IgnoreNotFound(api.Patch(ctx, &node, patch)))
-	}
-	return err
+func unlabel(ctx context.Context, api client.Client, list client.ObjectList, label string) error {
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"labels": {%q: null}}}`, label))
+	return paging.Each(ctx, api, list, func(object client.Object) error {
+		return client.IgnoreNotFound(api.Patch(ctx, object, patch))
+	}, client.HasLabels{label})
 }
 
-func clearPolicyStatus(ctx context.Context, api client.Client) error {
-	var policies v1alpha1.GPUPolicyList
-	err := api.List(ctx, &policies)
-	for _, p := range policies.Items {
-		err = errors.Join(err, client.IgnoreNotFound(api.Status().Patch(ctx, &p, client.RawPatch(types.MergePatchType, []byte(`{"status": null}`)))))
-	}
-	return err
+func clearStatus(ctx context.Context, api client.Client, list client.ObjectList) error {
+	return paging.Each(ctx, api, list, func(object client.Object) error {
+		return client.IgnoreNotFound(api.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(`{"status": null}`))))
+	})
 }

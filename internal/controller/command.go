@@ -88,6 +88,9 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&options.ScalerCertDir, "scaler-cert-dir", "", "directory with the KEDA scaler's tls.crt and tls.key, and its clients' ca.crt; empty serves no scaler")
 	flags.StringVar(&options.ScalerAddress, "scaler-address", ":6000", "address of the KEDA scaler")
 	flags.StringVar(&options.UsageTokenFile, "usage-token-file", "", "file with a token for the plugins' /usage, of the audience "+report.Audience)
+	flags.BoolVar(&options.Sizes.HAMi, "read-hami", true, "turn HAMi's limits and annotations into claims")
+	flags.BoolVar(&options.Sizes.KAI, "read-kai", true, "turn KAI's annotations into claims")
+	flags.StringSliceVar(&options.Sizes.ReplacedSchedulers, "replaced-schedulers", nil, "schedulers that no longer run, whose pods go to the default one")
 	options.Consolidation.AddFlags(flags)
 	incluster.AddVerbosityFlag(flags)
 	return command

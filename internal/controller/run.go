@@ -1,9 +1,9 @@
 // Package controller is the program kerf-controller.
 //
-// Its leader runs four loops. The planner writes the spec of each GPUNode, the
-// reporter writes the status of each GPUPolicy, the evictor frees pods whose
-// node cannot serve their claims, and consolidation moves pods to pack GPUs.
-// Every replica serves the admission webhook and the KEDA scaler.
+// On its leader, the planner writes the spec of each GPUNode, the reporter writes
+// the status of each GPUPolicy, the evictor frees pods whose node cannot serve their
+// claims, package quotas keeps the accounts, and consolidation moves pods to pack GPUs.
+// Every replica serves the admission webhooks and the KEDA scaler.
 //
 // The subcommands check-unused, unroute and clean-up are the chart's hooks.
 package controller
@@ -16,6 +16,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -27,6 +29,10 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/controller/admission"
 	"github.com/kerf-gpu/kerf/internal/controller/consolidation"
+	"github.com/kerf-gpu/kerf/internal/controller/quotas"
+	"github.com/kerf-gpu/kerf/internal/controller/sizes"
+	"github.com/kerf-gpu/kerf/internal/fleet/sizing"
+	"github.com/kerf-gpu/kerf/internal/version"
 )
 
 const (
@@ -46,6 +52,7 @@ type Options struct {
 	// ScalerCertDir is empty to serve no scaler.
 	ScalerCertDir, ScalerAddress string
 	UsageTokenFile               string
+	Sizes                        sizing.Options
 	Consolidation                consolidation.Options
 }
 
@@ -59,9 +66,15 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 	if err != nil {
 		return fmt.Errorf("start: %w; the API server must be reachable and have the chart's CRDs", err)
 	}
-	ready := healthz.Ping
+	translator, err := newTranslator(mgr, options)
+	if err != nil {
+		return err
+	}
+	accounts, ready := quotas.New(options.DriverName, mgr.GetClient(), mgr.GetAPIReader()), healthz.Ping
 	if options.CertDir != "" {
 		admission.Register(mgr, options.DriverName)
+		mgr.GetWebhookServer().Register("/validate/allocations", accounts.Webhook(mgr))
+		mgr.GetWebhookServer().Register("/mutate/pods", &webhook.Admission{Handler: translator})
 		ready = mgr.GetWebhookServer().StartedChecker()
 	}
 	usage, err := addUsage(mgr, options)
@@ -75,12 +88,28 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		addPlanner(ctx, mgr, policies),
 		addReporter(mgr, policies),
 		addEvictor(mgr),
+		addInventory(mgr),
+		accounts.AddCounter(mgr, hardwareChanged),
+		mgr.Add(translator),
+		translator.AddEvents(mgr, program),
 		addScaler(mgr, options, usage),
 		consolidation.Add(mgr, options.DriverName, options.Namespace, options.Consolidation, usage),
 	); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+func newTranslator(mgr manager.Manager, options Options) (*sizes.Translator, error) {
+	info, err := discovery.NewDiscoveryClientForConfigOrDie(mgr.GetConfig()).ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("read the API server's version: %w", err)
+	}
+	release, err := utilversion.ParseGeneric(info.GitVersion)
+	return &sizes.Translator{
+		Options: options.Sizes, Driver: options.DriverName, Shares: err == nil && release.AtLeast(version.SoundAccounting),
+		Client: mgr.GetClient(), Server: mgr.GetAPIReader(),
+	}, nil
 }
 
 func newScheme() *runtime.Scheme {

@@ -31,3 +31,8 @@ annotations:
 {{- define "kerf.driverRoot" -}}
 {{ .Values.simulator.enabled | default false | ternary (include "kerf.simulatorRoot" .) (.Values.driverRoot | default "") }}
 {{- end }}
+
+{{- /* Whether a value of sizes is on, which it is unless it is false. */}}
+{{- define "kerf.reads" -}}
+{{ if ne (toString .) "false" }}true{{ end }}
+{{- end }}

@@ -42,7 +42,16 @@ operations are optional.
     - name: concerns-kerf
       expression: {{ quote . }}
     {{- end }}
-  clientConfig:
-    caBundle: {{ index (include "kerf.webhookCertificate" .root | fromYaml) "ca.crt" }}
-    service: {name: kerf-webhook, namespace: {{ .root.Release.Namespace }}, path: /validate/{{ .resource }}}
+  {{- include "kerf.webhookClient" (dict "root" .root "path" (print "/validate/" .resource)) | nindent 2 }}
+{{- end }}
+
+{{- define "kerf.webhookClient" -}}
+clientConfig:
+  caBundle: {{ index (include "kerf.webhookCertificate" .root | fromYaml) "ca.crt" }}
+  service: {name: kerf-webhook, namespace: {{ .root.Release.Namespace }}, path: {{ .path }}}
+{{- end }}
+
+{{- /* CEL for an update of a claim's status. */}}
+{{- define "kerf.allocatesGPUs" -}}
+!oldObject.?status.?allocation.hasValue() && object.?status.?allocation.?devices.?results.orValue([]).exists(r, r.driver == {{ quote .Values.driverName }} && !r.?adminAccess.orValue(false))
 {{- end }}

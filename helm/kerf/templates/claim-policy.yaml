@@ -1,5 +1,5 @@
 {{- /* The plainer rules of internal/fleet/rules, for the chart's classes. Unlike the webhook, they hold while the controller is down. */}}
-{{- $classes := list "shared.gpu.nvidia.com" "mps.gpu.nvidia.com" "monitor.gpu.nvidia.com" }}
+{{- $classes := list "shared.gpu.nvidia.com" "mps.gpu.nvidia.com" "monitor.gpu.nvidia.com" "isolated.gpu.nvidia.com" }}
 {{- if .Values.deviceClasses.nvidiaNames }}
 {{- $classes = concat $classes (list "gpu.nvidia.com" "mig.nvidia.com") }}
 {{- end }}
@@ -10,6 +10,7 @@
       messageExpression: {{ printf `variables.asks.map(entries, entries.filter(a, %s)).filter(found, size(found) > 0).map(found, found[0]).map(a, "request " + string(a.name) + ": " + %s)[0]` .fault .message | quote }}
       reason: Forbidden
 {{- end }}
+{{- $isolated := `!(dyn(namespaceObject).metadata.?labels[?"kerf.dev/isolation"].orValue("") in ["", "none"])` }}
 {{- $tenant := `!a.spec.?adminAccess.orValue(false)` }}
 {{- $mps := printf `a.spec.deviceClassName == "mps.gpu.nvidia.com" && %s` $tenant }}
 {{- $memory := `quantity(string(a.amounts.memory)).asApproximateFloat()` }}
@@ -73,6 +74,9 @@ spec:
     {{- include "kerf.claimRule" (dict
       "fault" (printf `a.spec.deviceClassName == "shared.gpu.nvidia.com" && %s && [variables.gpuConfigs.filter(c, !has(c.requests) || a.name in c.requests || a.base in c.requests)].exists(applying, size(applying) > 0 && applying[size(applying) - 1].opaque.parameters.?sharing.?strategy.orValue("") == "MPS")` $tenant)
       "message" `"MPS would shut the other claims out of a time-sliced GPU; use the class mps.gpu.nvidia.com, or claim a whole GPU"`) }}
+    {{- include "kerf.claimRule" (dict
+      "fault" (printf `a.spec.deviceClassName in ["shared.gpu.nvidia.com", "mps.gpu.nvidia.com"] && %s && %s` $tenant $isolated)
+      "message" `"this namespace has the label kerf.dev/isolation, and gets no share; use the class isolated.gpu.nvidia.com, or the limit kerf.dev/gpu-memory"`) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -104,6 +108,13 @@ spec:
         !(dyn(object).spec.containers + dyn(object).spec.?initContainers.orValue([])).exists(c, ["mps", "monitor"].exists(form,
         string(c.?resources.?requests[?("deviceclass.resource.kubernetes.io/" + form + ".gpu.nvidia.com")].orValue("0")) != "0"))
       message: a resource cannot state the limits of an MPS share, or the adminAccess of a monitor device; ask for it with a ResourceClaimTemplate
+      reason: Forbidden
+    - expression: >-
+        !(dyn(object).spec.containers + dyn(object).spec.?initContainers.orValue([])).exists(c,
+        ["{{ .Values.deviceClasses.extendedResourceName }}.shared", "deviceclass.resource.kubernetes.io/shared.gpu.nvidia.com"].exists(name, string(c.?resources.?requests[?name].orValue("0")) != "0")) ||
+        !({{ $isolated }}) &&
+        [object.metadata.?annotations, object.metadata.?labels].all(marks, marks[?"kerf.dev/isolation"].orValue("") in ["", "none"])
+      message: the pod or its namespace demands kerf.dev/isolation, and the pod asks for a share; use the limit kerf.dev/gpu-memory
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -33,9 +33,6 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses]
     verbs: [list, watch]
-  - apiGroups: [resource.k8s.io]
-    resources: [resourceclaimtemplates]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -67,9 +64,28 @@ webhooks:
   {{- end }}
   {{- /* A policy does nothing without the controller, and an unchecked one could withhold every GPU. */}}
   {{- include "kerf.webhook" (dict "root" $ "group" "kerf.dev" "version" "v1alpha1" "resource" "gpupolicies" "failurePolicy" "Fail") | nindent 2 }}
+  {{- include "kerf.webhook" (dict "root" $ "group" "kerf.dev" "version" "v1alpha1" "resource" "gpuquotas" "failurePolicy" "Fail") | nindent 2 }}
+  {{- /* Only namespaces under a quota wait for the controller. While it is down, the name is all that their pods are told. */}}
+  - name: gpu-quota.admission.kerf.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    matchPolicy: Equivalent
+    namespaceSelector:
+      matchLabels: {kerf.dev/has-gpu-quota: "true"}
+    rules:
+      - apiGroups: [resource.k8s.io]
+        apiVersions: [v1]
+        resources: [resourceclaims/status]
+        operations: [UPDATE]
+    matchConditions:
+      - name: allocates-gpus
+        expression: {{ include "kerf.allocatesGPUs" . | quote }}
+    {{- include "kerf.webhookClient" (dict "root" . "path" "/validate/allocations") | nindent 4 }}
   {{- $pinned := `object.spec.?nodeName.orValue("") != "" && !object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()` }}
   {{- $asks := `(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, c.?resources.?requests.orValue({}).exists(name, (%s) && string(c.resources.requests[name]) != "0"))` }}
-  {{- $gpu := printf $asks (printf `name == %q || name.startsWith("nvidia.com/mig-")` (.Values.deviceClasses.extendedResourceName | default "")) }}
+  {{- $gpu := printf $asks (printf `name in [%q, "%[1]s.shared"] || name.startsWith("nvidia.com/mig-")` (.Values.deviceClasses.extendedResourceName | default "")) }}
   {{- $pods := dict "root" $ "group" "" "version" "v1" "resource" "pods" "operations" "CREATE" }}
   {{- /* Unchecked, such a pod would run without its GPU. While the controller is down, the name is all that its author is told. */}}
   {{- include "kerf.webhook" (merge (dict "name" "use-nodeselector-not-nodename" "failurePolicy" "Fail" "relevant" (printf "%s && %s" $pinned $gpu)) $pods) | nindent 2 }}

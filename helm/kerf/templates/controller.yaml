@@ -67,6 +67,11 @@ spec:
             {{- if include "kerf.readsUsage" . }}
             - --usage-token-file=/etc/kerf/usage/token
             {{- end }}
+            - --read-hami={{ include "kerf.reads" (.Values.sizes).hami | default "false" }}
+            - --read-kai={{ include "kerf.reads" (.Values.sizes).kai | default "false" }}
+            {{- with (.Values.sizes).replacedSchedulers | default list | compact }}
+            - --replaced-schedulers={{ join "," . }}
+            {{- end }}
             - --consolidation={{ include "kerf.consolidationMode" . }}
             {{- range $name, $value := omit (.Values.consolidation | default dict) "mode" }}
             - --consolidation-{{ kebabcase $name }}={{ $value }}

@@ -19,8 +19,21 @@ spec:
         expression: device.driver == "{{ $.Values.driverName }}" && device.attributes["{{ $.Values.driverName }}"].type == "{{ $type }}"
   {{- if and (eq $type "gpu") $.Values.deviceClasses.extendedResourceName }}
   extendedResourceName: {{ $.Values.deviceClasses.extendedResourceName | quote }}
+  {{- else if and (eq $type "shared") $.Values.deviceClasses.extendedResourceName }}
+  extendedResourceName: "{{ $.Values.deviceClasses.extendedResourceName }}.shared"
   {{- end }}
 {{- end }}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata:
+  name: isolated.gpu.nvidia.com
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  selectors:
+    - cel:
+        expression: device.driver == "{{ .Values.driverName }}" && device.attributes["{{ .Values.driverName }}"].type in ["mig", "gpu"]
 {{- /* The list may be null, and --set writes an empty one as [""]. */}}
 {{- range $profile := .Values.deviceClasses.migProfiles | default list | compact | uniq }}
 {{- /* No name may hold a plus sign, so the device plugin writes a dot. */}}

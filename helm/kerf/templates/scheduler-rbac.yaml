@@ -46,9 +46,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [get, list, watch]
-  # To give the replacement of a moved pod its planned place.
+  # To give the replacement of a moved pod its planned place, and a team its guarantee.
   - apiGroups: [kerf.dev]
-    resources: [gpuconsolidations]
+    resources: [gpuconsolidations, gpuquotas]
     verbs: [list, watch]
   # A pod with an extended resource gets a claim that the scheduler makes, and the pod owns.
   - apiGroups: [resource.k8s.io]

@@ -42,7 +42,7 @@ spec:
         has(object.spec.schedulingGroup) || size(object.spec.?resourceClaims.orValue([])) > 0 ||
         (object.spec.containers + object.spec.?initContainers.orValue([])).exists(container,
         container.?resources.?requests.orValue({}).exists(name,
-        (name == {{ .Values.deviceClasses.extendedResourceName | default "" | quote }} || name.startsWith("nvidia.com/mig-") || name.startsWith("deviceclass.resource.kubernetes.io/")) &&
+        (name in {{ printf `[%q, "%[1]s.shared"]` (.Values.deviceClasses.extendedResourceName | default "") }} || name.startsWith("nvidia.com/mig-") || name.startsWith("deviceclass.resource.kubernetes.io/")) &&
         string(container.resources.requests[name]) != "0"))
   mutations:
     - patchType: JSONPatch

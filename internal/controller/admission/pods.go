@@ -41,7 +41,7 @@ func (v validator) checkResources(ctx context.Context, pod *corev1.Pod, classes 
 	requests, extended := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), classes.Extended()
 	maps.DeleteFunc(requests, func(name corev1.ResourceName, amount resource.Quantity) bool {
 		// Before 1.36, the API server drops these names from the classes.
-		ours := name == "nvidia.com/gpu" || strings.HasPrefix(string(name), "nvidia.com/mig-")
+		ours := name == "nvidia.com/gpu" || name == "nvidia.com/gpu.shared" || strings.HasPrefix(string(name), "nvidia.com/mig-")
 		if class := extended[name]; class != nil && !ours {
 			_, ours = rules.LookupIn(v.driver, classes)(class.Name)
 		}

@@ -1,5 +1,5 @@
 // Package admission is kerf-controller's validating webhook. It refuses claims,
-// templates, DeviceClasses, GPUPolicies and pods that Kerf could not honour.
+// templates, DeviceClasses, GPUPolicies, GPUQuotas and pods that Kerf could not honour.
 package admission
 
 import (
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/klog/v2"
@@ -41,6 +42,9 @@ func Register(mgr manager.Manager, driver string) {
 	}))
 	server.Register("/validate/gpupolicies", validate(scheme, func(_ context.Context, p *v1alpha1.GPUPolicy) error {
 		return policy.Validate(p).ToAggregate()
+	}))
+	server.Register("/validate/gpuquotas", validate(scheme, func(_ context.Context, q *v1alpha1.GPUQuota) error {
+		return metavalidation.ValidateLabelSelector(&q.Spec.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, spec.Child("namespaceSelector")).ToAggregate()
 	}))
 	server.Register("/validate/pods", validate(scheme, v.checkPod))
 }

@@ -27,6 +27,13 @@ func (u Usage) Add(charges ...fleet.Charge) {
 	}
 }
 
+// Join counts another usage too.
+func (u Usage) Join(other Usage) {
+	for model, gpus := range other {
+		u[model] += gpus
+	}
+}
+
 // AddListed counts what List has written.
 func (u Usage) AddListed(listed []v1alpha1.ModelUsage) {
 	for _, entry := range listed {

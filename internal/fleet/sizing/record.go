@@ -34,7 +34,8 @@ func containersOf(pod *corev1.Pod) iter.Seq[*corev1.Container] {
 	}
 }
 
-func isOurs(entry corev1.PodResourceClaim) bool { return entry.Name == ClaimName }
+// IsOurs finds the entry that Translate adds.
+func IsOurs(entry corev1.PodResourceClaim) bool { return entry.Name == ClaimName }
 
 func statesSize(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), "kerf.dev/") || isHAMi(name)
@@ -106,7 +107,7 @@ func (w *wishes) restore(pod *corev1.Pod) error {
 		return err
 	}
 	delete(pod.Annotations, RecordAnnotation)
-	pod.Spec.ResourceClaims = slices.DeleteFunc(pod.Spec.ResourceClaims, isOurs)
+	pod.Spec.ResourceClaims = slices.DeleteFunc(pod.Spec.ResourceClaims, IsOurs)
 	for container := range containersOf(pod) {
 		resources := &container.Resources
 		resources.Claims = slices.DeleteFunc(resources.Claims, func(c corev1.ResourceClaim) bool { return c.Name == ClaimName })

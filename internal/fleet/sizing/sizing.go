@@ -102,7 +102,7 @@ func Translate(pod *corev1.Pod, c Cluster) (Translation, error) {
 	if pod.Spec.NodeName != "" {
 		return Translation{}, rules.Unscheduled(pod.Spec.NodeName, "this pod")
 	}
-	if slices.ContainsFunc(pod.Spec.ResourceClaims, isOurs) {
+	if slices.ContainsFunc(pod.Spec.ResourceClaims, IsOurs) {
 		return Translation{}, fmt.Errorf("the name %s in resourceClaims is needed for the size that the pod asks for; rename that entry", ClaimName)
 	}
 	t := Translation{Unmet: w.unmet(c.Models)}
