@@ -96,7 +96,22 @@ type GPUSettings struct {
 	// it elsewhere if they cannot be carved. Such pods need the controller.
 	// +optional
 	BindingConditions bool `json:"bindingConditions,omitempty"`
+	// MemoryLimits says what happens to a container that uses more GPU memory
+	// than its share has. Enforce, the default, refuses the memory or stops the
+	// container. Report only raises the Event and counts it.
+	// +optional
+	MemoryLimits MemoryLimits `json:"memoryLimits,omitempty"`
 }
+
+// MemoryLimits is how shares are held to their memory.
+// +kubebuilder:validation:Enum=Enforce;Report
+type MemoryLimits string
+
+// The ways to hold shares to their memory.
+const (
+	MemoryLimitsEnforce MemoryLimits = "Enforce"
+	MemoryLimitsReport  MemoryLimits = "Report"
+)
 
 // ReadyPartitions is a number of partitions of one profile.
 type ReadyPartitions struct {

@@ -65,3 +65,9 @@ spec:
 {{- include "kerf.confinement" (dict "root" . "name" "pods" "group" `""` "version" "v1" "resources" "pods/status"
   "rule" (printf `object.spec.?nodeName.orValue("") == variables.node && object.status == oldObject.status && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers == oldObject.metadata.?finalizers && %s == %s` (printf $others "object") (printf $others "oldObject"))
   "allowed" "the annotation kerf.dev/sync-requested, on the pods of its own node") }}
+
+{{- $own := `%s.?source.?host.orValue("") == variables.node` }}
+{{- $about := `(object.involvedObject.kind == "Node" ? object.involvedObject.name == variables.node : object.involvedObject.kind == "Pod" && object.reason == "GPUMemoryExceeded")` }}
+{{- include "kerf.confinement" (dict "root" . "name" "events" "group" `""` "version" "v1" "resources" "events"
+  "rule" (printf `%s && (oldObject == null || %s) && %s` (printf $own "object") (printf $own "oldObject") $about)
+  "allowed" "Events in its own name: about its Node, and GPUMemoryExceeded about a pod") }}

@@ -33,6 +33,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # About its node, and about a pod that exceeds its GPU memory. A policy confines them to those.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
   # Its node's labels announce a driver upgrade.
   - apiGroups: [""]
     resources: [nodes]
@@ -61,29 +65,5 @@ metadata:
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-plugin}
-subjects:
-  - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}
----
-# Events about a Node live in the namespace default.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: kerf-plugin-events
-  namespace: default
-  labels:
-    {{- include "kerf.labels" . | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: kerf-plugin-events
-  namespace: default
-  labels:
-    {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-plugin-events}
 subjects:
   - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}

@@ -62,6 +62,9 @@ func (d *Directory) Write(backup record.Backup, common cdispec.ContainerEdits, p
 	ids := make([]string, len(perHold))
 	for i, edits := range perHold {
 		name := fmt.Sprintf("%s-%d", uid, i)
+		if backup.Claim.Holds[i].Memory != "" {
+			edits.Mounts = append(slices.Clip(edits.Mounts), marker(ShareMarker(uid, backup.Claim.Generation, i)))
+		}
 		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits})
 		ids[i] = d.DeviceID(uid, i)
 	}

@@ -4,6 +4,7 @@
 package gpunode
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -120,6 +121,16 @@ func (p *Plan) For(g *gpu.GPU, canCarve bool, foreign []gpu.Partition) Effective
 		policy.Shortfall = fmt.Sprintf("only %d of the %d partitions that policy %s keeps ready fit; shorten its keepReady", len(e.ready), len(wanted), e.Policy)
 	}
 	return policy
+}
+
+// MemoryLimits says how a GPU's shares are held to their memory. It is empty until the GPU's policy is known.
+func (p *Plan) MemoryLimits(uuid string) v1alpha1.MemoryLimits {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e := p.gpus[uuid]; e != nil {
+		return cmp.Or(e.MemoryLimits, v1alpha1.MemoryLimitsEnforce)
+	}
+	return ""
 }
 
 func convert[To, From ~string](from []From) []To {

@@ -11,6 +11,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
 	"github.com/kerf-gpu/kerf/internal/node/record"
+	"github.com/kerf-gpu/kerf/internal/node/startcheck"
 )
 
 // ManagedGPU is a GPU with the worker that runs it.
@@ -46,5 +47,9 @@ func (m *ManagedGPU) StartHook(bootID string, layout gpu.Layout, hold record.Hol
 	check := m.editor.StartCheck(m.GPU(), layout, hold.Use().Device)
 	// Admin access takes the GPU in any mode.
 	check.BootID, check.Whole = bootID, check.Whole && !hold.Admin
-	return check.Hook(filepath.Dir(m.config.HookPath))
+	dir := filepath.Dir(m.config.HookPath)
+	if hold.Memory == record.MemoryStated && m.editor.LimitsCgroups() {
+		check.Socket = filepath.Join(dir, startcheck.SocketName)
+	}
+	return check.Hook(dir)
 }

@@ -22,6 +22,11 @@ func (e *Editor) StartCheck(g *gpu.GPU, layout gpu.Layout, d gpu.Device) startch
 	return check
 }
 
+// LimitsCgroups says whether the driver can limit a container's memory.
+func (e *Editor) LimitsCgroups() bool {
+	return e.driver.limitsCgroups()
+}
+
 // BootID is that of the node now.
 func (e *Editor) BootID() string {
 	return e.driver.root.BootID()

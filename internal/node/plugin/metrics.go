@@ -16,6 +16,7 @@ type metrics struct {
 	publishErrors                  prometheus.Counter
 	prepareDuration                prometheus.Histogram
 	prepareErrors, unprepareErrors prometheus.Counter
+	overruns                       *prometheus.CounterVec
 }
 
 func (n *node) newMetrics() *metrics {
@@ -49,6 +50,10 @@ func (n *node) newMetrics() *metrics {
 			Name: "kerf_unprepare_errors_total", ConstLabels: node,
 			Help: "Attempts to unprepare a claim that failed.",
 		}),
+		overruns: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "kerf_memory_overruns_total", ConstLabels: node,
+			Help: "Containers that used more GPU memory than their shares allow.",
+		}, []string{"namespace", "outcome"}),
 	}
 }
 

@@ -46,6 +46,12 @@ func (n *notices) raise(what notice) {
 	n.recorder.Event(n.node, corev1.EventTypeWarning, what.reason, what.message)
 }
 
+// raiseOn reports something that has happened to a pod.
+func (n *notices) raiseOn(pod *corev1.ObjectReference, what notice) {
+	n.logger.Info(what.message, "reason", what.reason, "pod", klog.KRef(pod.Namespace, pod.Name))
+	n.recorder.Event(pod, corev1.EventTypeWarning, what.reason, what.message)
+}
+
 // keep reports those of the standing notices that are new. It is for one goroutine.
 func (n *notices) keep(current []notice) {
 	standing := map[notice]time.Time{}

@@ -5,7 +5,8 @@
 //   - Serving claims: kubelet.go takes the kubelet's calls, wants.go tells each
 //     GPU's worker what to carve, and review.go notices new allocations.
 //   - Finding what is wrong: troubles.go for a GPU, outages.go and obstacles.go for
-//     the node, occupants.go for stray processes, and pauses.go after a failed Prepare.
+//     the node, occupants.go for stray processes, overruns.go for containers above their
+//     memory, and pauses.go after a failed Prepare.
 //   - Reporting: view.go takes a snapshot of all that, and reporting.go turns it into
 //     ResourceSlices, the GPUNode's status, claims' statuses, device health and Events.
 package plugin
@@ -32,6 +33,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
+	"github.com/kerf-gpu/kerf/internal/node/limits"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
 	"github.com/kerf-gpu/kerf/internal/node/podsync"
@@ -55,6 +57,7 @@ type node struct {
 	kubelet      *kubeletService
 	usage        *usage.Tracker
 	strays       *usage.Strays
+	limits       *limits.Enforcer
 
 	hooks       *hooks
 	certificate access.Certificate
@@ -124,7 +127,7 @@ func serve(ctx context.Context, options Options, config *rest.Config) error {
 	})
 	for _, loop := range []func(context.Context){
 		n.keepProbing, n.keepReporting, n.keepCollecting, n.keepRefreshing, n.keepFollowingPods, n.keepFindingOutages,
-		n.keepInstalling, n.keepReviewing, n.gpuNode.Run, n.claimStatus.Run, n.podSync.Run,
+		n.keepInstalling, n.keepReviewing, n.keepHearingStarts, n.gpuNode.Run, n.claimStatus.Run, n.podSync.Run,
 	} {
 		group.Go(func() error {
 			loop(ctx)
@@ -170,7 +173,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		Interval: options.SampleInterval, HostRoot: options.HostRoot, DCGM: options.DCGMNames, Clock: clock.RealClock{},
 	}, stored.Reservations.Claims())
 	n.strays = &usage.Strays{HostRoot: options.HostRoot, Interval: min(2*time.Second, options.ScanInterval), ClaimsOn: stored.Reservations.ClaimsOn, Changed: n.changed}
-	n.metrics = n.newMetrics()
+	n.limits, n.metrics = n.newEnforcer(), n.newMetrics()
 	for _, repair := range append(stored.Repairs, setAside...) {
 		n.notices.raise(notice{"RecordRepaired", repair})
 	}
@@ -235,9 +238,19 @@ func (n *node) keepFollowingPods(ctx context.Context) {
 }
 
 func (n *node) sample(ctx context.Context, describe func() *gpu.GPU, meter *nvidia.Meter, layout func() gpu.Layout) {
+	guard := n.limits.Guard(describe, meter.Limiter())
+	defer guard.Close()
 	var search sync.WaitGroup
 	defer search.Wait()
-	contexts := meter.Twin().Contexts
+	twin := meter.Twin()
+	// One list of the processes serves both the limits and the search for strays.
+	contexts := func() ([]gpu.Context, error) {
+		listed, err := twin.Contexts()
+		if err == nil {
+			guard.Look(ctx, listed)
+		}
+		return listed, err
+	}
 	search.Go(func() { n.strays.Watch(ctx, describe().UUID, contexts, layout) })
 	n.usage.Watch(ctx, describe, meter, layout)
 }

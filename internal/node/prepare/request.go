@@ -127,6 +127,9 @@ func (r *request) add(claim *resourceapi.ResourceClaim, managed *inventory.Manag
 	}
 	hold := record.NewHold(managed.GPU(), use, admin)
 	hold.MPSDaemon, hold.Grant = servedBy, record.Grant(grantOf(managed, device, result))
+	if !admin && device.Form.Shareable() {
+		hold.Memory = memoryTermsOf(claim, result)
+	}
 	if hold.IsMPSShare() {
 		hold.Tenant = string(r.tenant)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
+	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
 func grantOf(managed *inventory.ManagedGPU, device gpu.Device, result resourceapi.DeviceRequestAllocationResult) gpu.Grant {
@@ -17,6 +18,13 @@ func grantOf(managed *inventory.ManagedGPU, device gpu.Device, result resourceap
 	}
 	memory, compute := result.ConsumedCapacity[gpu.MemoryCapacity], result.ConsumedCapacity[gpu.ComputeCapacity]
 	return managed.GPU().Share(compute.Value(), memory.Value())
+}
+
+func memoryTermsOf(claim *resourceapi.ResourceClaim, result resourceapi.DeviceRequestAllocationResult) record.MemoryTerms {
+	if asked, _ := rules.RequestOf(claim, result); asked.States(result.Driver, gpu.MemoryCapacity) {
+		return record.MemoryStated
+	}
+	return record.MemoryUnstated
 }
 
 // shareOf returns what a result consumed of an mps device. The claim must have

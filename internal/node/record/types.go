@@ -72,7 +72,18 @@ type Hold struct {
 	// Tenant is set on an MPS share. Read it through Claim.Terms.
 	Tenant string `json:"tenant,omitzero"`
 	Grant  Grant  `json:"grant,omitzero"`
+	// Memory is set on a share, unless an earlier release prepared it.
+	Memory MemoryTerms `json:"memory,omitzero"`
 }
+
+// MemoryTerms say where the memory in a share's Grant came from.
+type MemoryTerms string
+
+// Stated memory is a limit and a promise. Otherwise it is only what the scheduler counts.
+const (
+	MemoryStated   MemoryTerms = "Stated"
+	MemoryUnstated MemoryTerms = "Unstated"
+)
 
 // Grant is how much of its GPU a hold has.
 type Grant struct {

@@ -1,7 +1,7 @@
 // Package startcheck is kerf-start-hook: it keeps a container from starting on
 // hardware that is no longer what its CDI spec describes. The kubelet restarts
 // containers without asking the plugin, and a spec names devices only by numbers
-// that get reused.
+// that get reused. It also tells the plugin of a container that needs a memory limit.
 //
 // It runs on the node, whose libc may be older, or none, so it must import
 // nothing that uses cgo, which includes the net package.
@@ -35,6 +35,8 @@ type Check struct {
 	// Whole says that the GPU must have no partitions.
 	Whole     bool       `json:"whole,omitzero"`
 	Partition *Partition `json:"partition,omitzero"`
+	// Socket is where to announce the start, if the driver can limit the container's memory.
+	Socket string `json:"socket,omitzero"`
 }
 
 // Hook returns the hook that runs the check with the program in a directory.

@@ -91,6 +91,9 @@ func (s *Seat) Check(load hardware.Process) error {
 	if err != nil {
 		return err
 	}
+	if err := s.driver.checkLimits(g, load.MemoryMiB); err != nil {
+		return err
+	}
 	load.PID, load.Instance = os.Getpid(), s.Instance
 	return g.Attach(load)
 }

@@ -97,6 +97,8 @@ type GPU struct {
 	Quirks    Quirks         `json:"quirks,omitzero"`
 	PastWork  []PastWork     `json:"pastWork,omitempty"`
 
+	MemoryLimits []MemoryLimit `json:"memoryLimits,omitempty"`
+
 	// Starts counts how often the driver has started the GPU anew. StartedAt is
 	// the host's uptime at the last of them.
 	Starts    int           `json:"starts,omitempty"`

@@ -59,7 +59,7 @@ func (g *GPU) Reset() {
 	// A reset needs every client gone, and the driver stops a GPU with its last
 	// one. Source: open-gpu-kernel-modules, nv_close_device.
 	g.Starts++
-	g.Processes = nil
+	g.Processes, g.MemoryLimits = nil, nil
 	g.TimeSlice, g.ComputeMode = TimeSliceDefault, ComputeDefault
 	if !g.Recovery.survivesReset() {
 		// The driver does not announce a GPU's first action after it starts.

@@ -11,6 +11,8 @@ typedef struct {
 
 typedef struct { uint64_t total, free, used; } memory_v1;
 typedef struct { uint32_t version; uint64_t total, reserved, free, used; } memory_v2;
+typedef struct { char *cgroup; uint64_t soft, hard; } set_memory_limits;
+typedef struct { char *cgroup; uint64_t soft, hard, used; } get_memory_limits;
 typedef struct { uint32_t version, value; } versioned_value;
 typedef struct { uint32_t version, sensor; int32_t celsius; } temperature;
 typedef struct { uint32_t gpu, memory; } utilization;

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // execute runs one command of the front end, and returns what it prints. Like
@@ -23,6 +25,14 @@ func (d *daemon) execute(line string, ownUser bool) (string, error) {
 		return "", errors.New("the simulator takes commands from the daemon's own user only")
 	case is("get_server_list", 0):
 		return fmt.Sprintln(d.serverPID), nil
+	case is("get_client_list", 1) && words[1] == strconv.Itoa(d.serverPID):
+		var list strings.Builder
+		for _, pid := range d.connections {
+			fmt.Fprintln(&list, pid)
+		}
+		return list.String(), nil
+	case is("terminate_client", 2) && words[1] == strconv.Itoa(d.serverPID):
+		return d.terminate(words[2])
 	case is("set_default_active_thread_percentage", 1):
 		if percentage, err := parsePercentage(words[1]); err == nil {
 			d.defaults.threadPercentage = percentage
@@ -56,6 +66,17 @@ func (d *daemon) execute(line string, ownUser bool) (string, error) {
 	default:
 		return fmt.Sprintf("Unknown command %q\n", words[0]), nil
 	}
+}
+
+// terminate ends a client's work, and prints CUDA_SUCCESS as a number. The client
+// fails at its next call. Source: NVIDIA's MPS guide, Client Early Termination.
+func (d *daemon) terminate(client string) (string, error) {
+	for connection, pid := range d.connections {
+		if strconv.Itoa(pid) == client {
+			return "0\n", unix.Shutdown(int(connection.Fd()), unix.SHUT_RDWR)
+		}
+	}
+	return "", fmt.Errorf("the server has no client %s", client)
 }
 
 // printMiB rounds down to whole GiB from 1 GiB on, as NVIDIA's daemon does.

@@ -41,8 +41,9 @@ type daemon struct {
 	// active is what defaults were when the first client of owner came.
 	active   *Limits
 	owner    uint32
-	clients  int
 	quitting bool
+	// connections are those of the clients, with their PIDs.
+	connections map[*os.File]int
 }
 
 func runDaemon(pipes string, g generation, multiUser bool, log io.Writer) error {
@@ -77,7 +78,7 @@ func runDaemon(pipes string, g generation, multiUser bool, log io.Writer) error 
 		return err
 	}
 
-	d := &daemon{multiUser: multiUser, segment: segment.Name(), end: end, defaults: defaults{threadPercentage: 100}}
+	d := &daemon{multiUser: multiUser, segment: segment.Name(), end: end, defaults: defaults{threadPercentage: 100}, connections: map[*os.File]int{}}
 	d.vacated.L = &d.mu
 	server, err := d.startServer(ctx)
 	if err != nil {
@@ -142,8 +143,8 @@ func (d *daemon) converse(connection *os.File, peer *unix.Ucred) {
 	switch {
 	case err != nil:
 	case q.Join:
-		if a, err = d.admit(peer); err == nil {
-			defer d.dismiss()
+		if a, err = d.admit(connection, peer); err == nil {
+			defer d.dismiss(connection)
 		}
 	default:
 		a.Output, err = d.execute(q.Command, int(peer.Uid) == os.Geteuid())
@@ -157,12 +158,12 @@ func (d *daemon) converse(connection *os.File, peer *unix.Ucred) {
 	}
 }
 
-func (d *daemon) admit(peer *unix.Ucred) (answer, error) {
+func (d *daemon) admit(connection *os.File, peer *unix.Ucred) (answer, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	otherUser := func() bool { return !d.multiUser && peer.Uid != d.owner }
 	// By the manual page, another user's client is queued until the server has none.
-	for otherUser() && d.clients > 0 {
+	for otherUser() && len(d.connections) > 0 {
 		d.vacated.Wait()
 	}
 	switch {
@@ -170,26 +171,26 @@ func (d *daemon) admit(peer *unix.Ucred) (answer, error) {
 		return answer{}, errors.New("the daemon is shutting down")
 	case peer.Pid == 0:
 		return answer{}, errors.New("the client is outside the daemon's PID namespace")
-	case d.clients == maxClients:
+	case len(d.connections) == maxClients:
 		return answer{}, fmt.Errorf("the server has its %d clients", maxClients)
 	case otherUser() || d.active == nil:
 		d.active, d.owner = new(d.defaults.on(d.devices)), peer.Uid
 	}
-	d.clients++
+	d.connections[connection] = int(peer.Pid)
 	return answer{Limits: *d.active, Segment: d.segment}, nil
 }
 
-func (d *daemon) dismiss() {
+func (d *daemon) dismiss(connection *os.File) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.clients--
+	delete(d.connections, connection)
 	d.vacated.Broadcast()
 }
 
 func (d *daemon) endIfIdle() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.quitting && d.clients == 0 {
+	if d.quitting && len(d.connections) == 0 {
 		d.end(errQuit)
 	}
 }

@@ -109,6 +109,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - profile
                 x-kubernetes-list-type: map
+              memoryLimits:
+                description: |-
+                  MemoryLimits says what happens to a container that uses more GPU memory
+                  than its share has. Enforce, the default, refuses the memory or stops the
+                  container. Report only raises the Event and counts it.
+                enum:
+                - Enforce
+                - Report
+                type: string
               nodeSelector:
                 description: NodeSelector selects nodes by their labels. Without it,
                   all are selected.
