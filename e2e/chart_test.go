@@ -97,6 +97,24 @@ func TestAPluginIsConfinedToItsOwnSlices(t *testing.T) {
 			t.Errorf("%s on %s: got %v", tc.patch, tc.node, err)
 		}
 	}
+	for _, tc := range []struct {
+		host, kind, name, reason string
+		allowed                  bool
+	}{
+		{"node-1", "Node", "node-1", "GPUFault", true},
+		{"node-1", "Pod", "any", "GPUMemoryExceeded", true},
+		{"node-2", "Pod", "any", "GPUMemoryExceeded", false},
+		{"node-1", "Node", "node-2", "GPUFault", false},
+		{"node-1", "Pod", "any", "Evicted", false},
+	} {
+		_, err := client.CoreV1().Events("default").Create(t.Context(), &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Source: corev1.EventSource{Host: tc.host}, Reason: tc.reason,
+			InvolvedObject: corev1.ObjectReference{Kind: tc.kind, Namespace: "default", Name: tc.name},
+		}, metav1.CreateOptions{DryRun: dryRun})
+		if tc.allowed && err != nil || !tc.allowed && !apierrors.IsForbidden(err) {
+			t.Errorf("the Event %+v: got %v", tc, err)
+		}
+	}
 	err = client.Discovery().RESTClient().Delete().AbsPath("/apis/kerf.dev/v1alpha1/gpunodes/node-2").Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()
 	if !apierrors.IsForbidden(err) {
 		t.Errorf("deleting another node's GPUNode: got %v", err)

@@ -84,3 +84,18 @@ func TestAllocations(t *testing.T) {
 		})
 	}
 }
+
+func TestMemoryLimitsAreEnforcedByDefaultOnceThePlanIsKnown(t *testing.T) {
+	p := New()
+	expect := func(want v1alpha1.MemoryLimits) {
+		t.Helper()
+		if got := p.MemoryLimits(testGPU.UUID); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	expect("")
+	p.setDefault([]string{testGPU.UUID})
+	expect(v1alpha1.MemoryLimitsEnforce)
+	p.setSpec(specOf(v1alpha1.GPUSettings{MemoryLimits: v1alpha1.MemoryLimitsReport}))
+	expect(v1alpha1.MemoryLimitsReport)
+}
