@@ -69,9 +69,22 @@ func Borrowed(spec v1alpha1.GPUQuotaSpec, gpus float64) float64 {
 	return gpus - *spec.Guaranteed
 }
 
+func limitsOf(q *v1alpha1.GPUQuota) []v1alpha1.ModelLimit {
+	return append([]v1alpha1.ModelLimit{{Limit: q.Spec.Limit}}, q.Spec.Models...)
+}
+
+// Room is how many more GPUs a quota allows, of whatever model.
+func Room(q *v1alpha1.GPUQuota, used Usage) float64 {
+	room := q.Spec.Limit
+	for _, limit := range limitsOf(q) {
+		room = min(room, limit.Limit-used.ofModel(limit.Name))
+	}
+	return room
+}
+
 // Check refuses what would take a quota over one of its limits.
 func Check(q *v1alpha1.GPUQuota, used, wanted Usage) error {
-	for _, limit := range append([]v1alpha1.ModelLimit{{Limit: q.Spec.Limit}}, q.Spec.Models...) {
+	for _, limit := range limitsOf(q) {
 		have, more := used.ofModel(limit.Name), wanted.ofModel(limit.Name)
 		if more == 0 || have+more <= limit.Limit+tolerance {
 			continue

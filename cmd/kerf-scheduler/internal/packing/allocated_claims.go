@@ -16,11 +16,17 @@ import (
 
 // allocatedClaim is an allocated claim that would be freed if its pods ended.
 type allocatedClaim struct {
-	picks []placement.Pick
+	namespace string
+	picks     []placement.Pick
 	// results include other drivers' devices.
 	results []resourceapi.DeviceRequestAllocationResult
 	// pods are those that still exist. Without any, the claim is about to be freed.
 	pods []*corev1.Pod
+}
+
+// endsWith says that all of the claim's pods end.
+func (claim allocatedClaim) endsWith(ends func(*corev1.Pod) bool) bool {
+	return !slices.ContainsFunc(claim.pods, func(pod *corev1.Pod) bool { return !ends(pod) })
 }
 
 // allocatedClaimsOn lists the allocated claims by node. It leaves out those that preemption
@@ -38,7 +44,7 @@ func (p *Plugin) allocatedClaimsOn(candidates map[string]*candidate, claims []*r
 		if c == nil || len(results) == 0 {
 			continue
 		}
-		held := allocatedClaim{picks: c.machine.Picks(results), results: results}
+		held := allocatedClaim{namespace: claim.Namespace, picks: c.machine.Picks(results), results: results}
 		for _, consumer := range consumers {
 			if pod := p.livePod(claim.Namespace, consumer.Name, consumer.UID); pod != nil {
 				held.pods = append(held.pods, pod)
@@ -76,7 +82,7 @@ func (a *attempt) siteWithout(c *candidate, ends func(*corev1.Pod) bool) fleet.S
 	site := c.site()
 	var freed []placement.Pick
 	for _, claim := range a.claimsByNode()[c.name] {
-		if !slices.ContainsFunc(claim.pods, func(pod *corev1.Pod) bool { return !ends(pod) }) {
+		if claim.endsWith(ends) {
 			freed, site.Freed = append(freed, claim.picks...), append(site.Freed, claim.results...)
 		}
 	}

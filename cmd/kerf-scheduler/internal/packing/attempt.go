@@ -24,6 +24,9 @@ type attempt struct {
 	// pod, unjudged says why, and there is one option with no needs.
 	options  *fleet.Options
 	unjudged fleet.Unjudged
+	// asked are the options' requests before a booking or a quota narrows them.
+	asked    []*placement.Request
+	accounts *accounts
 	mix      *placement.Mix
 	// refusal is Filter's reason for a node without room.
 	refusal string
@@ -119,6 +122,7 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 		r.Resources, r.Spread = d.Resources, spread
 	}
 
+	a.asked, a.accounts = a.options.Requests, p.newAccounts(pod, claims)
 	p.budget.beginUncharged(nomineeTime)
 	// A fixed order breaks ties the same way each time, which fills one node before the next.
 	infos = slices.SortedFunc(slices.Values(infos), func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
@@ -143,8 +147,12 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 	if own != nil {
 		p.restrictToBooking(own, a)
 	}
+	p.confineToQuotas(a)
 	p.budget.beginRating(a)
 	p.rateNodes(a, candidates, nodes)
+	if a.accounts.isTight() && a.accounts.refusal != nil {
+		a.refusal = noRoomInQuota
+	}
 	return a, nil
 }
 

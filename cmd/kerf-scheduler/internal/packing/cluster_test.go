@@ -97,7 +97,7 @@ func slicesOf(node string, gpus int) []runtime.Object {
 				devices.Spec.Devices = append(devices.Spec.Devices, resourceapi.Device{
 					Name: device,
 					Attributes: map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
-						"type": {StringValue: &form}, "profile": {StringValue: &profile}, "parentUUID": {StringValue: new(node + name)},
+						"productName": {StringValue: new("model " + node)}, "type": {StringValue: &form}, "profile": {StringValue: &profile}, "parentUUID": {StringValue: new(node + name)},
 						"uuid": {StringValue: new(node + name)}, "placementStart": {IntValue: new(int64(start))}, "placementSize": {IntValue: new(int64(size))},
 					},
 					Capacity:         map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{"memory": {Value: resource.MustParse(fmt.Sprint(6*size, "Gi"))}},
@@ -112,6 +112,8 @@ func slicesOf(node string, gpus int) []runtime.Object {
 // testPod is a pod with one claim, both of the same name.
 type testPod struct {
 	name string
+	// namespace is team unless set. Each has the label name.
+	namespace string
 	// wants is a device class: 1g, 2g, whole, or mig for any partition. With "|" it is a firstAvailable list.
 	wants, selector string
 	// all asks for all matching devices, which only upstream can judge.
@@ -124,8 +126,16 @@ type testPod struct {
 	owner       types.UID
 }
 
+func (p testPod) in() string {
+	if p.namespace == "" {
+		return "team"
+	}
+	return p.namespace
+}
+
 func (p testPod) pod() *corev1.Pod {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.name, Namespace: "team", UID: types.UID(p.name), Annotations: p.annotations, CreationTimestamp: metav1.Now()}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.name, Namespace: p.in(), UID: types.UID(p.name), Annotations: p.annotations, CreationTimestamp: metav1.Now()}}
+	pod.Labels = map[string]string{"name": p.name}
 	pod.Spec.Priority, pod.Spec.SchedulerName = &p.priority, "kerf"
 	pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &p.name}}
 	pod.Spec.NodeName, _, _ = strings.Cut(p.holds, "/")
@@ -136,7 +146,7 @@ func (p testPod) pod() *corev1.Pod {
 }
 
 func (p testPod) claim() *resourceapi.ResourceClaim {
-	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: p.name, Namespace: "team", UID: types.UID(p.name), ResourceVersion: "1"}}
+	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: p.name, Namespace: p.in(), UID: types.UID(p.name), ResourceVersion: "1"}}
 	const exact = resourceapi.DeviceAllocationModeExactCount
 	request := resourceapi.DeviceRequest{Name: "gpu"}
 	switch classes := strings.Split(p.wants, "|"); {
@@ -204,7 +214,12 @@ func newCluster(t *testing.T, nodes gpuCounts, pods ...testPod) *cluster {
 			objects = append(objects, slicesOf(name, gpus)...)
 		}
 	}
+	seen := map[string]bool{}
 	for _, p := range pods {
+		if !seen[p.in()] {
+			seen[p.in()] = true
+			objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.in(), Labels: map[string]string{"name": p.in()}}})
+		}
 		if objects = append(objects, p.claim()); !p.gone {
 			c.pods[p.name] = p.pod()
 			objects = append(objects, c.pods[p.name])

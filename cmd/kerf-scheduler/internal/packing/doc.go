@@ -30,6 +30,10 @@
 //     has it allocate them.
 //  8. Unreserve and PreBind are upstream's, unchanged.
 //
+// GPUQuotas (quotas.go) bear on two of these. PreFilter leaves a pod only what its
+// quotas have room for (accounts.go). Preemption first takes borrowed GPUs back
+// (reclaim.go), and takes none that are guaranteed (guarantees.go).
+//
 // One costly pod must not hold up the others, so each attempt has a time budget
 // (budget.go). A pod that exceeds it is parked, which means kept out of the queue
 // for a while (parking.go), and its namespace is throttled (throttle.go).

@@ -67,7 +67,7 @@ func (a *attempt) verdict(c *candidate, fits bool) *fwk.Status {
 // fits says whether the node has room once removedPods, which is nil outside preemption, have
 // ended.
 func (a *attempt) fits(c *candidate, removedPods podSet) bool {
-	if c.cost != placement.NoRoom && !a.options.Provisional() {
+	if c.cost != placement.NoRoom && !a.options.Provisional() && !a.accounts.isTight() {
 		return true
 	}
 	if c.cost == placement.NoRoom && removedPods == nil && c.node.Free.Covers(a.Resources) {
@@ -85,5 +85,7 @@ func (a *attempt) fits(c *candidate, removedPods podSet) bool {
 
 // place picks devices on one node, within the current phase's time.
 func (a *attempt) place(site fleet.Site) (fleet.Placed, bool) {
-	return a.options.Place(a.budget.context(), site, a.mix)
+	placed, fits := a.options.Place(a.budget.context(), site, a.mix)
+	// Requests that each fit a quota may not fit it together.
+	return placed, fits && (!a.accounts.isTight() || a.accounts.allows(site.Machine.Charges(placed.Picks)...))
 }

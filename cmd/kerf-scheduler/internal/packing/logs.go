@@ -17,9 +17,13 @@ func logVictims(executor *preemption.Executor) {
 	preempt := executor.PreemptPod
 	executor.PreemptPod = func(ctx context.Context, c preemption.Candidate, preemptor preemption.ExecutorPreemptor, victim *corev1.Pod, plugin string) (bool, error) {
 		inMemory, err := preempt(ctx, c, preemptor, victim, plugin)
+		reason := "a " + preemptor.Type() + " of higher priority found no room"
+		if preemptor.Priority() <= corev1helpers.PodPriority(victim) {
+			reason = "a team below its guarantee took back borrowed GPUs"
+		}
 		if err == nil {
 			klog.FromContext(ctx).Info("Preempted a pod", "victim", klog.KObj(victim), "node", c.Name(),
-				"reason", "a "+preemptor.Type()+" of higher priority found no room", "preemptor", klog.KObj(preemptor),
+				"reason", reason, "preemptor", klog.KObj(preemptor),
 				"victimPriority", corev1helpers.PodPriority(victim), "preemptorPriority", preemptor.Priority())
 		}
 		return inMemory, err

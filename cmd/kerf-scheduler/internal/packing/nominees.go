@@ -14,7 +14,8 @@ import (
 
 // freedPlacement is the placement that a pod's victims on one node will open.
 type freedPlacement struct {
-	picks []placement.Pick
+	picks   []placement.Pick
+	victims []*corev1.Pod
 	// gpus tell whether the node has published other devices since.
 	gpus []placement.GPUState
 }
@@ -26,15 +27,15 @@ func (a *attempt) noteFreedPlacement(c *candidate, victims []*corev1.Pod) {
 		a.record.freedPlacements = map[string]freedPlacement{}
 	}
 	placed, _ := a.place(a.siteWithout(c, podSetOf(victims).has))
-	a.record.freedPlacements[c.name] = freedPlacement{picks: placed.Picks, gpus: c.node.GPUs}
+	a.record.freedPlacements[c.name] = freedPlacement{picks: placed.Picks, victims: victims, gpus: c.node.GPUs}
 }
 
 // reserveForNominees sets devices aside for each pod that has preempted on the node, unless
-// the pod being scheduled has a higher priority.
+// the pod being scheduled has a higher priority, and no guarantee stands against that.
 func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, claims []*resourceapi.ResourceClaim) {
 	for _, info := range p.handle.NominatedPodsForNode(c.name) {
 		nominee := info.GetPod()
-		if nominee.UID == pod.UID || corev1helpers.PodPriority(nominee) < corev1helpers.PodPriority(pod) {
+		if nominee.UID == pod.UID || corev1helpers.PodPriority(nominee) < corev1helpers.PodPriority(pod) && !a.accounts.yieldsTo(nominee) {
 			continue
 		}
 		d, err := p.demandOf(nominee, claims)
@@ -45,7 +46,10 @@ func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, c
 			a.sharesNominatedClaim = true
 			continue
 		}
-		c.setAside(p.freedPlacementFor(nominee, d, a, c))
+		picks := p.freedPlacementFor(nominee, d, a, c)
+		if c.setAside(picks); a.accounts != nil {
+			a.accounts.promise(nominee, c.machine.Charges(picks), p.recordOf(nominee).freedPlacements[c.name].victims)
+		}
 	}
 }
 
@@ -61,7 +65,7 @@ func (p *Plugin) freedPlacementFor(nominee *corev1.Pod, d demand, a *attempt, c 
 	}
 	options.GiveUpWhen(p.budget.expired)
 	ending := func(holder *corev1.Pod) bool {
-		return holder.DeletionTimestamp != nil && corev1helpers.PodPriority(holder) < corev1helpers.PodPriority(nominee)
+		return holder.DeletionTimestamp != nil && (corev1helpers.PodPriority(holder) < corev1helpers.PodPriority(nominee) || a.accounts.yieldsTo(nominee))
 	}
 	placed, _ := options.Place(p.budget.context(), a.siteWithout(c, ending), p.history.Mix())
 	return placed.Picks

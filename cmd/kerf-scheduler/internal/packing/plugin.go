@@ -49,6 +49,8 @@ type Plugin struct {
 	fleet   *fleet.Fleet
 	history placement.History
 	terms   termsCache
+	quotas  *quotas
+	charges chargesCache
 	// records holds a *podRecord by UID.
 	records *lru.Cache
 	waiters map[types.UID]*waiter
@@ -95,6 +97,9 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if err := p.bookings.watch(ctx, handle.KubeConfig()); err != nil {
 		return nil, fmt.Errorf("watch the GPUConsolidation: %w", err)
 	}
+	if err := p.quotas.watch(ctx, handle.KubeConfig()); err != nil {
+		return nil, fmt.Errorf("watch the GPUQuotas: %w", err)
+	}
 	go p.releaseParked(ctx)
 	return p, nil
 }
@@ -128,6 +133,10 @@ func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plu
 	}
 	gpus := fleet.New(args.DriverName, dynamicresources.AllocatorFeatures(features))
 	gpus.Reveal = slicecache.Reveal
+	quotas, err := newQuotas(handle.SharedInformerFactory().Core().V1().Namespaces())
+	if err != nil {
+		return nil, fmt.Errorf("watch the namespaces: %w", err)
+	}
 	registerMetrics()
 	p := &Plugin{
 		DynamicResources: upstream,
@@ -138,6 +147,7 @@ func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plu
 		podLister:        handle.SharedInformerFactory().Core().V1().Pods().Lister(),
 		waiters:          map[types.UID]*waiter{},
 		throttle:         newThrottle(time.Now),
+		quotas:           quotas,
 		bookings:         &bookings{},
 	}
 	// The first compilation sets CEL up. Do it now, outside any pod's time budget.

@@ -61,6 +61,9 @@ func (p *Plugin) explainRefusal(ctx context.Context, state fwk.CycleState, pod *
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
 	}
 	reasons := append(status.Reasons(), p.explain(a, usable)...)
+	if a.accounts.shutsOut() {
+		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reasons...)
+	}
 	p.budget.begin(explainTime)
 	if a.sharesNominatedClaim || a.unjudged == "" && a.awaitsRelease(usable) {
 		// This code keeps preemption from running, and the pod keeps its nomination.
@@ -83,7 +86,11 @@ func (p *Plugin) explain(a *attempt, usable func(node string) bool) (reasons []s
 	if len(nodes) == 0 {
 		return nil
 	}
-	for _, r := range p.partsOf(a) {
+	if a.accounts.shutsOut() {
+		return []string{a.accounts.refusal.Error()}
+	}
+	parts := p.partsOf(a)
+	for _, r := range parts {
 		r.GiveUp = p.budget.expired
 		hasRoom := func(node *placement.Node) bool {
 			_, fits := placement.PlaceOn(node, r, a.mix)
@@ -94,6 +101,9 @@ func (p *Plugin) explain(a *attempt, usable func(node string) bool) (reasons []s
 			reasons = append(reasons, fmt.Sprintf("needs %s; %s%s", fleet.Describe(r), scope, placement.Explain(nodes, r)))
 		}
 	}
+	if len(reasons) < len(parts) && a.accounts.isTight() && a.accounts.refusal != nil {
+		return []string{a.accounts.refusal.Error()}
+	}
 	return reasons
 }
 
@@ -101,7 +111,7 @@ func (p *Plugin) explain(a *attempt, usable func(node string) bool) (reasons []s
 // request and alternative that it can.
 func (p *Plugin) partsOf(a *attempt) (parts []*placement.Request) {
 	if a.unjudged == "" {
-		for _, r := range a.options.Requests {
+		for _, r := range a.asked {
 			parts = append(parts, &placement.Request{Needs: r.Needs, Scope: r.Scope})
 		}
 		return parts

@@ -28,6 +28,9 @@ const PreemptionName = "KerfPreemption"
 // a node's pods, and takes the cheapest result.
 type Preemption struct {
 	*defaultpreemption.DefaultPreemption
+	// These are the current attempt's, as upstream passes its state to only some methods. Either may be nil.
+	standings *standings
+	reclaim   *reclaim
 }
 
 // NewPreemption is the plugin's factory. Its args are DefaultPreemption's.
@@ -44,7 +47,7 @@ func NewPreemption(ctx context.Context, raw runtime.Object, handle fwk.Handle) (
 		return nil, err
 	}
 	logVictims(upstream.Executor)
-	p := &Preemption{upstream}
+	p := &Preemption{DefaultPreemption: upstream}
 	upstream.Evaluator.Interface = p
 	return p, nil
 }
@@ -59,6 +62,14 @@ func (p *Preemption) PostFilter(ctx context.Context, state fwk.CycleState, pod *
 		return p.DefaultPreemption.PostFilter(ctx, state, pod, statuses)
 	}
 	b.preempting = true
+	if a, found := attemptIn(state); found {
+		p.standings = a.standings(pod)
+		defer func() { p.standings = nil }()
+	}
+	if result, status, done := p.tryReclaim(ctx, state, pod, statuses); done {
+		b.finish()
+		return result, status
+	}
 	b.nodeRefused.Store(false)
 	b.beginSearch(preemptionTime)
 	result, status := p.DefaultPreemption.PostFilter(ctx, state, pod, statuses)
@@ -89,6 +100,9 @@ func (p *Preemption) SelectVictimsOnNode(ctx context.Context, state fwk.CycleSta
 		return nil, 0, fwk.NewStatus(fwk.Unschedulable, notReached)
 	}
 	defer b.releaseCore()
+	if p.reclaim != nil {
+		return p.reclaimOn(ctx, state, pod, node, all, pdbs)
+	}
 	victims, violations, status := p.cheapestVictims(ctx, state, pod, node, all, pdbs)
 	if b.expired() {
 		b.incomplete.Store(true)
@@ -105,13 +119,11 @@ func (p *Preemption) SelectVictimsOnNode(ctx context.Context, state fwk.CycleSta
 func (p *Preemption) cheapestVictims(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
 	all []*preemption.DomainVictim, pdbs []*policyv1.PodDisruptionBudget,
 ) ([]*corev1.Pod, int, *fwk.Status) {
-	try := func(among []*preemption.DomainVictim) (victimChoice, *fwk.Status) {
-		pods, violations, status := p.DefaultPreemption.SelectVictimsOnNode(ctx, state.Clone(), pod, node.Snapshot(), among, pdbs)
-		return victimChoice{pods, violations}, status
-	}
-	best, status := try(all)
 	a, c := candidateIn(state, node.Node().Name)
-	if !status.IsSuccess() || c.byUpstream || len(best.pods) == 0 {
+	all = p.evictable(a, c, all)
+	best, status := p.choose(ctx, state, pod, node, all, pdbs)
+	// Where the first answer takes too much from a team, another may not.
+	if !status.IsSuccess() && status.Message() != overGuarantee || c.byUpstream || status.IsSuccess() && len(best.pods) == 0 {
 		return best.pods, best.violations, status
 	}
 	for _, set := range a.victimSetsOn(c) {
@@ -119,21 +131,48 @@ func (p *Preemption) cheapestVictims(ctx context.Context, state fwk.CycleState, 
 		if budgetIn(state).elapsed() > preemptionTime*3/4 || budgetIn(state).expired() {
 			break
 		}
-		among := slices.DeleteFunc(slices.Clone(all), func(victim *preemption.DomainVictim) bool {
-			return !slices.ContainsFunc(victim.Pods(), func(info fwk.PodInfo) bool { return set.has(info.GetPod()) })
-		})
-		if other, status := try(among); status.IsSuccess() && len(other.pods) > 0 && other.compare(best) < 0 {
+		other, status := p.choose(ctx, state, pod, node, among(all, set), pdbs)
+		if status.IsSuccess() && len(other.pods) > 0 && (best.pods == nil || other.compare(best) < 0) {
 			best = other
 		}
 	}
+	if best.pods == nil {
+		return nil, 0, status
+	}
 	a.noteFreedPlacement(c, best.pods)
 	return best.pods, best.violations, nil
+}
+
+const overGuarantee = "node(s) had only victims within another team's guarantee"
+
+// choose has upstream spare as many of some victims as it can.
+func (p *Preemption) choose(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
+	victims []*preemption.DomainVictim, pdbs []*policyv1.PodDisruptionBudget,
+) (victimChoice, *fwk.Status) {
+	pods, violations, status := p.DefaultPreemption.SelectVictimsOnNode(ctx, state.Clone(), pod, node.Snapshot(), victims, pdbs)
+	if p.standings == nil || !status.IsSuccess() {
+		return victimChoice{pods: pods, violations: violations}, status
+	}
+	a, c := candidateIn(state, node.Node().Name)
+	borrowed, fair := p.standings.weigh(c, a.claimsByNode()[c.name], podSetOf(pods))
+	if !fair {
+		return victimChoice{}, fwk.NewStatus(fwk.Unschedulable, overGuarantee)
+	}
+	return victimChoice{pods, violations, borrowed}, status
+}
+
+func among(all []*preemption.DomainVictim, set podSet) []*preemption.DomainVictim {
+	return slices.DeleteFunc(slices.Clone(all), func(victim *preemption.DomainVictim) bool {
+		return !slices.ContainsFunc(victim.Pods(), func(info fwk.PodInfo) bool { return set.has(info.GetPod()) })
+	})
 }
 
 // victimChoice is a set of victims, and how many of their evictions violate a PodDisruptionBudget.
 type victimChoice struct {
 	pods       []*corev1.Pod
 	violations int
+	// borrowed is as weigh returns it.
+	borrowed float64
 }
 
 // compare puts the cheaper first, by the rule with which upstream compares nodes.

@@ -29,16 +29,15 @@ func (p *Plugin) PreEnqueue(ctx context.Context, pod *corev1.Pod) *fwk.Status {
 
 const releaseInterval = 100 * time.Millisecond
 
-// releaseParked activates the pods whose pause, or wait for a move, is over. It runs until the
+// releaseParked activates the pods whose pause, or wait for a move or a quota, is over. It runs until the
 // context ends.
 func (p *Plugin) releaseParked(ctx context.Context) {
 	exists := func(pod *corev1.Pod) bool { return p.livePod(pod.Namespace, pod.Name, pod.UID) != nil }
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if due := p.throttle.release(exists); len(due) > 0 {
-			p.handle.Activate(klog.FromContext(ctx), due)
-		}
-		if due := p.bookings.release(time.Now()); len(due) > 0 {
-			p.handle.Activate(klog.FromContext(ctx), due)
+		for _, due := range []map[string]*corev1.Pod{p.throttle.release(exists), p.bookings.release(time.Now()), p.retriedForQuotas()} {
+			if len(due) > 0 {
+				p.handle.Activate(klog.FromContext(ctx), due)
+			}
 		}
 	}, releaseInterval)
 }

@@ -58,7 +58,7 @@ func (p *Plugin) reserveBookings(a *attempt, pod *corev1.Pod) (own *v1alpha1.Rec
 		return nil
 	}
 	open := p.openMoves(s)
-	if a.picksGPUs() && len(a.options.Requests) == 1 && !a.options.Provisional() && !a.budget.inGroup && time.Since(pod.CreationTimestamp.Time) < replacementWait {
+	if a.picksGPUs() && !a.options.Provisional() && !a.budget.inGroup && time.Since(pod.CreationTimestamp.Time) < replacementWait {
 		for _, move := range open {
 			if replaces(pod, move) && (own == nil || a.bookedPicks(own) == nil) {
 				own, a.step = move, s
@@ -88,24 +88,33 @@ func (a *attempt) bookedPicks(move *v1alpha1.RecentMove) []placement.Pick {
 	return picks
 }
 
-// restrictToBooking gives a replacement two options: its booked devices, and then any that
-// are as capable as the least of those that the evicted pod had.
+// restrictToBooking gives a replacement its options twice: on its booked devices, and then on
+// any that are as capable as the least of those that the evicted pod had.
 func (p *Plugin) restrictToBooking(move *v1alpha1.RecentMove, a *attempt) {
-	asked, target := a.firstOption(), p.fleet.Machine(move.PlannedTo)
-	capable := *asked
-	if had := p.fleet.Machine(move.From).Capabilities(move.Booking.Vacated...); len(had) > 0 {
-		floor := had[0]
-		for _, other := range had {
-			if floor.Covers(other) {
-				floor = other
-			}
-		}
-		capable.Needs = nil
-		for _, need := range asked.Needs {
-			capable.Needs = append(capable.Needs, fleet.AtLeast(need, floor))
+	target, had := p.fleet.Machine(move.PlannedTo), p.fleet.Machine(move.From).Capabilities(move.Booking.Vacated...)
+	var booked, capable []*placement.Request
+	for _, asked := range a.options.Requests {
+		booked, capable = append(booked, target.Among(asked, target.Booked(move.Booking.Devices))), append(capable, asCapable(asked, had))
+	}
+	a.booked, a.options.Requests = move.PlannedTo, append(booked, capable...)
+}
+
+func asCapable(asked *placement.Request, had []fleet.Capability) *placement.Request {
+	if len(had) == 0 {
+		return asked
+	}
+	floor := had[0]
+	for _, other := range had {
+		if floor.Covers(other) {
+			floor = other
 		}
 	}
-	a.booked, a.options.Requests = move.PlannedTo, []*placement.Request{target.Among(asked, target.Booked(move.Booking.Devices)), &capable}
+	capable := *asked
+	capable.Needs = nil
+	for _, need := range asked.Needs {
+		capable.Needs = append(capable.Needs, fleet.AtLeast(need, floor))
+	}
+	return &capable
 }
 
 // awaitStep has a refused pod tried again when the consolidation step changes. It returns a
