@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"cmp"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,7 +89,7 @@ func (e *env) checkCreation(manifest, complaint string) {
 	var o unstructured.Unstructured
 	e.must(yaml.Unmarshal([]byte(manifest), &o.Object))
 	resource, _ := meta.UnsafeGuessKindToResource(o.GroupVersionKind())
-	_, err := dynamic.NewForConfigOrDie(e.RESTConfig).Resource(resource).Namespace(metav1.NamespaceDefault).
+	_, err := dynamic.NewForConfigOrDie(e.RESTConfig).Resource(resource).Namespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault)).
 		Create(e.ctx(), &o, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict})
 	if (err == nil) != (complaint == "") || !strings.Contains(fmt.Sprint(err), complaint) {
 		e.t.Errorf("%s\nwant the complaint %q, got: %v", manifest, complaint, err)

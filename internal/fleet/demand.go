@@ -19,9 +19,8 @@ import (
 // Demand is what a pod asks of a node. The way from a pod to placement has two steps:
 //
 //  1. DemandOf gathers the pod's claims, and confines each.
-//  2. Options turns those into requests, for the scheduler and for explain.
-//     Consolidation calls Request instead, which refuses what placement cannot
-//     judge without upstream's allocator, so that such a pod is not moved.
+//  2. Options turns those into requests. Consolidation moves no pod that
+//     placement cannot judge without upstream's allocator.
 type Demand struct {
 	Resources placement.Resources
 	// Claims are the pod's own, and then those that its extended resources stand for.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/internal/cli/table"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 const (
@@ -57,7 +57,7 @@ func ReadPrices(path string) (*PriceList, error) {
 			row.Reject("currency", "earlier prices are in %.20q; write all in one currency", firstCode)
 		}
 		list.currency = cmp.Or(firstCode, firstMark)
-		node, entry := strings.TrimPrefix(row.Plain("node"), wildcard), priceRow{row.Line, wordsOf(row.Plain("model")), price}
+		node, entry := strings.TrimPrefix(row.Plain("node"), wildcard), priceRow{row.Line, gpu.ModelWords(row.Plain("model")), price}
 		switch {
 		case strings.Contains(row.Text("node"), wildcard) && node != "":
 			row.Reject("node", "patterns are not read; name one node, or price the model")
@@ -85,19 +85,9 @@ func priceNames() (names []string) {
 	return names
 }
 
-// wordsOf keeps A10 apart from A100, and makes one model of "A100 80 GB" and "NVIDIA-A100-80GB".
-func wordsOf(model string) []string {
-	words := strings.FieldsFunc(strings.ReplaceAll(strings.ToLower(model), " gb", "gb"), func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
-	})
-	words = slices.DeleteFunc(words, func(word string) bool { return word == "nvidia" })
-	slices.Sort(words)
-	return slices.Compact(words)
-}
-
 // find returns nil if no row fits. A row for the node wins, and then the one with the most of the model's words.
 func (l *PriceList) find(node, model string) (*float64, error) {
-	words := wordsOf(model)
+	words := gpu.ModelWords(model)
 	for _, rows := range [][]priceRow{l.byNode[strings.ToLower(node)], l.byNode[""]} {
 		var best, rival *priceRow
 		for i := range rows {

@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -36,6 +37,8 @@ func (s *cluster) readClaims(ctx context.Context) error {
 			c.owner = owner.UID
 		}
 		c.held = fleet.HeldOf(s.driver, object)
+		// A moved pod keeps the kind of device that it has.
+		c.devices = fleet.AsAllocated(c.devices, c.held)
 		fleet.Allocate(state, c.held...)
 		s.claims[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = c
 		return nil
@@ -63,7 +66,7 @@ func atLeastAsCapable(r *placement.Request, claims []*claim, machine *fleet.Mach
 		for _, request := range c.devices.Requests {
 			var devices []string
 			for _, result := range c.held {
-				if result.Request == request.Name {
+				if resourceclaim.BaseRequestRef(result.Request) == request.Name {
 					devices = append(devices, result.Device)
 				}
 			}

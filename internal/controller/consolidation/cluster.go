@@ -98,13 +98,20 @@ func (s *cluster) readNodes(ctx context.Context) error {
 	})
 }
 
-// requestOf fails once the namespace's CEL selectors have used up selectorTime.
+// optionsOf has a request for each combination of firstAvailable entries. It fails once the namespace's CEL selectors have used up selectorTime.
 // The fleet keeps their results, so the next round gets further.
-func (s *cluster) requestOf(namespace string, wanted []resourceapi.DeviceClaim) (*placement.Request, error) {
+func (s *cluster) optionsOf(namespace string, wanted []resourceapi.DeviceClaim) ([]*placement.Request, error) {
 	start := time.Now()
 	s.pools.GiveUp = func() bool { return s.spent[namespace]+time.Since(start) > selectorTime }
 	defer func() { s.pools.GiveUp, s.spent[namespace] = nil, s.spent[namespace]+time.Since(start) }()
-	return s.pools.Request(wanted, s.classes)
+	options, err := s.pools.Options(wanted, s.classes)
+	if err != nil {
+		return nil, err
+	}
+	if options.Provisional() {
+		return nil, fleet.Constraint
+	}
+	return options.Requests, nil
 }
 
 // isClosed does not rely on the taints of a node that is down, which a pod may tolerate.

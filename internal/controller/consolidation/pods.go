@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+	"github.com/kerf-gpu/kerf/internal/fleet/quota"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/placement/consolidate"
 )
@@ -138,7 +139,8 @@ func (s *cluster) addPending(object *corev1.Pod) {
 	requests := fleet.PodRequests(object)
 	p := s.newPod(object, claims)
 	p.noOpening = podstate.Condition(object, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable ||
-		s.now.Sub(p.created) < s.Interval || s.constraint(object, requests) != "" || s.served[p.ID]
+		s.now.Sub(p.created) < s.Interval || s.constraint(object, requests) != "" || s.served[p.ID] ||
+		quota.Refusing(podstate.Condition(object, corev1.PodScheduled).Message) != ""
 	if len(p.Request.Needs) > 0 {
 		s.pending = append(s.pending, p)
 	}
@@ -162,9 +164,9 @@ func (s *cluster) newPod(object *corev1.Pod, claims []*claim) *pod {
 	if object.Status.ExtendedResourceClaimStatus == nil {
 		wanted = append(wanted, demand.Claims...)
 	}
-	request, err := s.requestOf(object.Namespace, wanted)
-	if err != nil {
-		request = &placement.Request{}
+	request := &placement.Request{}
+	if options, err := s.optionsOf(object.Namespace, wanted); err == nil {
+		request = options[0]
 	}
 	request.Resources = demand.Resources
 	p.ID, p.Request, p.asked, p.RunsOn = p.key.String(), request, request, s.runsOn(object)

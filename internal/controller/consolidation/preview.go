@@ -51,18 +51,19 @@ func (s *cluster) preview(ctx context.Context, move consolidate.Move, record *v1
 	case !s.runsOn(replacement)(move.To):
 		return fmt.Errorf("it could not run on %s", move.To)
 	}
-	request, err := s.requestOf(replacement.Namespace, claims)
+	options, err := s.optionsOf(replacement.Namespace, claims)
 	if err != nil {
 		return err
 	}
-	request.Resources = fleet.ResourcesOf(requests)
 	node := cmp.Or(room[move.To], s.nodes[move.To].State)
-	picks, fits := placement.PlaceOn(node, s.pools.Machine(move.To).Among(request, move.Picks), s.snapshot.Mix)
-	if !fits || !coversPlan(picks, move.Picks) {
-		return errors.New("it would not ask for what the pod has: a template has changed since the pod was made")
+	for _, request := range options {
+		request.Resources = fleet.ResourcesOf(requests)
+		if picks, fits := placement.PlaceOn(node, s.pools.Machine(move.To).Among(request, move.Picks), s.snapshot.Mix); fits && coversPlan(picks, move.Picks) {
+			room[move.To] = node.With(request, picks)
+			return nil
+		}
 	}
-	room[move.To] = node.With(request, picks)
-	return nil
+	return errors.New("it would not ask for what the pod has: a template has changed since the pod was made")
 }
 
 // checkScheduler makes sure that somebody would place a replacement.
