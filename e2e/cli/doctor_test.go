@@ -39,7 +39,7 @@ func awaitDiagnosis(t *testing.T, code int, want string, args ...string) (report
 
 func TestDoctorPassesAHealthyClusterWithItsDocumentedRights(t *testing.T) {
 	grant(t, "doctor", findKerf+`, {nonResourceURLs: [/metrics], verbs: [get]}, {apiGroups: [""], resources: [nodes, pods], verbs: [list]},
-		{apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, deviceclasses], verbs: [list]}, {apiGroups: [kerf.dev], resources: [gpunodes], verbs: [list]},
+		{apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, deviceclasses], verbs: [list]}, {apiGroups: [kerf.dev], resources: [gpunodes, gpuquotas], verbs: [list]},
 		{apiGroups: [kerf.dev], resources: [gpuconsolidations], resourceNames: [cluster], verbs: [get]},
 		{apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [kerf], verbs: [get]}`,
 		`{apiGroups: [""], resources: [pods], verbs: [list]}, {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]},

@@ -12,6 +12,7 @@ import (
 	"github.com/fatih/color"
 
 	"github.com/kerf-gpu/kerf/internal/cli/status"
+	"github.com/kerf-gpu/kerf/internal/fleet/quota"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
@@ -112,6 +113,29 @@ func printTotals(w io.Writer, o *status.Overview) error {
 		inUse := slices.DeleteFunc(gpusOf(o), func(g gpuOnNode) bool { return len(g.Holders) == 0 })
 		rows = append(rows, []string{fmt.Sprintf("Busy leaves out the GPUs in use that gave no figure: %d of %d.", t.Unmeasured, len(inUse))})
 	}
+	if err := printTable(w, rows); err != nil {
+		return err
+	}
+	return printQuotas(w, o.Quotas)
+}
+
+func printQuotas(w io.Writer, quotas []status.Quota) error {
+	if len(quotas) == 0 {
+		return nil
+	}
+	gpus := func(amount float64) string { return fmt.Sprint(quota.Rounded(amount)) }
+	rows := [][]string{{"QUOTA", "LIMIT", "GUARANTEED", "USED", "BORROWED", "WAITING"}}
+	for _, q := range quotas {
+		guaranteed, waiting := "-", "?"
+		if q.Guaranteed != nil {
+			guaranteed = gpus(*q.Guaranteed)
+		}
+		if q.Waiting != nil {
+			waiting = fmt.Sprint(*q.Waiting)
+		}
+		rows = append(rows, []string{oneLine(q.Name), gpus(q.Limit), guaranteed, ifKnown(q.Used, gpus), ifKnown(q.Borrowed, gpus), waiting})
+	}
+	fmt.Fprintln(w)
 	return printTable(w, rows)
 }
 

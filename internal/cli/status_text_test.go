@@ -76,3 +76,20 @@ func TestAThousandNodesFitOnAScreenAndTheWorstComeFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestQuotasHaveATable(t *testing.T) {
+	const header = "QUOTA LIMIT GUARANTEED USED BORROWED WAITING "
+	for want, quotas := range map[string][]status.Quota{
+		"":                                  nil,
+		header + "new 0.5 - ? ? ?":          {{Name: "new", Limit: 0.5}},
+		header + "vision 4 2 2.143 0.143 3": {{Name: "vision", Limit: 4, Guaranteed: new(2.0), Used: new(2.142857), Borrowed: new(0.142857), Waiting: new(int32(3))}},
+	} {
+		var out strings.Builder
+		if err := printTotals(&out, &status.Overview{Quotas: quotas}); err != nil {
+			t.Fatal(err)
+		}
+		if _, got, _ := strings.Cut(out.String(), "UNHEALTHY"); strings.Join(strings.Fields(got), " ") != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -17,7 +17,7 @@ func checkClasses(c *cluster, check *Check) string {
 	if !check.couldRead(c.notInstalled(), c.classes.err) {
 		return ""
 	}
-	wanted := []string{fleet.WholeClass, fleet.MIGClass, fleet.SharedClass, fleet.MonitorClass}
+	wanted := []string{fleet.WholeClass, fleet.MIGClass, fleet.SharedClass, fleet.MonitorClass, fleet.IsolatedClass}
 	if check.couldRead(c.daemonSets.err) && c.daemonSet("kerf-mps") != nil {
 		wanted = append(wanted, fleet.MPSClass)
 	}
@@ -74,7 +74,8 @@ func checkComponents(c *cluster, check *Check) string {
 		up = append(up, "the webhook")
 		if !slices.ContainsFunc(c.endpoints.value, hasReadyEndpoint) {
 			check.add(Finding{
-				Severity: Problem, Reason: "WebhookDown", Seen: "the webhook has no ready endpoint: GPUPolicies cannot be written, and claims go unchecked",
+				Severity: Problem, Reason: "WebhookDown",
+				Seen:   "the webhook has no ready endpoint: GPUPolicies cannot be written, claims go unchecked, pods that ask for a GPU by size are refused, and allocations under a GPUQuota wait",
 				Remedy: "get kerf-controller running, behind its Service", Command: c.kubectl("describe service kerf-webhook"),
 			})
 		}

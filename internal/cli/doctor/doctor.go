@@ -98,6 +98,7 @@ var checks = []struct {
 	{"rollouts", checkRollouts},
 	{"schedulers", checkSchedulers},
 	{"consolidation", checkConsolidation},
+	{"quotas", checkQuotas},
 }
 
 // Examine fails only if the API server does not answer at all. own is kerf's version.

@@ -132,11 +132,12 @@ func TestFindings(t *testing.T) {
 			c.slices.value[4].pool.Generation--
 		}, "slices warning OldGeneration n0", "kubectl -n gpus delete pod kerf-plugin-n0"},
 
-		"a missing class": {func(c *cluster) { c.classes.value = c.classes.value[1:] }, "classes problem ClassMissing", "nvidiaNames=true"},
-		"MPS off":         {func(c *cluster) { c.classes.value, c.daemonSets.value = c.classes.value[:4], c.daemonSets.value[:1] }, "", ""},
+		"a missing class":    {func(c *cluster) { c.classes.value = c.classes.value[1:] }, "classes problem ClassMissing", "nvidiaNames=true"},
+		"no class for sizes": {func(c *cluster) { c.classes.value[4].Name = "other" }, "classes problem ClassMissing", "isolated.gpu.nvidia.com is missing"},
+		"MPS off":            {func(c *cluster) { c.classes.value, c.daemonSets.value = c.classes.value[:5], c.daemonSets.value[:1] }, "", ""},
 		"the controller down": {func(c *cluster) {
 			c.deployments.value[0].Status.ReadyReplicas, c.endpoints.value[0].Endpoints[0].Conditions.Ready = 0, new(false)
-		}, "components problem ComponentDown; components problem WebhookDown", ""},
+		}, "components problem ComponentDown; components problem WebhookDown", "by size are refused, and allocations under a GPUQuota wait"},
 		"the scheduler scaled away": {func(c *cluster) {
 			c.deployments.value[1].Status.ReadyReplicas, c.deployments.value[1].Spec.Replicas = 0, new(int32(0))
 		},
@@ -197,6 +198,11 @@ func TestFindings(t *testing.T) {
 		},
 			"consolidation warning ConsolidationHalted", "kubectl patch gpuconsolidation cluster"},
 		"a hidden halt": {func(c *cluster) { c.halt.err = forbidden }, "consolidation unchecked Forbidden", ""},
+
+		"a quota":                {func(c *cluster) { c.addQuota(2, "True") }, "", "1 GPUQuota, valid and counted"},
+		"an invalid quota":       {func(c *cluster) { c.addQuota(2, "False") }, "quotas warning QuotaInvalid", "vision is not valid: no such model"},
+		"a quota that is behind": {func(c *cluster) { c.addQuota(1, "False") }, "quotas warning QuotaNotCounted", "1 GPUQuota: vision"},
+		"hidden quotas":          {func(c *cluster) { c.quotas.err = forbidden }, "quotas unchecked Forbidden", ""},
 
 		"hidden nodes": {func(c *cluster) { c.nodes.value, c.nodes.err = nil, forbidden },
 			"version unchecked Forbidden; cdi unchecked Forbidden; plugins unchecked Forbidden; slices unchecked Forbidden; schedulers unchecked Forbidden", ""},

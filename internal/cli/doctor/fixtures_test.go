@@ -43,7 +43,7 @@ func healthy(gpuNodes int) *cluster {
 		c.slices.value = append(c.slices.value, published, published)
 	}
 	c.nodes.value = append(c.nodes.value, parse[corev1.Node](node, "cpu", ""))
-	for _, name := range []string{"gpu", "mig", "shared.gpu", "monitor.gpu", "mps.gpu"} {
+	for _, name := range []string{"gpu", "mig", "shared.gpu", "monitor.gpu", "isolated.gpu", "mps.gpu"} {
 		c.classes.value = append(c.classes.value, parse[resourceapi.DeviceClass](`{metadata: {name: %s.nvidia.com}}`, name))
 	}
 	for _, name := range []string{"kerf-plugin", "kerf-mps"} {
@@ -106,4 +106,10 @@ func (c *cluster) await(claim string) {
 	c.refuse("kerf-scheduler", "")
 	c.unbound.value[0].Spec.ResourceClaims = *parse[[]corev1.PodResourceClaim](`[{name: gpu, %s}]`, claim)
 	c.claims.value.created = map[types.NamespacedName]time.Time{{Namespace: "hub", Name: "old"}: c.now.Add(-time.Hour), {Namespace: "hub", Name: "new"}: c.now}
+}
+
+// addQuota adds one of the second generation.
+func (c *cluster) addQuota(observed int, valid string) {
+	c.quotas.value = append(c.quotas.value, *parse[v1alpha1.GPUQuota](`{metadata: {name: vision, generation: 2},
+		status: {observedGeneration: %d, conditions: [{type: Valid, status: %q, message: no such model}]}}`, observed, valid))
 }

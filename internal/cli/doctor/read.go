@@ -58,7 +58,8 @@ type cluster struct {
 	unbound source[[]*corev1.Pod]
 	claims  source[claims]
 	// halt is the move that stopped consolidation, if one did.
-	halt source[*v1alpha1.RecentMove]
+	halt   source[*v1alpha1.RecentMove]
+	quotas source[[]v1alpha1.GPUQuota]
 
 	// The others are those in Kerf's namespace.
 	namespace source[string]
@@ -105,6 +106,7 @@ func read(ctx context.Context, client kubernetes.Interface, driver string) (*clu
 	})
 	reads.Go(func() { c.unbound = readUnbound(reading, client) })
 	reads.Go(func() { c.halt.value, c.halt.err = readHalt(reading, client) })
+	reads.Go(func() { c.quotas.value, c.quotas.err = snapshot.GPUQuotas(reading, client) })
 	reads.Go(func() { c.claims.value, c.claims.err = readClaims(reading, client, driver) })
 	c.readRelease(reading, client)
 	reads.Wait()

@@ -4,10 +4,11 @@
 // A [Cluster] is read once. Each object to explain becomes a [Demand], and Cluster.explain puts the demands
 // through the checks. A new check goes with those of its kind:
 //
+//   - what a size becomes: sizes.go;
 //   - what the API server or Kerf's admission would refuse: validate.go, dryrun.go and quota.go;
 //   - which nodes a pod may use: node_rules.go and resources.go;
 //   - which devices pass each test of a request: trace.go;
-//   - whether the requests fit on one node: fit.go, and together.go for several pods at once;
+//   - whether the requests fit on one node: fit.go and gpu_quota.go, and together.go for several pods at once;
 //   - what keeps an existing pod from running: pod.go, bound.go and held.go;
 //   - what a verdict leaves out: unchecked.go.
 //
@@ -22,6 +23,7 @@ import "context"
 //
 //   - Trace, Filter, ValuesOf, KeysOf and Samples say which devices match, and what they have;
 //   - CheckFit and Refusals say whether changed claims would fit, and be admitted;
+//   - Resized says what claims another size would make;
 //   - ExcludedOnlyBy, EligibleWith and InTheWay say where else there is room, or could be.
 type Advisor interface {
 	// Advise is called for each demand once it has its verdict on room. ctx limits the search.

@@ -20,6 +20,8 @@ type Claim struct {
 	shared *resourceapi.ResourceClaim
 	// Extended is set if it stands for a container's resource.
 	Extended bool
+	// sized is set if Kerf made it from a pod's size.
+	sized bool
 }
 
 // Claims are those of one pod, which must fit on one node. They are never changed in place.

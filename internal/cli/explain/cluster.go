@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/manifest"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/sizing"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
@@ -48,6 +49,12 @@ type Cluster struct {
 	// pods are read when first needed, as are a namespace's events.
 	pods   *podRequests
 	events map[string]*eventLog
+	// gpuQuotas, sizing and namespaces are too. A namespace that could not be read is nil.
+	gpuQuotas  *gpuQuotas
+	sizing     *sizing.Cluster
+	namespaces map[string]*corev1.Namespace
+	// writtenNamespaces are those of the files to explain.
+	writtenNamespaces []*corev1.Namespace
 
 	programs        map[string]*program
 	perGPUSelectors map[string]*perGPUSelector
@@ -80,7 +87,7 @@ func (g nodeGPU) device(index int) resourceapi.Device { return g.node.machine.De
 // FromCluster reads a cluster. It does without the nodes if they are forbidden.
 func FromCluster(ctx context.Context, client kubernetes.Interface, driver string) (*Cluster, error) {
 	var (
-		cl    = &Cluster{client: client, NodesKnown: true}
+		cl    = &Cluster{client: client, NodesKnown: true, namespaces: map[string]*corev1.Namespace{}}
 		nodes []*corev1.Node
 	)
 	group, listing := errgroup.WithContext(ctx)
@@ -118,6 +125,10 @@ func FromFile(ctx context.Context, file *manifest.Objects, driver string) (*Clus
 		return nil, err
 	}
 	cl, nodes := &Cluster{Snapshot: s, NodesKnown: len(file.Nodes) > 0}, slices.Clone(file.Nodes)
+	cl.gpuQuotas, cl.namespaces = newGPUQuotas(file.GPUQuotas), map[string]*corev1.Namespace{}
+	for _, namespace := range file.Namespaces {
+		cl.namespaces[namespace.Name] = namespace
+	}
 	for _, slice := range file.Slices {
 		if name := slice.Spec.NodeName; name != nil && !cl.NodesKnown {
 			nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: *name}})

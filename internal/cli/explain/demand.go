@@ -14,6 +14,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/cli/spelling"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/sizing"
 )
 
 // Demand is what one object asks for, and the result that the checks fill in.
@@ -35,6 +36,8 @@ type Demand struct {
 	Unserved []string
 	// refused says why it, or a claim of its, cannot be created.
 	refused []string
+	// unmet says that no GPU has the size that it asks for.
+	unmet string
 }
 
 // claimFinder finds claims and templates: first in the files, and then in the cluster.
@@ -83,15 +86,19 @@ func (d *Demand) addClaim(name string, object *resourceapi.ResourceClaim) {
 	case object.Status.Allocation != nil:
 		d.heldClaims, d.NodeRules, d.Holds = append(d.heldClaims, object), append(d.NodeRules, pinnedBy(object)), append(d.Holds, holdingsOf(object)...)
 	default:
-		d.Pending = append(d.Pending, Claim{DeviceClaim: object.Spec.Devices, Name: name, shared: object})
+		d.Pending = append(d.Pending, Claim{DeviceClaim: object.Spec.Devices, Name: name, shared: object, sized: object.Annotations[resourceapi.PodResourceClaimAnnotation] == sizing.ClaimName})
 	}
 }
 
 func (c *claimFinder) demandOf(ctx context.Context, kind string, pod *corev1.Pod) (*Demand, error) {
 	d := &Demand{Result: newResult(kind, pod.Namespace, pod.Name), Pod: pod, NodeRules: c.rulesOf(&pod.Spec), replicas: 1}
 	for _, entry := range pod.Spec.ResourceClaims {
+		before := len(d.Pending)
 		if err := c.addEntry(ctx, d, pod, entry); err != nil {
 			return nil, err
+		}
+		if len(d.Pending) > before {
+			d.Pending[before].sized = entry.Name == sizing.ClaimName && isTranslated(pod)
 		}
 	}
 	if status := pod.Status.ExtendedResourceClaimStatus; status != nil && pod.Spec.NodeName != "" {

@@ -45,7 +45,7 @@ func (r *dryRun) demandOf(ctx context.Context, c *claimFinder, workload manifest
 	if workload.Kind == "StatefulSet" {
 		addClaimedVolumes(&pod.Spec)
 	}
-	d, err := c.demandOf(ctx, workload.Kind, pod)
+	d, err := c.demandOfNew(ctx, workload.Kind, pod)
 	if err != nil {
 		return nil, err
 	}
@@ -60,8 +60,8 @@ func (r *dryRun) demandOf(ctx context.Context, c *claimFinder, workload manifest
 	if refusal == nil {
 		// A gate that a webhook adds is for its controller to lift.
 		admitted.Spec.SchedulingGates = pod.Spec.SchedulingGates
-		pod.Spec = admitted.Spec
-		if d, err = c.demandOf(ctx, workload.Kind, pod); err != nil {
+		pod.Spec, pod.Labels, pod.Annotations = admitted.Spec, admitted.Labels, admitted.Annotations
+		if d, err = c.demandOfAdmitted(ctx, workload.Kind, pod); err != nil {
 			return nil, err
 		}
 		d.replicas = workload.Replicas

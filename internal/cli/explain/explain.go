@@ -48,7 +48,7 @@ func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report,
 	for _, class := range files.Classes {
 		cl.Classes[class.Name] = class
 	}
-	cl.extended = cl.Classes.Extended()
+	cl.extended, cl.writtenNamespaces = cl.Classes.Extended(), files.Namespaces
 	c := &claimFinder{Cluster: cl, templates: slices.Clone(files.Templates)}
 	for _, object := range files.Claims {
 		if applied, _ := find(cl.Claims, object.Namespace, object.Name); applied != nil && equality.Semantic.DeepEqual(sharing.AsWritten(cl.Driver, applied.Spec.Devices), sharing.AsWritten(cl.Driver, object.Spec.Devices)) {
@@ -94,6 +94,9 @@ func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report,
 		if err := trial.tryClaims(ctx, d); err != nil {
 			return nil, err
 		}
+		if len(files.GPUQuotas) > 0 {
+			d.addUnchecked("the files' GPUQuotas, which count only once they are applied")
+		}
 	}
 	return cl.explain(ctx, files.Quotas, demands...)
 }
@@ -123,6 +126,9 @@ func (cl *Cluster) explain(ctx context.Context, quotas []*corev1.ResourceQuota, 
 	}
 	for _, d := range demands {
 		if err := cl.addResourceRules(ctx, d); err != nil {
+			return nil, err
+		}
+		if err := cl.findGPUQuotas(ctx, d); err != nil {
 			return nil, err
 		}
 	}
@@ -214,6 +220,8 @@ func (cl *Cluster) decide(ctx context.Context, d *Demand) {
 	switch {
 	case fit.Node != nil:
 		d.Node = fit.Node.Name
+	case d.unmet != "":
+		d.Verdict, d.Reason = DoesNotFit, d.unmet
 	case d.Reason != "":
 	case len(d.Eligible) == 0 && len(cl.AllNodes) > 0 || len(d.Nodes) > 0 && d.Nodes[len(d.Nodes)-1].Left == 0:
 		d.Reason = cl.whyNoNode(d)

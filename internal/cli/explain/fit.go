@@ -23,11 +23,15 @@ type Usage struct {
 	// history is set where the choice of node matters, and not only that there is one.
 	history *placement.History
 	mix     *placement.Mix
+	// charged is what the imagined change adds to each GPUQuota.
+	charged map[string][]fleet.Charge
+	// allows, if it is set, says which devices placement may choose.
+	allows func(fleet.Charge) bool
 }
 
 // CurrentUsage returns what is allocated now.
 func (cl *Cluster) CurrentUsage() *Usage {
-	usage := &Usage{allocated: cl.Allocated, mix: new(placement.History).Mix()}
+	usage := &Usage{allocated: cl.Allocated, mix: new(placement.History).Mix(), charged: map[string][]fleet.Charge{}}
 	for _, n := range cl.AllNodes {
 		usage.nodes = append(usage.nodes, n.machine.Node(placement.Resources{}, placement.Resources{}))
 	}
@@ -69,10 +73,9 @@ type Fit struct {
 	results []resourceapi.DeviceRequestAllocationResult
 }
 
-// CheckFit says whether claims fit together on one of some nodes. Like kerf-scheduler, it uses package
-// placement where that is exact, and otherwise Kubernetes' allocator. If only room is lacking, it gives no
-// reason.
-func (cl *Cluster) CheckFit(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) Fit {
+// checkRoom is CheckFit without the quotas. Like kerf-scheduler, it uses package
+// placement where that is exact, and otherwise Kubernetes' allocator.
+func (cl *Cluster) checkRoom(ctx context.Context, cs Claims, nodes []*Node, usage *Usage) Fit {
 	if reason := cl.whyUnallocatable(cs); reason != "" {
 		return Fit{Verdict: DoesNotFit, reason: reason}
 	}
@@ -93,6 +96,9 @@ func (cl *Cluster) CheckFit(ctx context.Context, cs Claims, nodes []*Node, usage
 		mix = usage.history.Observe(requests[0], usage.nodes)
 	}
 	for _, request := range requests {
+		if usage.allows != nil {
+			request = cl.fleet.Affordable(request, usage.allows)
+		}
 		if usage.history != nil && len(regular) > 0 {
 			if placed, fits := placement.Place(usage.on(regular), request, mix); fits {
 				return Fit{Verdict: Fits, Node: regular[placed.Node], picks: placed.Picks}

@@ -25,7 +25,7 @@ func (cl *Cluster) Pod(ctx context.Context, pod *corev1.Pod) (*Report, error) {
 }
 
 func (cl *Cluster) judgePod(ctx context.Context, c *claimFinder, pod *corev1.Pod) (*Demand, error) {
-	d, err := c.demandOf(ctx, "Pod", pod)
+	d, err := c.demandOfAdmitted(ctx, "Pod", pod)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,11 @@ func (cl *Cluster) judgePod(ctx context.Context, c *claimFinder, pod *corev1.Pod
 		return d, cl.checkBound(ctx, d)
 	}
 	if slices.ContainsFunc(d.Fixes, func(f Fix) bool { return len(f.Changes) > 0 }) && d.Verdict == DoesNotFit {
-		d.Notes = append(d.Notes, "Claims and templates cannot be edited: delete and create them again, and the pod too.")
+		note := "Claims and templates cannot be edited: delete and create them again, and the pod too."
+		if slices.ContainsFunc(d.Pending, IsSized) {
+			note = "A pod's size cannot be edited: change it in the manifest, and create the pod again."
+		}
+		d.Notes = append(d.Notes, note)
 	}
 	return d, cl.checkPending(ctx, d)
 }
@@ -69,6 +73,9 @@ func (cl *Cluster) checkPending(ctx context.Context, d *Demand) error {
 	said := podstate.Condition(pod, corev1.PodScheduled).Message
 	switch _, why, costly := strings.Cut(said, fleet.CostlyVerdict); {
 	case len(pod.Spec.SchedulingGates) > 0:
+	case d.Verdict != DoesNotFit && len(d.Pending) > 0 && quotaRefusalIn(said) != "":
+		// The quota may be hidden from this user, or the scheduler may want larger devices than it allows.
+		d.Verdict, d.Reason, d.Node, d.Fixes = DoesNotFit, quotaRefusalIn(said), "", []Fix{}
 	case cl.checkOtherScheduler(d, said):
 	case d.Verdict == DoesNotFit && pod.Status.NominatedNodeName != "":
 		d.Notes = append(d.Notes, fmt.Sprintf("The scheduler is making room for it on %s.", pod.Status.NominatedNodeName))

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -24,10 +23,9 @@ func (cl *Cluster) addSharingSelectors(ctx context.Context, d *Demand) {
 		stored := c.shared != nil && c.shared.UID != ""
 		hasTenant := slices.ContainsFunc(slices.Collect(sharing.TermsAsked(cl.Driver, confined)), func(t gpu.Terms) bool { return t.Tenant != "" })
 		if !stored && hasTenant && cl.client != nil {
-			namespace, err := cl.client.CoreV1().Namespaces().Get(ctx, d.Namespace, metav1.GetOptions{})
-			if err != nil {
+			if labels, known := cl.namespaceLabels(ctx, d.Namespace); !known {
 				d.Notes = append(d.Notes, "Its namespace could not be read, so it counts as being in no MPS group.")
-			} else if group := namespace.Labels[sharing.GroupLabel]; group != "" {
+			} else if group := labels[sharing.GroupLabel]; group != "" {
 				confined = sharing.Confine(cl.Driver, gpu.GroupTenant(group), c.DeviceClaim, cl.Classes)
 			}
 		}

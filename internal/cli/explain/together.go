@@ -104,6 +104,9 @@ func (cl *Cluster) place(ctx context.Context, cs Claims, nodes []*Node, usage *U
 		}
 		return fit
 	}
+	for _, q := range cl.gpuQuotasOf(cs) {
+		usage.charged[q.Name] = append(usage.charged[q.Name], fit.charges()...)
+	}
 	machine := fit.Node.machine
 	machine.Hold(fit.picks, usage.allocated)
 	fleet.Allocate(usage.allocated, fit.results...)

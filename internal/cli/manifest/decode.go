@@ -24,6 +24,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/api/v1beta2"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cli/spelling"
 )
 
@@ -111,7 +112,13 @@ func (d decoder) addObject(document json.RawMessage, kind schema.GroupVersionKin
 	if d.strict {
 		d.Documents = append(d.Documents, source)
 	}
+	if kind == v1alpha1.GroupVersion.WithKind("GPUQuota") {
+		d.GPUQuotas = append(d.GPUQuotas, v1alpha1.GPUQuota{})
+		return json.Unmarshal(document, &d.GPUQuotas[len(d.GPUQuotas)-1])
+	}
 	switch o := object.(type) {
+	case *corev1.Namespace:
+		d.Namespaces = append(d.Namespaces, o)
 	case *corev1.ResourceQuota:
 		o.Namespace = meta.Namespace
 		d.Quotas = append(d.Quotas, o)

@@ -14,19 +14,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cli/textfile"
 )
 
 // Objects are what some files hold, in their order.
 type Objects struct {
-	Slices    []*resourceapi.ResourceSlice
-	Classes   []*resourceapi.DeviceClass
-	Claims    []*resourceapi.ResourceClaim
-	Templates []*resourceapi.ResourceClaimTemplate
-	Rules     []resourceapi.DeviceTaintRuleSpec
-	Nodes     []*corev1.Node
-	Quotas    []*corev1.ResourceQuota
-	Workloads []Workload
+	Slices     []*resourceapi.ResourceSlice
+	Classes    []*resourceapi.DeviceClass
+	Claims     []*resourceapi.ResourceClaim
+	Templates  []*resourceapi.ResourceClaimTemplate
+	Rules      []resourceapi.DeviceTaintRuleSpec
+	Nodes      []*corev1.Node
+	Quotas     []*corev1.ResourceQuota
+	Workloads  []Workload
+	Namespaces []*corev1.Namespace
+	GPUQuotas  []v1alpha1.GPUQuota
 	// Documents are all objects of a written file, of whatever kind.
 	Documents []*Document
 	// Warnings name what was read as kubectl reads it, and is likely a mistake.

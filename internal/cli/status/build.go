@@ -28,6 +28,8 @@ type Sources struct {
 	// Plans are from the same GPUNodes.
 	Plans map[string][]v1alpha1.GPUPlan
 	Usage nodeusage.Usage
+	// Quotas is nil if they could not be read.
+	Quotas []Quota
 	// Warnings say what could not be read.
 	Warnings []string
 }
@@ -40,7 +42,7 @@ type builder struct {
 // Build makes the overview.
 func Build(sources Sources) *Overview {
 	b := builder{sources, map[*placement.Board]*board{}}
-	o := &Overview{Nodes: []Node{}, Warnings: append([]string{}, b.Warnings...)}
+	o := &Overview{Nodes: []Node{}, Quotas: b.Quotas, Warnings: append([]string{}, b.Warnings...)}
 	published := b.Snapshot.Nodes()
 	names := slices.AppendSeq(slices.Clone(published), maps.Keys(b.Reported))
 	slices.Sort(names)

@@ -30,7 +30,7 @@ type Scope struct {
 // Read lists what an overview needs. Slices and claims are required.
 // What else the caller may not read becomes a warning.
 func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (sources Sources, err error) {
-	var nodesErr, reportedErr, usageErr error
+	var nodesErr, reportedErr, usageErr, quotasErr error
 	group, listing := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		sources.Snapshot, err = snapshot.Read(listing, client, scope.Driver)
@@ -39,6 +39,13 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 	group.Go(func() error {
 		sources.Nodes, nodesErr = readNodes(listing, client)
 		reportedErr = sources.readGPUNodes(listing, client)
+		return nil
+	})
+	group.Go(func() error {
+		var quotas []v1alpha1.GPUQuota
+		if quotas, quotasErr = snapshot.GPUQuotas(listing, client); quotasErr == nil {
+			sources.Quotas = quotasOf(quotas)
+		}
 		return nil
 	})
 	group.Go(func() error {
@@ -57,6 +64,9 @@ func Read(ctx context.Context, client kubernetes.Interface, scope Scope) (source
 	}
 	if err := cmp.Or(nodesErr, reportedErr); err != nil {
 		sources.Warnings = append(sources.Warnings, fmt.Sprint("health may rest on the devices' taints alone, and free may be too high: ", err))
+	}
+	if quotasErr != nil {
+		sources.Warnings = append(sources.Warnings, fmt.Sprint("any quotas are left out: ", quotasErr))
 	}
 	if err := sources.narrow(scope); err != nil {
 		return sources, err

@@ -19,6 +19,8 @@ type Overview struct {
 	// Products has the same totals for each kind of GPU.
 	Products []Product `json:"products"`
 	Nodes    []Node    `json:"nodes"`
+	// Quotas are all of the cluster's, whichever nodes are shown. It is absent if they could not be read.
+	Quotas []Quota `json:"quotas,omitzero"`
 	// Warnings say what could not be learnt.
 	Warnings []string `json:"warnings"`
 }

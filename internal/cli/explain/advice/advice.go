@@ -4,7 +4,7 @@
 //   - a mistake in a selector, such as a misspelt name: selector_mistakes.go, listed in correct;
 //   - a mistake in a class, a capacity or a constraint: repair.go;
 //   - a list of what the devices do have: what_exists.go;
-//   - a way to ask for less, or for something else: relax.go;
+//   - a way to ask for less, or for something else: relax.go, or sizes.go for a size;
 //   - any other kind of fix: a method of fixSearch, called from findFixes, as in node_labels.go.
 //
 // A fix is offered only after explain has found that it fits.
@@ -55,7 +55,7 @@ func (ad *advisor) findFixes(ctx context.Context, d *explain.Demand) {
 	for at, req := range d.Pending.All() {
 		if ad.IsForOtherDriver(req) {
 			otherDriver = true
-		} else if len(d.Eligible) > 0 {
+		} else if len(d.Eligible) > 0 && !explain.IsSized(d.Pending[at.Claim]) {
 			fs.findMistakes(at, req)
 		}
 	}
@@ -71,11 +71,15 @@ func (ad *advisor) findFixes(ctx context.Context, d *explain.Demand) {
 			}
 		}
 	} else {
-		fs.relaxRequests(fs.repaired, nil)
-		fs.dropConstraint()
+		fs.lowerSizes()
+		if slices.ContainsFunc(d.Pending, func(c explain.Claim) bool { return !explain.IsSized(c) }) {
+			fs.relaxRequests(fs.repaired, nil)
+			fs.dropConstraint()
+		}
 		fs.liftRule(fs.replaceDiscoveryLabels())
 		fs.moveHolders()
 	}
+	fs.dropEditsOfSizedClaims()
 	if d.Verdict != explain.Fits && ctx.Err() != nil {
 		d.Notes = append(d.Notes, "The search for a fix ran out of time.")
 	}
