@@ -1,10 +1,10 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
-	"cmp"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -184,7 +184,7 @@ func admitsOnlyPinnedPodsThatGetTheirGPU(e *env) {
 
 func admitsOnlySoundPolicies(e *env) {
 	const loops = `device.attributes.all(a, device.attributes.all(b, device.attributes.all(c, device.attributes.all(d, a+b == c+d))))`
-	e.kubectl("apply", "--dry-run=server", "--filename=deployments/policies")
+	e.kubectl("apply", "--dry-run=server", "--filename=deployments/policies", "--filename=deployments/quotas")
 	// These are then updates.
 	e.apply(policyOf("shares: 4"))
 	defer e.kubectl("delete", "gpupolicy", "trial")

@@ -23,6 +23,7 @@ const (
 	verdictBudget = 0.01
 	// largeBudgetMiB is for 1,000 nodes. For 100 the budget is what the chart requests.
 	largeBudgetMiB = 750
+	quotas         = 200
 	// stockConfig is upstream's default but for the name that pods are routed to, and the chart's rate limit.
 	stockConfig = `{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration,
   clientConnection: {qps: 400, burst: 800}, profiles: [{schedulerName: kerf-scheduler}]}`
@@ -56,6 +57,7 @@ func BenchmarkScheduler(b *testing.B) {
 			random, boards := rand.New(rand.NewPCG(1, 1)), rig.Discover(b, eightH100s)
 			r.AddNodes(b, boards, rig.Nodes(nodes)...)
 			fill(b, r, random, boards, rig.Nodes(nodes))
+			r.AddQuotas(b, quotas)
 			burst := rig.Burst("pod", rig.Mix(random, *pods))
 
 			kerfCPU, kerfMiB := measure(b, r, schedulers[rig.Kerf], rig.Kerf, burst)

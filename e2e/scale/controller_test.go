@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -15,12 +16,14 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	rig "github.com/kerf-gpu/kerf/e2e/controllerrig"
+	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 const (
 	memoryBudgetMiB = 400
 	changes         = 50
+	nodesPerQuota   = 5
 )
 
 var (
@@ -31,11 +34,14 @@ var (
 func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 	r := rig.Start(t)
 	populate(t, r, *nodes)
-	t.Logf("%d GPUNodes, %d GPUs, %d allocated claims and their pods, %d policies", *nodes, *nodes*gpusPerNode, *nodes*claimsPerNode, len(policies))
+	quotas := *nodes / nodesPerQuota
+	(&schedulerrig.Rig{Cluster: r.Cluster}).AddQuotas(t, quotas)
+	t.Logf("%d GPUNodes, %d GPUs, %d allocated claims and their pods, %d policies, %d quotas", *nodes, *nodes*gpusPerNode, *nodes*claimsPerNode, len(policies), quotas)
 
 	start := time.Now()
 	first := r.StartController(t, "first", often())
 	awaitPolicies(t, r)
+	awaitQuotas(t, r)
 	first.AwaitIdle(*nodes)
 	checkPlans(t, r)
 	t.Logf("first plans: %.1f s, %d writes", time.Since(start).Seconds(), first.Writes())
@@ -97,6 +103,21 @@ func awaitPolicies(t *testing.T, r *rig.Rig) {
 			governed += int(p.Status.GovernedGPUs)
 		}
 		return expect("governed GPUs", governed, *nodes*gpusPerNode)
+	})
+}
+
+// awaitQuotas waits until all are counted, and every claim is charged as a 1g.10gb.
+func awaitQuotas(t *testing.T, r *rig.Rig) {
+	testcheck.Eventually(t, func() error {
+		var list v1alpha1.GPUQuotaList
+		testcheck.Must(t, r.Client.List(t.Context(), &list))
+		used := 0.0
+		for _, q := range list.Items {
+			if used += q.Status.Used; q.Status.ObservedGeneration != q.Generation {
+				return fmt.Errorf("the status of %s is behind", q.Name)
+			}
+		}
+		return expect("claims that are charged", int(math.Round(used/((1.0/7+1.0/8)/2))), *nodes*claimsPerNode)
 	})
 }
 

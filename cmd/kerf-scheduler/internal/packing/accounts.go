@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/quota"
@@ -37,6 +38,18 @@ type accounts struct {
 // chargesCache keeps the charges of each allocation, so that they are not worked out again for each pod.
 type chargesCache map[*resourceapi.AllocationResult][]fleet.Charge
 
+// unwritten is what a pod is given for an extended resource, whose claim is made only as the pod is bound.
+type unwritten struct {
+	pod     *corev1.Pod
+	charges []fleet.Charge
+}
+
+func (p *Plugin) noteUnwritten(pod *corev1.Pod, a *attempt, c *candidate) {
+	if a.accounts != nil && len(a.accounts.own) > 0 && len(a.Extended) > 0 && len(a.uids) == 0 {
+		p.unwritten.Store(pod.UID, unwritten{pod, c.machine.Charges(a.picks)})
+	}
+}
+
 func (p *Plugin) newAccounts(pod *corev1.Pod, claims []*resourceapi.ResourceClaim) *accounts {
 	if !p.quotas.exist() {
 		p.charges = nil
@@ -67,8 +80,18 @@ func (p *Plugin) heldByQuota(claims []*resourceapi.ResourceClaim) map[string]quo
 				charges = append(charges, machine.Charges(machine.Picks(allocation.Devices.Results[i:i+1]))...)
 			}
 		}
+		if owner := metav1.GetControllerOfNoCopy(listed); owner != nil {
+			p.unwritten.Delete(owner.UID)
+		}
 		next[allocation] = charges
 		enter(held, selecting, charges)
+	}
+	for uid, value := range p.unwritten.Range {
+		if u := value.(unwritten); p.livePod(u.pod.Namespace, u.pod.Name, u.pod.UID) != nil {
+			enter(held, p.quotas.of(u.pod.Namespace), u.charges)
+		} else {
+			p.unwritten.Delete(uid)
+		}
 	}
 	p.charges = next
 	return held

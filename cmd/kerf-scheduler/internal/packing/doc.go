@@ -28,7 +28,7 @@
 //     (replacement.go) sends a moved pod to the node that is booked for it.
 //  7. Reserve (reserve.go) shows upstream only the picked devices (overlay.go) and
 //     has it allocate them.
-//  8. Unreserve and PreBind are upstream's, unchanged.
+//  8. Unreserve and PreBind are upstream's.
 //
 // GPUQuotas (quotas.go) bear on two of these. PreFilter leaves a pod only what its
 // quotas have room for (accounts.go). Preemption first takes borrowed GPUs back

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,6 +52,8 @@ type Plugin struct {
 	terms   termsCache
 	quotas  *quotas
 	charges chargesCache
+	// unwritten holds one by its pod's UID. Unreserve runs outside the scheduling cycle.
+	unwritten sync.Map
 	// records holds a *podRecord by UID.
 	records *lru.Cache
 	waiters map[types.UID]*waiter

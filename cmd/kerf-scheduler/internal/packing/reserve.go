@@ -46,11 +46,20 @@ func (p *Plugin) reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 		if logger := klog.FromContext(ctx).V(decisionLevel); logger.Enabled() && status.IsSuccess() && c != nil {
 			p.logPlacement(logger, a, c)
 		}
+		if c != nil {
+			p.noteUnwritten(pod, a, c)
+		}
 		// Free the attempt's memory. Binding keeps the state a while, and a PodGroup
 		// reserves again with it, but both need only upstream's part.
 		*a = attempt{}
 	}
 	return status
+}
+
+// Unreserve also takes the pod out of its quotas' accounts.
+func (p *Plugin) Unreserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) {
+	p.unwritten.Delete(pod.UID)
+	p.DynamicResources.Unreserve(ctx, state, pod, node)
 }
 
 // allocate takes upstream through its PreFilter and Filter for one node, of which
