@@ -96,7 +96,7 @@ func (p *Plugin) restrictToBooking(move *v1alpha1.RecentMove, a *attempt) {
 	for _, asked := range a.options.Requests {
 		booked, capable = append(booked, target.Among(asked, target.Booked(move.Booking.Devices))), append(capable, asCapable(asked, had))
 	}
-	a.booked, a.options.Requests = move.PlannedTo, append(booked, capable...)
+	a.booked, a.options.Requests = move.PlannedTo, slices.Concat(booked, capable)
 }
 
 func asCapable(asked *placement.Request, had []fleet.Capability) *placement.Request {
