@@ -33,6 +33,7 @@ func TestBookings(t *testing.T) {
 	onlyAQuarter := running("a/gpu0-2g-0", "a/gpu0-1g-2", "b/gpu0")
 	eachCase(t, map[string]test{
 		"a replacement gets its booking, though a has a better fit": {running("a/gpu0-2g-0"), testPod{wants: "2g", owner: "job"}, 0, outcome{Got: "b/gpu0-2g-2"}},
+		"so does one with alternatives":                             {running("a/gpu0-2g-0"), testPod{wants: "1g|2g", owner: "job"}, 0, outcome{Got: "b/gpu0-2g-2"}},
 		"with its booking taken, it gets an equal device":           {running("a/gpu0-1g-0", "b/gpu0"), testPod{wants: "mig", owner: "job"}, 0, outcome{Got: "a/gpu0-2g-2"}},
 		"it refuses a smaller device, and preempts nobody":          {onlyAQuarter, testPod{wants: "mig", owner: "job", priority: 5}, 0, outcome{}},
 		"after a minute it takes the smaller device":                {onlyAQuarter, testPod{wants: "mig", owner: "job"}, time.Minute, outcome{Got: "a/gpu0-1g-3"}},
