@@ -19,9 +19,11 @@ import (
 
 // deployment runs where a node has its name as a label. Only a fence keeps its
 // pod from landing back: it prefers its home, and tolerates every node taint.
+// Its claim has alternatives, as that of a size has.
 const deployment = `
-{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %[1]s}, spec: {spec: {devices: {requests: [{name: gpu, exactly: {
-  deviceClassName: mig.nvidia.com, selectors: [{cel: {expression: 'device.attributes["gpu.nvidia.com"].profile == "%[2]s"'}}]}}]}}}}
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %[1]s}, spec: {spec: {devices: {requests: [{name: gpu, firstAvailable: [
+  {name: too-large, deviceClassName: shared.gpu.nvidia.com, capacity: {requests: {memory: 1Ti}}},
+  {name: partition, deviceClassName: mig.nvidia.com, selectors: [{cel: {expression: 'device.attributes["gpu.nvidia.com"].profile == "%[2]s"'}}]}]}]}}}}
 ---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {selector: {matchLabels: {app: %[1]s}}, template: {
   metadata: {labels: {app: %[1]s}, annotations: {%[4]s}},
