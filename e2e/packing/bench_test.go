@@ -57,6 +57,9 @@ func BenchmarkScheduler(b *testing.B) {
 			random, boards := rand.New(rand.NewPCG(1, 1)), rig.Discover(b, eightH100s)
 			r.AddNodes(b, boards, rig.Nodes(nodes)...)
 			fill(b, r, random, boards, rig.Nodes(nodes))
+			// No controller runs here, and without one that policy would refuse every allocation under a quota.
+			_, err := r.Kubectl(b.Context(), "delete", "validatingadmissionpolicybinding", "kerf-quota-counted")
+			must(b, err)
 			r.AddQuotas(b, quotas)
 			burst := rig.Burst("pod", rig.Mix(random, *pods))
 

@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/kerf-gpu/kerf/api/v1alpha1"
 )
 
 // AddQuotas creates quotas with a namespace each. The first is on Namespace, and has room for any test.
-// The namespaces get the label that a controller would give them.
 func (r *Rig) AddQuotas(t testing.TB, count int) {
 	t.Helper()
 	var manifests []string
@@ -19,7 +16,7 @@ func (r *Rig) AddQuotas(t testing.TB, count int) {
 			namespace = fmt.Sprint("team-", i)
 		}
 		manifests = append(manifests,
-			fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {team: %[1]s, %s: "true"}}}`, namespace, v1alpha1.QuotaLabel),
+			fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {team: %[1]s}}}`, namespace),
 			fmt.Sprintf(`{apiVersion: kerf.dev/v1alpha1, kind: GPUQuota, metadata: {name: %s}, spec: {namespaceSelector: {matchLabels: {team: %[1]s}},
   limit: 10000, guaranteed: 100, models: [{name: H100, limit: 9000}]}}`, namespace))
 	}

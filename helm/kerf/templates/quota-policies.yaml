@@ -11,9 +11,12 @@ spec:
   paramKind: {apiVersion: kerf.dev/v1alpha1, kind: GPUQuota}
   matchConstraints:
     matchPolicy: Equivalent
+    {{- /* Without a controller there is no webhook, whatever labels an earlier one has left. */}}
+    {{- if .Values.controller.enabled }}
     namespaceSelector:
       matchExpressions:
         - {key: kerf.dev/has-gpu-quota, operator: NotIn, values: ["true"]}
+    {{- end }}
     resourceRules:
       - apiGroups: [resource.k8s.io]
         apiVersions: [v1]
