@@ -27,6 +27,7 @@ GO_BUILD = go build -ldflags '-s -w -X github.com/kerf-gpu/kerf/internal/version
 # methods: a third of the plugin, which would be resident on every node.
 NO_TRACE := -tags grpcnotrace
 INTEROP = go -C e2e test -count=1 -timeout=30m -tags interop
+WITH_PEERS = PEERS="$(if $(PEERS),$(shell realpath -m "$(PEERS:~/%=$(HOME)/%)"))"
 BUILD_STATIC = CGO_ENABLED=0 $(GO_BUILD) $(NO_TRACE)
 # The release that kerf-scheduler is built on, and reports.
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' cmd/kerf-scheduler/go.mod)
@@ -44,7 +45,7 @@ build lint unit verify cluster-tools: export GOGC ?= 200
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build install dist static-kerf generate check test lint unit verify e2e test-dist \
-	interop interop-keda interop-kueue interop-oldest interop-nvidia \
+	interop interop-keda interop-kueue interop-oldest interop-nvidia interop-opencost \
 	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-cli bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
@@ -121,7 +122,7 @@ e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS 
 test-dist: cluster-tools ## Run make install and make dist in a clone of HEAD, and Kerf from what they made
 	go -C e2e test -count=1 -timeout=1h -v -tags dist ./dist $(ARGS)
 
-interop: interop-keda interop-kueue interop-oldest interop-nvidia ## Run all four of the following
+interop: interop-keda interop-kueue interop-oldest interop-nvidia interop-opencost ## Run all five of the following
 
 interop-keda: cluster-tools build ## Test the scaler with KEDA
 	@tools/install.sh keda
@@ -137,7 +138,10 @@ interop-oldest: cluster-tools build ## Test on the oldest supported Kubernetes; 
 
 interop-nvidia: cluster-tools build ## Test Kerf and its simulator against NVIDIA's programs; PEERS names the folder of those built from source
 	@tools/nvidia-packages.sh
-	PEERS="$(if $(PEERS),$(shell realpath -m "$(PEERS:~/%=$(HOME)/%)"))" $(INTEROP) ./interop $(ARGS)
+	$(WITH_PEERS) $(INTEROP) -skip=TestOpenCost ./interop $(ARGS)
+
+interop-opencost: e2e-tools build ## Test kerf cost with OpenCost; PEERS names the folder that holds it
+	$(WITH_PEERS) $(INTEROP) -run=TestOpenCost ./interop $(ARGS)
 
 soak: cluster-tools build ## Run the model test for 100,000 operations with 1,000 crashes; SEED sets its seed
 	go -C e2e test -count=1 -timeout=2h -v -run=TestModel ./proof -seed=$(SEED) -operations=100000 -crashes=1000 $(ARGS)

@@ -73,7 +73,7 @@ func (r *Report) checkOpenCost(c census, withHosts bool) error {
 			effect, instead = "its CPU and memory costs may hold the GPUs' price", "give --prices and no --opencost"
 		}
 		return fmt.Errorf("OpenCost counts fewer GPUs than Kerf on %s, so %s; label each GPU node nvidia.com/gpu.count=NUMBER and nvidia.com/gpu.replicas=1, "+
-			"as GPU Feature Discovery does, and for the time until then %s", FirstNames(missed), effect, instead)
+			"as GPU Feature Discovery does (with custom prices, also set OpenCost's gpuLabel to a label of those nodes), and for the time until then %s", FirstNames(missed), effect, instead)
 	}
 	if !withHosts && r.PriceSource != FromOpenCost {
 		return nil
