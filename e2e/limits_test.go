@@ -2,11 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/image"
 )
 
@@ -56,6 +59,12 @@ func TestAContainerIsHeldToItsSharesMemory(t *testing.T) {
 	for _, name := range []string{"greedy", "greedy-client"} {
 		e.awaitEvent(team, "GPUMemoryExceeded", "claim "+name+" has 2048 MiB, plus 640 MiB for the CUDA context. It was stopped")
 		e.awaitEnd(team, name, killed, "")
+	}
+	repo, err := cluster.RepoRoot()
+	e.must(err)
+	verdict, _ := exec.CommandContext(e.ctx(), filepath.Join(repo, "bin", "kerf"), "explain", "--kubeconfig", e.Kubeconfig(), "--namespace", team, e.pods(team, "app=greedy")[0].Name).CombinedOutput()
+	if !strings.Contains(string(verdict), "It was stopped") {
+		t.Errorf("kerf explain does not name the overrun:\n%s", verdict)
 	}
 	e.awaitEnd(team, "refused", 1, "the cgroup's limit is 2688 MiB")
 	e.awaitRunning(team, "app in (neighbour, client, limited)", 3)

@@ -121,6 +121,9 @@ type ReadyPartitions struct {
 	Count int32 `json:"count"`
 }
 
+// MemoryExceededReason is that of a pod's Event when a container has used more than its share.
+const MemoryExceededReason = "GPUMemoryExceeded"
+
 // The conditions of a GPUPolicy.
 const (
 	// PolicyValid is false if the policy cannot be applied as written, to some

@@ -142,6 +142,12 @@ func checkPrices(t *testing.T, o *openCost, want map[string]nodePrices) {
 				command.Env = []string{"KUBECONFIG=" + os.DevNull}
 				return command
 			}
+			if prices.GPUs > 0 && prices.GPU < 0.01 {
+				if output, err := kerfCost().CombinedOutput(); err == nil || !strings.Contains(string(output), "set its gpuLabel") {
+					t.Errorf("want the price refused, got %v:\n%s", err, output)
+				}
+				return
+			}
 			if prices.GPUs > 0 {
 				expectBill(t, kerfCost("--opencost", o.url), prices)
 				return

@@ -79,6 +79,9 @@ func (sums *accumulator) addStep(step span, f facts, meters map[gpuKey]*meter) e
 		if count, ok := f.gpuCounts[node]; !ok || count.most > 0 {
 			sums.nodePrices[node] = append(sums.nodePrices[node], change[*float64]{step.from, &price})
 		}
+		if price < leastGPUPrice && f.gpuCounts[node].most > 0 {
+			sums.census.underpriced.Insert(node)
+		}
 	}
 	sums.census.addStep(f.gpuCounts, meters)
 	maps.Copy(sums.pods, f.pods)

@@ -12,6 +12,9 @@ import (
 // labellingTime is how long a new node may take to get the labels by which OpenCost counts its GPUs.
 const labellingTime = 15 * time.Minute
 
+// leastGPUPrice, for an hour, is below any real one, and above what OpenCost makes of a node that it prices as one CPU.
+const leastGPUPrice = 0.01
+
 // gpuCount is OpenCost's node_gpu_count over one step.
 type gpuCount struct{ mean, most float64 }
 
@@ -23,10 +26,12 @@ type census struct {
 	missed map[string]float64
 	// inflated nodes have more GPUs by its count. Kerf saw the seen, and it counted the compared.
 	inflated, seen, compared sets.Set[string]
+	// underpriced nodes have GPUs that it counts, at under leastGPUPrice.
+	underpriced sets.Set[string]
 }
 
 func newCensus() census {
-	return census{map[string]float64{}, sets.New[string](), sets.New[string](), sets.New[string]()}
+	return census{map[string]float64{}, sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()}
 }
 
 // addStep must come before the meters are drained.
@@ -77,6 +82,10 @@ func (r *Report) checkOpenCost(c census, withHosts bool) error {
 	}
 	if !withHosts && r.PriceSource != FromOpenCost {
 		return nil
+	}
+	if len(c.underpriced) > 0 {
+		return fmt.Errorf("OpenCost prices a GPU at under %v an hour on %s; with custom prices, set its gpuLabel to a label of those nodes, and for the time until then give --prices and no --opencost",
+			leastGPUPrice, FirstNames(sets.List(c.underpriced)))
 	}
 	if len(c.inflated) > 0 {
 		r.warn("OpenCost counts more GPUs than Kerf on %s, so its price for one may be too low. Check the label nvidia.com/gpu.count there.", FirstNames(sets.List(c.inflated)))

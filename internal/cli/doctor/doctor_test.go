@@ -202,6 +202,8 @@ func TestFindings(t *testing.T) {
 		"a quota":                {func(c *cluster) { c.addQuota(2, "True") }, "", "1 GPUQuota, valid and counted"},
 		"an invalid quota":       {func(c *cluster) { c.addQuota(2, "False") }, "quotas warning QuotaInvalid", "vision is not valid: no such model"},
 		"a quota that is behind": {func(c *cluster) { c.addQuota(1, "False") }, "quotas warning QuotaNotCounted", "1 GPUQuota: vision"},
+		"a quota on nothing":     {func(c *cluster) { c.addQuota(2, "True"); c.quotas.value[0].Status.Namespaces = 0 }, "quotas warning QuotaSelectsNothing", "vision"},
+		"too many guarantees":    {func(c *cluster) { c.addQuota(2, "True"); c.quotas.value[0].Spec.Guaranteed = new(400.0) }, "quotas warning GuaranteesAboveFleet", "400"},
 		"hidden quotas":          {func(c *cluster) { c.quotas.err = forbidden }, "quotas unchecked Forbidden", ""},
 
 		"hidden nodes": {func(c *cluster) { c.nodes.value, c.nodes.err = nil, forbidden },

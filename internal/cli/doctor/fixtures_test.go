@@ -111,5 +111,5 @@ func (c *cluster) await(claim string) {
 // addQuota adds one of the second generation.
 func (c *cluster) addQuota(observed int, valid string) {
 	c.quotas.value = append(c.quotas.value, *parse[v1alpha1.GPUQuota](`{metadata: {name: vision, generation: 2},
-		status: {observedGeneration: %d, conditions: [{type: Valid, status: %q, message: no such model}]}}`, observed, valid))
+		status: {namespaces: 1, observedGeneration: %d, conditions: [{type: Valid, status: %q, message: no such model}]}}`, observed, valid))
 }

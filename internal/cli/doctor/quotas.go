@@ -5,8 +5,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/fleet/quota"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
@@ -24,8 +26,14 @@ func checkQuotas(c *cluster, check *Check) string {
 				Severity: Warning, Reason: "QuotaInvalid", Seen: fmt.Sprintf("the GPUQuota %s is not valid: %s", q.Name, valid.Message),
 				Remedy: "correct its spec", Command: "kubectl edit gpuquota " + q.Name,
 			})
+		} else if q.Status.Namespaces == 0 {
+			check.add(Finding{
+				Severity: Warning, Reason: "QuotaSelectsNothing", Seen: fmt.Sprintf("the GPUQuota %s selects no namespace", q.Name),
+				Remedy: "label the team's namespaces, or correct its namespaceSelector", Command: "kubectl get namespaces --show-labels",
+			})
 		}
 	}
+	checkGuarantees(c, check)
 	if len(behind) > 0 {
 		check.add(Finding{
 			Severity: Warning, Reason: "QuotaNotCounted", Seen: fmt.Sprintf("the status is behind the spec for %s: %s", plural.Count(len(behind), "GPUQuota"), plural.FirstFew(behind, 3)),
@@ -36,4 +44,20 @@ func checkQuotas(c *cluster, check *Check) string {
 		return "there is no GPUQuota"
 	}
 	return plural.Count(len(c.quotas.value), "GPUQuota") + ", valid and counted"
+}
+
+func checkGuarantees(c *cluster, check *Check) {
+	guaranteed, gpus := 0.0, 0
+	for _, q := range c.quotas.value {
+		guaranteed += ptr.Deref(q.Spec.Guaranteed, 0)
+	}
+	for _, node := range c.gpuNodes.value {
+		gpus += len(node.Status.GPUs)
+	}
+	if guaranteed = quota.Rounded(guaranteed); c.gpuNodes.err == nil && guaranteed > float64(gpus) {
+		check.add(Finding{
+			Severity: Warning, Reason: "GuaranteesAboveFleet", Seen: fmt.Sprintf("the guarantees add up to %v, and the cluster has %s", guaranteed, plural.Count(gpus, "GPU")),
+			Remedy: "lower some, unless the quotas overlap or nodes are added on demand", Command: "kubectl get gpuquotas",
+		})
+	}
 }

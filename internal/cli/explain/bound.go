@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
@@ -32,10 +33,17 @@ func (cl *Cluster) checkBound(ctx context.Context, d *Demand) error {
 			d.fail(fmt.Sprintf("Its node %s is not Ready, so what the pod's status says may be out of date.", pod.Spec.NodeName))
 		}
 	}
+	troubled := false
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		cl.checkDeviceHealth(d, status)
 		if trouble := containerTrouble(status); trouble != "" && pod.DeletionTimestamp == nil {
+			troubled = true
 			d.fail(trouble)
+		}
+	}
+	if troubled {
+		if err := cl.checkOverrun(ctx, d); err != nil {
+			return err
 		}
 	}
 	// A sandbox is made only after its devices have been prepared.
@@ -56,6 +64,17 @@ func (cl *Cluster) checkBound(ctx context.Context, d *Demand) error {
 		d.fail(fmt.Sprintf("The kubelet has not started it in %s. kerf doctor checks the node's plugin.", duration.HumanDuration(time.Since(bound))))
 	default:
 		d.addUnchecked("whether its devices can be prepared, as the kubelet has not started it yet")
+	}
+	return err
+}
+
+// checkOverrun tells what a container's exit code does not.
+func (cl *Cluster) checkOverrun(ctx context.Context, d *Demand) error {
+	event, err := cl.lastWarning(ctx, d.Result, func(e *corev1.Event) bool {
+		return e.InvolvedObject.UID == d.Pod.UID && e.Reason == v1alpha1.MemoryExceededReason
+	})
+	if event != nil {
+		d.fail(sentenceOf(event.Message))
 	}
 	return err
 }

@@ -166,7 +166,7 @@ func (s *cluster) newPod(object *corev1.Pod, claims []*claim) *pod {
 	}
 	request := &placement.Request{}
 	if options, err := s.optionsOf(object.Namespace, wanted); err == nil {
-		request = options[0]
+		request = s.pools.FirstOffered(options)
 	}
 	request.Resources = demand.Resources
 	p.ID, p.Request, p.asked, p.RunsOn = p.key.String(), request, request, s.runsOn(object)

@@ -29,7 +29,7 @@ import (
 const (
 	// admissionLife is the API server's limit on a request. An allocation that is not written by then never will be.
 	admissionLife = time.Minute
-	// recount is the pause before looking again at admissions that are still open.
+	// recount is the pause before looking again at admissions that are still open, or at pods to wake.
 	recount = 10 * time.Second
 )
 
@@ -41,7 +41,11 @@ type census struct {
 	// versions are those of the claims that were counted.
 	versions map[types.UID]string
 	products sets.Set[string]
-	waiting  []*corev1.Pod
+	// waiting are those of the unscheduled pods that a quota has refused.
+	unscheduled []corev1.Pod
+	waiting     []*corev1.Pod
+	// generations is a sum, which changes with any quota's spec.
+	generations int64
 }
 
 type account struct {
@@ -79,7 +83,11 @@ func (a *Accounts) Reconcile(ctx context.Context, _ reconcile.Request) (result r
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := errors.Join(a.label(ctx, namespaces.Items, c), a.freeLeftovers(ctx, c.waiting)); err != nil {
+	again, err := a.waker.wake(ctx, a.client, c)
+	if again {
+		result.RequeueAfter = recount
+	}
+	if err := errors.Join(err, a.label(ctx, namespaces.Items, c), a.freeLeftovers(ctx, c.waiting)); err != nil {
 		return reconcile.Result{}, err
 	}
 	return result, nil
@@ -101,8 +109,9 @@ func (a *Accounts) takeCensus(ctx context.Context, quotas quota.Set, namespaces 
 		}
 	}
 	for _, q := range quotas {
-		c.accounts[q.Name] = &account{used: quota.Usage{}}
+		c.accounts[q.Name], c.generations = &account{used: quota.Usage{}}, c.generations+q.Generation
 	}
+	c.unscheduled = pods.Items
 	held := map[string]quota.Usage{}
 	for _, namespace := range namespaces {
 		if selecting := quotas.Selecting(namespace.Labels); len(selecting) > 0 {

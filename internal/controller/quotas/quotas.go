@@ -43,6 +43,7 @@ type Accounts struct {
 	client  client.Client
 	server  client.Reader
 	tariffs tariffs
+	waker   waker
 	// locks spare one replica's writes from conflicting with each other.
 	locks keymutex.KeyMutex
 }

@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -123,5 +126,30 @@ func TestAPodThatWaitsHoldsNothing(t *testing.T) {
 	testcheck.Must(t, r.client.Get(t.Context(), client.ObjectKeyFromObject(narrow), narrow))
 	if status := r.count(); status.Used != 0 || status.Waiting != 0 || narrow.Status.Waiting != 1 {
 		t.Errorf("the statuses are %+v and %+v, want nothing used and a pod waiting for the narrow quota", status, narrow.Status)
+	}
+}
+
+func TestAPodThatARefusedOneMayHaveCrowdedOutIsWokenAFewTimes(t *testing.T) {
+	unscheduled := func(name, reason, message string) *corev1.Pod {
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name, UID: types.UID(name)},
+			Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: reason, Message: message}}},
+		}
+	}
+	for reason, want := range map[string]int{corev1.PodReasonSchedulerError: mostWakes, corev1.PodReasonUnschedulable: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			class := &resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: fleet.IsolatedClass}}
+			r := newRig(t, class, unscheduled("refused", reason, "GPUQuota all has no room"), unscheduled("other", corev1.PodReasonUnschedulable, "1 cannot allocate all claims"))
+			wakes := sets.New("")
+			for range 20 {
+				r.count()
+				testcheck.Must(t, r.client.Get(t.Context(), client.ObjectKeyFromObject(class), class))
+				wakes.Insert(class.Annotations[wakeAnnotation])
+				time.Sleep(wakeInterval / 2)
+			}
+			if got := wakes.Len() - 1; got != want {
+				t.Errorf("after a refusal with the reason %s: %d wakes, want %d", reason, got, want)
+			}
+		})
 	}
 }

@@ -67,20 +67,26 @@ func (t *Translator) translate(ctx context.Context, pod *corev1.Pod, namespace s
 		return nil, err
 	}
 	translation, err := sizing.Translate(pod, cluster)
-	if err == nil && translation.Template != nil && !dryRun {
+	if err != nil || translation.Template == nil {
+		return translation.Warnings, err
+	}
+	if err = t.checkResourceQuotas(ctx, namespace); err == nil && !dryRun {
 		translation.Template.Namespace = namespace
 		err = t.provide(ctx, translation.Template)
 	}
 	return translation.Warnings, err
 }
 
+// namespace asks the API server, as a demand for isolation must hold from the moment that it is made.
+func (t *Translator) namespace(ctx context.Context, name string) (*metav1.PartialObjectMetadata, error) {
+	namespace := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
+	return namespace, t.Server.Get(ctx, client.ObjectKey{Name: name}, namespace)
+}
+
 func (t *Translator) cluster(ctx context.Context, name string) (sizing.Cluster, error) {
-	var (
-		nodes     v1alpha1.GPUNodeList
-		namespace = metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
-	)
-	// A demand for isolation must hold from the moment that it is made, which a cache cannot promise.
-	if err := errors.Join(t.Server.Get(ctx, client.ObjectKey{Name: name}, &namespace), t.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
+	var nodes v1alpha1.GPUNodeList
+	namespace, err := t.namespace(ctx, name)
+	if err := errors.Join(err, t.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
 		return sizing.Cluster{}, fmt.Errorf("read the namespace and the GPUs: %w; try again", err)
 	}
 	serves := func(class string) bool {

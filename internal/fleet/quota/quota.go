@@ -90,7 +90,9 @@ func Check(q *v1alpha1.GPUQuota, used, wanted Usage) error {
 			continue
 		}
 		remedy := "wait for the team's other pods to end, or have the limit raised"
-		if more > limit.Limit+tolerance {
+		if limit.Name != "" {
+			remedy = "choose nodes with another model, wait, or have the limit raised"
+		} else if more > limit.Limit+tolerance {
 			remedy = "ask for less, or have the limit raised"
 		}
 		return fmt.Errorf("GPUQuota %s has no room for %v more %s: %v of %v are used; %s",

@@ -16,9 +16,9 @@ func TestCheck(t *testing.T) {
 		refusal      string
 	}{
 		"a 4g beside a rounded 3g":       {Usage{h100: 0.464286}, Usage{h100: 0.5357143}, ""},
-		"the smallest share over it":     {Usage{h100: 1}, Usage{h100: 0.0005}, "H100 GPUs: 1 of 1 are used; wait"},
+		"the smallest share over it":     {Usage{h100: 1}, Usage{h100: 0.0005}, "H100 GPUs: 1 of 1 are used"},
 		"another model beside an excess": {Usage{h100: 2}, Usage{smallA100: 1}, ""},
-		"a model that is barred":         {nil, Usage{a100: 0.1}, "0.1 more A100 80 GB GPUs: 0 of 0 are used; ask for less"},
+		"a model that is barred":         {nil, Usage{a100: 0.1}, "0.1 more A100 80 GB GPUs: 0 of 0 are used; choose nodes"},
 		"the sum of the models":          {Usage{h100: 1, smallA100: 1.5}, Usage{smallA100: 1}, "1 more GPUs: 2.5 of 3"},
 	} {
 		err := Check(q, c.used, c.wanted)

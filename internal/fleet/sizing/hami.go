@@ -27,8 +27,12 @@ const (
 	hamiWeights = "hami.io/device-scoring-weights"
 )
 
+// fewestMebibytes divides the numbers that were likely meant as GiB from the others.
+const fewestMebibytes = 100
+
+// isHAMi includes misspellings, so that they are refused.
 func isHAMi(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), string(hamiMemory)) || strings.HasPrefix(string(name), string(hamiCores)) || name == hamiPriority
+	return strings.HasPrefix(string(name), string(hamiMemory)) || strings.HasPrefix(string(name), "nvidia.com/gpucore") || name == hamiPriority
 }
 
 // dropHAMiLimits is for a count of 0, which in HAMi turns the other limits off.
@@ -39,7 +43,7 @@ func dropHAMiLimits(container *corev1.Container) {
 }
 
 // readHAMi returns the size in Kerf's words if the container has none in HAMi's.
-func readHAMi(limits corev1.ResourceList, inKerfsWords size) (size, error) {
+func (w *wishes) readHAMi(limits corev1.ResourceList, inKerfsWords size) (size, error) {
 	stated := false
 	for name := range limits {
 		switch {
@@ -63,6 +67,9 @@ func readHAMi(limits corev1.ResourceList, inKerfsWords size) (size, error) {
 	mebibytes, memoryErr := wholeNumber(limits, hamiMemory, mostMebibytes, "MiB")
 	percentage, percentageErr := wholeNumber(limits, hamiPercentage, 100, "a percentage of one GPU")
 	cores, coresErr := wholeNumber(limits, hamiCores, 100, "a percentage of one GPU")
+	if mebibytes > 0 && mebibytes < fewestMebibytes {
+		w.warn("%s counts MiB, so %d is very little; you may mean %d", hamiMemory, mebibytes, mebibytes<<10)
+	}
 	s := size{mebibytes: mebibytes}
 	switch {
 	case mebibytes > 0:

@@ -15,6 +15,21 @@ import (
 // mostMebibytes is a pebibyte. It keeps the arithmetic from overflowing.
 const mostMebibytes = 1 << 30
 
+// checkSpelling refuses slips with which a pod would run without its GPU, or on a shared one.
+func checkSpelling(pod *corev1.Pod) error {
+	for _, marks := range []map[string]string{pod.Annotations, pod.Labels} {
+		for key := range marks {
+			switch {
+			case strings.HasPrefix(key, "kerf.dev/gpu-") && key != RecordAnnotation:
+				return fmt.Errorf("%s is no annotation or label; put %s in a container's resources.limits", key, MemoryResource)
+			case strings.HasPrefix(key, "kerf.dev/iso") && key != IsolationKey:
+				return fmt.Errorf("%s means nothing; write %s", key, IsolationKey)
+			}
+		}
+	}
+	return nil
+}
+
 // readKerf returns a size without its count.
 func (w *wishes) readKerf(limits corev1.ResourceList) (s size, err error) {
 	for name := range limits {

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -99,9 +100,16 @@ func recordOf(pod *corev1.Pod) (r record, _ error) {
 	return r, nil
 }
 
-// restore undoes rewrite. The record wins over a limit that is there again, because
-// admission may run twice, and a LimitRange then fills the gap with its default.
-func (w *wishes) restore(pod *corev1.Pod) error {
+// isCopy says that the pod's author wrote the record, and not an earlier pass of admission.
+func isCopy(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), RecordAnnotation)
+	})
+}
+
+// restore undoes rewrite. A limit that is there again wins in a copy, whose author has put
+// it there. Otherwise admission is running twice, and a LimitRange has filled the gap.
+func restore(pod *corev1.Pod) error {
 	r, err := recordOf(pod)
 	if r == nil {
 		return err
@@ -111,10 +119,11 @@ func (w *wishes) restore(pod *corev1.Pod) error {
 	for container := range containersOf(pod) {
 		resources := &container.Resources
 		resources.Claims = slices.DeleteFunc(resources.Claims, func(c corev1.ResourceClaim) bool { return c.Name == ClaimName })
-		for name, amount := range r[container.Name] {
-			if given, has := resources.Limits[name]; has && !given.Equal(amount) {
-				w.warn("%s stays at %s, as the annotation %s says; to change a copied pod's size, remove that", name, amount.String(), RecordAnnotation)
-			}
+		if isCopy(pod) {
+			maps.DeleteFunc(r[container.Name], func(name corev1.ResourceName, _ resource.Quantity) bool {
+				_, given := resources.Limits[name]
+				return given
+			})
 		}
 		if r.takeOff(container); len(r[container.Name]) > 0 {
 			limits := maps.Clone(r[container.Name])

@@ -90,7 +90,7 @@ type Translation struct {
 // Translate changes a new pod. One that was translated before, such as a copy, is translated afresh.
 func Translate(pod *corev1.Pod, c Cluster) (Translation, error) {
 	w := &wishes{sizes: map[string]size{}}
-	if err := errors.Join(w.restore(pod), w.read(pod, c)); err != nil {
+	if err := errors.Join(restore(pod), checkSpelling(pod), w.read(pod, c)); err != nil {
 		return Translation{}, err
 	}
 	if slices.Contains(c.ReplacedSchedulers, pod.Spec.SchedulerName) || len(w.sizes) > 0 && slices.Contains(toolSchedulers, pod.Spec.SchedulerName) {
@@ -153,7 +153,7 @@ func (w *wishes) readContainer(container *corev1.Container, options Options) err
 	if count, counted := limits[countResource]; options.HAMi && counted && count.IsZero() {
 		dropHAMiLimits(container)
 	} else if options.HAMi && err == nil {
-		s, err = readHAMi(limits, s)
+		s, err = w.readHAMi(limits, s)
 	}
 	if err != nil || s == (size{}) {
 		return err

@@ -146,6 +146,9 @@ func TestWhatIsRefused(t *testing.T) {
 		{"", limited(`nvidia.com/gpumem-percent: 5`), "gpumem-percent is no resource"},
 		{"", limited(`nvidia.com/gpu: 1, nvidia.com/priority: 1`), "nvidia.com/priority cannot"},
 		{`nvidia.com/vgpu-mode: mps`, limited(`nvidia.com/gpumem: 1`), "vgpu-mode: mps cannot"},
+		{`kerf.dev/gpu-memory: 8Gi`, limited(""), "resources.limits"},
+		{`kerf.dev/isolaton: required`, limited(`kerf.dev/gpu-memory: 1Gi`), "write kerf.dev/isolation"},
+		{"", limited(`nvidia.com/gpucore: 30`), "nvidia.com/gpucores"},
 		{`gpu-fraction: "NaN"`, limited(""), "a part of one GPU"},
 		{`gpu-fraction: "50"`, limited(""), "a part of one GPU"},
 		{`gpu-memory: 12Gi`, limited(""), "without a unit"},
@@ -162,7 +165,7 @@ func TestWhatIsRefused(t *testing.T) {
 
 func TestSchedulersAndWarnings(t *testing.T) {
 	for _, c := range []struct{ spec, scheduler, warning string }{
-		{limited(`nvidia.com/gpumem: 1`) + `, schedulerName: hami-scheduler`, corev1.DefaultSchedulerName, ""},
+		{limited(`nvidia.com/gpumem: 8`) + `, schedulerName: hami-scheduler`, corev1.DefaultSchedulerName, "you may mean 8192"},
 		{limited(`nvidia.com/gpu: 1`) + `, schedulerName: kai-scheduler`, "kai-scheduler", ""},
 		{limited("") + `, schedulerName: gone`, corev1.DefaultSchedulerName, ""},
 		{limited(`kerf.dev/gpu-memory: 12G`), "", "you may mean 12Gi"},
@@ -173,6 +176,18 @@ func TestSchedulersAndWarnings(t *testing.T) {
 		testcheck.Must(t, err)
 		if warnings := strings.Join(translation.Warnings, ""); pod.Spec.SchedulerName != c.scheduler || !strings.Contains(warnings, c.warning) || c.warning == "" && warnings != "" {
 			t.Errorf("%s: got %q and %q", c.spec, pod.Spec.SchedulerName, warnings)
+		}
+	}
+}
+
+func TestALimitThatIsThereAgainCountsOnlyInACopy(t *testing.T) {
+	for fields, want := range map[string]string{`{}`: "8Gi", `{"f:metadata": {"f:annotations": {"f:kerf.dev/gpu-request": {}}}}`: "2Gi"} {
+		pod := podOf(t, `kerf.dev/isolation: required, kerf.dev/gpu-request: '{"main": {"kerf.dev/gpu-memory": "8Gi"}}'`, limited(`kerf.dev/gpu-memory: 2Gi`))
+		testcheck.Must(t, yaml.Unmarshal([]byte(`[{fieldsV1: `+fields+`}]`), &pod.ManagedFields))
+		translation, err := Translate(pod, cluster)
+		testcheck.Must(t, err)
+		if got := summary(t, translation.Template); !strings.Contains(got, want) {
+			t.Errorf("with the fields %s: got %s, want %s", fields, got, want)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/node/containers"
 	"github.com/kerf-gpu/kerf/internal/node/limits"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
@@ -25,7 +26,7 @@ func (n *node) newEnforcer() *limits.Enforcer {
 func (n *node) reportOverrun(o limits.Overrun) {
 	n.metrics.overruns.WithLabelValues(o.Namespace, string(o.Outcome)).Inc()
 	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.Pod, UID: types.UID(o.PodUID)}
-	n.notices.raiseOn(pod, notice{"GPUMemoryExceeded", o.String()})
+	n.notices.raiseOn(pod, notice{v1alpha1.MemoryExceededReason, o.String()})
 }
 
 // keepHearingStarts never ends the plugin: without it, a container is limited at the next look.

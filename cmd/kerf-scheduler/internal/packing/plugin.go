@@ -136,9 +136,9 @@ func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plu
 	}
 	gpus := fleet.New(args.DriverName, dynamicresources.AllocatorFeatures(features))
 	gpus.Reveal = slicecache.Reveal
-	quotas, err := newQuotas(handle.SharedInformerFactory().Core().V1().Namespaces())
+	quotas, err := newQuotas(handle.SharedInformerFactory())
 	if err != nil {
-		return nil, fmt.Errorf("watch the namespaces: %w", err)
+		return nil, fmt.Errorf("watch the namespaces and disruption budgets: %w", err)
 	}
 	registerMetrics()
 	p := &Plugin{

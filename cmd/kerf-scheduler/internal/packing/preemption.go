@@ -66,14 +66,18 @@ func (p *Preemption) PostFilter(ctx context.Context, state fwk.CycleState, pod *
 		p.standings = a.standings(pod)
 		defer func() { p.standings = nil }()
 	}
-	if result, status, done := p.tryReclaim(ctx, state, pod, statuses); done {
+	result, reclaimed, done := p.tryReclaim(ctx, state, pod, statuses)
+	if done {
 		b.finish()
-		return result, status
+		return result, reclaimed
 	}
 	b.nodeRefused.Store(false)
 	b.beginSearch(preemptionTime)
 	result, status := p.DefaultPreemption.PostFilter(ctx, state, pod, statuses)
 	switch {
+	case status.IsRejected() && !b.incomplete.Load():
+		b.finish()
+		return result, cmp.Or(reclaimed, status)
 	case status.IsSuccess() || !b.incomplete.Load():
 		b.finish()
 		return result, status

@@ -2,15 +2,17 @@ package packing
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -26,6 +28,8 @@ type quotas struct {
 	namespaces corelisters.NamespaceLister
 	// changed says that waiting pods should be tried again.
 	changed atomic.Bool
+	// budgetOpened says so for the pods that may take GPUs back.
+	budgetOpened atomic.Bool
 
 	mutex sync.Mutex
 	all   quota.Set
@@ -33,7 +37,8 @@ type quotas struct {
 	selecting map[string]quota.Set
 }
 
-func newQuotas(namespaces coreinformers.NamespaceInformer) (*quotas, error) {
+func newQuotas(factory informers.SharedInformerFactory) (*quotas, error) {
+	namespaces := factory.Core().V1().Namespaces()
 	q := &quotas{namespaces: namespaces.Lister(), selecting: map[string]quota.Set{}}
 	_, err := namespaces.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(object any) { q.forget(object.(*corev1.Namespace).Name) },
@@ -43,7 +48,15 @@ func newQuotas(namespaces coreinformers.NamespaceInformer) (*quotas, error) {
 			}
 		},
 	})
-	return q, err
+	_, budgetsErr := factory.Policy().V1().PodDisruptionBudgets().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		DeleteFunc: func(any) { q.budgetOpened.Store(true) },
+		UpdateFunc: func(old, object any) {
+			if old.(*policyv1.PodDisruptionBudget).Status.DisruptionsAllowed < object.(*policyv1.PodDisruptionBudget).Status.DisruptionsAllowed {
+				q.budgetOpened.Store(true)
+			}
+		},
+	})
+	return q, errors.Join(err, budgetsErr)
 }
 
 func (q *quotas) watch(ctx context.Context, cluster *rest.Config) error {
@@ -110,15 +123,16 @@ func (q *quotas) of(name string) quota.Set {
 	return selecting
 }
 
-// retriedForQuotas returns the pods without a node, if a quota has changed since the last call.
+// retriedForQuotas returns the pods without a node, that a change since the last call may help.
 func (p *Plugin) retriedForQuotas() map[string]*corev1.Pod {
-	if !p.quotas.changed.Swap(false) {
+	all, budgetOpened := p.quotas.changed.Swap(false), p.quotas.budgetOpened.Swap(false)
+	if !all && (!budgetOpened || !p.quotas.exist()) {
 		return nil
 	}
 	waiting := map[string]*corev1.Pod{}
 	pods, _ := p.podLister.List(labels.Everything()) // A cache cannot fail.
 	for _, pod := range pods {
-		if pod.Spec.NodeName == "" {
+		if pod.Spec.NodeName == "" && (all || p.quotas.of(pod.Namespace).Team() != nil) {
 			waiting[string(pod.UID)] = pod
 		}
 	}

@@ -108,7 +108,15 @@ func TestTakingBackKeepsToDisruptionBudgets(t *testing.T) {
 		}, metav1.CreateOptions{})
 		must(t, err)
 		synctest.Wait()
-		c.withQuotas(specs{"team": guarantee(1), "x": guarantee(0)}).expect("pod", outcome{})
+		got, refusal := c.withQuotas(specs{"team": guarantee(1), "x": guarantee(0)}).schedule("pod")
+		check(t, outcome{}, got)
+		check(t, true, strings.Contains(refusal.PostFilterMsg, "would break a PodDisruptionBudget"))
+
+		c.plugin.retriedForQuotas()
+		must(t, c.client.PolicyV1().PodDisruptionBudgets("x").Delete(c.ctx, "all", metav1.DeleteOptions{}))
+		synctest.Wait()
+		check(t, 1, len(c.plugin.retriedForQuotas()))
+		c.expect("pod", outcome{Victims: []string{"a-gpu0"}, Nominated: "a"})
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -20,9 +21,12 @@ import (
 type reclaim struct {
 	// choices has a victimChoice for each node that has one.
 	choices sync.Map
+	// overBudget says that a disruption budget has ruled out some choice.
+	overBudget atomic.Bool
 }
 
 // tryReclaim comes before preemption by priority. Done says that this need not follow.
+// If it must, the status is nil or says what else stands in the way.
 func (p *Preemption) tryReclaim(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (_ *fwk.PostFilterResult, _ *fwk.Status, done bool) {
 	if a, _ := attemptIn(state); p.standings == nil || !a.picksGPUs() || !p.standings.isBelowGuarantee(p.standings.team) {
 		return nil, nil, false
@@ -32,7 +36,13 @@ func (p *Preemption) tryReclaim(ctx context.Context, state fwk.CycleState, pod *
 	budgetIn(state).beginSearch(preemptionTime)
 	result, status := p.DefaultPreemption.PostFilter(ctx, state, pod, statuses)
 	// Without a result, the pod may not preempt or still waits for its victims, and keeps its nomination.
-	return result, status, status.IsSuccess() || result == nil
+	if status.IsSuccess() || result == nil {
+		return result, status, true
+	}
+	if p.reclaim.overBudget.Load() {
+		return nil, fwk.NewStatus(fwk.Unschedulable, "its team is below its guarantee, but taking borrowed GPUs back would break a PodDisruptionBudget"), false
+	}
+	return nil, nil, false
 }
 
 // outranking is the pod as upstream must see it, since a guarantee counts for more than any tenant's priority.
@@ -97,8 +107,11 @@ func (p *Preemption) reclaimOn(ctx context.Context, state fwk.CycleState, pod *c
 			break
 		}
 		choice, status := p.choose(ctx, state, outranking(pod), node, among(all, set), pdbs)
-		if status.IsSuccess() && len(choice.pods) > 0 && choice.violations == 0 && a.staysWithinGuarantee(c, choice.pods) &&
-			(best.pods == nil || compareReclaims(choice, best) < 0) {
+		switch {
+		case !status.IsSuccess() || len(choice.pods) == 0 || !a.staysWithinGuarantee(c, choice.pods):
+		case choice.violations > 0:
+			p.reclaim.overBudget.Store(true)
+		case best.pods == nil || compareReclaims(choice, best) < 0:
 			best = choice
 		}
 	}
