@@ -17,7 +17,7 @@ spec:
         operations: [UPDATE]
       - apiGroups: [resource.k8s.io]
         apiVersions: [v1]
-        resources: [resourceclaims/status, resourceclaimtemplates]
+        resources: [deviceclasses, resourceclaims/status, resourceclaimtemplates]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: is-the-controller
@@ -34,6 +34,9 @@ spec:
         variables.before.?ownerReferences == variables.after.?ownerReferences &&
         [variables.before, variables.after].all(side, side.labels.all(key, key == "kerf.dev/has-gpu-quota" || variables.before.labels[?key] == variables.after.labels[?key]))
       message: the controller may change only the label kerf.dev/has-gpu-quota of a namespace
+      reason: Forbidden
+    - expression: request.resource.resource != "deviceclasses" || dyn(object).spec == dyn(oldObject).spec
+      message: the controller may not change what a class selects
       reason: Forbidden
     - expression: >-
         request.resource.resource != "resourceclaims" ||

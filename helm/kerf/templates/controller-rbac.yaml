@@ -61,6 +61,15 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [update]
+  # An annotation there has the stock scheduler try waiting pods again.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    resourceNames: [isolated.gpu.nvidia.com]
+    verbs: [patch]
+  # No size may escape one.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # For the templates that sizes become.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]

@@ -20,8 +20,6 @@ spec:
         resources: [pods]
         operations: [CREATE]
   matchConditions:
-    - name: names-no-other-scheduler
-      expression: object.spec.schedulerName == "default-scheduler"
     # The members of a PodGroup must have one scheduler, so nothing in which they may differ counts.
     {{- if not (.Values.scheduler.featureGates).GenericWorkload }}
     - name: is-in-no-group
@@ -36,7 +34,9 @@ spec:
         object.spec.?priorityClassName.orValue("") in ["system-cluster-critical", "system-node-critical"] ||
         object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == "DaemonSet") ||
         request.namespace == {{ .Release.Namespace | quote }} && object.metadata.?labels[?"app.kubernetes.io/name"].orValue("") == "kerf")
-    - name: uses-devices
+  # Only a policy that has matched runs again after a webhook, so what that may change is no condition.
+  variables:
+    - name: usesDevices
       # A limit has been copied to the requests by now.
       expression: >-
         has(object.spec.schedulingGroup) || size(object.spec.?resourceClaims.orValue([])) > 0 ||
@@ -47,7 +47,9 @@ spec:
   mutations:
     - patchType: JSONPatch
       jsonPatch:
-        expression: '[JSONPatch{op: "replace", path: "/spec/schedulerName", value: "kerf-scheduler"}]'
+        expression: >-
+          object.spec.schedulerName == "default-scheduler" && variables.usesDevices ?
+          [JSONPatch{op: "replace", path: "/spec/schedulerName", value: "kerf-scheduler"}] : []
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding

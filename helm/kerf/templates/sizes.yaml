@@ -1,9 +1,9 @@
 {{- /* What package sizing reads. A null value, as after an upgrade with --reuse-values, means the default. */}}
 {{- $sizes := .Values.sizes | default dict }}
 {{- $limits := list `name.startsWith("kerf.dev/")` }}
-{{- $annotations := list `key == "kerf.dev/gpu-request"` }}
+{{- $annotations := list `key.startsWith("kerf.dev/gpu-")` }}
 {{- if include "kerf.reads" $sizes.hami }}
-{{- $limits = append $limits `name.startsWith("nvidia.com/gpumem") || name.startsWith("nvidia.com/gpucores") || name == "nvidia.com/priority"` }}
+{{- $limits = append $limits `name.startsWith("nvidia.com/gpumem") || name.startsWith("nvidia.com/gpucore") || name == "nvidia.com/priority"` }}
 {{- $annotations = append $annotations `key.matches("^nvidia.com/((no)?use-gpu(type|uuid)|numa-bind|vgpu-mode)$") || key.matches("^hami.io/((node|gpu)-scheduler-policy|device-scoring-weights)$")` }}
 {{- end }}
 {{- if include "kerf.reads" $sizes.kai }}
