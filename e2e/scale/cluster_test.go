@@ -48,7 +48,8 @@ func where(expression string) []resourceapi.DeviceSelector {
 
 func nodeName(i int) string { return fmt.Sprintf("node-%04d", i) }
 
-func populate(t testing.TB, r *rig.Rig, nodes int) {
+// populate returns the names of each node's GPUs.
+func populate(t testing.TB, r *rig.Rig, nodes int) []string {
 	for name, spec := range policies {
 		testcheck.Must(t, r.Client.Create(t.Context(), &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
 	}
@@ -62,18 +63,25 @@ func populate(t testing.TB, r *rig.Rig, nodes int) {
 		}
 	}
 	(&schedulerrig.Rig{Cluster: r.Cluster}).AddNodes(t, boards, all...)
+	names := make([]string, gpusPerNode)
+	for _, d := range boards.Devices() {
+		if d.Kind == "gpu" {
+			names[d.GPU] = d.Name
+		}
+	}
 	// The first two small partitions of each GPU, of which every node has some in use.
 	devices := slices.DeleteFunc(boards.Devices(), func(d schedulerrig.Device) bool { return d.Kind != "1g.10gb" || d.Slices > 2 })
 	slices.SortStableFunc(devices, func(a, b schedulerrig.Device) int { return cmp.Compare(a.Slices, b.Slices) })
 	schedulerrig.Each(t, all, func(ctx context.Context, node *corev1.Node) error {
 		// Admission has marked the node as not ready.
 		node.Spec.Taints = nil
-		err := errors.Join(r.Client.Update(ctx, node), r.Report(ctx, node.Name, carved(node.Name, claimsPerNode)))
+		err := errors.Join(r.Client.Update(ctx, node), r.Report(ctx, node.Name, carved(node.Name, names, claimsPerNode)))
 		for i, device := range devices[:claimsPerNode] {
 			err = errors.Join(err, addReplica(ctx, r, fmt.Sprint(node.Name, "-claim-", i), node.Name, device.Name))
 		}
 		return err
 	})
+	return names
 }
 
 // addReplica makes a running pod that consolidation may move, and its claim.
@@ -93,9 +101,12 @@ func addReplica(ctx context.Context, r *rig.Rig, name, node, device string) erro
 	return r.Allocate(ctx, w.Claim, rig.Device(node, device))
 }
 
-// carved is a node's GPUs, with that many held partitions dealt among them.
-func carved(node string, partitions int) []v1alpha1.GPUStatus {
+// carved is a node's GPUs, named as in its slices, with that many held partitions dealt among them.
+func carved(node string, names []string, partitions int) []v1alpha1.GPUStatus {
 	gpus := rig.H100s(node, gpusPerNode)
+	for i := range gpus {
+		gpus[i].Name = names[i]
+	}
 	for i := range partitions {
 		gpu, start := &gpus[i%gpusPerNode], int32(i/gpusPerNode)
 		gpu.MIGEnabled = true

@@ -33,7 +33,7 @@ var (
 
 func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 	r := rig.Start(t)
-	populate(t, r, *nodes)
+	names := populate(t, r, *nodes)
 	quotas := *nodes / nodesPerQuota
 	(&schedulerrig.Rig{Cluster: r.Cluster}).AddQuotas(t, quotas)
 	t.Logf("%d GPUNodes, %d GPUs, %d allocated claims and their pods, %d policies, %d quotas", *nodes, *nodes*gpusPerNode, *nodes*claimsPerNode, len(policies), quotas)
@@ -47,7 +47,7 @@ func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 	t.Logf("first plans: %.1f s, %d writes", time.Since(start).Seconds(), first.Writes())
 	checkConsolidation(t, r, first, start)
 	checkQuiet(t, first, first.Writes())
-	checkClaimChanges(t, r, first)
+	checkClaimChanges(t, r, first, names)
 	checkPolicyChange(t, r, first)
 	checkMemory(t, first)
 	first.Stop()
@@ -147,7 +147,7 @@ func checkMemory(t *testing.T, c *rig.Controller) {
 }
 
 // checkClaimChanges allocates and releases a claim, while the node's plugin reports its holders.
-func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller) {
+func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller, names []string) {
 	ctx, node := t.Context(), nodeName(0)
 	claim, err := r.AddClaim(ctx, "restless")
 	testcheck.Must(t, err)
@@ -171,7 +171,7 @@ func checkClaimChanges(t *testing.T, r *rig.Rig, c *rig.Controller) {
 			}
 		}
 		latencies = append(latencies, time.Since(start))
-		testcheck.Must(t, r.Report(ctx, node, carved(node, claimsPerNode+len(results))))
+		testcheck.Must(t, r.Report(ctx, node, carved(node, names, claimsPerNode+len(results))))
 	}
 	c.AwaitIdle(plans + changes)
 	writes, plans, surveys = c.Writes()-writes, c.Plans()-plans, c.Surveys()-surveys
