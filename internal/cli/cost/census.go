@@ -83,9 +83,9 @@ func (r *Report) checkOpenCost(c census, withHosts bool) error {
 	if !withHosts && r.PriceSource != FromOpenCost {
 		return nil
 	}
-	if len(c.underpriced) > 0 {
+	if underpriced := c.underpriced.Intersection(c.seen); len(underpriced) > 0 {
 		return fmt.Errorf("OpenCost prices a GPU at under %v an hour on %s; with custom prices, set its gpuLabel to a label of those nodes, and for the time until then give --prices and no --opencost",
-			leastGPUPrice, FirstNames(sets.List(c.underpriced)))
+			leastGPUPrice, FirstNames(sets.List(underpriced)))
 	}
 	if len(c.inflated) > 0 {
 		r.warn("OpenCost counts more GPUs than Kerf on %s, so its price for one may be too low. Check the label nvidia.com/gpu.count there.", FirstNames(sets.List(c.inflated)))
