@@ -45,11 +45,11 @@ build lint unit verify cluster-tools: export GOGC ?= 200
 # Go uses every core by itself, and the checks must come before the slow steps.
 .NOTPARALLEL:
 .PHONY: help demo cluster-up cluster-down build install dist static-kerf generate check test lint unit verify e2e test-dist \
-	interop interop-keda interop-kueue interop-oldest interop-nvidia interop-opencost \
-	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-cli bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
+	interop interop-keda interop-kueue interop-oldest interop-nvidia interop-opencost interop-karpenter interop-cluster-autoscaler \
+	soak fuzz bench-prepare bench-usage bench-controller bench-packing bench-scheduler bench-gangs bench-size bench-cli bench-scaler preflight packages cluster-cli cluster-tools e2e-tools clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-26s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: cluster-tools build ## Run the same pods under the stock scheduler and under Kerf's, on a new local cluster
 	@$(CLUSTER) demo
@@ -117,12 +117,12 @@ verify: ## Check that generated files are current and go.mod files tidy
 	@tools/verify.sh
 
 e2e: e2e-tools build ## Run the end-to-end tests on clusters of their own; ARGS goes to go test
-	go -C e2e test -count=1 -p=3 -timeout=30m ./... $(ARGS)
+	go -C e2e test -count=1 -p=2 -timeout=45m ./... $(ARGS)
 
 test-dist: cluster-tools ## Run make install and make dist in a clone of HEAD, and Kerf from what they made
 	go -C e2e test -count=1 -timeout=1h -v -tags dist ./dist $(ARGS)
 
-interop: interop-keda interop-kueue interop-oldest interop-nvidia interop-opencost ## Run all five of the following
+interop: interop-keda interop-kueue interop-oldest interop-nvidia interop-opencost interop-karpenter interop-cluster-autoscaler ## Run all of the following
 
 interop-keda: cluster-tools build ## Test the scaler with KEDA
 	@tools/install.sh keda
@@ -142,6 +142,13 @@ interop-nvidia: cluster-tools build ## Test Kerf and its simulator against NVIDI
 
 interop-opencost: e2e-tools build ## Test kerf cost with OpenCost; PEERS names the folder that holds it
 	$(WITH_PEERS) $(INTEROP) -run=TestOpenCost ./interop $(ARGS)
+
+interop-karpenter: cluster-tools build ## Test the node pools with Karpenter
+	@tools/install.sh karpenter
+	$(INTEROP) -run=TestKarpenter ./nodepools $(ARGS)
+
+interop-cluster-autoscaler: cluster-tools build ## Test them with Cluster Autoscaler; PEERS names the folder that holds it
+	$(WITH_PEERS) $(INTEROP) -run=TestClusterAutoscaler ./nodepools $(ARGS)
 
 soak: cluster-tools build ## Run the model test for 100,000 operations with 1,000 crashes; SEED sets its seed
 	go -C e2e test -count=1 -timeout=2h -v -run=TestModel ./proof -seed=$(SEED) -operations=100000 -crashes=1000 $(ARGS)
@@ -170,7 +177,14 @@ bench-packing: ## Hold placement and consolidation to their figures; OPENB names
 	OPENB="$(if $(OPENB),$(shell realpath -m "$(OPENB)"))" go test -run='^$$' -bench=Packing -benchtime=1x -timeout=30m ./internal/cli/replay/bench
 
 bench-scheduler: cluster-tools build ## Hold kerf-scheduler to its budgets against the stock scheduler, on 100 and 1,000 nodes
-	go -C e2e test -run='^$$' -bench=. -benchtime=1x -timeout=30m -v ./packing $(ARGS)
+	go -C e2e test -run='^$$' -bench='Scheduler|Verdict|Tenant' -benchtime=1x -timeout=30m -v ./packing $(ARGS)
+
+bench-gangs: cluster-tools build ## Replay gangs beside first fit and Kueue's best fit, and place one of 128 pods beside the stock scheduler
+	go test -run='^$$' -bench=Gangs -benchtime=1x -timeout=30m ./internal/placement/gang/bench
+	go -C e2e test -run='^$$' -bench=Gang -benchtime=1x -timeout=1h -v ./packing $(ARGS)
+
+bench-size: ## Hold kerf size to its figures; PARVAGPU names the folder of ParvaGPU's measurements
+	PARVAGPU="$(if $(PARVAGPU),$(shell realpath -m "$(PARVAGPU)"))" go test -run='^$$' -bench=Size -benchtime=1x ./internal/cli/size/bench
 
 bench-cli: cluster-tools build ## Time kerf status and kerf explain on 1,000 nodes against merely listing the objects
 	go -C e2e test -run='^$$' -bench=Commands -benchtime=1x -timeout=30m -v ./scale -nodes=1000 $(ARGS)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 const (
 	soundRequest = `requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]`
 	mpsClass     = `deviceClassName: mps.gpu.nvidia.com`
+	twoReplicas  = "controller.replicas=2"
 )
 
 var wrongConfig = opaque("GpuConfig", "{strategy: Turns}")
@@ -32,16 +34,32 @@ func claimOf(devices string) string {
 
 func policyOf(spec string) string { return object("kerf.dev/v1alpha1", "GPUPolicy", spec) }
 
-// checkAdmission applies a manifest in a dry run. It must be refused with a
-// message that has the complaint, or be admitted if that is empty.
+// checkVerdict wants a request refused with a message that has the complaint, or admitted
+// if that is empty. It asks again only while the controller may not have judged: most
+// webhooks fail open after 2 s, and it learns of new classes through a cache.
+func (e *env) checkVerdict(manifest, complaint string, request func() error) {
+	e.t.Helper()
+	e.eventually(func() error {
+		err := request()
+		if (err == nil) == (complaint == "") && strings.Contains(fmt.Sprint(err), complaint) {
+			return nil
+		}
+		wrong := fmt.Sprintf("%s\nwant the complaint %q, got: %v", manifest, complaint, err)
+		if err == nil || strings.Contains(err.Error(), "failed calling webhook") {
+			return errors.New(wrong)
+		}
+		e.t.Error(wrong)
+		return nil
+	})
+}
+
+// checkAdmission applies a manifest in a dry run.
 func (e *env) checkAdmission(manifest, complaint string) {
 	e.t.Helper()
-	command := e.KubectlCommand(e.ctx(), "apply", "--dry-run=server", "--filename=-")
-	command.Stdin = strings.NewReader(manifest)
-	output, err := command.CombinedOutput()
-	if (err == nil) != (complaint == "") || !strings.Contains(string(output), complaint) {
-		e.t.Errorf("%s\nwant the complaint %q, got: %s", manifest, complaint, output)
-	}
+	e.checkVerdict(manifest, complaint, func() error {
+		_, err := e.Feed(e.ctx(), manifest, "apply", "--dry-run=server")
+		return err
+	})
 }
 
 func TestAdmission(t *testing.T) {
@@ -49,7 +67,7 @@ func TestAdmission(t *testing.T) {
 		Nodes:          []string{"L4:1"},
 		APIServerFlags: []string{"--runtime-config=resource.k8s.io/v1beta1=true,resource.k8s.io/v1beta2=true"},
 	})
-	c.must(c.Install(t.Context(), "controller.replicas=2"))
+	c.must(c.Install(t.Context(), twoReplicas))
 	c.addOwnClasses()
 	step := func(name string, test func(*env)) {
 		t.Run(name, func(t *testing.T) { test(&env{Cluster: c.Cluster, t: t}) })
@@ -60,13 +78,15 @@ func TestAdmission(t *testing.T) {
 	step("of policies", admitsOnlySoundPolicies)
 	step("without a controller", admitsClaimsWithoutAController)
 	step("after the chart is applied again", admissionSurvivesHelm)
+	step("of what the controller writes", controllerWritesOnlyItsSecretAndBundle)
+	step("while certificates rotate", certificatesRotateWithNoOutage)
 }
 
 func admitsOnlySoundConfigs(e *env) {
 	for _, version := range []string{"resource.k8s.io/v1", "resource.k8s.io/v1beta1", "resource.k8s.io/v1beta2"} {
 		const strategy = ".config[0].opaque.parameters.sharing.strategy: Unsupported value"
-		e.checkAdmission(object(version, "ResourceClaim", "devices: {"+wrongConfig+"}"), "spec.devices"+strategy)
-		e.checkAdmission(object(version, "ResourceClaimTemplate", "spec: {devices: {"+wrongConfig+"}}"), "spec.spec.devices"+strategy)
+		e.checkCreation(object(version, "ResourceClaim", "devices: {"+wrongConfig+"}"), "spec.devices"+strategy)
+		e.checkCreation(object(version, "ResourceClaimTemplate", "spec: {devices: {"+wrongConfig+"}}"), "spec.spec.devices"+strategy)
 		e.checkAdmission(object(version, "DeviceClass", wrongConfig), "spec"+strategy)
 	}
 	for config, complaint := range map[string]string{
@@ -75,7 +95,7 @@ func admitsOnlySoundConfigs(e *env) {
 		opaque("GpuConfig", "{strategy: MPS, turbo: true}"):                                             `unknown field "sharing.turbo"`,
 		opaque("MigDeviceConfig", "{strategy: MPS, mpsConfig: {defaultPinnedDeviceMemoryLimit: lots}}"): "sharing.mpsConfig.defaultPinnedDeviceMemoryLimit: Invalid value",
 	} {
-		e.checkAdmission(claimOf(soundRequest+", "+config), complaint)
+		e.checkCreation(claimOf(soundRequest+", "+config), complaint)
 	}
 }
 
@@ -89,11 +109,11 @@ func (e *env) checkCreation(manifest, complaint string) {
 	var o unstructured.Unstructured
 	e.must(yaml.Unmarshal([]byte(manifest), &o.Object))
 	resource, _ := meta.UnsafeGuessKindToResource(o.GroupVersionKind())
-	_, err := dynamic.NewForConfigOrDie(e.RESTConfig).Resource(resource).Namespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault)).
-		Create(e.ctx(), &o, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict})
-	if (err == nil) != (complaint == "") || !strings.Contains(fmt.Sprint(err), complaint) {
-		e.t.Errorf("%s\nwant the complaint %q, got: %v", manifest, complaint, err)
-	}
+	api := dynamic.NewForConfigOrDie(e.RESTConfig).Resource(resource).Namespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault))
+	e.checkVerdict(manifest, complaint, func() error {
+		_, err := api.Create(e.ctx(), &o, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict})
+		return err
+	})
 }
 
 // admitsOnlySoundRequests holds the chart's policy and the controller's rules to
@@ -227,22 +247,23 @@ func admitsClaimsWithoutAController(e *env) {
 }
 
 func admissionSurvivesHelm(e *env) {
-	certificate := func() string {
-		return e.kubectl("get", "secret", "kerf-webhook", "--namespace", cluster.Namespace, "--output=jsonpath={.data}")
+	// A caBundle that was wiped and restored would show in the generations.
+	trust := func() string {
+		return e.kubectl("get", "secret/kerf-webhook-tls", "validatingwebhookconfiguration/kerf", "mutatingwebhookconfiguration/kerf",
+			"--namespace", cluster.Namespace, "--output=jsonpath={..data} {..generation} {..caBundle}")
 	}
-	installed := certificate()
-	e.must(e.Install(e.ctx()))
-	if certificate() != installed {
-		e.t.Error("an upgrade replaced the certificate")
-	}
-
+	installed := trust()
+	e.must(e.Install(e.ctx(), twoReplicas))
 	manifests, err := e.Helm(e.ctx(), "template", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--kube-version=1.37.2",
-		"--show-only=templates/controller*.yaml")
+		"--show-only=templates/controller-webhook.yaml", "--show-only=templates/controller-certificates.yaml")
 	e.must(err)
-	e.apply(manifests)
-	if certificate() == installed {
-		e.t.Error("helm template saw the cluster's certificate, so this tests nothing")
+	// Argo CD's way, and Flux's.
+	for _, args := range [][]string{{"apply"}, {"apply"}, {"apply", "--server-side", "--force-conflicts"}} {
+		_, err := e.Feed(e.ctx(), manifests, args...)
+		e.must(err)
 	}
-	e.must(e.AwaitController(e.ctx()))
+	if trust() != installed {
+		e.t.Error("applying the chart again changed the certificates or a webhook")
+	}
 	e.checkAdmission(claimOf(wrongConfig), "sharing.strategy")
 }

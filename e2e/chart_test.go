@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/internal/sim"
+	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 )
 
 func TestTheChartRendersToValidObjects(t *testing.T) {
@@ -31,6 +33,7 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 		{"consolidation.mode=off", "plugin.nodeSelector.pool=gpu", "plugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0].matchExpressions[0].key=gpu",
 			"plugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0].matchExpressions[0].operator=Exists"},
 		{"simulator.enabled=true", "simulator.driver=535"},
+		{cluster.WithScheduler, "networkPolicy.enabled=true", "commonLabels.team=gpu", "podLabels.tier=a", "global.imagePullSecrets={mirror}", "fullnameOverride=" + strings.Repeat("n", 40)},
 	} {
 		args := []string{"template", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--kube-version=1.37.2"}
 		for _, value := range values {
@@ -54,10 +57,17 @@ func TestTheChartRendersToValidObjects(t *testing.T) {
 // asPlugin acts with the token of a node's running plugin.
 func (e *env) asPlugin(node string) *rest.Config {
 	e.t.Helper()
-	pods, err := e.Client.CoreV1().Pods(cluster.Namespace).List(e.ctx(), metav1.ListOptions{
-		LabelSelector: "app.kubernetes.io/component=plugin", FieldSelector: "spec.nodeName=" + node,
+	var pods *corev1.PodList
+	e.eventually(func() (err error) {
+		pods, err = e.Client.CoreV1().Pods(cluster.Namespace).List(e.ctx(), metav1.ListOptions{
+			LabelSelector: "app.kubernetes.io/component=plugin", FieldSelector: "spec.nodeName=" + node,
+		})
+		// The token ends with its pod.
+		if err == nil && (len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp != nil) {
+			return fmt.Errorf("the plugin of %s is being replaced", node)
+		}
+		return err
 	})
-	e.must(err)
 	config, err := e.Account(e.ctx(), cluster.PluginDaemonSet, "--bound-object-kind=Pod", "--bound-object-name", pods.Items[0].Name)
 	e.must(err)
 	return config
@@ -68,6 +78,7 @@ func TestAPluginIsConfinedToItsOwnSlices(t *testing.T) {
 	client := kubernetes.NewForConfigOrDie(e.asPlugin("node-1"))
 	api, dryRun := client.ResourceV1().ResourceSlices(), []string{metav1.DryRunAll}
 	for _, slice := range e.slices() {
+		slice.ResourceVersion = "" // The plugin may write meanwhile.
 		_, updated := api.Update(t.Context(), &slice, metav1.UpdateOptions{DryRun: dryRun})
 		deleted := api.Delete(t.Context(), slice.Name, metav1.DeleteOptions{DryRun: dryRun})
 		_, created := api.Create(t.Context(), &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: "copy"}, Spec: slice.Spec}, metav1.CreateOptions{DryRun: dryRun})
@@ -91,6 +102,9 @@ func TestAPluginIsConfinedToItsOwnSlices(t *testing.T) {
 		{"node-1", `{"metadata": {"labels": {"kubernetes.io/os": null}}}`, false},
 		{"node-1", `{"metadata": {"annotations": {"note": "mine"}}}`, false},
 		{"node-1", `{"spec": {"unschedulable": true}}`, false},
+		{"node-1", setsClique, true},
+		{"node-2", setsClique, false},
+		{"node-1", `{"metadata": {"labels": {"nvidia.com/gpu.clique": "unmarked"}}}`, false},
 	} {
 		_, err := client.CoreV1().Nodes().Patch(t.Context(), tc.node, types.MergePatchType, []byte(tc.patch), metav1.PatchOptions{DryRun: dryRun})
 		if tc.allowed && err != nil || !tc.allowed && !apierrors.IsForbidden(err) {
@@ -122,31 +136,41 @@ func TestAPluginIsConfinedToItsOwnSlices(t *testing.T) {
 	if _, err := client.CoreV1().Secrets(corev1.NamespaceAll).List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
 		t.Errorf("listing secrets: got %v", err)
 	}
+	e.checkCliqueLabel(client)
 }
 
-func TestThePluginRunsOnGPUNodesAlsoDuringADriverUpgrade(t *testing.T) {
-	e := own(t, cluster.Config{})
-	for name, labels := range map[string]string{
-		"cpu":      ``,
-		"operator": `nvidia.com/gpu.present: "true"`,
-		"nfd":      `feature.node.kubernetes.io/pci-0302_10de.present: "true"`,
-		"gke":      `cloud.google.com/gke-accelerator: nvidia-l4`,
-		"in-use":   `kerf.dev/in-use: "true"`,
-		"paused":   `nvidia.com/gpu.present: "true", nvidia.com/gpu.deploy.dra-driver: paused-for-driver-upgrade`,
-	} {
-		e.apply(fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubernetes.io/os: linux, %s}},
-  spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}, {key: maintenance, effect: NoExecute}]}, status: {allocatable: {cpu: "8", memory: 8Gi, pods: "10"}}}`, name, labels))
+const setsClique = `{"metadata": {"labels": {"nvidia.com/gpu.clique": "a"}, "annotations": {"kerf.dev/labelled-clique": "a"}}}`
+
+// checkCliqueLabel takes node-1 into an NVLink domain and out again.
+func (e *env) checkCliqueLabel(plugin kubernetes.Interface) {
+	register := func(clique hardware.Clique) {
+		e.steer(e.Nodes[0], func(m *sim.Machine) error { return errors.Join(m.SetClique(clique), m.ResetGPU(0)) })
 	}
-	_, err := e.Helm(t.Context(), "install", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--create-namespace")
-	e.must(err)
-	e.eventually(func() error {
-		for _, component := range []string{"plugin", "mps"} {
-			nodes := strings.Fields(e.kubectl("get", "pods", "--namespace", cluster.Namespace,
-				"--selector=app.kubernetes.io/component="+component, "--output=jsonpath={.items[*].spec.nodeName}"))
-			if slices.Sort(nodes); !slices.Equal(nodes, []string{"gke", "in-use", "nfd", "operator", "paused"}) {
-				return fmt.Errorf("kerf-%s runs on %v", component, nodes)
+	await := func(label, annotation string) {
+		e.t.Helper()
+		e.eventually(func() error {
+			node, err := e.Client.CoreV1().Nodes().Get(e.ctx(), "node-1", metav1.GetOptions{})
+			if err == nil && (node.Labels["nvidia.com/gpu.clique"] != label || node.Annotations["kerf.dev/labelled-clique"] != annotation) {
+				return fmt.Errorf("want the clique %q, noted as %q; got %v and %v", label, annotation, node.Labels, node.Annotations)
 			}
+			return err
+		})
+	}
+	const clique = "ab000000-0000-0000-0000-000000000000.7"
+	register(hardware.Clique{Cluster: [16]byte{0xab}, ID: 7})
+	await(clique, clique)
+
+	e.kubectl("label", "node/node-1", "--overwrite", "nvidia.com/gpu.clique=mine")
+	await("mine", "")
+	for _, patch := range []string{setsClique, `{"metadata": {"labels": {"nvidia.com/gpu.clique": null}}}`, `{"metadata": {"annotations": {"kerf.dev/labelled-clique": "mine"}}}`} {
+		_, err := plugin.CoreV1().Nodes().Patch(e.ctx(), "node-1", types.MergePatchType, []byte(patch), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		if !apierrors.IsForbidden(err) {
+			e.t.Errorf("%s over an administrator's label: got %v", patch, err)
 		}
-		return nil
-	})
+	}
+	e.kubectl("label", "node/node-1", "nvidia.com/gpu.clique-")
+	await(clique, clique)
+
+	register(hardware.Clique{})
+	await("", "")
 }

@@ -241,15 +241,17 @@ func TestPodsSurviveAKubeletRestartAndComeBackAfterAReboot(t *testing.T) {
 	if got := e.hardware(); !slices.Equal(carved, got) {
 		t.Errorf("the GPUs are %q, want %q", got, carved)
 	}
-	e.must(e.Install(t.Context(), quick...))
+	e.must(e.AwaitPlugin(t.Context()))
+	e.must(e.AwaitController(t.Context()))
 }
 
 func TestThePluginRestartsItselfOnADriverSwap(t *testing.T) {
 	e := use(t)
 	node := e.Nodes[1]
-	e.steer(node, func(m *sim.Machine) error { return m.SwapDriver("590.48.01") })
-	pods := e.run(workload{namespace: e.namespace("swapped"), name: "new", class: "gpu.nvidia.com", selector: `a.driverVersion == semver("590.48.1")`})
-	if libraries := e.kubectl("exec", "--namespace=swapped", pods[0].Name, "--", "ls", "/usr/lib64"); !strings.Contains(libraries, "libcuda.so.590.48.01") {
+	// The driver stays for later tests, which need its branch's limits on cgroups.
+	e.steer(node, func(m *sim.Machine) error { return m.SwapDriver("615.80.01") })
+	pods := e.run(workload{namespace: e.namespace("swapped"), name: "new", class: "gpu.nvidia.com", selector: `a.driverVersion == semver("615.80.1")`})
+	if libraries := e.kubectl("exec", "--namespace=swapped", pods[0].Name, "--", "ls", "/usr/lib64"); !strings.Contains(libraries, "libcuda.so.615.80.01") {
 		t.Errorf("the container has %s", libraries)
 	}
 }
@@ -276,9 +278,13 @@ func TestKerfStandsAsideForAnotherAllocator(t *testing.T) {
 		})
 		e.must(rival.Close())
 		e.kubectl("wait", "gpunode/"+node.Name, "--for=condition=Healthy", "--for=condition=Ready", "--timeout=2m")
+		// Those conditions may still be the ones from before the rival came.
+		e.eventually(func() error {
+			if got := len(e.devices(node.Name)); got != published {
+				return fmt.Errorf("%d of %d devices are back", got, published)
+			}
+			return nil
+		})
 		e.awaitTaints(node)
-		if got := len(e.devices(node.Name)); got != published {
-			t.Errorf("%d of %d devices are back", got, published)
-		}
 	}
 }

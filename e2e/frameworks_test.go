@@ -43,9 +43,8 @@ func TestFrameworkExamplesGetTheirGPUs(t *testing.T) {
 	e.checkLogs(pods)
 	got := map[string][]string{}
 	for _, pod := range pods {
-		devices := e.devices(pod.Spec.NodeName)
 		for _, result := range e.allocated(&pod, &pod.Spec.Containers[0]) {
-			got[pod.Name] = append(got[pod.Name], *devices[result.Device].Attributes["type"].StringValue)
+			got[pod.Name] = append(got[pod.Name], *e.device(pod.Spec.NodeName, result.Device).Attributes["type"].StringValue)
 		}
 	}
 	want := map[string][]string{"kserve": {"mig"}, "ray": {"gpu"}, "vllm": {"mig"}, "vllm-tensor-parallel": {"gpu", "gpu"}}

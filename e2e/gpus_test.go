@@ -94,27 +94,6 @@ func (e *env) clear() {
 	})
 }
 
-func (e *env) slices() []resourceapi.ResourceSlice {
-	e.t.Helper()
-	list, err := e.Client.ResourceV1().ResourceSlices().List(e.ctx(), metav1.ListOptions{FieldSelector: "spec.driver=" + driver})
-	e.must(err)
-	return list.Items
-}
-
-// devices returns a node's published devices by name.
-func (e *env) devices(node string) map[string]resourceapi.Device {
-	e.t.Helper()
-	devices := map[string]resourceapi.Device{}
-	for _, slice := range e.slices() {
-		for _, device := range slice.Spec.Devices {
-			if slice.Spec.Pool.Name == node {
-				devices[device.Name] = device
-			}
-		}
-	}
-	return devices
-}
-
 // allocated returns what the scheduler gave to one of a pod's containers.
 func (e *env) allocated(pod *corev1.Pod, container *corev1.Container) (results []resourceapi.DeviceRequestAllocationResult) {
 	e.t.Helper()
@@ -151,10 +130,10 @@ type view struct {
 func (e *env) entitled(pod *corev1.Pod, container *corev1.Container) (v view) {
 	e.t.Helper()
 	node := e.Nodes[slices.IndexFunc(e.Nodes, func(n *cluster.Node) bool { return n.Name == pod.Spec.NodeName })]
-	gpus, devices := e.gpus(node), e.devices(node.Name)
+	gpus := e.gpus(node)
 	uuids, nodes := map[string]bool{}, map[string]bool{}
 	for _, result := range e.allocated(pod, container) {
-		attributes := devices[result.Device].Attributes
+		attributes := e.device(node.Name, result.Device).Attributes
 		g := gpus[slices.IndexFunc(gpus, func(g sim.GPU) bool { return g.UUID == *attributes["parentUUID"].StringValue })]
 		uuids[g.UUID], nodes[fmt.Sprint("/dev/nvidia", g.Minor)] = true, true
 		if *attributes["type"].StringValue == "monitor" && g.Board().HasMIG() {
@@ -190,13 +169,27 @@ func matches(pattern *regexp.Regexp, text string) []string {
 	return slices.Sorted(slices.Values(pattern.FindAllString(text, -1)))
 }
 
+// lookInside returns what a container sees now.
+func (e *env) lookInside(pod *corev1.Pod, container *corev1.Container) view {
+	e.t.Helper()
+	var output string
+	e.eventually(func() (err error) {
+		output, err = e.Kubectl(e.ctx(), "exec", "--namespace", pod.Namespace, pod.Name, "--container", container.Name, "--", "sh", "-c", "nvidia-smi -L && find /dev -type c")
+		// A kubelet that has just started does not know its pods yet. The command itself has one try.
+		if strings.Contains(fmt.Sprint(err), "command terminated") {
+			e.t.Fatal(err)
+		}
+		return err
+	})
+	return view{matches(uuidPattern, output), matches(nodePattern, output), strings.Count(output, "/dev/nvidia-caps/")}
+}
+
 // checkInside looks around in each container now.
 func (e *env) checkInside(pods []corev1.Pod) {
 	e.t.Helper()
 	for _, pod := range pods {
 		for _, container := range pod.Spec.Containers {
-			output := e.kubectl("exec", "--namespace", pod.Namespace, pod.Name, "--container", container.Name, "--", "sh", "-c", "nvidia-smi -L && find /dev -type c")
-			got := view{matches(uuidPattern, output), matches(nodePattern, output), strings.Count(output, "/dev/nvidia-caps/")}
+			got := e.lookInside(&pod, &container)
 			if diff := cmp.Diff(e.entitled(&pod, &container), got); diff != "" {
 				e.t.Errorf("%s/%s, container %s:\n%s", pod.Namespace, pod.Name, container.Name, diff)
 			}

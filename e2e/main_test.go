@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/harness"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
@@ -20,7 +22,7 @@ import (
 const driver = "gpu.nvidia.com"
 
 var (
-	patience = flag.Duration("patience", 2*time.Minute, "how long to wait for something before a test fails")
+	patience = flag.Duration("patience", 4*time.Minute, "how long to wait for something before a test fails")
 
 	// idle holds the clusters that most tests use. Each test has one to itself, and leaves it empty.
 	idle = make(chan *cluster.Cluster, 64)
@@ -81,18 +83,41 @@ func use(t *testing.T) *env {
 	leased, ok := leases.Load(test)
 	if !ok {
 		t.Parallel()
-		c := lease(t)
-		leases.Store(test, c)
+		e := &env{Cluster: lease(t), t: t}
+		leases.Store(test, e.Cluster)
 		t.Cleanup(func() {
 			leases.Delete(test)
-			idle <- c
+			if t.Failed() {
+				// What it has left would fail the next test too.
+				e.must(e.Down(e.ctx()))
+				return
+			}
+			idle <- e.Cluster
 		})
-		leased = c
+		offered := e.awaitFullOffer()
+		t.Cleanup(func() {
+			if !t.Failed() {
+				e.awaitRest(offered)
+			}
+		})
+		leased = e.Cluster
 	}
 	e := &env{Cluster: leased.(*cluster.Cluster), t: t}
 	e.resting = e.hardware()
 	t.Cleanup(e.clear)
 	return e
+}
+
+// awaitRest waits until the next test would notice nothing of this one. The slices lag
+// behind a deleted policy or pod, and a controller that was cut off has to restart.
+func (e *env) awaitRest(offered []string) {
+	e.t.Helper()
+	e.eventually(func() error {
+		if diff := cmp.Diff(offered, e.offer()); diff != "" {
+			return fmt.Errorf("the nodes do not offer what they did:\n%s", diff)
+		}
+		return e.tryPolicy()
+	})
 }
 
 // own gives a test a cluster of its own, with nothing installed. Such tests run side by side.

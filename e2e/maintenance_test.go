@@ -17,14 +17,23 @@ import (
 	"github.com/kerf-gpu/kerf/internal/sim"
 )
 
+// scriptOf returns the first commands under a heading of a page in docs/tasks.
+func (e *env) scriptOf(page, heading string) string {
+	e.t.Helper()
+	text, err := os.ReadFile("../docs/tasks/" + page)
+	e.must(err)
+	_, section, _ := strings.Cut(string(text), "\n## "+heading+"\n")
+	_, script, _ := strings.Cut(section, "```sh\n")
+	if script, _, _ = strings.Cut(script, "```"); script == "" {
+		e.t.Fatalf("%s has no commands under %q", page, heading)
+	}
+	return script
+}
+
 // follow runs the commands of one task in docs/tasks/maintain-nodes.md, with onNode in place of its ssh.
 func (e *env) follow(task string, node *cluster.Node, onNode func()) {
 	e.t.Helper()
-	page, err := os.ReadFile("../docs/tasks/maintain-nodes.md")
-	e.must(err)
-	_, section, _ := strings.Cut(string(page), "\n## "+task+"\n")
-	_, script, _ := strings.Cut(section, "```sh\n")
-	script, _, _ = strings.Cut(script, "```")
+	script := e.scriptOf("maintain-nodes.md", task)
 	if strings.Count(script, "\nssh ") != 1 {
 		e.t.Fatalf("the task %q does not have one step on the node:\n%s", task, script)
 	}
@@ -71,10 +80,14 @@ func TestANodeIsMaintainedAsTheManualSays(t *testing.T) {
 	}
 	e.apply(server.template(), server.replicaSet())
 	pods := serving()
-	status := e.gpuNode(node.Name).Status
-	if planned := meta.FindStatusCondition(status.Conditions, v1alpha1.NodePlanned); planned.Reason != "PolicyNotApplied" || len(status.Notices) != 1 {
-		t.Errorf("the node says %v and %v", planned, status.Notices)
-	}
+	// The plugin writes its status apart from its slices.
+	e.eventually(func() error {
+		status := e.gpuNode(node.Name).Status
+		if planned := meta.FindStatusCondition(status.Conditions, v1alpha1.NodePlanned); planned == nil || planned.Reason != "PolicyNotApplied" || len(status.Notices) != 1 {
+			return fmt.Errorf("the node says %v and %v", planned, status.Notices)
+		}
+		return nil
+	})
 
 	t.Log("the plugin outlasts its label, a taint and an upgrade")
 	e.kubectl("wait", "node/"+node.Name, `--for=jsonpath={.metadata.labels.kerf\.dev/in-use}=true`)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/internal/sim/hardware"
@@ -96,7 +98,14 @@ func TestMPSClientsKeepTheirLimitsAndOutliveThePlugin(t *testing.T) {
 			t.Errorf("GPU %d has the compute mode %s", i, g.ComputeMode)
 		}
 	}
-	servers := e.mpsServers(node)
+	// A server starts with its first client, and those start in the background.
+	var servers []int
+	e.eventually(func() error {
+		if servers = e.mpsServers(node); len(servers) != 3 {
+			return fmt.Errorf("want three servers, got %v", servers)
+		}
+		return nil
+	})
 
 	// This node's driver has no multi-user mode.
 	stranger := users[1].workload
@@ -104,12 +113,11 @@ func TestMPSClientsKeepTheirLimitsAndOutliveThePlugin(t *testing.T) {
 	e.apply(stranger.manifests()...)
 	e.awaitEvent(b, "Failed", "set runAsUser to 1000")
 
-	e.restartPlugin(node.Name)
 	e.must(e.Install(t.Context(), append(slices.Clone(quick), "podAnnotations.upgraded=yes")...))
 	_, err := e.Helm(t.Context(), "rollback", cluster.Release, "--namespace", cluster.Namespace)
 	e.must(err)
 	e.must(e.AwaitPlugin(t.Context()))
-	if diff := cmp.Diff(servers, e.mpsServers(node)); diff != "" || len(servers) != 3 {
+	if diff := cmp.Diff(servers, e.mpsServers(node)); diff != "" {
 		t.Errorf("want the same three servers, began with %v:\n%s", servers, diff)
 	}
 	for _, u := range users {
@@ -126,6 +134,9 @@ func TestMPSClientsKeepTheirLimitsAndOutliveThePlugin(t *testing.T) {
 	}
 
 	e.clear()
+	// The next test must not meet the rest of the rollback.
+	e.must(e.AwaitController(t.Context()))
+	e.awaitOutput("2 2", "get", "daemonset/kerf-mps", "--namespace", cluster.Namespace, "--output=jsonpath={.status.updatedNumberScheduled} {.status.numberReady}")
 	left, err := filepath.Glob(node.HostPath("/run/kerf/mps/*/*"))
 	if servers := e.mpsServers(node); err != nil || len(left)+len(servers) > 0 {
 		t.Errorf("left are the files %v and the servers %v: %v", left, servers, err)
@@ -155,6 +166,11 @@ func TestSharersThatDisagreeRunOnDifferentGPUs(t *testing.T) {
 	for _, w := range workloads {
 		pod := e.awaitRunning(w.namespace, "app="+w.name, 1)[0]
 		gpus = append(gpus, e.entitled(&pod, &pod.Spec.Containers[0]).UUIDs...)
+		// The scheduler can keep the late pods away only once the terms are published.
+		held := e.allocated(&pod, &pod.Spec.Containers[0])[0].Device
+		e.awaitSomeDevice(pod.Spec.NodeName, "is "+held+" with its terms", func(d resourceapi.Device) bool {
+			return d.Name == held && ptr.Deref(d.Attributes["timeSliceInterval"].StringValue, "")+ptr.Deref(d.Attributes["mpsTenant"].StringValue, "") != ""
+		})
 	}
 	if slices.Sort(gpus); len(slices.Compact(slices.Clone(gpus))) != len(workloads) {
 		t.Errorf("the pods have the GPUs %v", gpus)

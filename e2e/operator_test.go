@@ -226,9 +226,7 @@ func TestTheGPUOperatorUpgradesTheDriverUnderThePlugin(t *testing.T) {
 			}
 			return nil
 		})
-		if g := n.GPUs()[0]; g.MIG {
-			t.Fatalf("the GPU is left with %v", g.Instances)
-		}
+		n.awaitMIGOff(0)
 		for name := range mode.operands {
 			n.label(deployLabel + name)
 		}
@@ -243,12 +241,17 @@ func TestPodsEndUnderARealKubeletWhileTheDriverIsLeftFree(t *testing.T) {
 	pods := e.run(client)
 	_, err := e.inside(client, mpsClient)
 	e.must(err)
+	// A plugin that stands by publishes no device, so this cannot be looked up later.
+	entitled := e.entitled(&pods[0], &pods[0].Spec.Containers[0])
 	label := func(change string) { e.kubectl("label", "node", node.Name, "--overwrite", deployLabel+"client"+change) }
 	t.Cleanup(func() { label("-") })
 
 	label("=" + pausedValue)
 	e.awaitEvent("default", "DriverUpgrade", leftFree)
-	e.checkUndisturbed(pods)
+	e.checkNotRestarted(pods)
+	if diff := cmp.Diff(entitled, e.lookInside(&pods[0], &pods[0].Spec.Containers[0])); diff != "" {
+		t.Error(diff)
+	}
 	_, err = e.inside(client, mpsClient)
 	e.must(err)
 	e.remove(client)

@@ -47,6 +47,16 @@ func (p probed) ask(path string, status int, text string) error {
 	return err
 }
 
+// awaitMIGOff waits because Unprepare leaves a slow clean-up to the background.
+func (p probed) awaitMIGOff(index int) {
+	p.Eventually(func() error {
+		if g := p.GPUs()[index]; g.MIG {
+			return fmt.Errorf("the GPU is left with %v", g.Instances)
+		}
+		return nil
+	})
+}
+
 func awaitMetric(r *rig.Rig, scraper *rig.Scraper, text string) (metrics string) {
 	r.Eventually(func() error {
 		body, err := scraper.Get("/metrics")
@@ -89,9 +99,17 @@ func TestThePluginAsAProcess(t *testing.T) {
 		caller := *scraper
 		caller.Token = token
 		for _, path := range []string{"/metrics", report.Path} {
-			if _, err := caller.Get(path); err == nil || !strings.Contains(err.Error(), "answers "+want) {
-				t.Errorf("got %v, want %s", err, want)
-			}
+			r.Eventually(func() error {
+				_, err := caller.Get(path)
+				switch answer := fmt.Sprint(err); {
+				// These are no verdict: the review was too slow, or was not made.
+				case strings.Contains(answer, "answers 503"), strings.Contains(answer, "answers 429"):
+					return err
+				case !strings.Contains(answer, "answers "+want):
+					t.Errorf("got %v, want %s", err, want)
+				}
+				return nil
+			})
 		}
 	}
 	replayed := rest.AnonymousClientConfig(r.Cluster.RESTConfig)
@@ -104,7 +122,7 @@ func TestThePluginAsAProcess(t *testing.T) {
 	r.Kubectl("create", "--filename=e2e/testdata/refuse-slices.yaml")
 	r.Eventually(func() error {
 		r.Kubectl("delete", "resourceslices", "--all")
-		if !strings.Contains(r.Kubectl("get", "events"), "PublishFailed") {
+		if !strings.Contains(r.Kubectl("get", "events", "--field-selector=reason=PublishFailed"), "no slices today") {
 			return errors.New("no Event says that publishing failed")
 		}
 		return nil
@@ -145,7 +163,5 @@ func TestThePluginAsAProcess(t *testing.T) {
 	}
 	awaitMetric(r, scraper, `kerf_prepare_errors_total{node="node"} 1`)
 	r.Must(second.Unprepare(t.Context(), claim))
-	if g := r.GPUs()[1]; g.MIG {
-		t.Errorf("the GPU is left with %v", g.Instances)
-	}
+	port.awaitMIGOff(1)
 }

@@ -25,11 +25,21 @@ func TestAPodDoesNotWaitForTheKubeletsRetry(t *testing.T) {
 		}
 	}
 
+	// The test before may have just deleted a policy, and the scheduler takes
+	// nothing from a pool whose plugin was stopped halfway through rewriting it.
+	first := workload{namespace: team, name: "first", class: "mig.nvidia.com", selector: firstH100}
+	e.run(first)
+	e.remove(first)
+	e.slicesOf(node.Name)
+
 	t.Log("it is bound while the plugin restarts")
 	lock := flock.New(node.HostPath("/var/lib/kubelet/plugins/" + driver + "/kerf/lock"))
-	defer lock.Close()
+	// Queueing for it first keeps the next plugin from getting there before the test.
+	locked := make(chan error, 1)
+	go func() { locked <- lock.Lock() }()
 	e.kubectl("delete", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component=plugin", "--field-selector=spec.nodeName="+node.Name, "--wait=false")
-	e.must(lock.Lock())
+	e.must(<-locked)
+	defer lock.Close()
 	e.apply(workload{namespace: team, name: "early", class: "mig.nvidia.com", selector: firstH100}.manifests()...)
 	e.awaitEvent(team, "FailedPrepareDynamicResources", driver)
 	e.must(lock.Unlock())
@@ -47,7 +57,7 @@ func TestAPodDoesNotWaitForTheKubeletsRetry(t *testing.T) {
 	e.kubectl("delete", "pod/old", "--namespace", team, "--force", "--grace-period=0")
 	e.kubectl("delete", "resourceclaim/named", "--namespace", team)
 	e.apply(named.claim(), strings.Replace(pod("new"), "Seconds: 6", "Seconds: 1", 1))
-	e.kubectl("wait", "pod/new", "--namespace", team, "--for=condition=PodScheduled", "--timeout", patience.String())
+	e.kubectl("wait", "pod/new", "--namespace", team, "--for=condition=PodScheduled")
 	e.must(node.Reconnect())
 	e.awaitRunning(team, "app=new", 1)
 	// On a busy machine the old pod may end before the kubelet gets to the new one.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,13 +26,34 @@ import (
 func (e *env) govern(selector, settings string) {
 	e.t.Helper()
 	e.t.Cleanup(func() { e.kubectl("delete", "gpupolicy", "test", "--ignore-not-found") })
-	e.apply(fmt.Sprintf(`{apiVersion: kerf.dev/v1alpha1, kind: GPUPolicy, metadata: {name: test}, spec: {selectors: [{cel: {expression: %q}}], %s}}`,
-		fmt.Sprintf(`cel.bind(a, device.attributes[%q], %s)`, driver, selector), settings))
+	policy := fmt.Sprintf(`{apiVersion: kerf.dev/v1alpha1, kind: GPUPolicy, metadata: {name: test}, spec: {selectors: [{cel: {expression: %q}}], %s}}`,
+		fmt.Sprintf(`cel.bind(a, device.attributes[%q], %s)`, driver, selector), settings)
+	// A test that cut the controller's node off may have cost it its lease, and so restarted it.
+	e.eventually(func() error {
+		_, err := e.Feed(e.ctx(), policy, "apply")
+		if !strings.Contains(fmt.Sprint(err), "failed calling webhook") {
+			e.must(err)
+		}
+		return err
+	})
 }
 
-// awaitOffers waits until the untainted devices of one of node-1's GPUs are
+// awaitSomeDevice waits until a node publishes a device that matches.
+func (e *env) awaitSomeDevice(node, description string, match func(resourceapi.Device) bool) {
+	e.t.Helper()
+	e.eventually(func() error {
+		for _, device := range e.devices(node) {
+			if match(device) {
+				return nil
+			}
+		}
+		return fmt.Errorf("no device of %s %s", node, description)
+	})
+}
+
+// awaitOffers waits until the untainted devices of node-1's first GPU are
 // of exactly the given forms and profiles.
-func (e *env) awaitOffers(index int64, want ...string) {
+func (e *env) awaitOffers(want ...string) {
 	e.t.Helper()
 	e.eventually(func() error {
 		var got []string
@@ -40,12 +62,12 @@ func (e *env) awaitOffers(index int64, want ...string) {
 			if !ok {
 				kind = device.Attributes["type"]
 			}
-			if *device.Attributes["index"].IntValue == index && len(device.Taints) == 0 {
+			if *device.Attributes["index"].IntValue == 0 && len(device.Taints) == 0 {
 				got = append(got, *kind.StringValue)
 			}
 		}
 		if got = slices.Compact(slices.Sorted(slices.Values(got))); !slices.Equal(want, got) {
-			return fmt.Errorf("GPU %d offers %v, want %v", index, got, want)
+			return fmt.Errorf("the GPU offers %v, want %v", got, want)
 		}
 		return nil
 	})
@@ -87,7 +109,8 @@ func (e *env) withoutController(run func()) {
 	e.kubectl("delete", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component=controller", "--grace-period=1")
 	defer func() {
 		scale(replicas)
-		e.must(e.Install(e.ctx(), quick...))
+		e.must(e.AwaitController(e.ctx()))
+		e.must(e.AwaitPlugin(e.ctx()))
 	}()
 	run()
 }
@@ -95,6 +118,13 @@ func (e *env) withoutController(run func()) {
 func (e *env) restartPlugin(node string) {
 	e.t.Helper()
 	e.replacePod(node, "plugin")
+}
+
+// awaitPluginPod asks the pod, since the DaemonSet's status may still count the old one.
+func (e *env) awaitPluginPod(node string) {
+	e.t.Helper()
+	e.awaitOutput("True", "get", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component=plugin", "--field-selector=spec.nodeName="+node,
+		`--output=jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
 }
 
 func (e *env) replacePod(node, component string) {
@@ -105,6 +135,14 @@ func (e *env) replacePod(node, component string) {
 // checkUndisturbed checks that pods are the same, have not restarted, and still have their devices.
 func (e *env) checkUndisturbed(pods []corev1.Pod) {
 	e.t.Helper()
+	e.checkNotRestarted(pods)
+	e.checkInside(pods)
+	// The logs show the UUIDs from when the pods started.
+	e.checkLogs(pods)
+}
+
+func (e *env) checkNotRestarted(pods []corev1.Pod) {
+	e.t.Helper()
 	for _, pod := range pods {
 		now, err := e.Client.CoreV1().Pods(pod.Namespace).Get(e.ctx(), pod.Name, metav1.GetOptions{})
 		e.must(err)
@@ -112,9 +150,6 @@ func (e *env) checkUndisturbed(pods []corev1.Pod) {
 			e.t.Errorf("pod %s was restarted", pod.Name)
 		}
 	}
-	e.checkInside(pods)
-	// The logs show the UUIDs from when the pods started.
-	e.checkLogs(pods)
 }
 
 func TestAPolicyTakesEffectWithoutDisturbingAPod(t *testing.T) {
@@ -125,8 +160,8 @@ func TestAPolicyTakesEffectWithoutDisturbingAPod(t *testing.T) {
 	held := e.allocated(&pods[0], &pods[0].Spec.Containers[0])[0].Device
 
 	e.govern(firstH100, `forms: [mig, shared], profiles: [3g.40gb], shares: 2`)
-	e.awaitOffers(0, "3g.40gb", "monitor", "shared")
-	if taints := e.devices("node-1")[held].Taints; len(taints) != 1 || taints[0].Key != "kerf.dev/withdrawn" {
+	e.awaitOffers("3g.40gb", "monitor", "shared")
+	if taints := e.device("node-1", held).Taints; len(taints) != 1 || taints[0].Key != "kerf.dev/withdrawn" {
 		t.Errorf("the allocated device has the taints %v", taints)
 	}
 	e.checkUndisturbed(pods)
@@ -136,7 +171,7 @@ func TestAPolicyTakesEffectWithoutDisturbingAPod(t *testing.T) {
 	e.apply(sharers.manifests()...)
 	pods = e.awaitRunning(team, "app=sharer", 2)
 	e.govern(firstH100, `withheld: true`)
-	e.awaitOffers(0)
+	e.awaitOffers()
 	// Admission cannot see that a class without selectors reaches Kerf's devices.
 	e.apply(`{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: any}}`)
 	defer e.kubectl("delete", "deviceclass", "any")
@@ -149,7 +184,7 @@ func TestAPolicyTakesEffectWithoutDisturbingAPod(t *testing.T) {
 	e.checkUndisturbed(pods)
 	e.awaitRunning(team, "app=sharer", 2)
 	e.kubectl("delete", "gpupolicy", "test")
-	e.awaitOffers(0, "1g.10gb", "1g.10gb+me", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb", "gpu", "monitor", "mps", "shared")
+	e.awaitOffers("1g.10gb", "1g.10gb+me", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb", "gpu", "monitor", "mps", "shared")
 }
 
 func TestKeptReadyPartitions(t *testing.T) {
@@ -159,6 +194,18 @@ func TestKeptReadyPartitions(t *testing.T) {
 	e.govern(last, `keepReady: [{profile: 1g.10gb, count: 2}, {profile: 3g.40gb, count: 1}]`)
 	before := e.awaitLayout(7, ready...)
 	e.kubectl("wait", "gpunode/node-1", "--for=jsonpath={.status.summary.partitions}=3")
+	// The scheduler takes the first that fits, and the slices are written apart from the status.
+	e.eventually(func() error {
+		for _, slice := range e.slicesOf("node-1") {
+			if devices := slice.Spec.Devices; len(devices) > 0 {
+				if *devices[0].Attributes["index"].IntValue != 7 {
+					return fmt.Errorf("%s is offered before the ready partitions", devices[0].Name)
+				}
+				return nil
+			}
+		}
+		return errors.New("no device is on offer")
+	})
 
 	team := e.namespace("ready")
 	small := workload{namespace: team, name: "small", class: "mig.nvidia.com", selector: `a.architecture == "Hopper"`}
@@ -180,7 +227,7 @@ func TestKeptReadyPartitions(t *testing.T) {
 	})
 	e.remove(small)
 	e.restartPlugin("node-1")
-	e.must(e.AwaitPlugin(t.Context()))
+	e.awaitPluginPod("node-1")
 	if diff := cmp.Diff(before, e.gpus(e.Nodes[0])[7]); diff != "" {
 		t.Fatalf("a claim and a restart touched the hardware:\n%s", diff)
 	}
@@ -213,12 +260,10 @@ func TestAFailedCarveSendsThePodToAnotherGPU(t *testing.T) {
 	e := use(t)
 	const two = `a.architecture == "Hopper" && a.index in [4, 5]`
 	node := e.Nodes[0]
+	spare := rig.DeviceName(e.gpus(node)[5], "1g.10gb@6")
 	e.govern(two, `bindingConditions: true`)
-	e.eventually(func() error {
-		if device := e.devices(node.Name)[rig.DeviceName(e.gpus(node)[5], "1g.10gb@6")]; len(device.BindingConditions) == 0 {
-			return fmt.Errorf("%s has no binding conditions", device.Name)
-		}
-		return nil
+	e.awaitSomeDevice(node.Name, "is "+spare+" with bindingConditions", func(d resourceapi.Device) bool {
+		return d.Name == spare && len(d.BindingConditions) > 0
 	})
 	e.steer(node, func(m *sim.Machine) error {
 		return m.Inject(sim.Fault{Call: "nvmlDeviceCreateGpuInstanceWithPlacement", GPUs: []int{4}, Return: hardware.ErrUnknown})
@@ -229,7 +274,8 @@ func TestAFailedCarveSendsThePodToAnotherGPU(t *testing.T) {
 	e.run(workload{namespace: team, name: "patient", class: "mig.nvidia.com", selector: two})
 	e.awaitLayout(5, "1g.10gb@6")
 	e.awaitEvent("default", "HardwareRefused", "cannot create partition")
-	if events := e.kubectl("get", "events", "--namespace", team); strings.Contains(events, "FailedPrepare") || !strings.Contains(events, "BindingConditionsPending") {
+	e.awaitEvent(team, "BindingConditionsPending", "")
+	if events := e.kubectl("get", "events", "--namespace", team); strings.Contains(events, "FailedPrepare") {
 		t.Errorf("the pod was bound before its partition existed:\n%s", events)
 	}
 }
@@ -239,7 +285,7 @@ func (e *env) heal(node *cluster.Node) {
 	e.t.Helper()
 	e.steer(node, (*sim.Machine).ClearFaults)
 	e.restartPlugin(node.Name)
-	e.must(e.AwaitPlugin(e.ctx()))
+	e.awaitPluginPod(node.Name)
 	e.awaitTaints(node)
 }
 
@@ -264,10 +310,20 @@ func TestANewNodeNeverOffersAWithheldGPU(t *testing.T) {
 	})
 	e.run(workload{namespace: e.namespace("planned"), name: "small", class: "mig.nvidia.com", selector: `a.architecture == "Ampere"`})
 
-	time.AfterFunc(time.Second, slicesSeen.Stop)
-	offered := map[string]bool{}
-	for event := range slicesSeen.ResultChan() {
+	// The watch is read until it has caught up with the present slices.
+	defer slicesSeen.Stop()
+	defer time.AfterFunc(*patience, slicesSeen.Stop).Stop()
+	unseen, offered := map[string]bool{}, map[string]bool{}
+	for _, slice := range e.slicesOf("node-2") {
+		unseen[slice.ResourceVersion] = true
+	}
+	for len(unseen) > 0 {
+		event, open := <-slicesSeen.ResultChan()
+		if !open {
+			t.Fatalf("the watch has ended before the versions %v", unseen)
+		}
 		if slice, ok := event.Object.(*resourceapi.ResourceSlice); ok {
+			delete(unseen, slice.ResourceVersion)
 			for _, device := range slice.Spec.Devices {
 				offered[*device.Attributes["productName"].StringValue] = true
 			}

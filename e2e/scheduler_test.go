@@ -37,6 +37,17 @@ func TestKerfSchedulerOnRealNodes(t *testing.T) {
 		e.awaitEvent(team, "Preempted", "Preempted by")
 		e.checkUndisturbed(bystander)
 	})
+	t.Run("runs a gang with the default gates", func(t *testing.T) {
+		e := use(t)
+		team := e.namespace("gang")
+		e.kubectl("apply", "--namespace", team, "--filename=deployments/queues/gang-job.yaml")
+		e.kubectl("wait", "job/train", "--namespace", team, "--for=condition=Complete")
+		for _, pod := range e.pods(team, "job-name=train") {
+			if gpus := strings.Count(e.kubectl("logs", pod.Name, "--namespace", team), "UUID: GPU-"); gpus != 2 || pod.Spec.SchedulerName != cluster.SchedulerDeployment {
+				t.Errorf("pod %s went to %s, and saw %d GPUs", pod.Name, pod.Spec.SchedulerName, gpus)
+			}
+		}
+	})
 	t.Run("has a replica that takes over", func(t *testing.T) {
 		e := use(t)
 		holder := e.kubectl("get", "lease/kerf-scheduler", "--namespace", cluster.Namespace, "--output=jsonpath={.spec.holderIdentity}")
@@ -85,7 +96,7 @@ func (e *env) checkRace() {
 	winner := e.run(workload{namespace: team, name: "winner", class: "gpu.nvidia.com", selector: firstH100,
 		pod: "priorityClassName: system-cluster-critical, tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists}]"})
 	e.kubectl("uncordon", "node-1")
-	e.kubectl("wait", "pod/"+doomed.Name, "--namespace", team, "--for=condition=PodScheduled", "--timeout", patience.String())
+	e.kubectl("wait", "pod/"+doomed.Name, "--namespace", team, "--for=condition=PodScheduled")
 	resume()
 
 	e.awaitEvent(team, "FailedPrepareDynamicResources", "held by claim race/winner-0")

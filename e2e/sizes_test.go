@@ -98,6 +98,9 @@ func TestSizesAndQuotas(t *testing.T) {
 	e.awaitEvent(a, "NoGPULargeEnough", "H100 80GB HBM3, with 81559Mi")
 	empty()
 
+	e.checkNodePools(a)
+	empty()
+
 	t.Log("A burst stops at the limit, and a pod that waits starts when there is room.")
 	e.apply(gpuQuota(a, "limit: 0.55"))
 	e.awaitAccount(a, "0 0 0")
@@ -126,7 +129,9 @@ func TestSizesAndQuotas(t *testing.T) {
 	empty()
 
 	t.Log("Under kerf-scheduler one team borrows, and gives back.")
-	e.must(e.Install(e.ctx(), append(slices.Clone(quick), cluster.WithScheduler)...))
+	e.must(e.Install(e.ctx(), append(slices.Clone(quick), cluster.WithScheduler, "podLabels.round=second")...))
+	// The controller replaces an idle kerf-mps, for which helm's --wait would wait.
+	e.awaitOutput("second", "get", "pods", "--namespace", cluster.Namespace, "--selector=app.kubernetes.io/component=mps", "--output=jsonpath={.items[*].metadata.labels.round}")
 	e.apply(gpuQuota(a, "limit: 3, guaranteed: 1"), gpuQuota(c, "limit: 3, guaranteed: 2"))
 	e.apply(notebook{namespace: a, name: "borrower", limits: "nvidia.com/gpu: 1"}.replicas(4))
 	e.awaitRunning(a, "app=borrower", 3)

@@ -37,7 +37,7 @@ func TestTopologyExamplesOnBoardsLinkedInPairs(t *testing.T) {
 			}
 			var got []int64
 			for _, result := range e.allocated(&pods[0], &pods[0].Spec.Containers[0]) {
-				got = append(got, *e.devices("paired")[result.Device].Attributes["index"].IntValue)
+				got = append(got, *e.device("paired", result.Device).Attributes["index"].IntValue)
 			}
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("the GPUs of %s:\n%s", namespace, diff)

@@ -61,6 +61,8 @@ func TestUpgradeAndRollbackDisturbNoPodAndUninstallIsGuarded(t *testing.T) {
 	e.must(helm("upgrade", cluster.Release, "helm/kerf", "--reuse-values"))
 	e.clear()
 	e.apply(workload{namespace: e.namespace("late"), name: "waiting", class: "mig.nvidia.com", selector: "false"}.manifests()...)
+	// The rollback has replaced the controller, whose webhook a policy needs.
+	e.must(e.AwaitController(t.Context()))
 	e.apply(`{apiVersion: kerf.dev/v1alpha1, kind: GPUPolicy, metadata: {name: kept}, spec: {shares: 2}}`)
 	e.kubectl("wait", "gpupolicy/kept", "--for=condition=Valid")
 	e.checkUnroutes("late/waiting-0", "uninstall", cluster.Release)
@@ -123,6 +125,11 @@ func TestTheFirstReleaseIsUpgradedWithItsValues(t *testing.T) {
 	got := e.kubectl("get", "deployment/kerf-scheduler", "--namespace", cluster.Namespace, "--output=jsonpath={..containers[0].resources.requests.memory}")
 	if got != "128Mi" {
 		t.Errorf("the scheduler requests %s of memory", got)
+	}
+	// The release's record has a tag from --set as a number of the kind that a file has.
+	for _, value := range []string{"image.tag=20261229", "logLevel=1"} {
+		_, err := e.Helm(t.Context(), "upgrade", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--reuse-values", "--set", value)
+		e.must(err)
 	}
 	e.checkStrandingIsRefused()
 	output, err := exec.CommandContext(t.Context(), "../bin/kerf-controller", "clean-up", "--kubeconfig", e.Kubeconfig()).CombinedOutput()

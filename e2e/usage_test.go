@@ -58,6 +58,11 @@ func (e *env) awaitReadings(server *prometheus.Server, readings ...reading) {
 
 func TestPrometheusLearnsWhatEachClaimUses(t *testing.T) {
 	e := use(t)
+	// The targets are fixed at the start, and the test before may have just replaced a pod.
+	for _, node := range e.Nodes {
+		e.awaitPluginPod(node.Name)
+	}
+	e.must(e.AwaitController(t.Context()))
 	server, err := prometheus.Start(t.Context(), e.Cluster, t.TempDir())
 	e.must(err)
 	t.Cleanup(func() { e.must(server.Close()) })

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,8 +11,12 @@ import (
 	"github.com/kerf-gpu/kerf/e2e/image"
 )
 
+// kubectl gives a wait the patience of any other, in place of its 30 s.
 func (e *env) kubectl(args ...string) string {
 	e.t.Helper()
+	if args[0] == "wait" && !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--timeout") }) {
+		args = append(slices.Clip(args), "--timeout", patience.String())
+	}
 	output, err := e.Kubectl(e.ctx(), args...)
 	e.must(err)
 	return output

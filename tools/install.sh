@@ -26,6 +26,7 @@ build() {
 	case $name in
 	kubernetes) ldflags=$ldflags$(kubernetes_stamps) duration='about 5 minutes' ;;
 	containerd) tags=no_btrfs,no_devmapper,no_zfs ;;
+	karpenter) duration='about 5 minutes' ;;
 	keda | kueue) duration='about 10 minutes' ;;
 	esac
 	key=$({ cat "tools/$name"/*; go env GOVERSION GOARCH; echo "$tags $ldflags"; } | sha256sum | cut -c1-12)
@@ -33,26 +34,14 @@ build() {
 	[ -e "$dir/complete" ] && return
 
 	echo "==> Building $name from source, once: $duration on two cores"
-	if [ "$name" = kueue ]; then
-		build_kueue
-		return
-	fi
 	packages=$(go -C "tools/$name" list tool)
 	for package in $packages; do
 		program=${package##*/}
 		[ "$name" = etcd ] && program=etcd
+		[ "$name" = karpenter ] && program=karpenter
 		echo "    $program"
 		go -C "tools/$name" build -tags "$tags" -ldflags "$ldflags" -o "$dir/bin/$program" "$package"
 	done
-}
-
-# Builds Kueue's own main.go, less what tools/kueue/main.sed leaves out.
-build_kueue() {
-	go -C tools/kueue mod download sigs.k8s.io/kueue
-	module=$(go -C tools/kueue list -m -f '{{.Dir}}' sigs.k8s.io/kueue)
-	mkdir -p "$dir"
-	sed -f tools/kueue/main.sed "$module/cmd/kueue/main.go" >"$dir/main.go"
-	go -C tools/kueue build -ldflags "$ldflags" -o "$dir/bin/kueue" "$dir/main.go"
 }
 
 download() {

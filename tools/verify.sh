@@ -21,8 +21,8 @@ if ! cmp -s "$scratch/before" "$scratch/after"; then
 fi
 
 for module in . cmd/kerf-scheduler e2e tools/*/; do
-	# Tidying these needs modules that their builds never use, and Kueue's edited main.go.
-	case $module in tools/keda/ | tools/kueue/) continue ;; esac
+	# Tidying this needs modules that its build never uses.
+	[ "$module" = tools/keda/ ] && continue
 	if ! go -C "$module" mod tidy -diff; then
 		echo "Run: go -C $module mod tidy" >&2
 		exit 1

@@ -79,8 +79,15 @@ type GPUConsolidationStatus struct {
 	// Unmovable counts the GPU pods that must stay, by reason.
 	// +optional
 	Unmovable []UnmovablePods `json:"unmovable,omitempty"`
+	// Stuck names, for the first 20 nodes whose pods are all movable but that cannot be emptied, a pod that has nowhere to go.
+	// +optional
+	Stuck []StuckPod `json:"stuck,omitempty"`
+	// Emptying is the node on which a step has left pods for further steps. Those come first, and
+	// kerf-scheduler puts a new pod there only if it fits on no other node in use.
+	// +optional
+	Emptying string `json:"emptying,omitempty"`
 	// Warnings are the first ten of: a halt, prices and cold starts that cannot be
-	// read, and why replacements would not start.
+	// read, why replacements would not start, and why nothing is moved for a gang.
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
 	// IdleClaims are the 100 held claims that have done no work for longest.
@@ -110,13 +117,19 @@ type ConsolidationSummary struct {
 
 // ConsolidationStep is moves off one node that are of use only together.
 type ConsolidationStep struct {
-	// Goal is EmptyNode or OpenPlacement.
+	// Goal is EmptyNode, OpenPlacement or MakeRoom.
 	Goal string `json:"goal"`
 	Node string `json:"node"`
-	// For is the namespace/name of the pod that a placement is opened for.
+	// For is the namespace/name of the pod that a placement is opened for. For a gang it is "gang namespace/name".
 	// +optional
-	For   string        `json:"for,omitempty"`
+	For string `json:"for,omitempty"`
+	// Frees is the node that can be emptied once MakeRoom has made room for its pods.
+	// +optional
+	Frees string        `json:"frees,omitempty"`
 	Moves []PlannedMove `json:"moves"`
+	// LaterMoves counts the pods that further steps must move to empty the node, or off any node for a gang. The gain and the cost include them.
+	// +optional
+	LaterMoves int32 `json:"laterMoves,omitempty"`
 	// GainGPUHours is what the step wins in an hour, with GPUs weighed by their price.
 	GainGPUHours resource.Quantity `json:"gainGPUHours"`
 	// CostGPUHours is what the cold starts lose.
@@ -134,7 +147,7 @@ type PlannedMove struct {
 // PassedOverStep is a step that is not taken.
 type PassedOverStep struct {
 	ConsolidationStep `json:",inline"`
-	// Reason is DisruptionBudget, NotWorthColdStart, TooManyMoves or MoveLimit.
+	// Reason is DisruptionBudget, NotWorthColdStart, NeededSoon, TooManyMoves or MoveLimit.
 	Reason string `json:"reason"`
 	// Budget is the namespace/name of the PodDisruptionBudget, if that is the reason.
 	// +optional
@@ -147,6 +160,18 @@ type UnmovablePods struct {
 	Count  int32  `json:"count"`
 	// Examples are the first three, as namespace/name.
 	Examples []string `json:"examples"`
+}
+
+// StuckPod is a movable pod that has nowhere to go.
+type StuckPod struct {
+	// Pod is a namespace/name.
+	Pod  string `json:"pod"`
+	Node string `json:"node"`
+	// Reason is what stops it on the node where it gets furthest: NoNodeSuits, NoCapableDevice, NoGPURoom, NoCPUOrMemory,
+	// NoOtherResource, NoPodSlot, RecentlyLeft, RoomPromised, NotWithOthers or SchedulerRefuses.
+	Reason string `json:"reason"`
+	// Message says that in words, which for SchedulerRefuses are the filters' own.
+	Message string `json:"message"`
 }
 
 // IdleClaim holds devices and does no work on any of them.

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // GPUNode joins the controller to the plugin of the node with the same name.
@@ -35,6 +36,7 @@ type GPUNode struct {
 // GPUNodeSpec is the controller's plan for a node.
 type GPUNodeSpec struct {
 	// GPUs has an entry for each GPU in the status, even one under no policy.
+	// One that has vanished keeps its entry while it is among the failures.
 	// In a cluster that has policies, a GPU without an entry is not offered.
 	// +listType=map
 	// +listMapKey=uuid
@@ -107,6 +109,12 @@ type GPUNodeStatus struct {
 	// +listMapKey=uid
 	// +optional
 	Unservable []UnservableClaim `json:"unservable,omitempty"`
+
+	// Failures are the faults that stop running work and do not pass by
+	// themselves. They include GPUs that claims hold and the driver no longer shows.
+	// +listType=atomic
+	// +optional
+	Failures []GPUFailure `json:"failures,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -182,10 +190,19 @@ type GPUStatus struct {
 	// +listType=atomic
 	// +optional
 	Holders []Holder `json:"holders,omitempty"`
+	// Drained says that kerf drain has taken the GPU out.
+	// +optional
+	Drained bool `json:"drained,omitempty"`
+
 	// Problems say what is wrong with the GPU, or with its plan.
 	// +listType=atomic
 	// +optional
 	Problems []string `json:"problems,omitempty"`
+}
+
+// ProductName is the attribute of that name, or empty.
+func (g *GPUStatus) ProductName() string {
+	return ptr.Deref(g.Attributes["productName"].StringValue, "")
 }
 
 // PartitionStatus is a MIG partition that exists. It is also the data that the
@@ -209,6 +226,21 @@ type Holder struct {
 	Device string `json:"device"`
 	// +optional
 	AdminAccess bool `json:"adminAccess,omitempty"`
+}
+
+// GPUFailure is one fault of a GPU, with the claims that it reaches.
+type GPUFailure struct {
+	UUID string `json:"uuid"`
+	// TaintKey and TaintValue are those of the fault's taint.
+	TaintKey string `json:"taintKey"`
+	// +optional
+	TaintValue string `json:"taintValue,omitempty"`
+	Message    string `json:"message"`
+
+	// Holders leave out monitors and admin access.
+	// +listType=atomic
+	// +optional
+	Holders []Holder `json:"holders,omitempty"`
 }
 
 // UnservableClaim is a claim with the error of its last Prepare.

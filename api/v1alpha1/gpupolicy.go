@@ -92,6 +92,10 @@ type GPUSettings struct {
 	// +listMapKey=profile
 	// +optional
 	KeepReady []ReadyPartitions `json:"keepReady,omitempty"`
+	// FixedLayout carves no partition but those of keepReady, so that no other
+	// takes their room. They and the whole GPU get the attribute fixedLayout.
+	// +optional
+	FixedLayout bool `json:"fixedLayout,omitempty"`
 	// BindingConditions binds a pod only once its partitions exist, and sends
 	// it elsewhere if they cannot be carved. Such pods need the controller.
 	// +optional
@@ -101,7 +105,22 @@ type GPUSettings struct {
 	// container. Report only raises the Event and counts it.
 	// +optional
 	MemoryLimits MemoryLimits `json:"memoryLimits,omitempty"`
+
+	// OnFault says what happens to the pods on a GPU that has failed. With Keep,
+	// the default, they stay. Evict evicts those that a controller will recreate.
+	// +optional
+	OnFault FaultAction `json:"onFault,omitempty"`
 }
+
+// FaultAction is what happens to the pods on a GPU that has failed.
+// +kubebuilder:validation:Enum=Keep;Evict
+type FaultAction string
+
+// The actions on a fault.
+const (
+	OnFaultKeep  FaultAction = "Keep"
+	OnFaultEvict FaultAction = "Evict"
+)
 
 // MemoryLimits is how shares are held to their memory.
 // +kubebuilder:validation:Enum=Enforce;Report
@@ -131,6 +150,9 @@ const (
 	PolicyValid = "Valid"
 	// PolicyConflict is true if the policy selects GPUs that another selects too.
 	PolicyConflict = "Conflict"
+	// PolicyEvictionsHalted is true while so many GPUs have failed that no pod is
+	// evicted. Only a policy with onFault: Evict has it.
+	PolicyEvictionsHalted = "EvictionsHalted"
 )
 
 // GPUPolicyStatus says what a policy has come to.

@@ -17,7 +17,9 @@ var GroupVersion = schema.GroupVersion{Group: "kerf.dev", Version: "v1alpha1"}
 
 // AddToScheme registers the types of this API.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &GPUPolicy{}, &GPUPolicyList{}, &GPUNode{}, &GPUNodeList{}, &GPUConsolidation{}, &GPUConsolidationList{}, &GPUQuota{}, &GPUQuotaList{})
+	scheme.AddKnownTypes(GroupVersion, &GPUPolicy{}, &GPUPolicyList{}, &GPUNode{}, &GPUNodeList{}, &GPUConsolidation{}, &GPUConsolidationList{}, &GPUQuota{}, &GPUQuotaList{},
+		&GPUNodePool{}, &GPUNodePoolList{})
+	scheme.AddKnownTypes(GroupVersion, &GPUMoveReview{}, &GPUMoveReviewList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -1,6 +1,6 @@
 # A KubeRay cluster, each worker of which has a whole GPU.
 #
-# Tested: the API server accepts all of it, against the CRD of KubeRay 1.5.1, and a
+# Tested: the API server accepts all of it, against the CRD of KubeRay 1.6.2, and a
 # worker's pod starts on a simulated GPU with a stand-in for the image. KubeRay's
 # operator and Ray have not been run.
 apiVersion: resource.k8s.io/v1

@@ -1,5 +1,5 @@
 # Four jobs of two GPUs, which a quota of four lets run in two waves, and one
-# for a partition, which has a quota of its own.
+# for a partition, which draws on the quota of GPU memory.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata: {name: two-gpus, namespace: kerf-example-queue}

@@ -1,4 +1,4 @@
-# A queue with six GPUs' worth of quota: four whole, and two in partitions.
+# A queue with six GPUs' worth of quota: four whole, and the memory of two in partitions and shares.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:
@@ -11,15 +11,14 @@ metadata:
 spec:
   namespaceSelector: {}
   resourceGroups:
-    - coveredResources: [cpu, memory, nvidia.com/gpu, nvidia.com/mig-1g.10gb, nvidia.com/mig-3g.40gb]
+    - coveredResources: [cpu, memory, nvidia.com/gpu, kerf.dev/gpu-memory]
       flavors:
         - name: gpu-nodes
           resources:
             - {name: cpu, nominalQuota: 64}
             - {name: memory, nominalQuota: 512Gi}
             - {name: nvidia.com/gpu, nominalQuota: 4}
-            - {name: nvidia.com/mig-1g.10gb, nominalQuota: 7}
-            - {name: nvidia.com/mig-3g.40gb, nominalQuota: 2}
+            - {name: kerf.dev/gpu-memory, nominalQuota: 159Gi}
 ---
 apiVersion: v1
 kind: Namespace

@@ -79,12 +79,9 @@ func newSite(b *testing.B, nodes, pods int) *site {
 	s.populate(nodes, pods)
 
 	dir := b.TempDir()
-	for file, data := range secret(b, s.Cluster, cluster.Namespace, "kerf-scaler") {
-		testcheck.Must(b, os.WriteFile(filepath.Join(dir, file), data, 0o600))
-	}
 	testcheck.Must(b, os.WriteFile(filepath.Join(dir, "token"), []byte("unchecked"), 0o600))
 	address := harness.FreeAddress(b).String()
-	s.controller = s.StartController(b, "bench", "--scaler-address="+address, "--scaler-cert-dir="+dir, "--usage-token-file="+filepath.Join(dir, "token"))
+	s.controller = s.StartController(b, "bench", "--scaler-address="+address, "--keda-namespace="+cluster.KEDANamespace, "--usage-token-file="+filepath.Join(dir, "token"))
 	s.scaler = connect(b, new(net.Dialer).DialContext, address, kedaTLS(b, s.Cluster))
 	testcheck.Eventually(b, func() error { return s.ask(-1) })
 	return s

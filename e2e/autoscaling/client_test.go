@@ -23,12 +23,18 @@ func secret(t testing.TB, c *cluster.Cluster, namespace, name string) map[string
 	return s.Data
 }
 
-// kedaTLS holds the certificate that the chart made for KEDA.
+// kedaTLS holds the certificate that the controller has issued for KEDA.
 func kedaTLS(t testing.TB, c *cluster.Cluster) *tls.Config {
 	t.Helper()
-	data := secret(t, c, cluster.KEDANamespace, "kerf-scaler-client")
-	pair, err := tls.X509KeyPair(data["tls.crt"], data["tls.key"])
-	testcheck.Must(t, err)
+	var (
+		data map[string][]byte
+		pair tls.Certificate
+	)
+	testcheck.Eventually(t, func() (err error) {
+		data = secret(t, c, cluster.KEDANamespace, "kerf-scaler-client-tls")
+		pair, err = tls.X509KeyPair(data["tls.crt"], data["tls.key"])
+		return err
+	})
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(data["ca.crt"])
 	return &tls.Config{ServerName: cluster.ScalerHost, RootCAs: roots, Certificates: []tls.Certificate{pair}}

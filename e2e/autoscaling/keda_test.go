@@ -3,7 +3,7 @@
 package autoscaling
 
 import (
-	"encoding/base64"
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -139,9 +139,10 @@ func checkCallers(s service) {
 		return nil
 	})
 
-	upgrade, err := s.Helm(t.Context(), "upgrade", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--reuse-values", "--dry-run=server")
+	issued := secret(t, s.Cluster, cluster.KEDANamespace, "kerf-scaler-client-tls")["tls.crt"]
+	_, err := s.Helm(t.Context(), "upgrade", cluster.Release, "helm/kerf", "--namespace", cluster.Namespace, "--reuse-values")
 	testcheck.Must(t, err)
-	if kept := secret(t, s.Cluster, cluster.KEDANamespace, "kerf-scaler-client")["tls.crt"]; !strings.Contains(upgrade, base64.StdEncoding.EncodeToString(kept)) {
-		t.Error("an upgrade would replace KEDA's certificate")
+	if !bytes.Equal(issued, secret(t, s.Cluster, cluster.KEDANamespace, "kerf-scaler-client-tls")["tls.crt"]) {
+		t.Error("an upgrade replaced KEDA's certificate")
 	}
 }

@@ -9,8 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/kerf-gpu/kerf/e2e/prometheus"
 	"github.com/kerf-gpu/kerf/internal/cli/cost"
+	"github.com/kerf-gpu/kerf/internal/cli/recommend"
 )
 
 func TestCostOfTheLiveCluster(t *testing.T) {
@@ -37,12 +40,29 @@ func TestCostOfTheLiveCluster(t *testing.T) {
 		return checkLiveCost(decode[cost.Report](t, r.expect(t, 0, "kube-state-metrics")))
 	})
 
-	page := kerf(t, append([]string{"report", "-o=-"}, pricing...)...).expect(t, 0)
-	for _, want := range []string{"held but idle", "train Pod", "A claim pays for"} {
-		if !strings.Contains(wordsOf(page.stdout), want) {
-			t.Errorf("the report lacks %q", want)
+	// The same scrapes show Kerf's own series to recommend.
+	eventually(t, func() error {
+		r := kerf(t, "recommend", "--prometheus", server.URL, fmt.Sprintf("--window=%ds", liveSeconds), "--min-history=1s", "-o=json")
+		if r.code != 0 {
+			return errors.New(r.stderr)
 		}
-	}
+		if diff := cmp.Diff(map[string]string{
+			"Pod/train": "40960 MiB, keep", "Pod/notebook": "2048 MiB, smaller 3Gi share", "Pod/chat": "8192 MiB, keep",
+			"Pod/embed": "1024 MiB, keep", "Pod/legacy": "1024 MiB, keep",
+		}, verdictsOf(decode[recommend.Report](t, r))); diff != "" {
+			return errors.New(diff)
+		}
+		return nil
+	})
+	eventually(t, func() error {
+		page := kerf(t, append([]string{"report", "-o=-", "--min-history=1s"}, pricing...)...)
+		for _, want := range []string{"held but idle", "train Pod", "A claim pays for", "1 too large", "research/notebook Pod 2.0 GiB"} {
+			if !strings.Contains(wordsOf(page.stdout), want) {
+				return fmt.Errorf("the report lacks %q: %s", want, page.stderr)
+			}
+		}
+		return nil
+	})
 
 	kerf(t, "cost", "--prometheus=service/research/absent:9090").expect(t, 1, `"absent" not found`)
 	kerf(t, "cost", "--prometheus=service/research/absent:9090", "--as=nobody").expect(t, 1, "forbidden", "services/proxy")
@@ -51,7 +71,7 @@ func TestCostOfTheLiveCluster(t *testing.T) {
 const liveSeconds = 4
 
 func checkLiveCost(r cost.Report) error {
-	if r.Fleet.GPUs != 6 || len(r.Unpriced) > 0 || r.Fleet.GPUCost.Unattributed != 0 {
+	if r.Fleet.GPUs != 6 || len(r.Unpriced) > 0 || r.Fleet.GPUCost == nil || r.Fleet.GPUCost.Unattributed != 0 {
 		return fmt.Errorf("got %+v, %+v and unpriced %v", r.Fleet, r.Fleet.GPUCost, r.Unpriced)
 	}
 	// Each edge of the window moves to the scrape before.
@@ -59,7 +79,11 @@ func checkLiveCost(r cost.Report) error {
 		return fmt.Errorf("a card cost %.2f in %d seconds, at 10 a second", card, liveSeconds)
 	}
 	all := workloadsOf(r)
-	ofH100, small := all["research/Pod/train"].GPUCost.Total.Float(), (1.0/7+1.0/8)/2
+	train := all["research/Pod/train"].GPUCost
+	if train == nil {
+		return errors.New("the window has no scrape of train")
+	}
+	ofH100, small := train.Total.Float(), (1.0/7+1.0/8)/2
 	for name, want := range map[string]struct{ fraction, busy float64 }{
 		"research/Pod/train": {1, 0.9}, "research/Pod/notebook": {0.25, 0.4}, "serving/Pod/chat": {2 * small, 0.5}, "serving/Pod/embed": {small, 0},
 	} {

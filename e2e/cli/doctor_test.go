@@ -39,16 +39,20 @@ func awaitDiagnosis(t *testing.T, code int, want string, args ...string) (report
 
 func TestDoctorPassesAHealthyClusterWithItsDocumentedRights(t *testing.T) {
 	grant(t, "doctor", findKerf+`, {nonResourceURLs: [/metrics], verbs: [get]}, {apiGroups: [""], resources: [nodes, pods], verbs: [list]},
-		{apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, deviceclasses], verbs: [list]}, {apiGroups: [kerf.dev], resources: [gpunodes, gpuquotas], verbs: [list]},
+		{apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, deviceclasses], verbs: [list]}, {apiGroups: [kerf.dev], resources: [gpunodes, gpupolicies, gpunodepools, gpuquotas], verbs: [list]},
 		{apiGroups: [kerf.dev], resources: [gpuconsolidations], resourceNames: [cluster], verbs: [get]},
 		{apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [kerf], verbs: [get]}`,
 		`{apiGroups: [""], resources: [pods], verbs: [list]}, {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]},
 		{apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}`)
 	awaitDiagnosis(t, 0, "", "--as=doctor")
-	t.Log("\n" + kerf(t, "doctor").expect(t, 0, "driver 535.261.3 under /var/lib/kerf-sim on 1 node, driver 615.", "6 GPUs on 2 nodes", "kerf-controller 1/1, the webhook").stdout)
-	if said := kubectl(t, "get", "gpunode/node-1", "-o", "jsonpath={.status.plugin.cdiSpecDirs}"); !strings.Contains(said, "/var/run/cdi") {
-		t.Errorf("containerd says %q of CDI", said)
-	}
+	t.Log("\n" + awaitKerf(t, []string{"doctor"}, 0, "driver 535.261.3 under /var/lib/kerf-sim on 1 node, driver 615.", "6 GPUs on 2 nodes", "kerf-controller 1/1, the webhook").stdout)
+	// The plugin reports nothing for a scan in which containerd was slow to answer.
+	eventually(t, func() error {
+		if said := kubectl(t, "get", "gpunode/node-1", "-o", "jsonpath={.status.plugin.cdiSpecDirs}"); !strings.Contains(said, "/var/run/cdi") {
+			return fmt.Errorf("containerd says %q of CDI", said)
+		}
+		return nil
+	})
 
 	blind := kerf(t, "doctor", "--as=nobody").expect(t, 1, "unchecked", "/metrics", "ask the cluster's administrator")
 	if strings.Contains("\n"+blind.stdout, "\nok ") {
@@ -71,6 +75,18 @@ func TestDoctorSeesANewControllerCrashBehindTheOld(t *testing.T) {
 	awaitDiagnosis(t, 3, "rollouts:ComponentCrashing rollouts:RolloutUnfinished")
 }
 
+func TestDoctorSaysWhyADaemonSetHasNoPods(t *testing.T) {
+	apply(t, `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: refused, namespace: `+cluster.Namespace+`, labels: {app.kubernetes.io/part-of: kerf}},
+  spec: {selector: {matchLabels: {app: refused}}, template: {metadata: {labels: {app: refused}},
+  spec: {serviceAccountName: nobody, tolerations: [{operator: Exists}], containers: [{name: main, image: none}]}}}}`)
+	eventually(t, func() error {
+		if said := kerf(t, "doctor").stdout; !strings.Contains(said, "the pods of refused are refused") || !strings.Contains(said, `serviceaccount "nobody" not found`) {
+			return fmt.Errorf("it says %s", said)
+		}
+		return nil
+	})
+}
+
 func TestDoctorSeesASchedulerThatCannotSeeTheGPUs(t *testing.T) {
 	apply(t, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: hub, namespace: default}}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: hub},
@@ -80,6 +96,7 @@ func TestDoctorSeesASchedulerThatCannotSeeTheGPUs(t *testing.T) {
 	account := rest.AnonymousClientConfig(use(t).RESTConfig)
 	account.BearerToken = strings.TrimSpace(kubectl(t, "create", "token", "hub", "--namespace=default"))
 	hub := schedulerrig.Installed{Account: account, Config: "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{schedulerName: hub}]}"}
+	awaitRight(t, use(t), "system:serviceaccount:default:hub", "", "pods")
 	hub.Run(t, schedulerrig.Stock, "--emulated-version=1.35")
 	awaitDiagnosis(t, 3, "schedulers:SchedulerBlind")
 }
@@ -115,7 +132,7 @@ func TestDoctorFindsRealFaults(t *testing.T) {
   spec: {driver: gpu.nvidia.com, nodeName: gone, pool: {name: gone, generation: 1, resourceSliceCount: 1}}}`)
 
 	report := awaitDiagnosis(t, 3, "driver-root:DriverIncomplete rivals:DevicePluginFound slices:SlicesOfGoneNode")
-	t.Log("\n" + kerf(t, "doctor").expect(t, 3, "on node-2: NVIDIA's device plugin", "nvidia-modprobe", "on gone").stdout)
+	t.Log("\n" + awaitKerf(t, []string{"doctor"}, 3, "on node-2: NVIDIA's device plugin", "nvidia-modprobe", "on gone").stdout)
 
 	must(t, rival.Close())
 	must(t, os.Rename(uvm+".away", uvm))

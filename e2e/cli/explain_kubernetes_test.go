@@ -1,9 +1,14 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
@@ -52,9 +57,18 @@ func TestExplainWithWhatKubernetesSays(t *testing.T) {
 
 	feed("{apiVersion: v1, kind: Namespace, metadata: {name: poor}}",
 		"{apiVersion: v1, kind: Namespace, metadata: {name: strict, labels: {pod-security.kubernetes.io/enforce: restricted}}}",
-		"{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: poor}}",
 		object("v1", "ResourceQuota", "poor", "no-gpus", "hard: {requests.nvidia.com/gpu: 0}"), whole("poor"), whole("default"),
 		object("v1", "ResourceQuota", "default", "few", "hard: {gpu.nvidia.com.deviceclass.resource.k8s.io/devices: 4}"))
+	// Admission needs the namespace's account and the quota's status, which controllers add.
+	eventually(t, func() error {
+		probe := schedulerrig.Plain("probe").Pod
+		probe.Namespace, probe.Spec.Containers[0].Resources.Limits = "poor", corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
+		_, err := r.Client.CoreV1().Pods(probe.Namespace).Create(t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if !strings.Contains(fmt.Sprint(err), "exceeded quota: no-gpus") {
+			return errors.Join(errors.New("the quota refuses no pod"), err)
+		}
+		return nil
+	})
 	await(3, "-f "+saved(t, object("v1", "Pod", "poor", "p", byClaim)), "does not fit: the ResourceQuota no-gpus limits requests.nvidia.com/gpu to 0")
 	await(3, "-f "+saved(t, app("Deployment", "default", "d", "replicas: 5", byClaim)), "after 4 of its 5 pods, the ResourceQuota few")
 	await(3, "-f "+saved(t, app("Deployment", "strict", "d", "", byResource)), "would refuse its pod", "violates PodSecurity")
@@ -76,11 +90,12 @@ func TestExplainWithWhatKubernetesSays(t *testing.T) {
 		object("v1", "Pod", "default", "notebook", "schedulerName: hub-user-scheduler, "+byResource),
 		object("v1", "Pod", "default", "claiming", "schedulerName: hub-user-scheduler, "+byClaim),
 		object("v1", "Pod", "default", "by-product", "nodeSelector: {nvidia.com/gpu.product: NVIDIA-L4}, "+byResource))
+	// This comes first, as it holds for only a minute after the pods are bound.
+	await(0, "deployment served", "2 wanted, 2 created, 2 starting, 0 working", "the kubelet has not started it yet")
 	await(3, "-n poor refused", "does not fit: the ResourceQuota no-gpus")
 	await(3, "-n poor deploy/podless", "1 wanted, 0 created", "Its controller last said", "the ResourceQuota no-gpus")
 	await(3, "-n poor job.batch podless", "1 wanted, 0 created", "Its controller last said: Error creating", "exceeded quota: no-gpus")
 	await(3, "-n poor cronjob/yearly", "suspended", "the ResourceQuota no-gpus")
-	await(0, "deployment served", "2 wanted, 2 created, 2 starting, 0 working", "the kubelet has not started it yet")
 	await(3, "notebook", "its scheduler, hub-user-scheduler, cannot see Kerf's GPUs", "remove schedulerName")
 	await(3, "claiming", "cannot see Kerf's GPUs", "remove schedulerName")
 	await(3, "by-product", "No node has the label nvidia.com/gpu.product", `productName == "NVIDIA L4"`, "(on node-0001)")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,7 +52,7 @@ func TestExplainPendingPods(t *testing.T) {
 		"orphan":                    {"there is no ResourceClaimTemplate absent in the namespace research"},
 		"unserved":                  {"check that stopped is running"},
 	} {
-		kerf(t, "explain", "-n", "research", name).expect(t, 3, texts...)
+		awaitKerf(t, []string{"explain", "-n", "research", name}, 3, texts...)
 	}
 	kerf(t, "explain", "-n", "research", "notebook").expect(t, 0, "has its devices on node-1", "-shared", "compute: 250, memory: 20Gi")
 	kerf(t, "explain", "notebook").expect(t, 1, "there is no pod notebook in the namespace default")
@@ -79,7 +80,8 @@ func TestASuggestionIsScheduled(t *testing.T) {
 	kerf(t, "explain", "-f", saved(t, mended.manifests()...)).expect(t, 0, "Pod research/mended fits, on "+fix.Node)
 	apply(t, mended.manifests()...)
 	awaitPod(t, "mended", "PodScheduled")
-	kerf(t, "explain", "-n", "research", "mended").expect(t, 0, "has its devices on "+fix.Node, "-mig-3g-40gb-")
+	// A passing warning of the kubelet counts against the pod until it has a sandbox.
+	awaitKerf(t, []string{"explain", "-n", "research", "mended"}, 0, "has its devices on "+fix.Node, "-mig-3g-40gb-")
 }
 
 func TestExplainQuotesTheKubelet(t *testing.T) {
@@ -102,12 +104,17 @@ func TestExplainQuotesTheKubelet(t *testing.T) {
 
 func TestDevicesOfTheClusterAndOfItsDump(t *testing.T) {
 	args := []string{"devices", "--node=node-1", "--selector", `device.attributes["gpu.nvidia.com"].type in ["gpu", "shared"]`}
-	live := kerf(t, args...).expect(t, 0, "held by research/train (pod train)", "blocked by serving/chat (pod chat) and 1 more",
+	// The claim of an earlier test's pod is released some time after the pod has gone.
+	live := awaitKerf(t, args, 0, "held by research/train (pod train)", "blocked by serving/chat (pod chat) and 1 more",
 		"free, shared by research/notebook (pod notebook); left {compute: 750, memory: 61079Mi, shares: 47}", "Matching: 8. Free: 3.")
-	dump := saved(t, kubectl(t, "get", "resourceslices,resourceclaims,deviceclasses,nodes", "--all-namespaces", "-o", "yaml"))
-	if diff := cmp.Diff(live.stdout, kerfOn(t, os.DevNull, append(args, "--slices", dump)...).stdout); diff != "" {
-		t.Error(diff)
-	}
+	// A dump may catch the plugin rewriting its slices.
+	eventually(t, func() error {
+		dump := saved(t, kubectl(t, "get", "resourceslices,resourceclaims,deviceclasses,nodes", "--all-namespaces", "-o", "yaml"))
+		if diff := cmp.Diff(live.stdout, kerfOn(t, os.DevNull, append(args, "--slices", dump)...).stdout); diff != "" {
+			return errors.New(diff)
+		}
+		return nil
+	})
 	kerf(t, "devices").expect(t, 0, "BLOCKED", "--all lists them")
 }
 

@@ -13,6 +13,9 @@ import (
 	"testing"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kerf-gpu/kerf/e2e/cluster"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
@@ -86,16 +89,46 @@ func kerfOn(t testing.TB, kubeconfig string, args ...string) result {
 // expect checks the exit code, and that the output has each of some texts.
 func (r result) expect(t testing.TB, code int, texts ...string) result {
 	t.Helper()
+	must(t, r.check(code, texts...))
+	return r
+}
+
+func (r result) check(code int, texts ...string) error {
 	output := r.stdout + r.stderr
 	if r.code != code {
-		t.Fatalf("exit code %d, want %d:\n%s", r.code, code, output)
+		return fmt.Errorf("exit code %d, want %d:\n%s", r.code, code, output)
 	}
 	for _, text := range texts {
 		if !strings.Contains(output, text) {
-			t.Errorf("no %q in:\n%s", text, output)
+			return fmt.Errorf("no %q in:\n%s", text, output)
 		}
 	}
+	return nil
+}
+
+// awaitKerf is for output that rests on state which settles, or on a plugin that has seconds to answer.
+func awaitKerf(t testing.TB, args []string, code int, texts ...string) (r result) {
+	t.Helper()
+	eventually(t, func() error {
+		r = kerf(t, args...)
+		return r.check(code, texts...)
+	})
 	return r
+}
+
+// awaitRight waits until a user may list a resource, as the authorizer learns of a binding after it is stored.
+func awaitRight(t testing.TB, c *cluster.Cluster, user, group, resource string) {
+	t.Helper()
+	asked := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: group, Resource: resource},
+	}}
+	eventually(t, func() error {
+		review, err := c.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), asked, metav1.CreateOptions{})
+		if err == nil && !review.Status.Allowed {
+			return fmt.Errorf("%s may not list %s", user, resource)
+		}
+		return err
+	})
 }
 
 // decode reads the output of -o json.

@@ -51,7 +51,7 @@ func startStanding(ctx context.Context, c *cluster.Cluster) error {
 		if err := feed(ctx, c, []string{fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, namespace)}, "apply"); err != nil {
 			return err
 		}
-		if _, err := c.Kubectl(ctx, "wait", "--for=create", "serviceaccount/default", "--namespace", namespace); err != nil {
+		if _, err := c.Kubectl(ctx, "wait", "--for=create", "serviceaccount/default", "--timeout=3m", "--namespace", namespace); err != nil {
 			return err
 		}
 	}

@@ -125,7 +125,7 @@ func TestReadersGetWhatTheyMayRead(t *testing.T) {
 	apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: claims-only}, rules: [{apiGroups: [resource.k8s.io], resources: ["*"], verbs: [list]}]}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: claims-only},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: claims-only}, subjects: [{kind: User, name: guest}]}`)
-	kubectl(t, "auth", "can-i", "list", "resourceslices", "--as=guest")
+	awaitRight(t, use(t), "guest", "resource.k8s.io", "resourceslices")
 	kerf(t, "status", "--as=guest").expect(t, 0, "research/train", "Warning: how busy the GPUs are is unknown", "Warning: health may rest on the devices' taints alone")
 }
 
@@ -142,11 +142,16 @@ func TestAsAPluginOfKubectl(t *testing.T) {
 		"__complete kerf status no":  "node-1\nnode-2\n",
 		"__complete kerf top -n res": "research\n",
 	} {
-		command := use(t).KubectlCommand(t.Context(), strings.Fields(args)...)
-		command.Env = append(command.Env, "PATH="+dir)
-		if output, err := command.CombinedOutput(); err != nil || !strings.Contains(string(output), want) {
-			t.Errorf("kubectl %s: %v, and no %q in:\n%s", args, err, want, output)
-		}
+		// Completion gives up on a slow API server.
+		eventually(t, func() error {
+			command := use(t).KubectlCommand(t.Context(), strings.Fields(args)...)
+			command.Env = append(command.Env, "PATH="+dir)
+			output, err := command.CombinedOutput()
+			if err != nil || !strings.Contains(string(output), want) {
+				return errors.Join(err, fmt.Errorf("kubectl %s: want %q, got:\n%s", args, want, output))
+			}
+			return nil
+		})
 	}
 	// script gives it a terminal.
 	for environment, coloured := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false} {

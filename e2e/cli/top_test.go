@@ -33,8 +33,13 @@ func awaitStandingUse(t *testing.T, args ...string) {
 		want[w.name] = row
 	}
 	eventually(t, func() error {
+		// A right that was just granted may not be in force yet.
+		r := kerf(t, append(args, "top", "-A", "-o", "json")...)
+		if err := r.check(0); err != nil {
+			return err
+		}
 		got := map[string]top.Row{}
-		for _, row := range decode[top.Table](t, kerf(t, append(args, "top", "-A", "-o", "json")...).expect(t, 0)).Claims {
+		for _, row := range decode[top.Table](t, r).Claims {
 			got[row.Name] = row
 		}
 		if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 0.005), cmpopts.IgnoreFields(top.Row{}, "Device", "MemoryAllocatedBytes", "IdleSeconds")); diff != "" {
@@ -49,7 +54,7 @@ func awaitStandingUse(t *testing.T, args ...string) {
 
 func TestTopShowsTheStandingLoads(t *testing.T) {
 	awaitStandingUse(t)
-	all := kerf(t, "top", "-A", "--sort-by", "Busy").expect(t, 0, "2.0/20.0", "1 of 5 unmeasured")
+	all := awaitKerf(t, []string{"top", "-A", "--sort-by", "Busy"}, 0, "2.0/20.0", "1 of 5 unmeasured")
 	t.Log("\n" + all.stdout)
 	var order []string
 	for line := range strings.Lines(all.stdout) {
@@ -59,7 +64,7 @@ func TestTopShowsTheStandingLoads(t *testing.T) {
 	if got := strings.Join(order, " "); got != "CLAIM train chat notebook embed legacy 1.79" {
 		t.Errorf("got %s", got)
 	}
-	if one := kerf(t, "top", "-n", "research").expect(t, 0, "train", "90%", "1.25"); strings.Contains(one.stdout, "chat") {
+	if one := awaitKerf(t, []string{"top", "-n", "research"}, 0, "train", "90%", "1.25"); strings.Contains(one.stdout, "chat") {
 		t.Error(one.stdout)
 	}
 	kerf(t, "top").expect(t, 0, "No claim in the namespace default")
@@ -101,7 +106,7 @@ func TestTopNeverAsksATenantsLookalike(t *testing.T) {
 		fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: kerf-plugin, namespace: research, labels: {app.kubernetes.io/name: kerf, app.kubernetes.io/component: plugin}},
   spec: {nodeName: node-1, serviceAccountName: kerf-plugin, terminationGracePeriodSeconds: 0,
   containers: [{name: plugin, image: %q, command: [busybox, httpd, -f, -vv, -p, "8080"], ports: [{name: https, containerPort: 8080}]}]}}`, image.KerfName))
-	kubectl(t, "wait", "--for=condition=Ready", "pod/kerf-plugin", "--namespace=research")
+	kubectl(t, "wait", "--for=condition=Ready", "pod/kerf-plugin", "--namespace=research", "--timeout=2m")
 	awaitStandingUse(t)
 	// A request of the test's own shows that the log would have had kerf's.
 	var log string

@@ -37,6 +37,8 @@ type Config struct {
 	APIServerFlags []string
 	// ControllerManagerFlags do the same for the controller manager.
 	ControllerManagerFlags []string
+	// AdmissionConfig is the text of the API server's --admission-control-config-file.
+	AdmissionConfig string
 	// KEDA gives the nodes KEDA's programs, which InstallKEDA needs.
 	KEDA bool
 	// Kueue does the same for InstallKueue.

@@ -18,6 +18,7 @@ const (
 	etcdURL          = "http://127.0.0.1:2379"
 	frontProxy       = "front-proxy"
 	tokenSigningKey  = configDir + "service-account.key"
+	admissionConfig  = configDir + "admission.yaml"
 )
 
 var administrators = []string{"system:masters"}
@@ -57,6 +58,7 @@ func (c *Cluster) enrollControlPlane(ca *authority) error {
 	}
 	return errors.Join(
 		c.controlPlane.WriteFile(tokenSigningKey, signingKey),
+		c.controlPlane.WriteFile(admissionConfig, []byte(c.config.AdmissionConfig)),
 		c.enrollFrontProxy(),
 		ca.enroll(c.controlPlane, "kube-controller-manager", identity{user: "system:kube-controller-manager"}),
 		ca.enroll(c.controlPlane, "kube-scheduler", identity{user: "system:kube-scheduler"}),
@@ -164,6 +166,9 @@ func (c *Cluster) apiServer() machine.Service {
 		// No kube-proxy runs here, so webhooks are called at their endpoints.
 		"--enable-aggregator-routing",
 		c.config.featureGateFlag(),
+	}
+	if c.config.AdmissionConfig != "" {
+		args = append(args, "--admission-control-config-file="+admissionConfig)
 	}
 	// These plugins wait for a controller that is not there.
 	if len(c.Nodes) == 0 {

@@ -40,7 +40,7 @@ type site struct {
 	began time.Time
 }
 
-func start(t *testing.T, nodes ...string) *site {
+func start(t *testing.T, mode string, nodes ...string) *site {
 	t.Parallel()
 	began := time.Now()
 	c := harness.StartCluster(t, cluster.Config{Nodes: nodes})
@@ -48,7 +48,7 @@ func start(t *testing.T, nodes ...string) *site {
 		"get gpuconsolidations --output=yaml", "get pods,devicetaintrules --all-namespaces --output=wide", "events",
 		"logs --namespace=kerf-system deployment/kerf-controller --tail=30",
 	)
-	testcheck.Must(t, c.Install(t.Context(), cluster.WithScheduler, "scheduler.replicas=1", "mps.enabled=false",
+	testcheck.Must(t, c.Install(t.Context(), cluster.WithScheduler, "scheduler.replicas=1", "mps.enabled=false", "consolidation.mode="+mode,
 		"metrics.sampleInterval=500ms", "consolidation.interval=1s", "consolidation.idleAfter=1s"))
 	return &site{Cluster: c, t: t, began: began}
 }

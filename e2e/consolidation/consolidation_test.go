@@ -23,7 +23,7 @@ func expect[T any](what string, got, want T) error {
 
 // TestConsolidation takes one cluster through each stage, with node-1 the cheapest and node-3 the dearest.
 func TestConsolidation(t *testing.T) {
-	s := start(t, "H100-80GB:1", "H100-80GB:1", "H100-80GB:1")
+	s := start(t, "report", "H100-80GB:1", "H100-80GB:1", "H100-80GB:1")
 	s.kubectl("annotate", "node", "node-1", "kerf.dev/price=1")
 	s.kubectl("label", "node", "node-2", "kerf.dev/price=2.5")
 	s.kubectl("annotate", "node", "node-3", "kerf.dev/price=9")

@@ -1,3 +1,3 @@
-// Package consolidation tests the controller's moves on a cluster with real
-// kubelets and kerf-scheduler.
+// Package consolidation tests the controller's moves with kerf-scheduler, on clusters
+// with real kubelets and on one whose nodes are made up.
 package consolidation

@@ -6,20 +6,22 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/e2e/cluster"
+	"github.com/kerf-gpu/kerf/e2e/schedulerrig"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
 
 const manifest = "e2e/consolidation/testdata/harm.yaml"
 
 func TestMovesDoNoHarm(t *testing.T) {
-	s := start(t, "H100-80GB:2", "H100-80GB:2", "L4:2", "H100-80GB:1")
+	s := start(t, "act", "H100-80GB:2", "H100-80GB:2", "L4:2", "H100-80GB:1")
 	s.startOn("node-1", "node-1", "anchor")
 	s.startOn("node-3", "node-3", "small-anchor")
 	s.startOn("node-2", "node-2", "train")
 	s.kubectl("uncordon", "node-1", "node-3", "node-4")
-	s.setMode("act")
 	s.await("a Job with work on its disk stays", func() error { return s.stays("train", "LocalVolume") })
 	s.kubectl("delete", "job", "train", "--wait=false")
 
@@ -30,20 +32,23 @@ func TestMovesDoNoHarm(t *testing.T) {
 		return errors.Join(expect("reasons to stay", len(status.Unmovable), 1), expect("steps", status.Steps, nil), s.planned())
 	})
 
-	// A refusal lasts until the controller restarts, so each fault can be swapped for the next.
+	// A refusal lasts until the controller restarts, which it may do unasked, so each fault begins before the last one ends.
 	s.kubectl("delete", "secret", "token")
 	s.kubectl("uncordon", "node-1")
 	s.awaitRefusal("its Secret token has gone")
-	s.kubectl("create", "secret", "generic", "token")
 	s.kubectl("delete", "resourceclaimtemplate", "any-gpu")
+	s.kubectl("create", "secret", "generic", "token")
 	s.restartController()
 	s.awaitRefusal(`"any-gpu" not found`)
-	s.kubectl("apply", "--filename="+manifest, "--selector=home=later")
 	s.kubectl("create", "quota", "one", "--hard=gpu.nvidia.com.deviceclass.resource.k8s.io/devices=1")
-	s.kubectl("wait", "quota/one", "--for=jsonpath={.status.used}")
+	s.await("admission enforces the quota", func() error {
+		return expect("a claim exceeds it", strings.Contains(fmt.Sprint(s.tryClaim()), "exceeded quota: one"), true)
+	})
+	s.kubectl("apply", "--filename="+manifest, "--selector=home=later")
 	s.restartController()
 	s.awaitRefusal("exceeded quota: one")
 	s.kubectl("delete", "quota", "one")
+	s.await("admission has dropped the quota", s.tryClaim)
 	_, err := s.Kubectl(t.Context(), "create", "secret", "generic", "token", "--as=system:serviceaccount:kerf-system:kerf-controller")
 	testcheck.Must(t, expect("the controller is held to dry runs", strings.Contains(fmt.Sprint(err), "only as a dry run"), true))
 
@@ -83,6 +88,13 @@ func (s *site) startOn(node, home, app string) {
 	s.kubectl("uncordon", node)
 	s.kubectl("apply", "--filename="+manifest, "--selector=home="+home)
 	s.await(app+" runs", func() error { return s.runs(app, node) })
+}
+
+// tryClaim asks for a whole GPU as a dry run.
+func (s *site) tryClaim() error {
+	claim := schedulerrig.Claiming("probe", "gpu.nvidia.com", 1).Claim
+	_, err := s.Client.ResourceV1().ResourceClaims(claim.Namespace).Create(s.t.Context(), claim, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
 }
 
 func (s *site) awaitRefusal(why string) {

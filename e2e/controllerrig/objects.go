@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 // UUID is that of a made-up node's GPU.
@@ -27,7 +27,7 @@ func UUID(node string, index int) string {
 func H100s(node string, count int) []v1alpha1.GPUStatus {
 	var gpus []v1alpha1.GPUStatus
 	for i := range count {
-		card := publish.Offering{GPU: &gpu.GPU{
+		card := supply.Offering{GPU: &gpu.GPU{
 			Index: i, UUID: UUID(node, i),
 			ProductName: "NVIDIA H100 80GB HBM3", Brand: "Nvidia", Architecture: "Hopper", MIG: gpu.MIGSwitchable,
 			ComputeCapability: "9.0", DriverVersion: "580.82.07", CUDADriverVersion: "13.0",

@@ -39,6 +39,13 @@ func Start(t testing.TB) *Rig {
 	testcheck.Must(t, err)
 	_, err = c.Kubectl(ctx, "delete", "validatingwebhookconfiguration", "kerf")
 	testcheck.Must(t, err)
+	return On(t, c)
+}
+
+// On returns a rig on a cluster that has the chart's objects already.
+func On(t testing.TB, c *cluster.Cluster) *Rig {
+	t.Helper()
+	ctx := t.Context()
 	account, err := c.Account(ctx, cluster.ControllerDeployment)
 	testcheck.Must(t, err)
 

@@ -38,7 +38,10 @@ func command(t testing.TB, program string, args []string) *exec.Cmd {
 	t.Helper()
 	root, err := cluster.RepoRoot()
 	must(t, err)
-	return exec.CommandContext(t.Context(), filepath.Join(root, program), args...)
+	cmd := exec.CommandContext(t.Context(), filepath.Join(root, program), args...)
+	// The caller's GOGC would override the program's own, on which its budgets depend.
+	cmd.Env = append(cmd.Environ(), "GOGC=")
+	return cmd
 }
 
 // Process is a program that runs in the background.

@@ -31,7 +31,7 @@ const (
 
 var (
 	pods      = flag.Int("pods", 100, "number of pods that each scheduler places in a benchmark")
-	withStock = flag.Bool("stock", true, "compare BenchmarkScheduler with the stock scheduler, which takes minutes and 6 GiB")
+	withStock = flag.Bool("stock", true, "compare with the stock scheduler, which takes minutes and 6 GiB")
 )
 
 // startBench leaves out the cluster's own scheduler and controllers, which would only compete for the CPU.

@@ -53,7 +53,9 @@ func testBurst(e *env) {
 func testRestart(e *env) {
 	burst := rig.Burst("pod", rig.Mix(rand.New(rand.NewPCG(2, 2)), burstPods))
 	e.AddClaims(e.t, burst...)
-	e.start(eightH100s, rig.Nodes(burstNodes)...)
+	e.addNodes(eightH100s, rig.Nodes(burstNodes)...)
+	// However late the kill comes, some pods are still unbound.
+	e.scheduler = e.Installed.BindingAtMost(e.t, burstPods*3/4).Run(e.t, rig.Kerf)
 	early, late := burst[:burstPods/2], burst[burstPods/2:]
 	await := e.Watch(e.t)
 	e.AddPods(e.t, early...)

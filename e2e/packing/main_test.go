@@ -28,7 +28,7 @@ var (
 func TestTheScheduler(t *testing.T) {
 	r := rig.Start(t, cluster.Config{
 		APIServerOnly:  true,
-		FeatureGates:   []string{"GenericWorkload=true"},
+		FeatureGates:   []string{"GenericWorkload=true", "TopologyAwareWorkloadScheduling=true"},
 		APIServerFlags: []string{"--runtime-config=scheduling.k8s.io/v1beta1=true"},
 	})
 	addPriorityClasses(t, r)
@@ -64,8 +64,13 @@ func TestTheScheduler(t *testing.T) {
 		{"serves the least slack first", testDeadlines},
 		{"parks a costly pod, and says why", testCostlyPods},
 		{"serves a pod before another tenant's backlog", testBacklogOfAnotherTenant},
+		{"reads the gangs of the coscheduling plugin and Volcano", testOperatorsMarkers},
+		{"counts NICs for a gang", testGangBesideNICs},
+		{"completes a gang that it was killed while binding", testGangKilledWhileBinding},
+		{"preempts a whole gang for a gang", testGangPreemption},
 		{"gets a PodGroup whole", testPodGroup},
 		{"gives a gang all its GPUs or none", testGang},
+		{"preempts for a PodGroup within its topology", testPodGroupTopology},
 		{"serves the device plugin's names for partitions", testProfileResources},
 		{"has a stand-in, MostAllocated, that packs only extended resources", testMostAllocated},
 	} {

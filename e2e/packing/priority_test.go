@@ -32,9 +32,12 @@ func ofClass(class string, w rig.Workload) rig.Workload {
 	return w
 }
 
+// submit creates the claims in order too: a scheduler that sees the pods first queues each as its claim comes.
 func (e *env) submit(workloads ...rig.Workload) {
 	e.t.Helper()
-	e.AddClaims(e.t, workloads...)
+	for _, w := range workloads {
+		e.AddClaims(e.t, w)
+	}
 	e.AddPods(e.t, workloads...)
 }
 
@@ -136,11 +139,6 @@ func testProtectedVictims(e *env) {
 	shared := e.hold(firstNode, 0, "7g.80gb", 0)
 	guarded := e.hold(firstNode, 1, "7g.80gb", 0)
 	left, right := e.hold(firstNode, 2, "3g.40gb", 0), e.hold(firstNode, 2, "3g.40gb", 4)
-	e.scheduler = e.Installed.Run(e.t, rig.Kerf)
-
-	sharer := ofClass("high", rig.Plain("sharer"))
-	sharer.Pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &shared.Claim.Name}}
-	e.place(sharer)
 
 	_, err := e.Kubectl(e.t.Context(), "label", "pod", guarded.Pod.Name, "guarded=true")
 	must(e.t, err)
@@ -152,9 +150,12 @@ func testProtectedVictims(e *env) {
 		},
 	}, metav1.CreateOptions{})
 	must(e.t, err)
-	// A new scheduler is sure to know of the budget and the label.
-	e.scheduler.Kill()
+	// A scheduler that starts now is sure to know of the budget and the label.
 	e.scheduler = e.Installed.Run(e.t, rig.Kerf)
+
+	sharer := ofClass("high", rig.Plain("sharer"))
+	sharer.Pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &shared.Claim.Name}}
+	e.place(sharer)
 
 	whole := rig.Claiming("whole", "gpu.nvidia.com", 1)
 	e.preempt(whole, left, right)

@@ -11,13 +11,7 @@ import (
 )
 
 func testGang(e *env) {
-	e.InstallChart(e.t, "scheduler.featureGates.GenericWorkload=true")
-	eventually(e.t, func() error {
-		if got := e.route("", group); got != kerf {
-			return fmt.Errorf("a member goes to %s", got)
-		}
-		return nil
-	})
+	e.routeGroups()
 	_, err := e.Kubectl(e.t.Context(), "create", "--validate=false", "--filename=deployments/queues/gang.yaml")
 	must(e.t, err)
 	e.addNodes("H100-80GB:4", rig.Nodes(2)...)

@@ -45,6 +45,9 @@ func testRouting(e *env) {
 		{"", "initContainers: " + limit("nvidia.com/gpu: 2"), kerf},
 		{"", "containers: " + limit("nvidia.com/mig-1g.10gb: 1"), kerf},
 		{"", "containers: " + limit("deviceclass.resource.kubernetes.io/mig.nvidia.com: 1"), kerf},
+		{"labels: {scheduling.x-k8s.io/pod-group: a}", "", kerf},
+		{"labels: {kueue.x-k8s.io/pod-group-name: a}", "", kerf},
+		{"annotations: {scheduling.k8s.io/group-name: a}", "", kerf},
 
 		{"", "", stock},
 		{"", "containers: " + limit("nvidia.com/gpu: 0"), stock},
@@ -84,7 +87,12 @@ func testApplyingTwice(e *env) {
 	}
 }
 
-func testPodGroup(e *env) {
+// routeGroups turns on the chart's gate for PodGroups, unless an earlier test has.
+func (e *env) routeGroups() {
+	e.t.Helper()
+	if e.route("", group) == kerf {
+		return
+	}
 	e.InstallChart(e.t, "scheduler.featureGates.GenericWorkload=true")
 	eventually(e.t, func() error {
 		if got := e.route("", group); got != kerf {
@@ -92,6 +100,10 @@ func testPodGroup(e *env) {
 		}
 		return nil
 	})
+}
+
+func testPodGroup(e *env) {
+	e.routeGroups()
 	expect(e.t, "the scheduler of a member with a node", e.route("", group+", nodeName: a"), kerf)
 	expect(e.t, "the scheduler of a system group", e.route("namespace: kube-system", group+", "+claim), stock)
 

@@ -93,7 +93,7 @@ func scrapeJobs(ctx context.Context, c *cluster.Cluster) ([]job, error) {
 
 // awaitSecret gives Kubernetes time to fill it.
 func awaitSecret(ctx context.Context, c *cluster.Cluster, namespace string, key *corev1.SecretKeySelector) (value string, err error) {
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
 		secret, err := c.Client.CoreV1().Secrets(namespace).Get(ctx, key.Name, metav1.GetOptions{})
 		if err != nil {
 			return false, err

@@ -31,6 +31,9 @@ import (
 // Interval is the time between scrapes.
 const Interval = 500 * time.Millisecond
 
+// patience bounds each wait. On a busy machine many scrapes take longer than Interval, and fail.
+const patience = 3 * time.Minute
+
 // Server is a running Prometheus.
 type Server struct {
 	// URL reaches it from the host.
@@ -76,7 +79,7 @@ func Start(ctx context.Context, c *cluster.Cluster, dir string) (*Server, error)
 // await closes the server if it does not get ready.
 func (s *Server) await(ctx context.Context, ready func() error) (*Server, error) {
 	var last error
-	if wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, false, func(context.Context) (bool, error) {
+	if wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, false, func(context.Context) (bool, error) {
 		last = ready()
 		return last == nil, nil
 	}) != nil {

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/util/sets"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
@@ -191,8 +192,7 @@ func (n *node) awaitRest(want files) {
 			}
 		}
 		if got := n.files(); !maps.Equal(got, want) {
-			maps.DeleteFunc(got, func(path, content string) bool { return content != "" && want[path] == content })
-			return fmt.Errorf("files are missing, or these are left or changed: %v", slices.Sorted(maps.Keys(got)))
+			return fmt.Errorf("the files differ (-want +got):\n%s", cmp.Diff(want, got))
 		}
 		return nil
 	})

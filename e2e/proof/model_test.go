@@ -50,10 +50,7 @@ func TestModel(t *testing.T) {
 		r.Must(r.Machine.SetTimeSlice(5, hardware.TimeSliceShort))
 		r.Must(r.Machine.SetQuirks(1, hardware.Quirks{FreshMIGUUIDs: true, ConstantMaxMIGCount: true}))
 	})
-	// No scheduler gives out a partition before the plugin has learned and published it.
-	m.start()
-	m.Kubectl("wait", "--for=create", "gpunode/"+rig.Node)
-	m.Kubectl("wait", "--for=condition=Ready", "gpunode/"+rig.Node)
+	m.startFirst()
 	m.stop()
 	for range poolSize {
 		m.drawClaim()

@@ -99,6 +99,14 @@ func (n *node) start(flags ...string) {
 	n.Register(n.plugin, n.KubeletDir())
 }
 
+// startFirst waits until the plugin has learned and published its partitions,
+// as a scheduler would, and has undone the switch of mode that learning takes.
+func (n *node) startFirst() {
+	n.start()
+	n.Kubectl("wait", "--for=condition=Ready", "--timeout="+patience.String(), "gpunode/"+rig.Node)
+	n.awaitRest(nil)
+}
+
 // stop kills the plugin if it still lives, and checks what it leaves behind.
 func (n *node) stop() {
 	n.kill()

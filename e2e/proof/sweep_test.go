@@ -38,7 +38,7 @@ func TestCrashSweep(t *testing.T) {
 		r.Must(errors.Join(err, r.Machine.SetTimeSlice(3, hardware.TimeSliceShort)))
 	})}
 	migOff, migOn, crowded, noMIG := s.boards[0], s.boards[1], s.boards[2], s.boards[3]
-	s.start()
+	s.startFirst()
 	s.Must(s.prepare(s.allocate(nil, crowded.partition("1g.10gb", 2))))
 	s.atRest = s.files()
 

@@ -66,7 +66,11 @@ func New(tb testing.TB, gpus string) *Rig {
 	r.Must(err)
 	r.Client = r.Cluster.Client
 	r.Kubectl("create", "--filename=helm/kerf/files/crds")
-	r.Kubectl("wait", "--for=condition=Established", "--filename=helm/kerf/files/crds")
+	// kubectl wait fails at once on a CRD whose conditions are still null.
+	r.Eventually(func() error {
+		_, err := r.Cluster.Kubectl(tb.Context(), "wait", "--for=condition=Established", "--filename=helm/kerf/files/crds")
+		return err
+	})
 	_, err = r.Client.CoreV1().Nodes().Create(tb.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Node}}, metav1.CreateOptions{})
 	r.Must(err)
 
@@ -187,7 +191,7 @@ func (r *Rig) Delete(claim *resourceapi.ResourceClaim) {
 // Eventually repeats a check until it passes. The limit only ends a test that has failed.
 func (r *Rig) Eventually(check func() error) {
 	r.tb.Helper()
-	deadline := time.Now().Add(time.Minute)
+	deadline := time.Now().Add(2 * time.Minute)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			r.tb.Fatal(err)

@@ -48,7 +48,11 @@ func TestTheControllerKeepsToItsBudgets(t *testing.T) {
 	checkConsolidation(t, r, first, start)
 	checkQuiet(t, first, first.Writes())
 	checkClaimChanges(t, r, first, names)
+	rounds := first.Rounds()
 	checkPolicyChange(t, r, first)
+	// A status that still counted the restless claim would be the next controller's to write. The round in hand may have seen it.
+	awaitRounds(t, first, rounds+2)
+	awaitQuotas(t, r)
 	checkMemory(t, first)
 	first.Stop()
 
@@ -73,13 +77,16 @@ func awaitRounds(t *testing.T, c *rig.Controller, rounds int) {
 // checkConsolidation makes sure that the budgets are met with all pods judged.
 func checkConsolidation(t *testing.T, r *rig.Rig, c *rig.Controller, start time.Time) {
 	awaitRounds(t, c, 1)
-	var report v1alpha1.GPUConsolidation
-	testcheck.Must(t, r.Client.Get(t.Context(), client.ObjectKey{Name: v1alpha1.ConsolidationName}, &report))
-	testcheck.Must(t, errors.Join(
-		expect("nodes in use", int(report.Status.Summary.NodesInUse), *nodes),
-		expect("reasons not to move pods", fmt.Sprint(report.Status.Unmovable), "[]"),
-		expect("some step was rehearsed", len(report.Status.Steps)+len(report.Status.PassedOver) > 0, true),
-	))
+	// A round that runs out of time for selectors leaves the rest to the next.
+	testcheck.Eventually(t, func() error {
+		var report v1alpha1.GPUConsolidation
+		testcheck.Must(t, r.Client.Get(t.Context(), client.ObjectKey{Name: v1alpha1.ConsolidationName}, &report))
+		return errors.Join(
+			expect("nodes in use", int(report.Status.Summary.NodesInUse), *nodes),
+			expect("reasons not to move pods", fmt.Sprint(report.Status.Unmovable), "[]"),
+			expect("some step was rehearsed", len(report.Status.Steps)+len(report.Status.PassedOver) > 0, true),
+		)
+	})
 	t.Logf("first consolidation plan: %.1f s", time.Since(start).Seconds())
 }
 

@@ -94,13 +94,21 @@ func (r *Rig) AddNodes(t testing.TB, boards Boards, nodes ...*corev1.Node) {
 		if _, err := r.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil {
 			return err
 		}
-		for _, model := range boards {
-			if _, err := r.Client.ResourceV1().ResourceSlices().Create(ctx, moved(model.DeepCopy(), node.Name), metav1.CreateOptions{}); err != nil {
+		for _, slice := range boards.On(node.Name) {
+			if _, err := r.Client.ResourceV1().ResourceSlices().Create(ctx, slice, metav1.CreateOptions{}); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// On returns the slices as a node would publish them, with UUIDs of its own.
+func (b Boards) On(node string) (slices []*resourceapi.ResourceSlice) {
+	for _, model := range b {
+		slices = append(slices, moved(model.DeepCopy(), node))
+	}
+	return slices
 }
 
 func moved(slice *resourceapi.ResourceSlice, node string) *resourceapi.ResourceSlice {

@@ -2,10 +2,12 @@ package schedulerrig
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,9 +42,28 @@ func (i Installed) Via(t testing.TB, proxy *controllerrig.Proxy) Installed {
 	t.Helper()
 	handler, err := proxy.Handler(i.Account)
 	must(t, err)
-	server := httptest.NewServer(handler)
+	return i.behind(t, handler)
+}
+
+func (i Installed) behind(t testing.TB, proxy http.Handler) Installed {
+	server := httptest.NewServer(proxy)
 	t.Cleanup(server.Close)
 	return Installed{Config: i.Config, Account: &rest.Config{Host: server.URL}}
+}
+
+// BindingAtMost sends the scheduler's requests through a proxy, in which any further binding hangs until the test ends.
+func (i Installed) BindingAtMost(t testing.TB, pods int64) Installed {
+	t.Helper()
+	forward, err := new(controllerrig.Proxy).Handler(i.Account)
+	must(t, err)
+	var bindings atomic.Int64
+	return i.behind(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/binding") && bindings.Add(1) > pods {
+			<-t.Context().Done()
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
 }
 
 // Run starts a scheduler that needs no lease, and waits until it has read the

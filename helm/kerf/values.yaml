@@ -1,14 +1,29 @@
 # `make generate` turns these comments into docs/reference/chart-values.md.
 
+# For a parent chart's `condition: kerf.enabled`.
+enabled: true
+# A parent chart's. `imageRegistry` replaces the registry of `image.repository`, `imagePullSecrets` are added, and the rest is ignored.
+global: {}
+# What the objects' names begin with, in at most 40 characters. Empty means `kerf`. The names of the classes, the scheduler, the Leases and the ClusterTriggerAuthentication stay.
+fullnameOverride: ""
+# An existing namespace for the objects. Empty means the release's.
+namespaceOverride: ""
+# For every object and pod of the chart. They may not replace the chart's own `app.kubernetes.io` labels.
+commonLabels: {}
+
 image:
   # The one image of all programs.
   repository: localhost/kerf
-  # Empty means the chart's appVersion, which is `dev` in a checkout.
+  # Empty means the chart's appVersion, which is `dev` in a checkout. In a file, put a number in quotes.
   tag: ""
+  # Such as `sha256:…`. It outranks the tag.
+  digest: ""
   # For every container.
   pullPolicy: IfNotPresent
-# For every pod.
+# For every pod: names, or `{name: NAME}`.
 imagePullSecrets: []
+# For every pod. They may not replace the labels by which the pods are selected.
+podLabels: {}
 # For every pod.
 podAnnotations: {}
 
@@ -72,14 +87,14 @@ plugin:
   # Tolerations of the chart's Jobs, which also get `controller.tolerations`. The plugin and kerf-mps tolerate every taint.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
-  # GKE needs a ResourceQuota for it outside `kube-system`. Empty means none.
+  # A system class gets the ResourceQuota that GKE asks for. Empty means none.
   priorityClassName: system-node-critical
-  # The requests and limits of the plugin's container.
+  # On a busy node the plugin gets only the CPU that it requests. With 10m, a burst of pods can outlast the kubelet's deadline.
   resources:
-    requests: {cpu: 10m, memory: 64Mi}
+    requests: {cpu: 100m, memory: 64Mi}
   # Nodes updated at a time: a number or a percentage.
   maxUnavailable: 3
-  # More flags of kerf-plugin.
+  # More flags of kerf-plugin, which the chart does not check.
   extraArgs: []
 
 controller:
@@ -91,28 +106,30 @@ controller:
   nodeSelector: {}
   # The affinity of the controller's pods.
   affinity: {}
-  # A cluster may have only GPU nodes.
+  # A cluster may have only GPU nodes, or beside them only a system pool.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
+    - {key: sku, value: gpu}
+    - {key: CriticalAddonsOnly, operator: Exists}
   # As for the plugin.
   priorityClassName: system-cluster-critical
   # Raise them for a large cluster: 1,000 nodes take about 300 MiB.
   resources:
-    requests: {cpu: 10m, memory: 64Mi}
+    requests: {cpu: 100m, memory: 64Mi}
 
 consolidation:
   # `"off"`; `report`, which plans but does not evict; or `act`, which needs `scheduler.enabled`.
   mode: report
-  # Time between plans. It is also how long a pod must be pending to get a placement opened,
+  # Time between plans, 1s or more. It is also how long a pod must be pending to get a placement opened,
   # and how long, up to a minute, a replacement must stay Ready.
   interval: 1m
   # The most evictions in any hour, up to 1,000.
   movesPerHour: 10
-  # The most evictions to empty one node or open one placement, up to 100.
+  # The most evictions in one step, up to 100. A fuller node is emptied over several.
   movesPerStep: 8
   # How long a workload is left alone after one of its pods was moved, up to 24h.
   cooldown: 1h
-  # How long a fence and the booked places wait for the replacements.
+  # How long a fence and the booked places wait for the replacements, 3s or more.
   fenceTimeout: 5m
   # Claims that have done no work for this long are reported. 0s reports none.
   idleAfter: 1h
@@ -120,7 +137,7 @@ consolidation:
 scaler:
   # Have the controller serve KEDA's external scaler. Install KEDA first.
   enabled: false
-  # KEDA's namespace, where the chart puts its client certificate.
+  # KEDA's namespace, where the controller puts its client certificate.
   kedaNamespace: keda
 
 scheduler:
@@ -130,27 +147,43 @@ scheduler:
   replicas: 2
   # Give it the gates that the cluster's own scheduler has, as in `{GenericWorkload: true}`.
   featureGates: {}
-  # More of kube-scheduler's flags.
+  # More of kube-scheduler's flags, which the chart does not check.
   extraArgs: []
   # The node selector of the scheduler's pods.
   nodeSelector: {}
   # The affinity of the scheduler's pods.
   affinity: {}
-  # A cluster may have only GPU nodes.
+  # A cluster may have only GPU nodes, or beside them only a system pool.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
+    - {key: sku, value: gpu}
+    - {key: CriticalAddonsOnly, operator: Exists}
   # As for the plugin.
   priorityClassName: system-cluster-critical
   # These serve 100 nodes of 8 GPUs. Add 0.7 MiB for each further node.
   resources:
     requests: {cpu: 100m, memory: 192Mi}
 
+topology:
+  # Node labels from the widest domain to the narrowest, by which gangs are placed. Empty means the zone, the labels of AWS, Google Cloud and OCI, and `nvidia.com/gpu.clique`.
+  levels: []
+
 mps:
   # Run kerf-mps beside each plugin. Without it, no node offers MPS.
   enabled: true
   # The MPS daemons and servers count against these, so set no memory limit lightly.
   resources:
-    requests: {cpu: 1m, memory: 16Mi}
+    requests: {cpu: 25m, memory: 16Mi}
+
+networkPolicy:
+  # Allow Kerf's pods only the traffic that they need.
+  enabled: false
+  # The peers from which the API server calls the webhook, and the plugins for `kerf`, as in `[{ipBlock: {cidr: 10.0.0.1/32}}]`. Empty means any, since clusters differ.
+  apiServerPeers: []
+  # The ports of the API server's endpoints, and of its Service.
+  apiServerPorts: [443, 6443]
+  # The peers that may scrape metrics, as in `[{namespaceSelector: {matchLabels: {team: monitoring}}}]`. Empty means any.
+  scraperPeers: []
 
 monitoring:
   podMonitor:

@@ -20,8 +20,9 @@ func newDoctorCommand(cluster *cluster) *cobra.Command {
 		Long: `Find what keeps Kerf from working, and say how to fix it. It only reads.
 
 It checks versions, feature gates, CDI, the driver's root, rival plugins, Kerf's own
-programs, the GPUs, ResourceSlices and DeviceClasses. The exit code is 3 for a
-problem, or else 1 if a check could not be made. Warnings and notes leave it at 0.`,
+programs, the GPUs, ResourceSlices, DeviceClasses, and what EKS, GKE, AKS or OpenShift
+still needs. The exit code is 3 for a problem, or else 1 if a check could not be made.
+Warnings and notes leave it at 0.`,
 		Example: `  kerf doctor
   kerf doctor --context staging -o json`,
 		Args:              cobra.NoArgs,

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kerf-gpu/kerf/internal/cli/drain"
 )
 
 // The exit codes.
@@ -38,12 +40,16 @@ func execute(ctx context.Context, root *cobra.Command, cluster *cluster) int {
 	}
 	command, err := root.ExecuteContextC(ctx)
 	_, misused := errors.AsType[usageError](err)
+	_, unmatched := errors.AsType[drain.NoMatchError](err)
 	switch {
 	case err == nil:
 		return exitDone
 	case errors.Is(err, errNo):
 		return exitNo
-	case ctx.Err() != nil:
+	case unmatched:
+		root.PrintErrln("Error:", errorLine(err))
+		return exitNo
+	case ctx.Err() != nil && !errors.Is(err, drain.ErrInterrupted):
 		root.PrintErrln("Error: interrupted")
 		return exitFailed
 	case misused || !begun:

@@ -38,7 +38,11 @@ func TestEachFailureIsOneLineWithItsExitCode(t *testing.T) {
 		"stauts":                        {2, "Did you mean this? status"},
 		"status --bogus":                {2, "unknown flag: --bogus (see kerf status --help)"},
 		"status -o wide":                {2, "choose text, json or yaml"},
-		"plan":                          {2, `"jobs" not set`},
+		"drain node/a --gpu 0 --dry-run=client -s " + answering(404): {3, `no node named "a"`},
+		"uncordon a --gpu 0 --dry-run -s " + answering(404):          {3, `no node named "a"`},
+		"drain pod/a --gpu 0":             {2, "as NAME or node/NAME"},
+		"drain a --gpu 0 --dry-run=maybe": {2, "choose server, client or none"},
+		"plan":                            {2, `"jobs" not set`},
 	} {
 		stdout, stderr, code := run(t, strings.Fields("kerf "+args)...)
 		if code != want.code || stdout != "" || !strings.Contains(stderr, want.text) || strings.Count(stderr, "\n") != 1 {

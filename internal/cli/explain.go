@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -31,6 +30,7 @@ cronjob, in any of kubectl's spellings.
 
 With -f it judges claims, templates and workloads before they are applied: each
 alone, and then all replicas together. It tries them on the API server as a dry run.
+Pods that must start together are judged as a gang.
 The exit code is 3 if something does not fit, or cannot use its devices.
 
 The limits are %d MiB a file (%d for --slices), %d workloads, claims and templates,
@@ -85,7 +85,7 @@ and %d pods.`, manifest.Written.MaxBytes>>20, manifest.Printed.MaxBytes>>20, exp
 func explainFiles(command *cobra.Command, source *deviceSource, paths []string, namespace string) (*explain.Report, error) {
 	files := &manifest.Objects{}
 	for _, path := range paths {
-		if err := readManifest(command, files, path, manifest.Written, namespace); err != nil {
+		if err := files.ReadFile(path, command.InOrStdin(), manifest.Written, namespace); err != nil {
 			return nil, err
 		}
 	}
@@ -195,7 +195,7 @@ func (s *deviceSource) read(command *cobra.Command) (state *explain.Cluster, err
 		}
 	} else {
 		file := &manifest.Objects{}
-		if err = readManifest(command, file, s.path, manifest.Printed, metav1.NamespaceDefault); err == nil {
+		if err = file.ReadFile(s.path, command.InOrStdin(), manifest.Printed, metav1.NamespaceDefault); err == nil {
 			state, err = explain.FromFile(command.Context(), file, s.cluster.driver)
 		}
 	}
@@ -204,16 +204,4 @@ func (s *deviceSource) read(command *cobra.Command) (state *explain.Cluster, err
 		warn(command, state.Warnings...)
 	}
 	return state, err
-}
-
-func readManifest(command *cobra.Command, into *manifest.Objects, path string, format manifest.Format, namespace string) error {
-	if path == "-" {
-		return into.Read("standard input", command.InOrStdin(), format, namespace)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return into.Read(path, file, format, namespace)
 }

@@ -170,3 +170,24 @@ func TestExplainAndDevicesAsJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestExplainAGangAsText(t *testing.T) {
+	gangOf := func(replicas int) string {
+		marker := fmt.Sprintf("template: {metadata: {annotations: {kueue.x-k8s.io/pod-group-name: g, kueue.x-k8s.io/pod-group-total-count: '%d'}}, ", replicas)
+		return strings.Replace(replicasOf(replicas, "2g.12gb"), "template: {", marker, 1)
+	}
+	for replicas, want := range map[int]string{
+		1: "The gang of Deployment default/web fits, on node-1.\n",
+		2: `The gang of Deployment default/web does not fit: the cluster has room for 1 of 2 members like web, each with 2g.12gb, and lacks room for 1.
+
+  Gang g has 0 members placed and 2 waiting, and needs 2 to start.
+  Nodes that lack room in the cluster:
+    node-1  room for 1  its devices are in use by pod serving/chat-0
+  If other pods ended, it would fit on node-1.
+`,
+	} {
+		if got, _ := withSlices(t, gangOf(replicas), "explain", "-n", "default"); !strings.HasPrefix(got, want) {
+			t.Errorf("got:\n%s\nwant first:\n%s", got, want)
+		}
+	}
+}

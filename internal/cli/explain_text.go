@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
@@ -14,12 +16,19 @@ func printExplanation(w io.Writer, report *explain.Report) error {
 	several := len(report.Results) > 1 || report.Together != nil
 	// Only a workload of the cluster has Pods, and the results after it are its own.
 	separateObjects := several && report.Results[0].Pods == nil
-	if separateObjects {
+	if separateObjects && slices.ContainsFunc(report.Results, func(r *explain.Result) bool { return r.Gang != nil }) {
+		text.WriteString("Each alone, as one pod, claim or gang:\n\n")
+	} else if separateObjects {
 		text.WriteString("Each alone, as one pod or claim:\n\n")
 	}
+	told := map[*explain.Gang]bool{}
 	for _, result := range report.Results {
-		text.WriteString(headline(result) + "\n")
-		if details := detailsOf(result, !several || result.Verdict != explain.Fits); len(details) > 0 {
+		text.WriteString(cmp.Or(gangHeadline(result), headline(result)) + "\n")
+		details := detailsOf(result, !several || result.Verdict != explain.Fits)
+		if g := result.Gang; g != nil && !told[g] {
+			details, told[g] = slices.Insert(details, 0, gangText(g)), true
+		}
+		if len(details) > 0 {
 			text.WriteString("\n" + strings.Join(details, "\n") + "\n")
 		}
 	}
@@ -43,6 +52,8 @@ func headline(result *explain.Result) string {
 	switch {
 	case result.Pods != nil:
 		return name + ": " + podCountText(result)
+	case result.NodeRequested != "":
+		return fmt.Sprintf("%s %s. %s\nIt does not fit on today's nodes: %s", name, caution("waits for a node that is on its way"), sentence(result.NodeRequested), sentence(result.Reason))
 	case result.Verdict == explain.Failing:
 		return fmt.Sprintf("%s %s%s.", name, bad("is in trouble"), on)
 	case result.Verdict == explain.Allocated:

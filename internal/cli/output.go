@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -55,6 +58,23 @@ func write[T any](command *cobra.Command, format *output, result T, asText func(
 		return err
 	}
 	return asText(w, result)
+}
+
+// savePage replaces an earlier page only by a whole one. The path - is standard output.
+func savePage(command *cobra.Command, path string, render func(io.Writer) error) error {
+	var page bytes.Buffer
+	if err := render(&page); err != nil {
+		return err
+	}
+	if path == "-" {
+		_, err := page.WriteTo(command.OutOrStdout())
+		return err
+	}
+	if err := os.WriteFile(path, page.Bytes(), 0o666); err != nil {
+		return fmt.Errorf("%w; give -o a file in a folder that you can write to", err)
+	}
+	command.PrintErrln("Wrote", oneLine(path))
+	return nil
 }
 
 // warn prints on standard error what limits an answer without preventing it.

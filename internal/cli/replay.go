@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +14,8 @@ const churnLoad = 0.9
 
 func newReplayCommand() *cobra.Command {
 	var nodes, pods string
-	var asIs, churn bool
+	var asIs, churn, autoscale bool
+	var timing replay.Timing
 	options := replay.Options{Mode: replay.Fill}
 	command := &cobra.Command{
 		Use:   "replay --nodes FILE --pods FILE",
@@ -39,6 +41,11 @@ gpu_spec (allowed models, with | between them) and count (of such pods).`,
 	flags.BoolVar(&churn, "churn", false, "let pods drawn from the list arrive and leave at random")
 	flags.BoolVar(&options.Consolidate, "consolidate", false, "with --churn, empty nodes by moving their pods; a pod lives an hour on average")
 	flags.IntVar(&options.MovesPerHour, "moves-per-hour", 10, "with --consolidate, the most evictions in any hour")
+	flags.Float64Var(&options.Unmovable, "unmovable", 0, "with --consolidate, the part of the pods that may not be moved, from 0 to 1")
+	flags.BoolVar(&autoscale, "autoscale", false, "with --churn, switch nodes on and off, let starts and moves take time, and count node-hours")
+	flags.DurationVar(&timing.StartUp.Duration, "start-up", 2*time.Minute, "with --autoscale, a pod's mean time to start")
+	flags.DurationVar(&timing.NodeBoot.Duration, "node-boot", 5*time.Minute, "with --autoscale, a node's time to become ready")
+	flags.DurationVar(&timing.ScaleDownDelay.Duration, "scale-down-delay", 10*time.Minute, "with --autoscale, how long an empty node stays on")
 	cobra.CheckErr(command.MarkFlagRequired("nodes"))
 	cobra.CheckErr(command.MarkFlagRequired("pods"))
 	for _, other := range []string{"churn", "load", "seeds"} {
@@ -55,11 +62,21 @@ gpu_spec (allowed models, with | between them) and count (of such pods).`,
 				options.Load = churnLoad
 			}
 		}
-		if !options.Consolidate {
-			if flags.Changed("moves-per-hour") {
-				return usagef("--moves-per-hour limits consolidation; add --consolidate")
+		for _, name := range []string{"moves-per-hour", "unmovable"} {
+			if flags.Changed(name) && !options.Consolidate {
+				return usagef("--%s limits consolidation; add --consolidate", name)
 			}
+		}
+		for _, name := range []string{"start-up", "node-boot", "scale-down-delay"} {
+			if flags.Changed(name) && !autoscale {
+				return usagef("--%s is for a cluster that autoscales; add --autoscale", name)
+			}
+		}
+		if !options.Consolidate {
 			options.MovesPerHour = 0
+		}
+		if autoscale {
+			options.Timing = &timing
 		}
 		report, err := runReplay(command, nodes, pods, options)
 		if err != nil {

@@ -1,10 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -12,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/cli/cost"
+	"github.com/kerf-gpu/kerf/internal/cli/recommend"
 	"github.com/kerf-gpu/kerf/internal/cli/report"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/cli/status"
@@ -21,13 +22,15 @@ import (
 func newReportCommand(cluster *cluster) *cobra.Command {
 	var path string
 	var pricing costOptions
+	var judging recommendOptions
 	command := &cobra.Command{
 		Use:   "report -o FILE",
-		Short: "Write one HTML page with the fleet, its use, its cost and the consolidation plan",
-		Long: `Write one HTML page with the fleet, its use, its cost and the consolidation plan.
+		Short: "Write one HTML page with the fleet, its use, its cost, its waste and the consolidation plan",
+		Long: `Write one HTML page with the fleet, its use, its cost, its waste and the consolidation plan.
 
 The page loads nothing and runs no script, so it can be mailed. It names namespaces,
-pods and claims. Cost and use over time need --prometheus, and take the flags of cost.`,
+pods and claims. Cost, waste and use over time need --prometheus, and take the flags
+of cost and recommend.`,
 		Example: `  kerf report -o fleet.html
   kerf report -o fleet.html --prometheus http://localhost:9090 --prices deployments/cost/prices.csv --window 30d`,
 		Args:              cobra.NoArgs,
@@ -37,39 +40,58 @@ pods and claims. Cost and use over time need --prometheus, and take the flags of
 	cobra.CheckErr(command.MarkFlagRequired("output"))
 	cobra.CheckErr(command.MarkFlagFilename("output", "html"))
 	pricing.addFlags(command)
+	judging.addFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if path == "" || slices.Contains(outputs, path) {
 			return usagef("-o names the page's file, as in -o fleet.html; status and cost print its figures as json or yaml")
 		}
+		options, err := judging.parse()
+		if err != nil {
+			return err
+		}
 		p := &report.Page{Version: version.Version, Time: time.Now()}
 		// A flag of cost's without a Prometheus is refused there.
-		if pricing.given() || slices.ContainsFunc([]string{"prices", "outcomes", "opencost", "window", "end"}, command.Flags().Changed) {
-			if p.Cost, err = pricing.report(command, cluster); err != nil {
+		if pricing.given() || slices.ContainsFunc([]string{"prices", "outcomes", "opencost", "window", "end", "headroom", "min-history", "allow-sharing"}, command.Flags().Changed) {
+			if err := addHistory(command, cluster, &pricing, options, p); err != nil {
 				return err
 			}
-			warn(command, p.Cost.Warnings...)
 		}
 		if err := readCluster(command, cluster, p); err != nil {
 			return err
 		}
 		warn(command, p.Warnings...)
-		// An earlier report is replaced only by a whole one.
-		var html bytes.Buffer
-		if err := p.Write(&html); err != nil {
-			return err
-		}
-		if path == "-" {
-			_, err := html.WriteTo(command.OutOrStdout())
-			return err
-		}
-		if err := os.WriteFile(path, html.Bytes(), 0o666); err != nil {
-			return fmt.Errorf("%w; give -o a file in a folder that you can write to", err)
-		}
-		command.PrintErrln("Wrote", oneLine(path))
-		return nil
+		return savePage(command, path, p.Write)
 	}
 	return command
+}
+
+// addHistory adds cost and waste, for one window. Either may be left out, but not both.
+func addHistory(command *cobra.Command, cluster *cluster, pricing *costOptions, options recommend.Options, p *report.Page) error {
+	source := pricing.prometheusOptions
+	priced, unpriced := pricing.report(command, cluster)
+	switch {
+	case errors.Is(unpriced, cost.ErrNoSamples):
+		p.Warnings = append(p.Warnings, fmt.Sprint("cost and use over time are left out: ", unpriced))
+	case unpriced != nil:
+		return unpriced
+	default:
+		p.Cost, source.end = priced, priced.End.Format(time.RFC3339)
+		warn(command, priced.Warnings...)
+	}
+	past, live, err := readWorkloads(command, cluster, &source)
+	if err != nil && unpriced != nil {
+		return err
+	} else if err != nil {
+		p.Warnings = append(p.Warnings, fmt.Sprint("waste is left out: ", err))
+		return command.Context().Err()
+	}
+	p.Sizes = recommend.Build(past, live, options)
+	warn(command, p.Sizes.Warnings...)
+	if pricing.priceList != nil {
+		p.WasteCost, err = report.PriceWaste(past, p.Sizes, pricing.priceList)
+	}
+	return err
 }
 
 func readCluster(command *cobra.Command, cluster *cluster, p *report.Page) error {
@@ -83,7 +105,7 @@ func readCluster(command *cobra.Command, cluster *cluster, p *report.Page) error
 	}
 	config, _ := cluster.loader.RawConfig() // The client was made from it.
 	p.Cluster, p.Fleet, p.Usage = cmp.Or(cluster.overrides.CurrentContext, config.CurrentContext, cluster.host), status.Build(sources), sources.Usage
-	p.Warnings = p.Fleet.Warnings
+	p.Warnings = append(p.Warnings, p.Fleet.Warnings...)
 
 	var plan v1alpha1.GPUConsolidation
 	switch err := snapshot.GetKerf(command.Context(), client, &plan, "gpuconsolidations", v1alpha1.ConsolidationName); {

@@ -26,6 +26,7 @@ const (
 // The headings of the commands in the help.
 const (
 	clusterGroup = "cluster"
+	sizingGroup  = "sizing"
 	offlineGroup = "offline"
 )
 
@@ -82,6 +83,14 @@ is no: nothing matches, a claim does not fit, or a problem was found.`,
 		newDoctorCommand(cluster),
 		newCostCommand(cluster),
 		newReportCommand(cluster),
+		newDrainCommand(cluster),
+		newUncordonCommand(cluster),
+	})
+	addGroup(root, &cobra.Group{ID: sizingGroup, Title: "To find what to ask for:"}, []*cobra.Command{
+		newAssessCommand(cluster),
+		newRecommendCommand(cluster),
+		newMeasureCommand(cluster),
+		newSizeCommand(cluster),
 	})
 	addGroup(root, &cobra.Group{ID: offlineGroup, Title: "On files:"}, []*cobra.Command{newReplayCommand(), newPlanCommand()})
 	return root

@@ -229,6 +229,10 @@ func healthOf(g gpuOnNode) string {
 	}
 	notes = append(notes, g.node.Obstacles...)
 	switch {
+	case g.Drained && len(g.Holders) > 0:
+		notes = append(notes, "draining")
+	case g.Drained:
+		notes = append(notes, "drained")
 	case g.WithheldBy != "":
 		notes = append(notes, "withheld by "+oneLine(g.WithheldBy))
 	case g.Unreadable:

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/incluster"
@@ -75,22 +76,26 @@ func NewCommand() *cobra.Command {
 		RunE: kubeconfig.withClient(func(command *cobra.Command, api client.Client) error {
 			return checkUnused(command.Context(), api, options.DriverName)
 		}),
-	}, newUnrouteCommand(&kubeconfig, &options), newCleanUpCommand(&kubeconfig, &options))
+	}, newUnrouteCommand(&kubeconfig, &options), newCleanUpCommand(&kubeconfig, &options), newStandInCommand())
 	flags := command.Flags()
 	command.PersistentFlags().StringVar((*string)(&kubeconfig), "kubeconfig", "", "kubeconfig to use outside a pod")
 	command.PersistentFlags().StringVar(&options.DriverName, "driver-name", gpu.DefaultDriver, "name of the DRA driver")
+	options.Fullname.AddFlag(command.PersistentFlags())
 	flags.StringVar(&options.Namespace, "namespace", "kerf-system", "namespace of the plugins and of the leader's lease")
 	flags.StringVar(&options.Identity, "identity", string(uuid.NewUUID()), "this replica's name in the lease, which no other may share")
 	flags.Lookup("identity").DefValue = "random"
-	flags.StringVar(&options.CertDir, "cert-dir", "", "directory with the webhook's tls.crt and tls.key; empty serves no webhook")
+	flags.StringVar(&options.CertDir, "cert-dir", "", "serve the webhook, with the tls.crt and tls.key in this directory")
 	flags.StringVar(&options.MetricsAddress, "metrics-address", ":8080", "address of /metrics, over TLS; 0 for none")
 	flags.StringVar(&options.ProbeAddress, "probe-address", ":8081", "address of /healthz and /readyz; 0 for none")
-	flags.StringVar(&options.ScalerCertDir, "scaler-cert-dir", "", "directory with the KEDA scaler's tls.crt and tls.key, and its clients' ca.crt; empty serves no scaler")
+	flags.StringVar(&options.ScalerCertDir, "scaler-cert-dir", "", "serve the KEDA scaler, with the tls.crt, the tls.key and the clients' ca.crt in this directory")
 	flags.StringVar(&options.ScalerAddress, "scaler-address", ":6000", "address of the KEDA scaler")
 	flags.StringVar(&options.UsageTokenFile, "usage-token-file", "", "file with a token for the plugins' /usage, of the audience "+report.Audience)
 	flags.BoolVar(&options.Sizes.HAMi, "read-hami", true, "turn HAMi's limits and annotations into claims")
 	flags.BoolVar(&options.Sizes.KAI, "read-kai", true, "turn KAI's annotations into claims")
 	flags.StringSliceVar(&options.Sizes.ReplacedSchedulers, "replaced-schedulers", nil, "schedulers that no longer run, whose pods go to the default one")
+	flags.StringSliceVar(&options.TopologyLevels, "topology-levels", gangs.DefaultLevels, "node labels by which gangs are placed, the widest first")
+	flags.Lookup("topology-levels").DefValue = "the zone, the large clouds' labels and " + gangs.CliqueLabel
+	options.Issue.addFlags(flags)
 	options.Consolidation.AddFlags(flags)
 	incluster.AddVerbosityFlag(flags)
 	return command
@@ -108,7 +113,7 @@ func newUnrouteCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Comm
 					return err
 				}
 			}
-			return unroute(command.Context(), api, command.OutOrStdout())
+			return unroute(command.Context(), api, options.Fullname, command.OutOrStdout())
 		}),
 	}
 	command.Flags().BoolVar(&ifUnused, "if-unused", false, "fail, and change nothing, where check-unused would fail")
@@ -122,7 +127,7 @@ func newCleanUpCommand(kubeconfig *kubeconfigPath, options *Options) *cobra.Comm
 		Short: "Delete what Kerf's programs have left in the cluster, once they are uninstalled",
 		Args:  cobra.NoArgs,
 		RunE: kubeconfig.withClient(func(command *cobra.Command, api client.Client) error {
-			return cleanUp(command.Context(), api, options.DriverName, namespace)
+			return cleanUp(command.Context(), api, options.DriverName, namespace, options.Fullname)
 		}),
 	}
 	command.Flags().StringVar(&namespace, "namespace", "kerf-system", "namespace in which Kerf was installed")

@@ -5,7 +5,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -35,7 +34,7 @@ func collectInventory(ctx context.Context, cache client.Reader, out chan<- prome
 		}
 		counts := map[string]float64{}
 		for _, g := range node.Status.GPUs {
-			counts[ptr.Deref(g.Attributes["productName"].StringValue, "")]++
+			counts[g.ProductName()]++
 		}
 		for model, count := range counts {
 			out <- prometheus.MustNewConstMetric(nodeGPUs, prometheus.GaugeValue, count, node.Name, model)

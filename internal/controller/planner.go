@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -103,6 +104,7 @@ func (p *planner) plan(ctx context.Context, gpuNode *v1alpha1.GPUNode) ([]v1alph
 		return current, err
 	}
 	plan := p.compiler.compile(policies.Items).Plan(ctx, policy.Node{Name: node.Name, Labels: node.Labels, GPUs: gpuNode.Status.GPUs})
+	plan = append(plan, plansOfVanished(gpuNode)...)
 	if equality.Semantic.DeepEqual(plan, current) {
 		return current, nil
 	}
@@ -110,6 +112,15 @@ func (p *planner) plan(ctx context.Context, gpuNode *v1alpha1.GPUNode) ([]v1alph
 		return current, err
 	}
 	return plan, nil
+}
+
+// plansOfVanished keeps the last plan of each failed GPU that the node can no longer
+// describe: no policy can select it, and its pods still need to know theirs.
+func plansOfVanished(node *v1alpha1.GPUNode) []v1alpha1.GPUPlan {
+	return slices.DeleteFunc(slices.Clone(node.Spec.GPUs), func(plan v1alpha1.GPUPlan) bool {
+		return slices.ContainsFunc(node.Status.GPUs, func(g v1alpha1.GPUStatus) bool { return g.UUID == plan.UUID }) ||
+			!slices.ContainsFunc(node.Status.Failures, func(f v1alpha1.GPUFailure) bool { return f.UUID == plan.UUID })
+	})
 }
 
 // confirm checks a new plan's inputs with the API server. Each kind has its own

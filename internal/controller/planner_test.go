@@ -52,3 +52,8 @@ func TestWhatThePlannerWrites(t *testing.T) {
 		})
 	}
 }
+
+func TestAVanishedGPUKeepsItsPlanWhileItHasFailed(t *testing.T) {
+	node := read[v1alpha1.GPUNode](t, `spec: {gpus: [{uuid: A}, {uuid: B, policy: p}, {uuid: C}]}, status: {gpus: [{uuid: A}], failures: [{uuid: A}, {uuid: B}]}`)
+	expect(t, []v1alpha1.GPUPlan{{UUID: "B", Policy: "p"}}, plansOfVanished(node))
+}

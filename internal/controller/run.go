@@ -2,7 +2,8 @@
 //
 // On its leader, the planner writes the spec of each GPUNode, the reporter writes
 // the status of each GPUPolicy, the evictor frees pods whose node cannot serve their
-// claims, package quotas keeps the accounts, and consolidation moves pods to pack GPUs.
+// claims, package faults evicts those on failed GPUs, quotas keeps the accounts, nodepools
+// asks for nodes, and consolidation moves pods to pack GPUs.
 // Every replica serves the admission webhooks and the KEDA scaler.
 //
 // The subcommands check-unused, unroute and clean-up are the chart's hooks.
@@ -16,7 +17,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -25,10 +25,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	webhookadmission "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/chart"
 	"github.com/kerf-gpu/kerf/internal/controller/admission"
 	"github.com/kerf-gpu/kerf/internal/controller/consolidation"
+	"github.com/kerf-gpu/kerf/internal/controller/faults"
 	"github.com/kerf-gpu/kerf/internal/controller/quotas"
 	"github.com/kerf-gpu/kerf/internal/controller/sizes"
 	"github.com/kerf-gpu/kerf/internal/fleet/sizing"
@@ -44,25 +47,34 @@ const (
 // Options are the controller's flags.
 type Options struct {
 	DriverName string
+	Fullname   chart.Fullname
 	// Namespace holds the plugins and the lease, in which Identity names this replica.
 	Namespace, Identity string
-	// CertDir is empty to serve no webhook.
+	Issue               IssueOptions
+	// CertDir has the webhook's certificate, if it is not issued.
 	CertDir                      string
 	MetricsAddress, ProbeAddress string
-	// ScalerCertDir is empty to serve no scaler.
+	// ScalerCertDir has the scaler's.
 	ScalerCertDir, ScalerAddress string
 	UsageTokenFile               string
 	Sizes                        sizing.Options
 	Consolidation                consolidation.Options
+	// TopologyLevels are the scheduler's.
+	TopologyLevels []string
 }
 
 // Run serves until ctx ends or the lease is lost. The process must then exit,
 // because another replica may lead at once.
 func Run(ctx context.Context, options Options, config *rest.Config) error {
+	options.Consolidation.Fullname, options.Consolidation.TopologyLevels = options.Fullname, options.TopologyLevels
 	if err := options.Consolidation.Check(); err != nil {
 		return err
 	}
-	mgr, err := newManager(options, config)
+	issued, err := newKeepers(options, config)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(options, config, issued.webhookServer(options.CertDir))
 	if err != nil {
 		return fmt.Errorf("start: %w; the API server must be reachable and have the chart's CRDs", err)
 	}
@@ -71,10 +83,11 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		return err
 	}
 	accounts, ready := quotas.New(options.DriverName, mgr.GetClient(), mgr.GetAPIReader()), healthz.Ping
-	if options.CertDir != "" {
+	if options.Issue.Webhook || options.CertDir != "" {
 		admission.Register(mgr, options.DriverName)
 		mgr.GetWebhookServer().Register("/validate/allocations", accounts.Webhook(mgr))
 		mgr.GetWebhookServer().Register("/mutate/pods", &webhook.Admission{Handler: translator})
+		mgr.GetWebhookServer().Register("/mutate/unsized-pods", &webhook.Admission{Handler: webhookadmission.HandlerFunc(translator.HandleUnsized)})
 		ready = mgr.GetWebhookServer().StartedChecker()
 	}
 	usage, err := addUsage(mgr, options)
@@ -88,11 +101,15 @@ func Run(ctx context.Context, options Options, config *rest.Config) error {
 		addPlanner(ctx, mgr, policies),
 		addReporter(mgr, policies),
 		addEvictor(mgr),
+		addMPSRenewer(mgr, options.DriverName),
+		faults.Add(ctx, mgr, options.DriverName, program),
 		addInventory(mgr),
+		addNodePools(mgr, options, policies, translator.Shares),
 		accounts.AddCounter(mgr, hardwareChanged),
 		mgr.Add(translator),
 		translator.AddEvents(mgr, program),
-		addScaler(mgr, options, usage),
+		issued.addTo(mgr),
+		addScaler(mgr, options, issued.scaler, usage),
 		consolidation.Add(mgr, options.DriverName, options.Namespace, options.Consolidation, usage),
 	); err != nil {
 		return err
@@ -105,9 +122,8 @@ func newTranslator(mgr manager.Manager, options Options) (*sizes.Translator, err
 	if err != nil {
 		return nil, fmt.Errorf("read the API server's version: %w", err)
 	}
-	release, err := utilversion.ParseGeneric(info.GitVersion)
 	return &sizes.Translator{
-		Options: options.Sizes, Driver: options.DriverName, Shares: err == nil && release.AtLeast(version.SoundAccounting),
+		Options: options.Sizes, Driver: options.DriverName, Shares: version.AccountsSoundly(info.GitVersion),
 		Client: mgr.GetClient(), Server: mgr.GetAPIReader(),
 	}, nil
 }
@@ -118,7 +134,7 @@ func newScheme() *runtime.Scheme {
 	return scheme
 }
 
-func newManager(options Options, config *rest.Config) (manager.Manager, error) {
+func newManager(options Options, config *rest.Config, webhooks webhook.Server) (manager.Manager, error) {
 	// Unlike the manager's own lock, this one needs no permission to write Events.
 	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.Namespace, program,
 		resourcelock.ResourceLockConfig{Identity: options.Identity}, config, renewDeadline)
@@ -127,7 +143,7 @@ func newManager(options Options, config *rest.Config) (manager.Manager, error) {
 	}
 	return manager.New(config, manager.Options{
 		Scheme:                              newScheme(),
-		Cache:                               cacheOptions(options.DriverName),
+		Cache:                               withMPSDaemonSet(cacheOptions(options.DriverName), options),
 		LeaderElection:                      true,
 		LeaderElectionID:                    program,
 		LeaderElectionResourceLockInterface: lock,
@@ -135,6 +151,6 @@ func newManager(options Options, config *rest.Config) (manager.Manager, error) {
 		RenewDeadline:                       new(renewDeadline),
 		Metrics:                             metrics.Options{BindAddress: options.MetricsAddress, SecureServing: true},
 		HealthProbeBindAddress:              options.ProbeAddress,
-		WebhookServer:                       webhook.NewServer(webhook.Options{CertDir: options.CertDir}),
+		WebhookServer:                       webhooks,
 	})
 }

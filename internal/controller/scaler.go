@@ -11,16 +11,26 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/controller/certificates"
 	"github.com/kerf-gpu/kerf/internal/controller/scaler"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/fetch"
 )
 
-func addScaler(mgr manager.Manager, options Options, usage *fetch.Client) error {
-	if options.ScalerCertDir == "" {
+func addScaler(mgr manager.Manager, options Options, keeper *certificates.Keeper, usage *fetch.Client) error {
+	var credentials scaler.Credentials
+	switch {
+	case keeper != nil:
+		credentials = keeper.Credentials
+	case options.ScalerCertDir != "":
+		credentials = scaler.CredentialsIn(options.ScalerCertDir)
+		if _, _, err := credentials(); err != nil {
+			return err
+		}
+	default:
 		return nil
 	}
 	if usage == nil {
-		return errors.New("--scaler-cert-dir needs --usage-token-file, to ask the plugins")
+		return errors.New("the scaler needs --usage-token-file, to ask the plugins")
 	}
 	objects, objectsErr := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	core, coreErr := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
@@ -28,7 +38,7 @@ func addScaler(mgr manager.Manager, options Options, usage *fetch.Client) error 
 		return err
 	}
 	service := scaler.New(objects, core, usage, mgr.GetEventRecorder(program), clock.RealClock{})
-	server, err := scaler.Listen(options.ScalerAddress, options.ScalerCertDir, service)
+	server, err := scaler.Listen(options.ScalerAddress, credentials, service)
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func TestUnrouteNamesThePodsThatStillWait(t *testing.T) {
 					builder.WithIndex(&corev1.Pod{}, field, func(p client.Object) []string { return []string{value(p.(*corev1.Pod))} })
 				}
 				api, out := builder.Build(), &strings.Builder{}
-				must(t, unroute(t.Context(), api, out))
+				must(t, unroute(t.Context(), api, "", out))
 				expect(t, "New pods no longer go to kerf-scheduler. "+c.want, out.String())
 				var bindings admissionv1.MutatingAdmissionPolicyBindingList
 				must(t, api.List(t.Context(), &bindings))
@@ -90,7 +90,7 @@ func TestCleanUpWaitsForThePluginToGo(t *testing.T) {
 				policy  = read[v1alpha1.GPUPolicy](t, `metadata: {name: p}, status: {selectedGPUs: 1}`)
 			)
 			api := fakeAPI().WithObjects(gpuNode, lease, node, policy, read[appsv1.DaemonSet](t, `metadata: {namespace: kerf, `+c.daemonSet+`}`)).Build()
-			err := cleanUp(t.Context(), api, driver, "kerf")
+			err := cleanUp(t.Context(), api, driver, "kerf", "")
 			exists := func(object client.Object) bool {
 				return api.Get(t.Context(), client.ObjectKeyFromObject(object), object) == nil
 			}

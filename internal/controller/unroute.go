@@ -13,12 +13,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kerf-gpu/kerf/internal/chart"
 	"github.com/kerf-gpu/kerf/internal/controller/paging"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
 const (
-	// schedulerName is also the name of the chart's routing policy and its binding.
+	// schedulerName is also the name of the scheduler's Lease.
 	schedulerName = fleet.SchedulerName
 	// routingLag outlasts the second that an API server takes to reload its policies.
 	routingLag = 3 * time.Second
@@ -26,8 +27,8 @@ const (
 
 // unroute removes the admission policy binding that gives new pods kerf-scheduler as their
 // schedulerName, and lists those that still wait for it: a pod's scheduler cannot be changed.
-func unroute(ctx context.Context, api client.Client, out io.Writer) error {
-	err := api.Delete(ctx, &admissionv1.MutatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: schedulerName}})
+func unroute(ctx context.Context, api client.Client, fullname chart.Fullname, out io.Writer) error {
+	err := api.Delete(ctx, &admissionv1.MutatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: fullname.Of("scheduler")}})
 	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 		return fmt.Errorf("remove the routing to %s: %w", schedulerName, err)
 	}

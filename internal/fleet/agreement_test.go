@@ -9,8 +9,8 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -22,7 +22,7 @@ var seeds = flag.Int("seeds", 4, "how many clusters TestFastPathAgreesWithUpstre
 // say "fits" exactly when upstream does, and steer upstream to its own picks.
 func TestFastPathAgreesWithUpstream(t *testing.T) {
 	// Upstream takes exponential time to refuse, so the nodes are small.
-	machines := [][]publish.Offering{
+	machines := [][]supply.Offering{
 		cardsOf(t, "H100-80GB:2"), cardsOf(t, "A100-40GB:1+mig,L4:2"), cardsOf(t, "A30:2+mig"), cardsOf(t, "H200:1,A100-80GB:2"),
 	}
 	fitted, refused := 0, 0
@@ -31,7 +31,7 @@ func TestFastPathAgreesWithUpstream(t *testing.T) {
 		c := newCluster(t)
 		var history placement.History
 		names := []string{"a", "b"}
-		cards := map[string][]publish.Offering{}
+		cards := map[string][]supply.Offering{}
 		for _, name := range names {
 			cards[name] = pick(random, machines...)
 			c.publish(name, cards[name])
@@ -100,15 +100,15 @@ func checkLeanFleet(t *testing.T, c *cluster, name string, claims []resourceapi.
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // troubled taints one form of one GPU, and changes the number of shares of another.
-func troubled(random *rand.Rand, cards []publish.Offering) []publish.Offering {
+func troubled(random *rand.Rand, cards []supply.Offering) []supply.Offering {
 	cards = slices.Clone(cards)
 	form := pick(random, gpu.Whole, gpu.MIG, gpu.Shared)
-	cards[random.IntN(len(cards))].Troubles = []publish.Trouble{{Key: faultTaint, Blocks: func(d gpu.Device) bool { return d.Form == form }}}
+	cards[random.IntN(len(cards))].Troubles = []supply.Trouble{{Key: faultTaint, Blocks: func(d gpu.Device) bool { return d.Form == form }}}
 	cards[random.IntN(len(cards))].Policy.Shares = 100
 	return cards
 }
 
-func randomClaims(random *rand.Rand, cards []publish.Offering) []resourceapi.DeviceClaim {
+func randomClaims(random *rand.Rand, cards []supply.Offering) []resourceapi.DeviceClaim {
 	one := func() request {
 		count, card := pick[int64](random, 1, 1, 1, 2, 3), pick(random, cards...).GPU
 		choices := []request{

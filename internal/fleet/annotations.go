@@ -10,3 +10,7 @@ const (
 	// DeadlineAnnotation is the time by which a pod should have finished.
 	DeadlineAnnotation = "kerf.dev/deadline"
 )
+
+// HoldsClaimsAnnotation marks a node on which Kerf, not an administrator, has
+// set Cluster Autoscaler's scale-down-disabled, because the node holds claims.
+const HoldsClaimsAnnotation = "kerf.dev/holds-claims"

@@ -14,7 +14,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
@@ -33,7 +33,7 @@ var (
 func TestMain(m *testing.M) { simtest.Main(m) }
 
 // cardsOf reads simulated boards through NVML, and joins them in pairs.
-func cardsOf(t *testing.T, boards string) []publish.Offering {
+func cardsOf(t *testing.T, boards string) []supply.Offering {
 	t.Helper()
 	cards := publishtest.Cards(t, boards)
 	for index, card := range cards {
@@ -110,9 +110,9 @@ func newCluster(t testing.TB) *cluster {
 	return &cluster{t: t, fleet: New(driver, features), lean: New(driver, features)}
 }
 
-func (c *cluster) publish(node string, cards []publish.Offering) {
+func (c *cluster) publish(node string, cards []supply.Offering) {
 	others := slices.DeleteFunc(slices.Clone(c.slices), func(s *resourceapi.ResourceSlice) bool { return s.Spec.Pool.Name == node })
-	c.slices = slices.Concat(others, publish.Slices(publish.Pool(cards, true), driver, node))
+	c.slices = slices.Concat(others, supply.Slices(supply.Pool(cards, true), driver, node))
 }
 
 // update returns the allocations as the scheduler gathers them.

@@ -7,8 +7,8 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -132,7 +132,7 @@ func TestLikeGPUsShareABoard(t *testing.T) {
 	}
 	before := c.nodes("a", "b")
 
-	cards[0].Troubles = []publish.Trouble{{Key: faultTaint, Blocks: func(gpu.Device) bool { return true }}}
+	cards[0].Troubles = []supply.Trouble{{Key: faultTaint, Blocks: func(gpu.Device) bool { return true }}}
 	c.publish("b", cards)
 	c.update()
 	if after := c.nodes("a", "b"); len(c.fleet.boards) != 2 || after[0] != before[0] || after[1] == before[1] {
@@ -197,7 +197,7 @@ func TestPartitionsAreSizedByTheirBoardsSlices(t *testing.T) {
 		cards[0].MIGEnabled = want > 0
 		for _, overlap := range []bool{true, false} {
 			f := New(driver, features)
-			f.SetPool("a", publish.Slices(publish.Pool(cards, overlap), driver, "a"))
+			f.SetPool("a", supply.Slices(supply.Pool(cards, overlap), driver, "a"))
 			if got := f.Machine("a").GPUs()[0].Board.Slices; got != want {
 				t.Errorf("%s, overlap %v: %d slices, want %d", board, overlap, got, want)
 			}

@@ -50,5 +50,6 @@ func (f foreignSlices) show(site Site, allocated, held *structured.AllocatedStat
 			}
 		}
 	}
+	Allocate(held, site.taken...)
 	return shown
 }

@@ -117,6 +117,8 @@ type Site struct {
 	// Room has the freed GPUs taken out already.
 	Room  *placement.Node
 	Freed []resourceapi.DeviceRequestAllocationResult
+	// taken are other drivers' devices that Options.Room has given out.
+	taken []resourceapi.DeviceRequestAllocationResult
 }
 
 // Placed is how a site serves a pod.
@@ -143,6 +145,25 @@ func (o *Options) Place(ctx context.Context, site Site, mix *placement.Mix) (Pla
 		}
 	}
 	return Placed{}, false
+}
+
+// Room counts how many such pods a site can serve together, up to most.
+func (o *Options) Room(ctx context.Context, site Site, mix *placement.Mix, most int) int {
+	for count := range most {
+		placed, fits := o.Place(ctx, site, mix)
+		if !fits {
+			return count
+		}
+		if o.Accompanied() && count+1 < most {
+			for _, result := range o.remainder.allocate(ctx, site, o.remainder.claims, placed.Picks) {
+				if result.Driver != o.remainder.fleet.driver {
+					site.taken = append(site.taken, result)
+				}
+			}
+		}
+		site.Room = site.Room.With(&placement.Request{}, placed.Picks)
+	}
+	return most
 }
 
 // Steer is Machine.Steer, with the other drivers' devices that the pod may need.

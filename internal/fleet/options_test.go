@@ -11,7 +11,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -128,7 +128,7 @@ func TestAFreedNICMakesRoom(t *testing.T) {
 
 // Upstream is the judge of what would have served: it is offered each smaller device by name.
 func TestNoSmallerFreeDeviceWouldHaveServed(t *testing.T) {
-	machines := [][]publish.Offering{
+	machines := [][]supply.Offering{
 		cardsOf(t, "H100-80GB:2"), cardsOf(t, "A100-40GB:1+mig,L4:1"), cardsOf(t, "A30:2"), cardsOf(t, "H200:1,A100-80GB:1"), cardsOf(t, "L4:2"),
 	}
 	names, hadChoice := []string{"a", "b", "c"}, 0

@@ -18,6 +18,9 @@ const Memory Counter = "memory"
 // SliceCounterPrefix and its number name the counter of a memory slice.
 const SliceCounterPrefix = "memory-slice-"
 
+// ProfileCounterPrefix and its ID name the counter of a profile that has fewer instances than places.
+const ProfileCounterPrefix = "profile-"
+
 // Counters returns all that the GPU has to give. A set of partitions can be
 // created exactly when its costs add up to no more than this.
 func (g *GPU) Counters() Counters {
@@ -95,5 +98,5 @@ func (p Profile) limited() bool {
 }
 
 func (p Profile) instanceCounter() Counter {
-	return Counter("profile-" + strconv.FormatUint(uint64(p.ID), 10))
+	return Counter(ProfileCounterPrefix + strconv.FormatUint(uint64(p.ID), 10))
 }

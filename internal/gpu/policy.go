@@ -19,7 +19,9 @@ type Policy struct {
 	Profiles []string
 	Shares   int64
 	// Ready are the partitions to keep carved.
-	Ready             []Partition
+	Ready []Partition
+	// FixedLayout allows no others to be carved.
+	FixedLayout       bool
 	BindingConditions bool
 }
 
@@ -35,6 +37,11 @@ func (p Policy) Allows(d Device) bool {
 	default:
 		return d.Form != MIG || len(p.Profiles) == 0 || slices.Contains(p.Profiles, d.Partition.Profile)
 	}
+}
+
+// Carves says whether Kerf may make a partition at its place.
+func (p Policy) Carves(partition Partition) bool {
+	return !p.FixedLayout || slices.Contains(p.Ready, partition)
 }
 
 // AllowsPartitions says whether any partition may be offered.

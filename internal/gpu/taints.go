@@ -22,6 +22,9 @@ const WithdrawnTaint = "kerf.dev/withdrawn"
 // HeldTaint marks a device that the scheduler has taken back while a container may still have it.
 const HeldTaint = "kerf.dev/held"
 
+// ConsolidatingTaint fences the devices that consolidation is freeing.
+const ConsolidatingTaint = "kerf.dev/consolidating"
+
 // IsFault says whether a taint with that key means that something is wrong with the GPU.
 func IsFault(key string) bool {
 	return slices.Contains([]string{LostTaint, XIDTaint, RecoveryTaint, UnresponsiveTaint, UnusableTaint, FabricTaint, RefusedTaint, StrayTaint, CannotPrepareTaint}, key)

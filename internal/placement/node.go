@@ -96,6 +96,11 @@ func (r Resources) Covers(demand Resources) bool {
 	return demand.MilliCPU <= r.MilliCPU && demand.Memory <= r.Memory
 }
 
+// Plus adds two demands.
+func (r Resources) Plus(other Resources) Resources {
+	return Resources{MilliCPU: r.MilliCPU + other.MilliCPU, Memory: r.Memory + other.Memory}
+}
+
 // Minus returns what a demand leaves.
 func (r Resources) Minus(demand Resources) Resources {
 	return Resources{MilliCPU: r.MilliCPU - demand.MilliCPU, Memory: r.Memory - demand.Memory}
@@ -128,8 +133,7 @@ func (n *Node) With(r *Request, picks []Pick) *Node {
 
 // Without undoes With.
 func (n *Node) Without(r *Request, picks []Pick) *Node {
-	free := Resources{MilliCPU: n.Free.MilliCPU + r.MilliCPU, Memory: n.Free.Memory + r.Memory}
-	after := &Node{Total: n.Total, Free: free, GPUs: slices.Clone(n.GPUs)}
+	after := &Node{Total: n.Total, Free: n.Free.Plus(r.Resources), GPUs: slices.Clone(n.GPUs)}
 	for _, pick := range picks {
 		after.GPUs[pick.GPU] = after.GPUs[pick.GPU].Without(pick.Device, pick.Amounts)
 	}

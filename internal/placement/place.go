@@ -32,6 +32,16 @@ func PlaceOn(node *Node, r *Request, mix *Mix) ([]Pick, bool) {
 	return picks, cost != NoRoom
 }
 
+// FirstOn serves the first alternative for which a node has room. The request is nil if it has none.
+func FirstOn(node *Node, requests []*Request, mix *Mix) (*Request, []Pick) {
+	for _, r := range requests {
+		if picks, fits := PlaceOn(node, r, mix); fits {
+			return r, picks
+		}
+	}
+	return nil, nil
+}
+
 // Costs returns the figure by which Place compares each node, for a caller that
 // has preferences of its own.
 func Costs(nodes []*Node, r *Request, mix *Mix) []Cost {

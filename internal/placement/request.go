@@ -15,6 +15,14 @@ type Request struct {
 	GiveUp func() bool
 }
 
+// Devices counts those of all needs.
+func (r *Request) Devices() (count int) {
+	for _, need := range r.Needs {
+		count += need.Count
+	}
+	return count
+}
+
 // Need asks for a number of different devices.
 type Need struct {
 	Selector Selector

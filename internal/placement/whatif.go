@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"hash/maphash"
 	"math/bits"
 	"slices"
 )
@@ -74,4 +75,22 @@ func (n *Node) Choices(r *Request) (picks []Pick) {
 		}
 	}
 	return picks
+}
+
+// Likeness is a hash that is equal for nodes which serve some requests alike.
+func (n *Node) Likeness(seed maphash.Seed, requests []*Request) uint64 {
+	var h maphash.Hash
+	h.SetSeed(seed)
+	maphash.WriteComparable(&h, n.Free)
+	for _, g := range n.GPUs {
+		maphash.WriteComparable(&h, g.layout)
+		maphash.WriteComparable(&h, g.taken)
+		maphash.WriteComparable(&h, g.Group)
+		for _, r := range requests {
+			for _, need := range r.Needs {
+				maphash.WriteComparable(&h, g.Usable(need.Selector.Offer(g.Hardware)))
+			}
+		}
+	}
+	return h.Sum64()
 }

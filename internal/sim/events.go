@@ -134,6 +134,21 @@ func (m *Machine) SetFabricManager(manager hardware.FabricManager) error {
 	return m.setAll(func(g *GPU) { g.SetFabricManager(manager) })
 }
 
+// SetClique sets the clique that GPUs get when they next register, as after a
+// reset. With the zero value, the fabric ends at the node.
+func (m *Machine) SetClique(clique hardware.Clique) error {
+	gpus, err := m.driver.GPUs()
+	if err != nil {
+		return err
+	}
+	for i := range gpus {
+		if gpus[i].ReportsFabric() {
+			return m.setAll(func(g *GPU) { g.NextClique = clique })
+		}
+	}
+	return fmt.Errorf("%w: no GPU reports a fabric; simulate more than four H100, H200 or B200", hardware.ErrNotSupported)
+}
+
 // SetQuirks replaces a GPU's quirks.
 func (m *Machine) SetQuirks(gpu int, quirks hardware.Quirks) error {
 	return m.set(gpu, func(g *GPU) { g.Quirks = quirks })

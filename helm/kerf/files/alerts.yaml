@@ -42,3 +42,13 @@ groups:
         annotations:
           summary: A plugin cannot be scraped.
           description: "No other alert can fire for {{ $labels.node }}. Check its kerf-plugin pod, and the scraper's token."
+  - name: kerf-faults
+    rules:
+      - alert: KerfFaultEvictionsHalted
+        expr: kerf_fault_evictions_halted == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: So many GPUs have failed that their pods are not evicted.
+          description: "Look for a cause that the GPUs share, such as a new driver. See kubectl kerf status."

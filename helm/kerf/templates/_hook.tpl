@@ -6,10 +6,10 @@
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: {{ $hook.name }}
+  name: {{ include "kerf.fullname" . }}-{{ $hook.name }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ include "kerf.namespace" . | quote }}
   annotations:
     helm.sh/hook: {{ $hook.event }}
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -20,24 +20,22 @@ spec:
     metadata:
       {{- include "kerf.podMetadata" (dict "root" . "component" "uninstall-guard") | nindent 6 }}
     spec:
-      serviceAccountName: {{ $hook.account | default "kerf-uninstall-guard" }}
+      serviceAccountName: {{ include "kerf.fullname" . }}-{{ $hook.account | default "uninstall-guard" }}
       restartPolicy: Never
       nodeSelector: {kubernetes.io/os: linux}
       # A cluster may have no other nodes than GPU nodes.
       tolerations:
         {{- concat (.Values.plugin.tolerations | default list) (.Values.controller.tolerations | default list) | toYaml | nindent 8 }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- with include "kerf.imagePullSecrets" . }}{{ . | nindent 6 }}{{ end }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- include "kerf.unprivileged" . | nindent 8 }}
       containers:
         - name: guard
           {{- include "kerf.image" . | nindent 10 }}
           command: {{ prepend $hook.args "kerf-controller" | toJson }}
+          {{- with .Values.fullnameOverride }}
+          args: [--fullname={{ . }}]
+          {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

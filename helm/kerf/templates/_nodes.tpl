@@ -12,11 +12,11 @@ tolerations: [{operator: Exists}]
 {{- with .Values.plugin.priorityClassName }}
 priorityClassName: {{ . | quote }}
 {{- end }}
-{{- with .Values.imagePullSecrets }}
-imagePullSecrets:
-  {{- toYaml . | nindent 2 }}
+{{- with include "kerf.imagePullSecrets" . }}{{ . | nindent 0 }}{{ end }}
 {{- end }}
-{{- end }}
+
+{{/* Cluster Autoscaler would otherwise evict a DaemonSet's pod beside those that need it to end. */}}
+{{- define "kerf.outlivesDrain" }}cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"{{ end }}
 
 {{/* Selects the nodes that match both plugin.affinity and plugin.nodeSelector, and those that the plugin has labelled as in use. */}}
 {{- define "kerf.gpuAffinity" }}
@@ -46,5 +46,12 @@ imagePullSecrets:
 {{- range list "nvidia.com/gpu.present" "feature.node.kubernetes.io/pci-10de.present" "feature.node.kubernetes.io/pci-0300_10de.present" "feature.node.kubernetes.io/pci-0302_10de.present" }}
 - matchExpressions: [{key: {{ . }}, operator: In, values: ["true"]}]
 {{- end }}
-- matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]
+{{- /* AKS, now and formerly; Karpenter on Azure and on AWS; EKS Auto Mode. These also name other makers. */}}
+{{- range list "kubernetes.azure.com/accelerator" "accelerator" "karpenter.azure.com/sku-gpu-manufacturer" "karpenter.k8s.aws/instance-gpu-manufacturer" "eks.amazonaws.com/instance-gpu-manufacturer" }}
+- matchExpressions: [{key: {{ . }}, operator: In, values: [nvidia]}]
+{{- end }}
+{{- /* What Cluster Autoscaler takes for a GPU node on GKE, EKS and Cluster API. The value is a model. */}}
+{{- range list "cloud.google.com/gke-accelerator" "k8s.amazonaws.com/accelerator" "cluster-api/accelerator" }}
+- matchExpressions: [{key: {{ . }}, operator: Exists}]
+{{- end }}
 {{- end }}

@@ -8,7 +8,7 @@ clientConnection:
 leaderElection:
   leaderElect: true
   resourceName: kerf-scheduler
-  resourceNamespace: {{ .Release.Namespace }}
+  resourceNamespace: {{ include "kerf.namespace" . | quote }}
 profiles:
   - schedulerName: kerf-scheduler
     # The fullest node that fits is seldom in a sample.
@@ -30,6 +30,8 @@ profiles:
           - name: DynamicResources
           - name: DefaultPreemption
           - name: PrioritySort
+          # Kerf chooses a PodGroup's domain. This would try each in turn.
+          - name: TopologyPlacementGenerator
       # These scores would undo the packing.
       preScore:
         disabled: &spreaders
@@ -42,6 +44,9 @@ profiles:
       - name: Kerf
         args:
           driverName: {{ .Values.driverName }}
+          {{- with (.Values.topology).levels }}
+          topologyLevels: {{ toJson . }}
+          {{- end }}
       # The built-in constraints would spread every Deployment.
       - name: PodTopologySpread
         args:

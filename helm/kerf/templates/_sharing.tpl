@@ -9,11 +9,11 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
-  name: {{ .name }}
+  name: {{ include "kerf.fullname" .root }}-{{ .name }}
   labels:
     {{- include "kerf.labels" .root | nindent 4 }}
 spec:
-  policyName: {{ .name }}
+  policyName: {{ include "kerf.fullname" .root }}-{{ .name }}
   {{- if .perClass }}
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
   {{- end }}
@@ -21,7 +21,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
-  name: {{ .name }}
+  name: {{ include "kerf.fullname" .root }}-{{ .name }}
   labels:
     {{- include "kerf.labels" .root | nindent 4 }}
 spec:

@@ -1,22 +1,4 @@
 {{/*
-The data of the webhook's Secret: what the cluster has, or else a new certificate.
-The root remembers it, so that all templates of one rendering agree.
-*/}}
-{{- define "kerf.webhookCertificate" -}}
-{{- if not .webhookCertificate }}
-  {{- $data := (lookup "v1" "Secret" .Release.Namespace "kerf-webhook").data }}
-  {{- if not $data }}
-    {{- $name := printf "kerf-webhook.%s.svc" .Release.Namespace }}
-    {{- $ca := genCA "kerf-webhook-ca" 3650 }}
-    {{- $leaf := genSignedCert "kerf-webhook" nil (list $name) 3650 $ca }}
-    {{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $leaf.Cert) "tls.key" (b64enc $leaf.Key) }}
-  {{- end }}
-  {{- $_ := set . "webhookCertificate" $data }}
-{{- end }}
-{{- toYaml .webhookCertificate }}
-{{- end }}
-
-{{/*
 One webhook. Takes the root, a group, version and resource, a failurePolicy, and
 in relevant the CEL that says whether an object needs checking. A name and
 operations are optional.
@@ -45,10 +27,10 @@ operations are optional.
   {{- include "kerf.webhookClient" (dict "root" .root "path" (print "/validate/" .resource)) | nindent 2 }}
 {{- end }}
 
+{{/* The controller sets the caBundle. Even an empty one here would have each apply wipe it. */}}
 {{- define "kerf.webhookClient" -}}
 clientConfig:
-  caBundle: {{ index (include "kerf.webhookCertificate" .root | fromYaml) "ca.crt" }}
-  service: {name: kerf-webhook, namespace: {{ .root.Release.Namespace }}, path: {{ .path }}}
+  service: {name: {{ include "kerf.fullname" .root }}-webhook, namespace: {{ include "kerf.namespace" .root | quote }}, path: {{ .path }}}
 {{- end }}
 
 {{- /* CEL for an update of a claim's status. */}}

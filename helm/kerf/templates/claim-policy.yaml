@@ -20,7 +20,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-claims
+  name: {{ include "kerf.fullname" . }}-claims
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -81,18 +81,18 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-claims
+  name: {{ include "kerf.fullname" . }}-claims
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-claims
+  policyName: {{ include "kerf.fullname" . }}-claims
   validationActions: [Deny]
 ---
 # The scheduler would make a claim for such a resource, and kerf-claims would refuse it at each attempt.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-resources
+  name: {{ include "kerf.fullname" . }}-resources
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -120,9 +120,9 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-resources
+  name: {{ include "kerf.fullname" . }}-resources
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-resources
+  policyName: {{ include "kerf.fullname" . }}-resources
   validationActions: [Deny]

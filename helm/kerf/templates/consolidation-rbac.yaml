@@ -3,7 +3,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-consolidation
+  name: {{ include "kerf.fullname" . }}-consolidation
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -26,12 +26,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-consolidation
+  name: {{ include "kerf.fullname" . }}-consolidation
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-consolidation}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-consolidation}
 subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
 {{- end }}
 {{- if eq $mode "act" }}
 ---
@@ -39,7 +39,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-fences
+  name: {{ include "kerf.fullname" . }}-fences
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -48,7 +48,7 @@ rules:
     verbs: [create, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    resourceNames: [kerf-fences]
+    resourceNames: [{{ include "kerf.fullname" . }}-fences]
     verbs: [get]
   # To see that the scheduler runs.
   - apiGroups: [coordination.k8s.io]
@@ -76,7 +76,7 @@ rules:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-controller-dry-runs
+  name: {{ include "kerf.fullname" . }}-controller-dry-runs
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -89,7 +89,10 @@ spec:
         operations: [CREATE]
   matchConditions:
     - name: is-the-controller
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-controller"
+      expression: request.userInfo.username == "system:serviceaccount:{{ include "kerf.namespace" . }}:{{ include "kerf.fullname" . }}-controller"
+    # The policy for node pools confines those.
+    - name: is-no-stand-in
+      expression: request.resource.resource != "pods" || request.namespace != {{ include "kerf.namespace" . | quote }}
   validations:
     - expression: request.?dryRun.orValue(false)
       message: kerf-controller may create this only as a dry run
@@ -98,20 +101,20 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-controller-dry-runs
+  name: {{ include "kerf.fullname" . }}-controller-dry-runs
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-controller-dry-runs
+  policyName: {{ include "kerf.fullname" . }}-controller-dry-runs
   validationActions: [Deny]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-fences
+  name: {{ include "kerf.fullname" . }}-fences
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-fences}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-fences}
 subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
 {{- end }}

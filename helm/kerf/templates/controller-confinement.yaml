@@ -3,7 +3,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-controller-writes
+  name: {{ include "kerf.fullname" . }}-controller-writes
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -21,7 +21,7 @@ spec:
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: is-the-controller
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-controller"
+      expression: request.userInfo.username == "system:serviceaccount:{{ include "kerf.namespace" . }}:{{ include "kerf.fullname" . }}-controller"
   variables:
     - name: before
       expression: dyn(oldObject).metadata
@@ -52,10 +52,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-controller-writes
+  name: {{ include "kerf.fullname" . }}-controller-writes
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-controller-writes
+  policyName: {{ include "kerf.fullname" . }}-controller-writes
   validationActions: [Deny]
 {{- end }}

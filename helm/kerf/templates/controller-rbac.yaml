@@ -2,21 +2,21 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kerf-controller
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-controller
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-controller
+  name: {{ include "kerf.fullname" . }}-controller
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
   - apiGroups: [kerf.dev]
     resources: [gpunodes]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [kerf.dev]
     resources: [gpupolicies]
     verbs: [list, watch]
@@ -42,6 +42,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
+  # To request nodes, and to make room, for whole gangs.
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [get]
   # To keep the quotas' accounts. The policy kerf-controller-writes confines the writes to namespaces and claims.
   - apiGroups: [kerf.dev]
     resources: [gpuquotas]
@@ -82,18 +86,18 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-controller
+  name: {{ include "kerf.fullname" . }}-controller
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-controller}
 subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kerf-controller-lease
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-controller-lease
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -109,20 +113,20 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kerf-controller-lease
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-controller-lease
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-controller-lease}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "kerf.fullname" . }}-controller-lease}
 subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
 {{- if include "kerf.readsUsage" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kerf-controller-plugins
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-controller-plugins
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -134,12 +138,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kerf-controller-plugins
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-controller-plugins
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-controller-plugins}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "kerf.fullname" . }}-controller-plugins}
 subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
 {{- end }}
 {{- end }}

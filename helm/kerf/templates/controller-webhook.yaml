@@ -1,20 +1,9 @@
 {{- if .Values.controller.enabled }}
 apiVersion: v1
-kind: Secret
-metadata:
-  name: kerf-webhook
-  namespace: {{ .Release.Namespace }}
-  labels:
-    {{- include "kerf.labels" . | nindent 4 }}
-type: kubernetes.io/tls
-data:
-  {{- include "kerf.webhookCertificate" . | nindent 2 }}
----
-apiVersion: v1
 kind: Service
 metadata:
-  name: kerf-webhook
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-webhook
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -26,23 +15,28 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-webhook
+  name: {{ include "kerf.fullname" . }}-webhook
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses]
     verbs: [list, watch]
+  # For the caBundle, to which a policy confines it.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [{{ include "kerf.fullname" . | quote }}]
+    verbs: [get, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-webhook
+  name: {{ include "kerf.fullname" . }}-webhook
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-webhook}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-webhook}
 subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
 ---
 {{- $configured := printf `config.orValue([]).exists(c, c.?opaque.?driver.orValue("") == %q)` .Values.driverName }}
 {{- /* An administrator's own class may select Kerf's devices, and only the controller can tell. */}}
@@ -54,9 +48,10 @@ subjects:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: kerf
+  name: {{ include "kerf.fullname" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
+  annotations: {kerf.dev/inject-ca: "true"}
 webhooks:
   {{- /* An absent controller must block no claim. Prepare checks again. */}}
   {{- range $resource, $condition := $relevant }}

@@ -1,27 +1,21 @@
 {{- if .Values.controller.enabled }}
-{{- $certificate := include "kerf.webhookCertificate" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: kerf-controller
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-controller
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.controller.replicas }}
+  replicas: {{ int .Values.controller.replicas }}
   selector:
     matchLabels:
       {{- include "kerf.selector" "controller" | nindent 6 }}
   template:
     metadata:
-      {{- /* A new certificate replaces the pods, which is sooner than the kubelet would deliver it. */}}
-      {{- $metadata := include "kerf.podMetadata" (dict "root" . "component" "controller") | fromYaml }}
-      {{- if include "kerf.scalerEnabled" . }}
-      {{- $_ := merge $metadata (dict "annotations" (dict "kerf.dev/scaler-certificate" (index (include "kerf.scalerCertificates" . | fromYaml).server "tls.crt" | sha256sum))) }}
-      {{- end }}
-      {{- merge $metadata (dict "annotations" (dict "kerf.dev/certificate" (index (fromYaml $certificate) "tls.crt" | sha256sum))) | toYaml | nindent 6 }}
+      {{- include "kerf.podMetadata" (dict "root" . "component" "controller") | nindent 6 }}
     spec:
-      serviceAccountName: kerf-controller
+      serviceAccountName: {{ include "kerf.fullname" . }}-controller
       nodeSelector:
         {{- toYaml (merge (dict) (.Values.controller.nodeSelector | default dict) (dict "kubernetes.io/os" "linux")) | nindent 8 }}
       {{- with .Values.controller.affinity }}
@@ -35,10 +29,7 @@ spec:
       {{- with .Values.controller.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- with include "kerf.imagePullSecrets" . }}{{ . | nindent 6 }}{{ end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -47,22 +38,22 @@ spec:
             matchLabels:
               {{- include "kerf.selector" "controller" | nindent 14 }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- include "kerf.unprivileged" . | nindent 8 }}
       containers:
         - name: controller
           {{- include "kerf.image" . | nindent 10 }}
           command: [kerf-controller]
           args:
             - --driver-name={{ .Values.driverName }}
-            - --namespace={{ .Release.Namespace }}
+            {{- with .Values.fullnameOverride }}
+            - --fullname={{ . }}
+            {{- end }}
+            - --namespace={{ include "kerf.namespace" . }}
             # A container that restarts then resumes its lease, and need not wait it out.
             - --identity=$(POD_NAME)
-            - --cert-dir=/etc/kerf/webhook
+            - --webhook
             {{- if include "kerf.scalerEnabled" . }}
-            - --scaler-cert-dir=/etc/kerf/scaler
+            - --keda-namespace={{ include "kerf.kedaNamespace" . }}
             {{- end }}
             {{- if include "kerf.readsUsage" . }}
             - --usage-token-file=/etc/kerf/usage/token
@@ -72,6 +63,9 @@ spec:
             {{- with (.Values.sizes).replacedSchedulers | default list | compact }}
             - --replaced-schedulers={{ join "," . }}
             {{- end }}
+            {{- with (.Values.topology).levels }}
+            - --topology-levels={{ join "," . }}
+            {{- end }}
             - --consolidation={{ include "kerf.consolidationMode" . }}
             {{- range $name, $value := omit (.Values.consolidation | default dict) "mode" }}
             - --consolidation-{{ kebabcase $name }}={{ $value }}
@@ -80,6 +74,10 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            # For the pods that the controller creates.
+            - {name: KERF_IMAGE, value: {{ include "kerf.imageReference" . | quote }}}
+            - {name: KERF_IMAGE_PULL_POLICY, value: {{ include "kerf.imagePullPolicy" . }}}
+            - {name: KERF_IMAGE_PULL_SECRETS, value: {{ include "kerf.imagePullSecretNames" . | quote }}}
             # Keeps NVIDIA's runtime, where it is the default, from injecting a driver.
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           ports:
@@ -110,26 +108,14 @@ spec:
             capabilities: {drop: [ALL]}
             readOnlyRootFilesystem: true
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- if include "kerf.readsUsage" . }}
           volumeMounts:
-            - {name: webhook, mountPath: /etc/kerf/webhook, readOnly: true}
-            {{- if include "kerf.scalerEnabled" . }}
-            - {name: scaler, mountPath: /etc/kerf/scaler, readOnly: true}
-            {{- end }}
-            {{- if include "kerf.readsUsage" . }}
             - {name: usage, mountPath: /etc/kerf/usage, readOnly: true}
-            {{- end }}
       volumes:
-        - name: webhook
-          secret: {secretName: kerf-webhook}
-        {{- if include "kerf.scalerEnabled" . }}
-        - name: scaler
-          secret: {secretName: kerf-scaler}
-        {{- end }}
-        {{- if include "kerf.readsUsage" . }}
         - name: usage
           projected:
             sources:
               # The API server refuses this audience, so a node gains none of the controller's rights.
               - serviceAccountToken: {path: token, audience: kerf.dev/usage, expirationSeconds: 3600}
-        {{- end }}
+          {{- end }}
 {{- end }}

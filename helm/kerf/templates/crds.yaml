@@ -2,6 +2,9 @@
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
+{{- with $.Values.commonLabels }}
+{{- $_ := set $crd.metadata "labels" . }}
+{{- end }}
 ---
 {{ toYaml $crd }}
 {{- end }}

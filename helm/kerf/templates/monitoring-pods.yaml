@@ -5,8 +5,8 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: kerf-{{ $component }}
-  namespace: {{ $.Release.Namespace }}
+  name: {{ include "kerf.fullname" $ }}-{{ $component }}
+  namespace: {{ include "kerf.namespace" $ | quote }}
   labels:
     {{- merge (dict) ($monitor.labels | default dict) (include "kerf.labels" $ | fromYaml) | toYaml | nindent 4 }}
 spec:
@@ -34,7 +34,7 @@ spec:
       port: https
       {{- if not $monitor.scrapeClass }}
       authorization:
-        credentials: {name: kerf-usage-reader, key: token}
+        credentials: {name: {{ include "kerf.fullname" $ }}-usage-reader, key: token}
       {{- end }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: kerf-plugin}

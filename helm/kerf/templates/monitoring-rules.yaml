@@ -4,8 +4,8 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: kerf
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . | quote }}
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- merge (dict) ($rules.labels | default dict) (include "kerf.labels" . | fromYaml) | toYaml | nindent 4 }}
 spec:

@@ -4,11 +4,11 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: kerf-usage-reader
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-usage-reader
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
   annotations:
-    kubernetes.io/service-account.name: kerf-usage-reader
+    kubernetes.io/service-account.name: {{ include "kerf.fullname" . }}-usage-reader
 type: kubernetes.io/service-account-token
 {{- end }}

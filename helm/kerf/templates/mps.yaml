@@ -3,8 +3,8 @@
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: kerf-mps
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-mps
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -12,14 +12,14 @@ spec:
     matchLabels:
       {{- include "kerf.selector" "mps" | nindent 6 }}
   updateStrategy:
-    # Replacing the pod ends every MPS client on its node, so no upgrade does.
+    # Replacing the pod ends every MPS client on its node, so the controller does it, once there is none.
     type: OnDelete
   template:
     metadata:
-      {{- include "kerf.podMetadata" (dict "root" . "component" "mps") | nindent 6 }}
+      {{- include "kerf.podMetadata" (dict "root" . "component" "mps" "annotations" (include "kerf.outlivesDrain" . | fromYaml)) | nindent 6 }}
     spec:
       # It shares the account for the right to be privileged, and gets no token.
-      serviceAccountName: kerf-plugin
+      serviceAccountName: {{ include "kerf.fullname" . }}-plugin
       automountServiceAccountToken: false
       # MPS knows its clients by their PIDs.
       hostPID: true

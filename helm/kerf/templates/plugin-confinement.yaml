@@ -4,7 +4,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-plugin-own-{{ .name }}
+  name: {{ include "kerf.fullname" .root }}-plugin-own-{{ .name }}
   labels:
     {{- include "kerf.labels" .root | nindent 4 }}
 spec:
@@ -17,7 +17,7 @@ spec:
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: is-the-plugin
-      expression: request.userInfo.username == "system:serviceaccount:{{ .root.Release.Namespace }}:kerf-plugin"
+      expression: request.userInfo.username == "system:serviceaccount:{{ include "kerf.namespace" .root }}:{{ include "kerf.fullname" .root }}-plugin"
   variables:
     - name: node
       expression: request.userInfo.extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
@@ -31,11 +31,11 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-plugin-own-{{ .name }}
+  name: {{ include "kerf.fullname" .root }}-plugin-own-{{ .name }}
   labels:
     {{- include "kerf.labels" .root | nindent 4 }}
 spec:
-  policyName: kerf-plugin-own-{{ .name }}
+  policyName: {{ include "kerf.fullname" .root }}-plugin-own-{{ .name }}
   validationActions: [Deny]
 {{- end }}
 
@@ -48,13 +48,22 @@ spec:
   "rule" `variables.target.metadata.name == variables.node && (request.operation != "CREATE" || !has(object.spec))`
   "allowed" "the status of its own GPUNode") }}
 
-{{- $kept := `%s.metadata.?labels.orValue({}).all(key, key == "kerf.dev/in-use" || %s.metadata.?labels[?key] == %[1]s.metadata.?labels[?key])` }}
-{{- $same := list `object.metadata.name == variables.node` (printf $kept "object" "oldObject") (printf $kept "oldObject" "object") }}
-{{- range list "?spec" "metadata.?annotations" "metadata.?finalizers" "metadata.?ownerReferences" }}
+{{- $same := list `object.metadata.name == variables.node` }}
+{{- $kept := `%s.metadata.?%s.orValue({}).all(key, key in %s || %s.metadata.?%[2]s[?key] == %[1]s.metadata.?%[2]s[?key])` }}
+{{- range $field, $keys := dict "labels" `["kerf.dev/in-use", "nvidia.com/gpu.clique"]` "annotations" `["kerf.dev/labelled-clique"]` }}
+{{- $same = concat $same (list (printf $kept "object" $field $keys "oldObject") (printf $kept "oldObject" $field $keys "object")) }}
+{{- end }}
+{{- range list "?spec" "metadata.?finalizers" "metadata.?ownerReferences" }}
 {{- $same = append $same (printf "object.%s == oldObject.%[1]s" .) }}
 {{- end }}
+{{- /* The annotation repeats a label that the plugin has set. Of any other, it may only drop the annotation. */}}
+{{- $label := `metadata.?labels[?"nvidia.com/gpu.clique"]` }}
+{{- $note := `metadata.?annotations[?"kerf.dev/labelled-clique"]` }}
+{{- $sets := printf `(!oldObject.%s.hasValue() || oldObject.%[1]s == oldObject.%[2]s) && object.%[1]s == object.%[2]s` $label $note }}
+{{- $leaves := printf `object.%s == oldObject.%[1]s && (!object.%[2]s.hasValue() || object.%[2]s == oldObject.%[2]s)` $label $note }}
+{{- $same = append $same (printf "(%s || %s)" $sets $leaves) }}
 {{- include "kerf.confinement" (dict "root" . "name" "node" "group" `""` "version" "v1" "resources" "nodes"
-  "rule" (join " && " $same) "allowed" "the label kerf.dev/in-use of its own Node") }}
+  "rule" (join " && " $same) "allowed" "the label kerf.dev/in-use of its own Node, and nvidia.com/gpu.clique unless somebody else has set it") }}
 
 {{- /* Kubernetes checks this itself from 1.36 on. */}}
 {{- include "kerf.confinement" (dict "root" . "name" "claims" "group" "resource.k8s.io" "version" "v1" "resources" "resourceclaims/status"

@@ -1,11 +1,11 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-plugin-lifecycle
+  name: {{ include "kerf.fullname" . }}-plugin-lifecycle
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
-  # For the label kerf.dev/in-use. An admission policy refuses any other change.
+  # For the labels kerf.dev/in-use and nvidia.com/gpu.clique. An admission policy refuses any other change.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
@@ -16,15 +16,15 @@ rules:
   # To tell that from a restart, and a controller that is gone from one that is down.
   - apiGroups: [apps]
     resources: [daemonsets, deployments]
-    resourceNames: [kerf-plugin, kerf-controller]
+    resourceNames: [{{ include "kerf.fullname" . }}-plugin, {{ include "kerf.fullname" . }}-controller]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-plugin-lifecycle
+  name: {{ include "kerf.fullname" . }}-plugin-lifecycle
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-plugin-lifecycle}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-plugin-lifecycle}
 subjects:
-  - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-plugin, namespace: {{ include "kerf.namespace" . | quote }}}

@@ -1,15 +1,15 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kerf-plugin
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-plugin
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-plugin
+  name: {{ include "kerf.fullname" . }}-plugin
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -61,9 +61,11 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-plugin
+  name: {{ include "kerf.fullname" . }}-plugin
   labels:
+    # kerf finds the chart by this binding.
+    {{- include "kerf.selector" "plugin" | nindent 4 }}
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-plugin}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-plugin}
 subjects:
-  - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-plugin, namespace: {{ include "kerf.namespace" . | quote }}}

@@ -5,8 +5,8 @@
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: kerf-plugin
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-plugin
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -16,12 +16,12 @@ spec:
   updateStrategy:
     # No surge: a node has one plugin at a time.
     rollingUpdate:
-      maxUnavailable: {{ .Values.plugin.maxUnavailable }}
+      maxUnavailable: {{ toJson .Values.plugin.maxUnavailable }}
   template:
     metadata:
-      {{- include "kerf.podMetadata" (dict "root" . "component" "plugin") | nindent 6 }}
+      {{- include "kerf.podMetadata" (dict "root" . "component" "plugin" "annotations" (include "kerf.outlivesDrain" . | fromYaml)) | nindent 6 }}
     spec:
-      serviceAccountName: kerf-plugin
+      serviceAccountName: {{ include "kerf.fullname" . }}-plugin
       # NVML may list only the processes that its caller can see, by the caller's PIDs.
       hostPID: true
       {{- include "kerf.gpuNodes" . | nindent 6 }}
@@ -48,6 +48,9 @@ spec:
           command: [kerf-plugin]
           args:
             - --driver-name={{ .Values.driverName }}
+            {{- with .Values.fullnameOverride }}
+            - --fullname={{ . }}
+            {{- end }}
             - --host-root=/host
             - {{ printf "--driver-root=%s" (include "kerf.driverRoot" .) | quote }}
             - {{ printf "--kubelet-dir=%s" .Values.kubeletDir | quote }}
@@ -59,7 +62,7 @@ spec:
             {{- with .Values.health.quiet }}
             - --xid-quiet={{ . }}
             {{- end }}
-            - --scraper=system:serviceaccount:{{ .Release.Namespace }}:kerf-usage-reader
+            - --scraper=system:serviceaccount:{{ include "kerf.namespace" . }}:{{ include "kerf.fullname" . }}-usage-reader
             {{- with $metrics.sampleInterval }}
             - --sample-interval={{ . }}
             {{- end }}
@@ -67,7 +70,7 @@ spec:
             - --dcgm-names
             {{- end }}
             {{- range .Values.plugin.extraArgs }}
-            - {{ . | quote }}
+            - {{ include "kerf.quote" . }}
             {{- end }}
           env:
             - name: NODE_NAME

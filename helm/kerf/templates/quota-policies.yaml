@@ -2,7 +2,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-quota-counted
+  name: {{ include "kerf.fullname" . }}-quota-counted
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -41,10 +41,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-quota-counted
+  name: {{ include "kerf.fullname" . }}-quota-counted
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-quota-counted
+  policyName: {{ include "kerf.fullname" . }}-quota-counted
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
   validationActions: [Deny]

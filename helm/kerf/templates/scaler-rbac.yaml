@@ -2,7 +2,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-scaler
+  name: {{ include "kerf.fullname" . }}-scaler
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -23,10 +23,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-scaler
+  name: {{ include "kerf.fullname" . }}-scaler
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-scaler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-scaler}
 subjects:
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
 {{- end }}

@@ -1,10 +1,9 @@
 {{- if include "kerf.scalerEnabled" . }}
-{{- $certificates := include "kerf.scalerCertificates" . | fromYaml }}
 apiVersion: v1
 kind: Service
 metadata:
-  name: kerf-scaler
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-scaler
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -12,28 +11,6 @@ spec:
     {{- include "kerf.selector" "controller" | nindent 4 }}
   ports:
     - {name: scaler, port: 6000, targetPort: scaler}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: kerf-scaler
-  namespace: {{ .Release.Namespace }}
-  labels:
-    {{- include "kerf.labels" . | nindent 4 }}
-type: kubernetes.io/tls
-data:
-  {{- toYaml $certificates.server | nindent 2 }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: kerf-scaler-client
-  namespace: {{ include "kerf.kedaNamespace" . | quote }}
-  labels:
-    {{- include "kerf.labels" . | nindent 4 }}
-type: kubernetes.io/tls
-data:
-  {{- toYaml $certificates.client | nindent 2 }}
 ---
 # Any tenant may name this. KEDA alone holds the key, and says whose ScaledObject it asks about.
 apiVersion: keda.sh/v1alpha1
@@ -44,7 +21,7 @@ metadata:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
   secretTargetRef:
-    - {parameter: caCert, name: kerf-scaler-client, key: ca.crt}
-    - {parameter: tlsClientCert, name: kerf-scaler-client, key: tls.crt}
-    - {parameter: tlsClientKey, name: kerf-scaler-client, key: tls.key}
+    - {parameter: caCert, name: {{ include "kerf.fullname" . }}-scaler-client-tls, key: ca.crt}
+    - {parameter: tlsClientCert, name: {{ include "kerf.fullname" . }}-scaler-client-tls, key: tls.crt}
+    - {parameter: tlsClientKey, name: {{ include "kerf.fullname" . }}-scaler-client-tls, key: tls.key}
 {{- end }}

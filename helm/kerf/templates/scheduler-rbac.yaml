@@ -2,8 +2,8 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kerf-scheduler
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-scheduler
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 ---
@@ -11,7 +11,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-scheduler
+  name: {{ include "kerf.fullname" . }}-scheduler
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -60,9 +60,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [patch, update]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [get, list, watch]
   {{- if (.Values.scheduler.featureGates).GenericWorkload }}
   - apiGroups: [scheduling.k8s.io]
-    resources: [compositepodgroups, podgroups]
+    resources: [compositepodgroups]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [compositepodgroups/status, podgroups/status]
@@ -79,18 +82,18 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-scheduler
+  name: {{ include "kerf.fullname" . }}-scheduler
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-scheduler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-scheduler}
 subjects:
-  - {kind: ServiceAccount, name: kerf-scheduler, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-scheduler, namespace: {{ include "kerf.namespace" . | quote }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kerf-scheduler-lease
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-scheduler-lease
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -106,11 +109,11 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kerf-scheduler-lease
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-scheduler-lease
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kerf-scheduler-lease}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "kerf.fullname" . }}-scheduler-lease}
 subjects:
-  - {kind: ServiceAccount, name: kerf-scheduler, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-scheduler, namespace: {{ include "kerf.namespace" . | quote }}}
 {{- end }}

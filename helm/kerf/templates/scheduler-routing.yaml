@@ -2,7 +2,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
-  name: kerf-scheduler
+  name: {{ include "kerf.fullname" . }}-scheduler
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -33,13 +33,19 @@ spec:
         has(object.spec.schedulingGroup) || !(
         object.spec.?priorityClassName.orValue("") in ["system-cluster-critical", "system-node-critical"] ||
         object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == "DaemonSet") ||
-        request.namespace == {{ .Release.Namespace | quote }} && object.metadata.?labels[?"app.kubernetes.io/name"].orValue("") == "kerf")
+        request.namespace == {{ include "kerf.namespace" . | quote }} && object.metadata.?labels[?"app.kubernetes.io/name"].orValue("") == "kerf")
   # Only a policy that has matched runs again after a webhook, so what that may change is no condition.
   variables:
+    # A gang needs one scheduler, so its members without devices go too.
+    - name: isInGang
+      expression: >-
+        has(object.spec.schedulingGroup) ||
+        ["scheduling.x-k8s.io/pod-group", "kueue.x-k8s.io/pod-group-name"].exists(key, object.metadata.?labels[?key].orValue("") != "") ||
+        ["scheduling.k8s.io/group-name", "kueue.x-k8s.io/pod-group-name"].exists(key, object.metadata.?annotations[?key].orValue("") != "")
     - name: usesDevices
       # A limit has been copied to the requests by now.
       expression: >-
-        has(object.spec.schedulingGroup) || size(object.spec.?resourceClaims.orValue([])) > 0 ||
+        size(object.spec.?resourceClaims.orValue([])) > 0 ||
         (object.spec.containers + object.spec.?initContainers.orValue([])).exists(container,
         container.?resources.?requests.orValue({}).exists(name,
         (name in {{ printf `[%q, "%[1]s.shared"]` (.Values.deviceClasses.extendedResourceName | default "") }} || name.startsWith("nvidia.com/mig-") || name.startsWith("deviceclass.resource.kubernetes.io/")) &&
@@ -48,23 +54,23 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          object.spec.schedulerName == "default-scheduler" && variables.usesDevices ?
+          object.spec.schedulerName == "default-scheduler" && (variables.isInGang || variables.usesDevices) ?
           [JSONPatch{op: "replace", path: "/spec/schedulerName", value: "kerf-scheduler"}] : []
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
-  name: kerf-scheduler
+  name: {{ include "kerf.fullname" . }}-scheduler
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-scheduler
+  policyName: {{ include "kerf.fullname" . }}-scheduler
 ---
 # A pod's scheduler cannot change, and the manifest of a routed pod still names the default one.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
-  name: kerf-scheduler-kept
+  name: {{ include "kerf.fullname" . }}-scheduler-kept
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -87,9 +93,9 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
-  name: kerf-scheduler-kept
+  name: {{ include "kerf.fullname" . }}-scheduler-kept
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-scheduler-kept
+  policyName: {{ include "kerf.fullname" . }}-scheduler-kept
 {{- end }}

@@ -7,8 +7,8 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: kerf-scheduler
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-scheduler
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 data:
@@ -18,21 +18,20 @@ data:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: kerf-scheduler
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-scheduler
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  replicas: {{ $scheduler.replicas | default 2 }}
+  replicas: {{ $scheduler.replicas | default 2 | int }}
   selector:
     matchLabels:
       {{- include "kerf.selector" "scheduler" | nindent 6 }}
   template:
     metadata:
-      {{- $metadata := include "kerf.podMetadata" (dict "root" . "component" "scheduler") | fromYaml }}
-      {{- merge $metadata (dict "annotations" (dict "kerf.dev/config" (sha256sum $config))) | toYaml | nindent 6 }}
+      {{- include "kerf.podMetadata" (dict "root" . "component" "scheduler" "annotations" (dict "kerf.dev/config" (sha256sum $config))) | nindent 6 }}
     spec:
-      serviceAccountName: kerf-scheduler
+      serviceAccountName: {{ include "kerf.fullname" . }}-scheduler
       nodeSelector:
         {{- toYaml (merge (dict) ($scheduler.nodeSelector | default dict) (dict "kubernetes.io/os" "linux")) | nindent 8 }}
       {{- with $scheduler.affinity }}
@@ -46,10 +45,7 @@ spec:
       {{- with $scheduler.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- with include "kerf.imagePullSecrets" . }}{{ . | nindent 6 }}{{ end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -59,10 +55,7 @@ spec:
               {{- include "kerf.selector" "scheduler" | nindent 14 }}
           matchLabelKeys: [pod-template-hash]
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- include "kerf.unprivileged" . | nindent 8 }}
       containers:
         - name: scheduler
           {{- include "kerf.image" . | nindent 10 }}
@@ -76,7 +69,7 @@ spec:
             - --feature-gates={{ $gate }}={{ $on }}
             {{- end }}
             {{- range $scheduler.extraArgs }}
-            - {{ . | quote }}
+            - {{ include "kerf.quote" . }}
             {{- end }}
           env:
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
@@ -107,13 +100,13 @@ spec:
             - {name: config, mountPath: /etc/kerf/scheduler, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: kerf-scheduler}
+          configMap: {name: {{ include "kerf.fullname" . }}-scheduler}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: kerf-scheduler
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-scheduler
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:

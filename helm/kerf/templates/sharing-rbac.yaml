@@ -2,7 +2,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-plugin-mps
+  name: {{ include "kerf.fullname" . }}-plugin-mps
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -14,10 +14,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-plugin-mps
+  name: {{ include "kerf.fullname" . }}-plugin-mps
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-plugin-mps}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-plugin-mps}
 subjects:
-  - {kind: ServiceAccount, name: kerf-plugin, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-plugin, namespace: {{ include "kerf.namespace" . | quote }}}
 {{- end }}

@@ -4,7 +4,7 @@
 {{- /* Only a request that states its compute can get an MPS share. */}}
 {{- $statesCompute := printf `capacity.?requests.orValue({}).exists(name, name in ["compute", "%s/compute"])` .Values.driverName }}
 {{- /* Schedulers trust the tenant that a claim names, so no claim may pass this one by. */}}
-{{ include "kerf.sharing.head" (dict "root" . "name" "kerf-claim-tenant" "operation" "CREATE" "failurePolicy" "Fail") }}
+{{ include "kerf.sharing.head" (dict "root" . "name" "claim-tenant" "operation" "CREATE" "failurePolicy" "Fail") }}
   matchConditions:
     - name: may-get-an-mps-share
       expression: >-
@@ -27,20 +27,20 @@
           {{ include "kerf.sharing.patch" "a.has.filter(e, !e.startsWith(variables.opening)) + [variables.selector]" }})
 ---
 {{- /* The webhook has the better words for a config that these cannot read. */}}
-{{ include "kerf.sharing.head" (dict "root" . "name" "kerf-claim-configs" "operation" "CREATE" "failurePolicy" "Ignore") }}
+{{ include "kerf.sharing.head" (dict "root" . "name" "claim-configs" "operation" "CREATE" "failurePolicy" "Ignore") }}
   matchConditions:
     - name: has-a-config
       expression: object.spec.?devices.?{{ $configured }}
   {{- include "kerf.sharing.configs" (dict "root" .) | nindent 2 }}
 ---
-{{ include "kerf.sharing.head" (dict "root" . "name" "kerf-class-configs" "operation" "CREATE" "failurePolicy" "Ignore" "perClass" true) }}
+{{ include "kerf.sharing.head" (dict "root" . "name" "class-configs" "operation" "CREATE" "failurePolicy" "Ignore" "perClass" true) }}
   matchConditions:
     - name: the-class-has-a-config
       expression: params.spec.?{{ $configured }}
   {{- include "kerf.sharing.configs" (dict "root" . "perClass" true) | nindent 2 }}
 ---
 {{- /* A claim's spec cannot change, so applying its manifest again must not take the selectors away. */}}
-{{ include "kerf.sharing.head" (dict "root" . "name" "kerf-claim-updates" "operation" "UPDATE" "failurePolicy" "Ignore") }}
+{{ include "kerf.sharing.head" (dict "root" . "name" "claim-updates" "operation" "UPDATE" "failurePolicy" "Ignore") }}
   matchConditions:
     - name: changes-the-spec
       expression: object.spec != oldObject.spec

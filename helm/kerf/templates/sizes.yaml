@@ -20,9 +20,10 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: kerf
+  name: {{ include "kerf.fullname" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
+  annotations: {kerf.dev/inject-ca: "true"}
 webhooks:
   {{- /* Untranslated, such a pod could run without its GPU, or with a whole one. While the controller is down, the name is all that its author is told. */}}
   - name: gpu-sizes-need-kerf-controller.admission.kerf.dev
@@ -44,11 +45,30 @@ webhooks:
       - name: has-a-size
         expression: {{ printf `%s || (oldObject == null ? %s : oldObject.metadata.?annotations[?"kerf.dev/gpu-request"].hasValue() && (%s))` (printf `%s && (oldObject == null || object.spec.schedulerName != oldObject.spec.schedulerName)` $replaced) $sized $undoes | quote }}
     {{- include "kerf.webhookClient" (dict "root" . "path" "/mutate/pods") | nindent 4 }}
+  {{- /* Only node pools need a change to these pods, which must start while the controller is down. */}}
+  {{- $counted := printf `name.startsWith("nvidia.com/") || name.startsWith("deviceclass.resource.kubernetes.io/") || name == %q` (.Values.deviceClasses.extendedResourceName | default "") }}
+  - name: node-pools.admission.kerf.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    reinvocationPolicy: IfNeeded
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+    matchConditions:
+      - name: is-not-translated
+        expression: {{ printf `!%s && !object.metadata.?annotations[?"kerf.dev/gpu-request"].hasValue()` $mirror | quote }}
+      - name: may-want-gpus
+        expression: {{ printf `has(object.spec.resourceClaims) || %s.exists(c, c.?resources.?limits.orValue({}).exists(name, %s))` (printf $containers "object") $counted | quote }}
+    {{- include "kerf.webhookClient" (dict "root" . "path" "/mutate/unsized-pods") | nindent 4 }}
 {{- else }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kerf-sizes
+  name: {{ include "kerf.fullname" . }}-sizes
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
@@ -67,10 +87,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kerf-sizes
+  name: {{ include "kerf.fullname" . }}-sizes
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 spec:
-  policyName: kerf-sizes
+  policyName: {{ include "kerf.fullname" . }}-sizes
   validationActions: [Deny]
 {{- end }}

@@ -1,5 +1,5 @@
 {{- define "kerf.guardMetadata" -}}
-name: kerf-uninstall-guard
+name: {{ include "kerf.fullname" . }}-uninstall-guard
 labels:
   {{- include "kerf.labels" . | nindent 2 }}
 {{- end }}
@@ -7,17 +7,14 @@ labels:
 {{- $args := list "check-unused" (print "--driver-name=" .Values.driverName) }}
 {{- if (.Values.scheduler).enabled }}
 {{- $args = list "unroute" "--if-unused" (print "--driver-name=" .Values.driverName) }}
-{{- else if and .Release.IsUpgrade (lookup "apps/v1" "Deployment" .Release.Namespace "kerf-scheduler") }}
-{{- /* This upgrade turns the scheduler off. The hook still has the old release's permissions. */}}
-{{- include "kerf.hook" (dict "root" . "name" "kerf-unroute" "event" "pre-upgrade" "args" (list "unroute")) }}
 {{- end }}
-{{- include "kerf.hook" (dict "root" . "name" "kerf-uninstall-guard" "event" "pre-delete" "args" $args) }}
+{{- include "kerf.hook" (dict "root" . "name" "uninstall-guard" "event" "pre-delete" "args" $args) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "kerf.guardMetadata" . | nindent 2 }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ include "kerf.namespace" . | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,7 +27,7 @@ rules:
   {{- if (.Values.scheduler).enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicybindings]
-    resourceNames: [kerf-scheduler]
+    resourceNames: [{{ include "kerf.fullname" . }}-scheduler]
     verbs: [delete]
   - apiGroups: [""]
     resources: [pods]
@@ -41,9 +38,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- include "kerf.guardMetadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-uninstall-guard}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-uninstall-guard}
 subjects:
-  - {kind: ServiceAccount, name: kerf-uninstall-guard, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-uninstall-guard, namespace: {{ include "kerf.namespace" . | quote }}}
 ---
 # Helm marks a release as uninstalling before the guard has run, leaves it so when the guard refuses, and
 # upgrades no such release. It goes on without the mark if it cannot write it (pkg/action/uninstall.go).
@@ -72,5 +69,5 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   {{- include "kerf.guardMetadata" . | nindent 2 }}
 spec:
-  policyName: kerf-uninstall-guard
+  policyName: {{ include "kerf.fullname" . }}-uninstall-guard
   validationActions: [Deny]

@@ -1,12 +1,24 @@
 {{- /* Refuses, before anything is written, an upgrade that would take from running pods what they need. */}}
 
-{{- range .Values.plugin.extraArgs }}
-{{- if regexMatch "^--(driver-name|kubelet-dir|cdi-dir)(=|$)" . }}
-{{- fail (printf "plugin.extraArgs has %s, which the pod's mounts would not follow; set driverName, kubeletDir or cdiDir instead" .) }}
+{{- /* The release's DaemonSets by component, whatever their names and namespace have been. */}}
+{{- $installed := dict }}
+{{- range (lookup "apps/v1" "DaemonSet" "" "").items }}
+{{- $owner := .metadata.annotations | default dict }}
+{{- $selector := .spec.selector.matchLabels | default dict }}
+{{- if and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) (eq (get $selector "app.kubernetes.io/name") "kerf") }}
+{{- $_ := set $installed (get $selector "app.kubernetes.io/component") . }}
 {{- end }}
 {{- end }}
 
-{{- with lookup "apps/v1" "DaemonSet" .Release.Namespace "kerf-plugin" }}
+{{- /* Helm keeps no spelling of a number in a file. --reuse-values makes such a number of one from --set, whose image then runs already. */}}
+{{- if kindIs "float64" .Values.image.tag }}
+{{- $running := first (dig "plugin" "spec" "template" "spec" "containers" (list (dict "image" "")) $installed) }}
+{{- if or (contains "." (toJson .Values.image.tag)) (not (regexMatch (printf ":%s(@|$)" (include "kerf.imageTag" .)) $running.image)) }}
+{{- fail (printf "image.tag is the number %s, which may not be what you typed, since YAML reads 1.0 as 1 and 010 as 8; put the tag in quotes" (toJson .Values.image.tag)) }}
+{{- end }}
+{{- end }}
+
+{{- with $installed.plugin }}
 {{- $paths := dict }}
 {{- range .spec.template.spec.volumes }}
 {{- $_ := set $paths .name (dig "hostPath" "path" "" . | clean) }}
@@ -19,7 +31,12 @@
 {{- $changes = append $changes (printf "%s from %s to %s" $value $was (get $.Values $value)) }}
 {{- end }}
 {{- end }}
-{{- $endsMPS := and (not ($.Values.mps).enabled) (lookup "apps/v1" "DaemonSet" $.Release.Namespace "kerf-mps") }}
+{{- $was := printf "%s/%s" .metadata.namespace (trimSuffix "-plugin" .metadata.name) }}
+{{- $becomes := printf "%s/%s" (include "kerf.namespace" $) (include "kerf.fullname" $) }}
+{{- if ne $was $becomes }}
+{{- $changes = append $changes (printf "namespaceOverride/fullnameOverride from %s to %s" $was $becomes) }}
+{{- end }}
+{{- $endsMPS := and (not ($.Values.mps).enabled) $installed.mps }}
 
 {{- if or $changes $endsMPS }}
 {{- $claims := list }}

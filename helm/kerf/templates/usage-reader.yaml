@@ -2,7 +2,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kerf-usage-reader
+  name: {{ include "kerf.fullname" . }}-usage-reader
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -14,8 +14,8 @@ rules:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kerf-usage-reader
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-usage-reader
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 automountServiceAccountToken: false
@@ -23,22 +23,22 @@ automountServiceAccountToken: false
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kerf-usage-reader
+  name: {{ include "kerf.fullname" . }}-usage-reader
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kerf-usage-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kerf.fullname" . }}-usage-reader}
 subjects:
-  - {kind: ServiceAccount, name: kerf-usage-reader, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-usage-reader, namespace: {{ include "kerf.namespace" . | quote }}}
   {{- if include "kerf.readsUsage" . }}
-  - {kind: ServiceAccount, name: kerf-controller, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kerf.fullname" . }}-controller, namespace: {{ include "kerf.namespace" . | quote }}}
   {{- end }}
 ---
 # For administrators to bind to those who run kerf top, status and report.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kerf-top
-  namespace: {{ .Release.Namespace }}
+  name: {{ include "kerf.fullname" . }}-top
+  namespace: {{ include "kerf.namespace" . | quote }}
   labels:
     {{- include "kerf.labels" . | nindent 4 }}
 rules:
@@ -50,5 +50,5 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [serviceaccounts/token]
-    resourceNames: [kerf-usage-reader]
+    resourceNames: [{{ include "kerf.fullname" . }}-usage-reader]
     verbs: [create]

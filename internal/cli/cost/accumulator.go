@@ -116,7 +116,7 @@ func (sums *accumulator) addStep(step span, f facts, meters map[gpuKey]*meter) e
 // priceOf returns nil for a GPU without a price.
 func (sums *accumulator) priceOf(node, model string, at time.Time) (*float64, error) {
 	if sums.prices != nil {
-		return sums.prices.find(node, model)
+		return sums.prices.Find(node, model)
 	}
 	return valueAt(sums.nodePrices[node], at), nil
 }

@@ -2,12 +2,14 @@ package cost
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
@@ -18,9 +20,12 @@ const (
 	stepsPerWindow = 100
 )
 
+// ErrNoSamples says that the Prometheus answered, and has none of Kerf's counters in the window.
+var ErrNoSamples = errors.New("no samples")
+
 // Request says what to price.
 type Request struct {
-	Prometheus Endpoint
+	Prometheus prom.Endpoint
 	// Labels narrow all series, as to one cluster of several.
 	Labels map[string]string
 	// Start and End count in whole seconds.
@@ -29,7 +34,7 @@ type Request struct {
 	// The rest is optional.
 	Namespace string
 	Prices    *PriceList
-	OpenCost  *Endpoint
+	OpenCost  *prom.Endpoint
 	Outcomes  *Outcomes
 	// ByQuota asks for the report's Quotas.
 	ByQuota bool
@@ -39,10 +44,11 @@ type Request struct {
 
 // Compute makes the report.
 func Compute(ctx context.Context, request Request) (*Report, error) {
-	p, err := newPrometheus(request.Prometheus, request.Labels)
+	client, err := prom.NewClient(request.Prometheus, request.Labels)
 	if err != nil {
 		return nil, err
 	}
+	p := &prometheus{client}
 	window := span{request.Start.Truncate(time.Second).UTC(), request.End.Truncate(time.Second).UTC()}
 	w, sums := &walker{source: p, window: window, meters: map[gpuKey]*meter{}}, newAccumulator(request.Prices)
 	inv, err := p.inventory(ctx, window)
@@ -53,8 +59,8 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 		return nil, err
 	}
 	if len(sums.gpus)+len(sums.silent) == 0 {
-		return nil, fmt.Errorf("%s has no samples of %s from %s to %s; check the window, and that it scrapes Kerf's plugin",
-			p.endpoint.Name, p.selector(gpuAllocated), window.from.Format(time.RFC3339), window.to.Format(time.RFC3339))
+		return nil, fmt.Errorf("%s has %w of %s from %s to %s; check the window, and that it scrapes Kerf's plugin",
+			p.Endpoint.Name, ErrNoSamples, p.Selector(gpuAllocated), window.from.Format(time.RFC3339), window.to.Format(time.RFC3339))
 	}
 	namespaces := sets.New[string]()
 	for h := range sums.accounts {
@@ -69,9 +75,7 @@ func Compute(ctx context.Context, request Request) (*Report, error) {
 		Start: window.from, End: window.to, Namespace: request.Namespace,
 		Timeline: sums.timeline, Gaps: mergeGaps(w.meters), Unpriced: sums.unpricedModels(), Warnings: []string{},
 	}
-	for _, warning := range sets.List(p.warnings) {
-		r.warn("Prometheus warns, so figures may be incomplete: %.200q.", warning)
-	}
+	r.Warnings = append(r.Warnings, p.Warnings()...)
 	r.notePrices(sums, w.meters, inv)
 	if err := r.checkOpenCost(sums.census, request.OpenCost != nil); err != nil {
 		return nil, err

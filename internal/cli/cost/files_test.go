@@ -44,7 +44,7 @@ func TestPriceLists(t *testing.T) {
 		got := "no price"
 		if err == nil {
 			var price *float64
-			if price, err = list.find("node-1", "NVIDIA A100-SXM4-40GB"); price != nil {
+			if price, err = list.Find("node-1", "NVIDIA A100-SXM4-40GB"); price != nil {
 				got = fmt.Sprint(*price)
 			}
 		}

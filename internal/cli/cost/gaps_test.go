@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 )
 
 func TestResultsFromUncountedTimeDoNotCheapenTheRest(t *testing.T) {
@@ -109,7 +111,7 @@ func TestADayThatOpenCostLacksIsReported(t *testing.T) {
 		fmt.Fprint(w, `{"code": 200, "data": [{"a/b": {"properties": {"namespace": "a", "pod": "b"}, "cpuCost": 1}}]}`)
 	}))
 	defer server.Close()
-	address, err := ParseAddress(server.URL)
+	address, err := prom.ParseAddress(server.URL)
 	check(t, err)
 	openCost, err := address.Connect("OpenCost", "", nil)
 	check(t, err)

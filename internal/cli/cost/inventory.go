@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 )
 
 const nodeGPUs = "kerf_node_gpus"
@@ -55,11 +57,11 @@ type listing struct {
 func (p *prometheus) inventory(ctx context.Context, window span) (*inventory, error) {
 	var all []listing
 	gpus := func(offset string) string {
-		return "max by (node,exported_node,model) (" + p.selector(nodeGPUs) + offset + ")"
+		return "max by (node,exported_node,model) (" + p.Selector(nodeGPUs) + offset + ")"
 	}
 	read := func(expression string, steps run) error {
 		return p.evaluate(ctx, steps, query{expression, func(metric model.Metric, step int, value float64) {
-			all = append(all, listing{steps[step].to, label(metric, "node"), string(metric["model"]), value})
+			all = append(all, listing{steps[step].to, prom.Label(metric, "node"), string(metric["model"]), value})
 		}})
 	}
 	// It is read whole at the start and at the next full minute, and then only each minute's changes.

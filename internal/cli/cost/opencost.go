@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 )
 
 const maxAnswerBytes = 1 << 30
@@ -35,7 +37,7 @@ type allocations struct {
 type hostCost struct{ cpu, memory float64 }
 
 // hostCosts returns what the CPU and memory of each workload's pods cost, and warns of days without data.
-func (r *Report) hostCosts(ctx context.Context, openCost Endpoint, o owners) (map[object]hostCost, error) {
+func (r *Report) hostCosts(ctx context.Context, openCost prom.Endpoint, o owners) (map[object]hostCost, error) {
 	costs := map[object]hostCost{}
 	var empty []string
 	for _, day := range (span{r.Start, r.End}).days() {
@@ -63,7 +65,7 @@ func (r *Report) hostCosts(ctx context.Context, openCost Endpoint, o owners) (ma
 	return costs, nil
 }
 
-func readAllocations(ctx context.Context, openCost Endpoint, s span) (answer allocations, err error) {
+func readAllocations(ctx context.Context, openCost prom.Endpoint, s span) (answer allocations, err error) {
 	address := openCost.URL.JoinPath("allocation")
 	address.RawQuery = url.Values{
 		"window":    {s.from.UTC().Format(time.RFC3339) + "," + s.to.UTC().Format(time.RFC3339)},
@@ -75,15 +77,15 @@ func readAllocations(ctx context.Context, openCost Endpoint, s span) (answer all
 	}
 	response, err := openCost.Client.Do(request)
 	if err != nil {
-		return answer, openCost.unreachable(err)
+		return answer, openCost.Unreachable(err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
 	if err != nil {
-		return answer, openCost.unreachable(err)
+		return answer, openCost.Unreachable(err)
 	}
 	if response.StatusCode != http.StatusOK || json.Unmarshal(body, &answer) != nil || answer.Code == 0 {
-		return answer, openCost.refused(response.StatusCode, string(body))
+		return answer, openCost.Refused(response.StatusCode, string(body))
 	}
 	if answer.Code != http.StatusOK {
 		return answer, fmt.Errorf("%s refused the query: %.200q", openCost.Name, answer.Message)

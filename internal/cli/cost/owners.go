@@ -2,19 +2,15 @@ package cost
 
 import (
 	"context"
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
-	"github.com/prometheus/common/model"
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 )
 
 const (
 	kindPod   = "Pod"
 	kindClaim = "ResourceClaim"
-
-	namespacesPerQuery = 50
 )
 
 // A claim that is made from a template is named POD-REQUEST-XXXXX, with these characters at the end.
@@ -33,34 +29,19 @@ type owners struct {
 
 func (p *prometheus) owners(ctx context.Context, window span, namespaces []string) (owners, error) {
 	o := owners{map[object]object{}, map[string]object{}}
-	for _, day := range window.days() {
-		for some := range slices.Chunk(namespaces, namespacesPerQuery) {
-			of := func(kind, metric string, name model.LabelName) query {
-				return query{
-					fmt.Sprintf("group by (namespace,%s,uid,owner_kind,owner_name,owner_is_controller) (last_over_time(%s%s))",
-						name, p.selector(metric, oneOf("namespace", some)), day.selector()),
-					func(metric model.Metric, _ int, _ float64) { o.add(kind, name, metric) },
-				}
-			}
-			if err := p.evaluate(ctx, run{day}, of(kindPod, "kube_pod_owner", "pod"),
-				of("ReplicaSet", "kube_replicaset_owner", "replicaset"), of("Job", "kube_job_owner", "job_name")); err != nil {
-				return o, err
-			}
-		}
-	}
-	return o, nil
+	return o, p.EachOwnership(ctx, window.from, window.to, namespaces, o.add)
 }
 
-func (o owners) add(kind string, name model.LabelName, metric model.Metric) {
-	child := object{string(metric["namespace"]), kind, string(metric[name])}
-	owner, controlled := child, metric["owner_is_controller"] == "true"
+func (o owners) add(of prom.Ownership) {
+	child := object{of.Namespace, of.Kind, of.Name}
+	owner, controlled := child, of.Controlled
 	if controlled {
-		owner.kind, owner.name = string(metric["owner_kind"]), string(metric["owner_name"])
+		owner.kind, owner.name = of.OwnerKind, of.OwnerName
 	}
 	if _, known := o.byName[child]; controlled || !known {
 		o.byName[child] = owner
 	}
-	if uid := string(metric["uid"]); uid != "" && kind == kindPod {
+	if uid := of.UID; uid != "" && of.Kind == kindPod {
 		if _, known := o.byUID[uid]; controlled || !known {
 			o.byUID[uid] = owner
 		}

@@ -74,6 +74,17 @@ func ReadPrices(path string) (*PriceList, error) {
 	})
 }
 
+// Currency is the list's sign or code, if it has one.
+func (l *PriceList) Currency() string { return l.currency }
+
+// InCurrency puts a sign before an amount, and a code after it.
+func InCurrency(amount, currency string) string {
+	if len([]rune(currency)) > 1 {
+		return amount + "\u00a0" + currency
+	}
+	return currency + amount
+}
+
 // priceNames admits a heading such as "Price (USD/h)", and none with another period.
 func priceNames() (names []string) {
 	for _, currency := range []string{"", "USD", "EUR", "GBP"} {
@@ -85,8 +96,8 @@ func priceNames() (names []string) {
 	return names
 }
 
-// find returns nil if no row fits. A row for the node wins, and then the one with the most of the model's words.
-func (l *PriceList) find(node, model string) (*float64, error) {
+// Find returns nil if no row fits. A row for the node wins, and then the one with the most of the model's words.
+func (l *PriceList) Find(node, model string) (*float64, error) {
 	words := gpu.ModelWords(model)
 	for _, rows := range [][]priceRow{l.byNode[strings.ToLower(node)], l.byNode[""]} {
 		var best, rival *priceRow

@@ -9,6 +9,8 @@ import (
 
 	"github.com/prometheus/common/model"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 )
 
 const (
@@ -22,11 +24,11 @@ func (p *prometheus) readQuotas(ctx context.Context, steps run) ([]map[string]st
 	during, atEnd := perStep[string, sets.Set[string]](steps), perStep[string, sets.Set[string]](steps)
 	of := func(series string, quotas []map[string]sets.Set[string]) query {
 		return query{"group by (quota,namespace,exported_namespace) (" + series + ")", func(metric model.Metric, step int, _ float64) {
-			namespace := label(metric, "namespace")
+			namespace := prom.Label(metric, "namespace")
 			quotas[step][namespace] = sets.New(string(metric["quota"])).Union(quotas[step][namespace])
 		}}
 	}
-	selector := p.selector(quotaNamespaces)
+	selector := p.Selector(quotaNamespaces)
 	err := p.evaluate(ctx, steps, of("last_over_time("+selector+steps[0].selector()+")", during), of(selector, atEnd))
 	rows := perStep[string, string](steps)
 	for step := range steps {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 )
 
 const (
@@ -25,11 +27,11 @@ const (
 var counterNames = []string{gpuAllocated, gpuUnallocated, claimAllocated, claimBusy}
 
 func gpuOf(metric model.Metric) gpuKey {
-	return gpuKey{label(metric, "node"), string(metric["uuid"])}
+	return gpuKey{prom.Label(metric, "node"), string(metric["uuid"])}
 }
 
 func claimOf(metric model.Metric) claimKey {
-	return claimKey{label(metric, "namespace"), string(metric["claim"]), string(metric["claim_uid"]), string(metric["device"])}
+	return claimKey{prom.Label(metric, "namespace"), string(metric["claim"]), string(metric["claim_uid"]), string(metric["device"])}
 }
 
 // readingAt finds or starts a reading. Its counters are negative until they are set.
@@ -65,7 +67,7 @@ func (r *reading) set(name string, metric model.Metric, value float64) {
 func (p *prometheus) lastValues(ctx context.Context, steps run, matchers ...string) ([]map[gpuKey]*reading, error) {
 	readings := perStep[gpuKey, *reading](steps)
 	queries := []query{{
-		fmt.Sprintf("max by (%s) (timestamp(%s))", gpuLabels, p.selector(gpuAllocated, matchers...)),
+		fmt.Sprintf("max by (%s) (timestamp(%s))", gpuLabels, p.Selector(gpuAllocated, matchers...)),
 		func(metric model.Metric, step int, value float64) {
 			readingAt(readings[step], gpuOf(metric)).time = time.UnixMilli(int64(math.Round(value * 1000)))
 		},
@@ -76,7 +78,7 @@ func (p *prometheus) lastValues(ctx context.Context, steps run, matchers ...stri
 			by = claimLabels
 		}
 		queries = append(queries, query{
-			fmt.Sprintf("max by (%s) (last_over_time(%s%s))", by, p.selector(name, matchers...), steps[0].selector()),
+			fmt.Sprintf("max by (%s) (last_over_time(%s%s))", by, p.Selector(name, matchers...), steps[0].selector()),
 			func(metric model.Metric, step int, value float64) {
 				readingAt(readings[step], gpuOf(metric)).set(name, metric, value)
 			},
@@ -95,7 +97,7 @@ func (p *prometheus) scrapes(ctx context.Context, s span, matcher string) (map[g
 	// Google's managed Prometheus takes one metric's exact name in a selector. The GPUs'
 	// counters come first, so that a scrape that arrives meanwhile does not lack its claims.
 	for _, name := range counterNames {
-		matrix, err := p.fetch(ctx, p.selector(name, matcher)+s.selector(), run{s})
+		matrix, err := p.fetch(ctx, p.Selector(name, matcher)+s.selector(), run{s})
 		if err != nil {
 			return nil, err
 		}
@@ -105,7 +107,7 @@ func (p *prometheus) scrapes(ctx context.Context, s span, matcher string) (map[g
 				byTime[gpu] = map[model.Time]*reading{}
 			}
 			for _, sample := range series.Values {
-				if usable(sample.Value) {
+				if prom.Usable(sample.Value) {
 					readingAt(byTime[gpu], sample.Timestamp).set(name, series.Metric, float64(sample.Value))
 				}
 			}

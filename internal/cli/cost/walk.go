@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/kerf-gpu/kerf/internal/cli/prom"
 )
 
 const (
@@ -59,7 +61,7 @@ func (w *walker) readFinerSamples(ctx context.Context, step span, gpus []gpuKey)
 	for i, gpu := range gpus {
 		uuids[i] = gpu.uuid
 	}
-	matcher := oneOf("uuid", uuids)
+	matcher := prom.OneOf("uuid", uuids)
 	if step.length()*time.Duration(len(gpus)) <= maxRawGPUTime {
 		scrapes, err := w.source.scrapes(ctx, step, matcher)
 		for _, gpu := range gpus {

@@ -18,7 +18,7 @@ func checkClasses(c *cluster, check *Check) string {
 		return ""
 	}
 	wanted := []string{fleet.WholeClass, fleet.MIGClass, fleet.SharedClass, fleet.MonitorClass, fleet.IsolatedClass}
-	if check.couldRead(c.daemonSets.err) && c.daemonSet("kerf-mps") != nil {
+	if check.couldRead(c.daemonSets.err) && c.daemonSet("mps") != nil {
 		wanted = append(wanted, fleet.MPSClass)
 	}
 	for _, name := range wanted {
@@ -36,8 +36,8 @@ func checkClasses(c *cluster, check *Check) string {
 
 // outages say what it costs to have a program down.
 var outages = map[string]string{
-	"kerf-controller": "policies, carving ahead, consolidation and the scaler have stopped",
-	"kerf-scheduler":  "new GPU pods stay pending",
+	"controller": "policies, carving ahead, consolidation and the scaler have stopped",
+	"scheduler":  "new GPU pods stay pending",
 }
 
 func checkComponents(c *cluster, check *Check) string {
@@ -47,15 +47,16 @@ func checkComponents(c *cluster, check *Check) string {
 	var up []string
 	judge := func(kind, name string, ready, wanted int32) {
 		up = append(up, fmt.Sprintf("%s %d/%d", name, ready, wanted))
+		component := strings.TrimPrefix(name, c.fullname.Of(""))
 		finding := Finding{
 			Severity: Warning, Reason: "ComponentDegraded", Seen: fmt.Sprintf("%s has %d of %d pods ready", name, ready, wanted), Remedy: "see its pods' events and logs",
-			Command: c.kubectl("describe pods -l app.kubernetes.io/name=kerf,app.kubernetes.io/component=%s", strings.TrimPrefix(name, "kerf-")),
+			Command: c.kubectl("describe pods -l app.kubernetes.io/name=kerf,app.kubernetes.io/component=%s", component),
 		}
 		switch {
 		case kind == "daemonset" && ready < wanted:
 			finding.Severity, finding.Seen = Problem, finding.Seen+": MPS claims fail on the other nodes"
 		case kind == "deployment" && ready == 0:
-			finding.Severity, finding.Reason, finding.Seen = Problem, "ComponentDown", name+" is down: "+cmp.Or(outages[name], "it has no ready pod")
+			finding.Severity, finding.Reason, finding.Seen = Problem, "ComponentDown", name+" is down: "+cmp.Or(outages[component], "it has no ready pod")
 			if wanted == 0 {
 				finding.Remedy, finding.Command = "scale it up", c.kubectl("scale deployment/%s --replicas=1", name)
 			}
@@ -67,7 +68,7 @@ func checkComponents(c *cluster, check *Check) string {
 	for _, d := range c.deployments.value {
 		judge("deployment", d.Name, d.Status.ReadyReplicas, ptr.Deref(d.Spec.Replicas, 1))
 	}
-	if mps := c.daemonSet("kerf-mps"); mps != nil {
+	if mps := c.daemonSet("mps"); mps != nil {
 		judge("daemonset", mps.Name, mps.Status.NumberReady, mps.Status.DesiredNumberScheduled)
 	}
 	if check.couldRead(c.webhook.err) && c.webhook.value && check.couldRead(c.endpoints.err) {
@@ -76,8 +77,10 @@ func checkComponents(c *cluster, check *Check) string {
 			check.add(Finding{
 				Severity: Problem, Reason: "WebhookDown",
 				Seen:   "the webhook has no ready endpoint: GPUPolicies cannot be written, claims go unchecked, pods that ask for a GPU by size are refused, and allocations under a GPUQuota wait",
-				Remedy: "get kerf-controller running, behind its Service", Command: c.kubectl("describe service kerf-webhook"),
+				Remedy: "get kerf-controller running, behind its Service", Command: c.kubectl("describe service %s", c.fullname.Of("webhook")),
 			})
+		} else {
+			c.judgeTrust(check)
 		}
 	}
 	if len(up) == 0 {

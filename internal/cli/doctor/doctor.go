@@ -99,6 +99,9 @@ var checks = []struct {
 	{"schedulers", checkSchedulers},
 	{"consolidation", checkConsolidation},
 	{"quotas", checkQuotas},
+	{"evictions", checkEvictions},
+	{"node-pools", checkNodePools},
+	{"cloud", checkCloud},
 }
 
 // Examine fails only if the API server does not answer at all. own is kerf's version.

@@ -56,7 +56,7 @@ func TestFindings(t *testing.T) {
 		"a rollout": {func(c *cluster) { c.gpuNodes.value[1].Status.Plugin.Version = "1.1.0" },
 			"version warning VersionSkew n1; version warning MixedPlugins", "1.1.0 on 1 node"},
 		"another image of a packaged chart": {func(c *cluster) {
-			c.deployments.value[0].Spec.Template.Spec.Containers[0].Image, c.daemonSet(installed.Plugin).Labels["app.kubernetes.io/version"] = "x", "1.2.3"
+			c.deployments.value[0].Spec.Template.Spec.Containers[0].Image, c.daemonSet("plugin").Labels["app.kubernetes.io/version"] = "x", "1.2.3"
 		}, "version warning MixedImages", "helm upgrade saw kerf-1.2.3.tgz -n gpus"},
 		"another image": {func(c *cluster) { c.deployments.value[0].Spec.Template.Spec.Containers[0].Image = "x" }, "version warning MixedImages", "helm upgrade saw helm/kerf -n gpus"},
 
@@ -124,6 +124,13 @@ func TestFindings(t *testing.T) {
 		"withheld GPUs": {func(c *cluster) {
 			c.gpuNodes.value[1].Spec = *parse[v1alpha1.GPUNodeSpec](`{gpus: [{uuid: a, policy: narrow}, {uuid: b, policy: repair, withheld: true}]}`)
 		}, "gpus note GPUsWithheld n1", "the GPUPolicy repair withholds"},
+		"a layout without a node": {func(c *cluster) {
+			c.policies.value = *parse[[]v1alpha1.GPUPolicy](`[{metadata: {name: a}, spec: {fixedLayout: true, nodeSelector: {matchLabels: {kerf.dev/layout: sized-1}}}, status: {conditions: [{type: Valid}]}},
+  {metadata: {name: b}, spec: {fixedLayout: true}, status: {selectedGPUs: 1, governedGPUs: 1, conditions: [{type: Valid}]}}]`)
+		}, "gpus warning LayoutUnused", "kerf.dev/layout=sized-1"},
+		"drained GPUs": {func(c *cluster) {
+			c.nodes.value[1].Annotations = map[string]string{"drained.kerf.dev/GPU-a": "gpu-a"}
+		}, "gpus note GPUsDrained n1", "uncordon n1 --gpu gpu-a"},
 
 		"a node that is gone": {func(c *cluster) { c.nodes.value = c.nodes.value[1:] }, "slices problem SlicesOfGoneNode n0", "spec.driver=gpu.nvidia.com,spec.nodeName=n0"},
 		"a half-written pool": {func(c *cluster) { c.slices.value[0].pool.Generation++ }, "slices problem PoolIncomplete n0; slices warning OldGeneration n0", "1 of 2 slices"},
@@ -207,7 +214,7 @@ func TestFindings(t *testing.T) {
 		"hidden quotas":          {func(c *cluster) { c.quotas.err = forbidden }, "quotas unchecked Forbidden", ""},
 
 		"hidden nodes": {func(c *cluster) { c.nodes.value, c.nodes.err = nil, forbidden },
-			"version unchecked Forbidden; cdi unchecked Forbidden; plugins unchecked Forbidden; slices unchecked Forbidden; schedulers unchecked Forbidden", ""},
+			"version unchecked Forbidden; cdi unchecked Forbidden; plugins unchecked Forbidden; slices unchecked Forbidden; schedulers unchecked Forbidden; cloud unchecked Forbidden", ""},
 		"hidden pods": {func(c *cluster) { c.obstruct(0, "DevicePluginFound"); c.pods.value, c.pods.err = nil, forbidden },
 			"rivals problem DevicePluginFound n0; plugins unchecked Forbidden; slices unchecked Forbidden", ""},
 		"not installed": {func(c *cluster) {
@@ -220,13 +227,7 @@ func TestFindings(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := healthy(2)
 			tc.change(c)
-			report := c.judge()
-			if diff := cmp.Diff(tc.want, summarize(t, report)); diff != "" {
-				t.Error(diff)
-			}
-			if text, _ := json.Marshal(report); !strings.Contains(string(text), tc.mentions) {
-				t.Errorf("no %q in %s", tc.mentions, text)
-			}
+			expectFindings(t, c, tc.want, tc.mentions)
 		})
 	}
 }

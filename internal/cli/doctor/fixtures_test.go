@@ -50,7 +50,7 @@ func healthy(gpuNodes int) *cluster {
 		c.daemonSets.value = append(c.daemonSets.value, parse[appsv1.DaemonSet](`{metadata: {name: %s, labels: {app.kubernetes.io/instance: saw}},
 			spec: {template: {spec: {nodeSelector: {nvidia.com/gpu.present: "true"}, tolerations: [{key: nvidia.com/gpu, operator: Exists}],
 			containers: [{image: "kerf:1.2.3", args: [--driver-name=gpu.nvidia.com]}], volumes: [{name: cdi, hostPath: {path: /var/run/cdi}}]}}},
-			status: {numberReady: %d, desiredNumberScheduled: %[2]d, updatedNumberScheduled: %[2]d}}`, name, gpuNodes))
+			status: {numberReady: %d, desiredNumberScheduled: %[2]d, currentNumberScheduled: %[2]d, updatedNumberScheduled: %[2]d}}`, name, gpuNodes))
 	}
 	for _, name := range []string{"kerf-controller", "kerf-scheduler"} {
 		c.deployments.value = append(c.deployments.value, parse[appsv1.Deployment](`{metadata: {name: %s},

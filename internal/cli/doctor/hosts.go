@@ -13,17 +13,28 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/fleet/installed"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
-// gpuLabels are those by which the chart finds GPU nodes, apart from gkeLabel.
+// gpuLabels are those by which the chart finds GPU nodes, apart from the clouds'.
 var gpuLabels = []string{
 	"nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present",
 	"feature.node.kubernetes.io/pci-0300_10de.present", "feature.node.kubernetes.io/pci-0302_10de.present",
 }
 
-const gkeLabel = "cloud.google.com/gke-accelerator"
+// These mark a GPU node to each provider of Cluster Autoscaler, and name its model or maker.
+const (
+	gkeLabel        = "cloud.google.com/gke-accelerator"
+	aksLabel        = "kubernetes.azure.com/accelerator"
+	eksLabel        = "k8s.amazonaws.com/accelerator"
+	clusterAPILabel = "cluster-api/accelerator"
+)
+
+// makerLabels are the clouds' labels that name the maker of a node's GPUs.
+var makerLabels = []string{
+	aksLabel, "accelerator", "karpenter.azure.com/sku-gpu-manufacturer",
+	"karpenter.k8s.aws/instance-gpu-manufacturer", "eks.amazonaws.com/instance-gpu-manufacturer",
+}
 
 // host is a node that has GPUs, or that the plugin is meant for. Its parts are
 // nil if they are missing, or could not be read.
@@ -65,7 +76,9 @@ func (c *cluster) findHosts() {
 }
 
 func hasGPULabel(node *corev1.Node) bool {
-	return node.Labels[gkeLabel] != "" || slices.ContainsFunc(gpuLabels, func(label string) bool { return node.Labels[label] == "true" })
+	return cmp.Or(node.Labels[gkeLabel], node.Labels[eksLabel], node.Labels[clusterAPILabel]) != "" ||
+		slices.ContainsFunc(makerLabels, func(label string) bool { return node.Labels[label] == "nvidia" }) ||
+		slices.ContainsFunc(gpuLabels, func(label string) bool { return node.Labels[label] == "true" })
 }
 
 func pluginRuns(pod *corev1.Pod) bool {
@@ -73,8 +86,8 @@ func pluginRuns(pod *corev1.Pod) bool {
 		slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == "plugin" && s.State.Running != nil })
 }
 
-func (c *cluster) daemonSet(name string) *appsv1.DaemonSet {
-	if i := slices.IndexFunc(c.daemonSets.value, func(d *appsv1.DaemonSet) bool { return d.Name == name }); i >= 0 {
+func (c *cluster) daemonSet(component string) *appsv1.DaemonSet {
+	if i := slices.IndexFunc(c.daemonSets.value, func(d *appsv1.DaemonSet) bool { return d.Name == c.fullname.Of(component) }); i >= 0 {
 		return c.daemonSets.value[i]
 	}
 	return nil
@@ -82,7 +95,7 @@ func (c *cluster) daemonSet(name string) *appsv1.DaemonSet {
 
 // pluginTemplate is that of the plugin's pods, or nil.
 func (c *cluster) pluginTemplate() *corev1.PodSpec {
-	if plugin := c.daemonSet(installed.Plugin); plugin != nil {
+	if plugin := c.daemonSet("plugin"); plugin != nil {
 		return &plugin.Spec.Template.Spec
 	}
 	return nil
@@ -119,15 +132,16 @@ func (c *cluster) kubectl(format string, args ...any) string {
 
 // helm returns the command that upgrades the release in place.
 func (c *cluster) helm(flags string) string {
-	release, chart := "RELEASE", "helm/kerf"
-	if plugin := c.daemonSet(installed.Plugin); plugin != nil {
+	release, chart, namespace := "RELEASE", "helm/kerf", cmp.Or(c.namespace.value, "NAMESPACE")
+	if plugin := c.daemonSet("plugin"); plugin != nil {
 		release = cmp.Or(plugin.Labels["app.kubernetes.io/instance"], release)
+		namespace = cmp.Or(plugin.Annotations["meta.helm.sh/release-namespace"], namespace)
 		// The checkout's chart would take a packaged release back to the image tagged dev.
 		if version := plugin.Labels["app.kubernetes.io/version"]; version != "" && version != "dev" {
 			chart = "kerf-" + version + ".tgz"
 		}
 	}
-	return strings.TrimSpace(fmt.Sprintf("helm upgrade %s %s -n %s --reuse-values %s", release, chart, cmp.Or(c.namespace.value, "NAMESPACE"), flags))
+	return strings.TrimSpace(fmt.Sprintf("helm upgrade %s %s -n %s --reuse-values %s", release, chart, namespace, flags))
 }
 
 // onPlugin returns a kubectl command for a node's plugin, if that has a pod.

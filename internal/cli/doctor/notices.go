@@ -159,6 +159,8 @@ func checkGPUs(c *cluster, check *Check) string {
 		gpus += len(h.report.GPUs)
 	}
 	c.noteWithheld(check)
+	c.noteDrained(check)
+	c.noteUnusedLayouts(check)
 	return fmt.Sprintf("%s on %s, with no fault", plural.Count(gpus, "GPU"), plural.Count(len(reporting), "node"))
 }
 
@@ -196,5 +198,5 @@ func (h host) hasKnownCause() bool {
 }
 
 func (c *cluster) lacksController() bool {
-	return c.deployments.err == nil && !slices.ContainsFunc(c.deployments.value, func(d *appsv1.Deployment) bool { return d.Name == "kerf-controller" })
+	return c.deployments.err == nil && !slices.ContainsFunc(c.deployments.value, func(d *appsv1.Deployment) bool { return d.Name == c.fullname.Of("controller") })
 }

@@ -32,7 +32,7 @@ func checkPlugins(c *cluster, check *Check) string {
 		return ""
 	}
 	if c.pluginTemplate() == nil {
-		check.add(Finding{Severity: Problem, Reason: "DaemonSetMissing", Seen: "the DaemonSet kerf-plugin is missing", Remedy: "restore it", Command: c.helm("")})
+		check.add(Finding{Severity: Problem, Reason: "DaemonSetMissing", Seen: "the DaemonSet " + c.fullname.Of("plugin") + " is missing", Remedy: "restore it", Command: c.helm("")})
 		return ""
 	}
 	if name := c.otherDriver(); name != "" {
@@ -91,7 +91,7 @@ func (c *cluster) judgePlugin(h host) (finding Finding, detail string) {
 	case h.pod == nil:
 		return Finding{
 			Severity: Problem, Reason: "PluginMissing", Seen: "a GPU node has no plugin",
-			Remedy: "see the DaemonSet's events: its pods must be allowed to be privileged, and need room on the node", Command: c.kubectl("describe daemonset kerf-plugin"),
+			Remedy: "see the DaemonSet's events: its pods must be allowed to be privileged, and need room on the node", Command: c.kubectl("describe daemonset %s", c.fullname.Of("plugin")),
 		}, ""
 	case !pluginRuns(h.pod) || slices.ContainsFunc(h.pod.Status.ContainerStatuses, c.inCrashLoop):
 		return c.judgeStopped(h)

@@ -34,10 +34,11 @@ func checkQuotas(c *cluster, check *Check) string {
 		}
 	}
 	checkGuarantees(c, check)
+	c.judgeKueue(check)
 	if len(behind) > 0 {
 		check.add(Finding{
 			Severity: Warning, Reason: "QuotaNotCounted", Seen: fmt.Sprintf("the status is behind the spec for %s: %s", plural.Count(len(behind), "GPUQuota"), plural.FirstFew(behind, 3)),
-			Remedy: "if that lasts, see that kerf-controller runs, and what it logs", Command: c.kubectl("logs deployment/kerf-controller"),
+			Remedy: "if that lasts, see that kerf-controller runs, and what it logs", Command: c.kubectl("logs deployment/%s", c.fullname.Of("controller")),
 		})
 	}
 	if len(c.quotas.value) == 0 {

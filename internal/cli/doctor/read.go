@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -23,6 +24,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/chart"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/fleet/installed"
 )
@@ -53,21 +55,29 @@ type cluster struct {
 	classes  source[[]*resourceapi.DeviceClass]
 	// webhook says that the API server is set to call Kerf's.
 	webhook source[bool]
+	hooks   []admissionv1.ValidatingWebhook
+	// autoscaler says that Cluster Autoscaler has written its status.
+	autoscaler source[bool]
+	kueueGates source[map[string]bool]
 
 	// unbound are the pods of all namespaces that may want a GPU, and have no node.
 	unbound source[[]*corev1.Pod]
 	claims  source[claims]
 	// halt is the move that stopped consolidation, if one did.
-	halt   source[*v1alpha1.RecentMove]
-	quotas source[[]v1alpha1.GPUQuota]
+	halt     source[*v1alpha1.RecentMove]
+	quotas   source[[]v1alpha1.GPUQuota]
+	policies source[[]v1alpha1.GPUPolicy]
+	pools    source[[]v1alpha1.GPUNodePool]
 
 	// The others are those in Kerf's namespace.
 	namespace source[string]
+	fullname  chart.Fullname
 	// pods are the plugin's, and componentPods those of the other programs.
 	pods, componentPods source[[]*corev1.Pod]
 	daemonSets          source[[]*appsv1.DaemonSet]
 	deployments         source[[]*appsv1.Deployment]
 	endpoints           source[[]*discoveryv1.EndpointSlice]
+	refusals            source[[]*corev1.Event]
 
 	hosts []host
 }
@@ -91,6 +101,7 @@ func read(ctx context.Context, client kubernetes.Interface, driver string) (*clu
 	reading, cancel := context.WithTimeout(ctx, allAnswers)
 	defer cancel()
 	var reads sync.WaitGroup
+	reads.Go(func() { c.kueueGates.value, c.kueueGates.err = readKueueGates(reading, client) })
 	reads.Go(func() { c.gates.value, c.gates.err = readGates(reading, client) })
 	reads.Go(func() { c.slices.value, c.slices.err = readSlices(reading, client, driver) })
 	reads.Go(func() { c.nodes = list[*corev1.Node](reading, client.CoreV1().Nodes().List, "") })
@@ -98,24 +109,30 @@ func read(ctx context.Context, client kubernetes.Interface, driver string) (*clu
 	reads.Go(func() {
 		c.classes = list[*resourceapi.DeviceClass](reading, client.ResourceV1().DeviceClasses().List, "")
 	})
-	reads.Go(func() {
-		_, err := client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(reading, "kerf", metav1.GetOptions{})
-		if c.webhook.value = err == nil; !apierrors.IsNotFound(err) {
-			c.webhook.err = err
-		}
-	})
 	reads.Go(func() { c.unbound = readUnbound(reading, client) })
 	reads.Go(func() { c.halt.value, c.halt.err = readHalt(reading, client) })
 	reads.Go(func() { c.quotas.value, c.quotas.err = snapshot.GPUQuotas(reading, client) })
 	reads.Go(func() { c.claims.value, c.claims.err = readClaims(reading, client, driver) })
+	reads.Go(func() { c.policies.value, c.policies.err = readPolicies(reading, client) })
+	reads.Go(func() { c.pools.value, c.pools.err = readNodePools(reading, client) })
 	c.readRelease(reading, client)
+	configuration, err := client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(reading, c.fullname.String(), metav1.GetOptions{})
+	if c.webhook.value = err == nil; err == nil {
+		c.hooks = configuration.Webhooks
+	} else if !apierrors.IsNotFound(err) {
+		c.webhook.err = err
+	}
 	reads.Wait()
+	c.readRefusals(reading, client)
+	c.readAutoscaler(reading, client)
 	return c, ctx.Err()
 }
 
 func (c *cluster) readRelease(ctx context.Context, client kubernetes.Interface) {
 	const chartLabel = "app.kubernetes.io/part-of=kerf"
-	namespace, err := installed.Namespace(ctx, client.RbacV1())
+	release, err := installed.Find(ctx, client.RbacV1())
+	namespace := release.Namespace
+	c.fullname = release.Fullname
 	if c.namespace = (source[string]{namespace, err}); err != nil {
 		c.pods.err, c.componentPods.err, c.daemonSets.err, c.deployments.err, c.endpoints.err = err, err, err, err, err
 		return
@@ -124,7 +141,7 @@ func (c *cluster) readRelease(ctx context.Context, client kubernetes.Interface) 
 	c.componentPods = list[*corev1.Pod](ctx, client.CoreV1().Pods(namespace).List, "app.kubernetes.io/name=kerf,"+componentLabel+" in (controller,scheduler,mps)")
 	c.daemonSets = list[*appsv1.DaemonSet](ctx, client.AppsV1().DaemonSets(namespace).List, chartLabel)
 	c.deployments = list[*appsv1.Deployment](ctx, client.AppsV1().Deployments(namespace).List, chartLabel)
-	c.endpoints = list[*discoveryv1.EndpointSlice](ctx, client.DiscoveryV1().EndpointSlices(namespace).List, discoveryv1.LabelServiceName+"=kerf-webhook")
+	c.endpoints = list[*discoveryv1.EndpointSlice](ctx, client.DiscoveryV1().EndpointSlices(namespace).List, discoveryv1.LabelServiceName+"="+c.fullname.Of("webhook"))
 }
 
 func list[Item, List runtime.Object](ctx context.Context, lister func(context.Context, metav1.ListOptions) (List, error), labels string) (s source[[]Item]) {

@@ -29,6 +29,7 @@ func checkRollouts(c *cluster, check *Check) string {
 		c.judgeDeployment(check, d)
 	}
 	for _, d := range c.daemonSets.value {
+		c.judgeAdmission(check, d)
 		c.judgeDaemonSet(check, d)
 	}
 	return "none is under way, and no pod keeps exiting"
@@ -76,6 +77,12 @@ func lastLogLine(ended *corev1.ContainerStateTerminated) string {
 
 func (c *cluster) judgeDeployment(check *Check, d *appsv1.Deployment) {
 	for _, condition := range d.Status.Conditions {
+		if finding, known := c.knownRefusal(d.Name, &d.Spec.Template.Spec, condition.Message); known && condition.Type == appsv1.DeploymentReplicaFailure {
+			check.add(finding)
+			return
+		}
+	}
+	for _, condition := range d.Status.Conditions {
 		if condition.Type == appsv1.DeploymentProgressing && condition.Status == corev1.ConditionFalse ||
 			condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
 			check.add(Finding{
@@ -104,7 +111,7 @@ func (c *cluster) judgeDaemonSet(check *Check, d *appsv1.DaemonSet) {
 	case d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType:
 		check.add(Finding{
 			Severity: Note, Reason: "PodsOutdated", Seen: fmt.Sprintf("%d of %d pods of %s are up to date", s.UpdatedNumberScheduled, s.DesiredNumberScheduled, d.Name),
-			Remedy: "no upgrade replaces them; delete each while its node has no MPS client",
+			Remedy: "the controller replaces each once its node has no MPS claim; without a controller, delete it then",
 		})
 		return
 	}

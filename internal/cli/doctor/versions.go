@@ -89,7 +89,7 @@ func (c *cluster) judgeSkew(check *Check) {
 	if len(versions) > 1 {
 		check.add(Finding{
 			Severity: Warning, Reason: "MixedPlugins", Seen: "the plugins differ: " + versions.String(),
-			Remedy: "let the rollout finish", Command: c.kubectl("rollout status daemonset/kerf-plugin"),
+			Remedy: "let the rollout finish", Command: c.kubectl("rollout status daemonset/%s", c.fullname.Of("plugin")),
 		})
 	}
 	template := c.pluginTemplate()

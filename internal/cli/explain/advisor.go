@@ -9,6 +9,7 @@
 //   - which nodes a pod may use: node_rules.go and resources.go;
 //   - which devices pass each test of a request: trace.go;
 //   - whether the requests fit on one node: fit.go and gpu_quota.go, and together.go for several pods at once;
+//   - whether a gang fits, which replaces its members' own verdicts: gang.go, and the files named after it;
 //   - what keeps an existing pod from running: pod.go, bound.go and held.go;
 //   - what a verdict leaves out: unchecked.go.
 //

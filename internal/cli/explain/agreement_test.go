@@ -12,8 +12,8 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 )
 
@@ -58,14 +58,14 @@ func randomDevices(random *rand.Rand) string {
 
 func TestVerdictsAndFixesAgreeWithUpstream(t *testing.T) {
 	// Upstream takes exponential time to refuse, so the nodes are small.
-	machines := [][]publish.Offering{publishtest.Cards(t, "H100-80GB:2"), publishtest.Cards(t, "A100-40GB:1+mig,L4:1"), publishtest.Cards(t, "A30:2+mig")}
+	machines := [][]supply.Offering{publishtest.Cards(t, "H100-80GB:2"), publishtest.Cards(t, "A100-40GB:1+mig,L4:1"), publishtest.Cards(t, "A30:2+mig")}
 	var fitted, refused, changes, moves int
 	for seed := range uint64(*seeds) {
 		random, s := rand.New(rand.NewPCG(seed, 0)), &site{t: t}
 		for range 2 {
 			cards := slices.Clone(pick(random, machines...))
 			if random.IntN(3) == 0 {
-				cards[0].Troubles = []publish.Trouble{{Key: "example.com/fault", Blocks: func(gpu.Device) bool { return true }}}
+				cards[0].Troubles = []supply.Trouble{{Key: "example.com/fault", Blocks: func(gpu.Device) bool { return true }}}
 			}
 			s.add(cards)
 		}

@@ -55,6 +55,7 @@ type Cluster struct {
 	namespaces map[string]*corev1.Namespace
 	// writtenNamespaces are those of the files to explain.
 	writtenNamespaces []*corev1.Namespace
+	gangs             gangFacts
 
 	programs        map[string]*program
 	perGPUSelectors map[string]*perGPUSelector
@@ -87,7 +88,7 @@ func (g nodeGPU) device(index int) resourceapi.Device { return g.node.machine.De
 // FromCluster reads a cluster. It does without the nodes if they are forbidden.
 func FromCluster(ctx context.Context, client kubernetes.Interface, driver string) (*Cluster, error) {
 	var (
-		cl    = &Cluster{client: client, NodesKnown: true, namespaces: map[string]*corev1.Namespace{}}
+		cl    = &Cluster{client: client, NodesKnown: true, gangs: newGangFacts(), namespaces: map[string]*corev1.Namespace{}}
 		nodes []*corev1.Node
 	)
 	group, listing := errgroup.WithContext(ctx)
@@ -124,7 +125,8 @@ func FromFile(ctx context.Context, file *manifest.Objects, driver string) (*Clus
 	if err != nil {
 		return nil, err
 	}
-	cl, nodes := &Cluster{Snapshot: s, NodesKnown: len(file.Nodes) > 0}, slices.Clone(file.Nodes)
+	cl, nodes := &Cluster{Snapshot: s, NodesKnown: len(file.Nodes) > 0, gangs: newGangFacts()}, slices.Clone(file.Nodes)
+	maps.Copy(cl.gangs.written, file.PodGroups)
 	cl.gpuQuotas, cl.namespaces = newGPUQuotas(file.GPUQuotas), map[string]*corev1.Namespace{}
 	for _, namespace := range file.Namespaces {
 		cl.namespaces[namespace.Name] = namespace

@@ -38,6 +38,10 @@ type Demand struct {
 	refused []string
 	// unmet says that no GPU has the size that it asks for.
 	unmet string
+	// admitted says that a dry run has shown what admission makes of the pod.
+	admitted bool
+	// gang is nil for a lone pod.
+	gang *gangCase
 }
 
 // claimFinder finds claims and templates: first in the files, and then in the cluster.

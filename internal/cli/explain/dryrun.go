@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/kerf-gpu/kerf/internal/cli/manifest"
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 )
 
 // exceededQuota is in each refusal by the API server's ResourceQuota plugin.
@@ -49,7 +50,8 @@ func (r *dryRun) demandOf(ctx context.Context, c *claimFinder, workload manifest
 	if err != nil {
 		return nil, err
 	}
-	if d.replicas = workload.Replicas; r.client == nil || d.Invalid != "" || !d.asksForDevices() {
+	_, isMember := gangs.KeyOf(pod)
+	if d.replicas = workload.Replicas; r.client == nil || d.Invalid != "" || !d.asksForDevices() && !isMember {
 		return d, nil
 	}
 	if source := workload.Source; source != nil && !slices.Contains([]string{"", "apps", "batch"}, source.Group) {
@@ -64,7 +66,7 @@ func (r *dryRun) demandOf(ctx context.Context, c *claimFinder, workload manifest
 		if d, err = c.demandOfAdmitted(ctx, workload.Kind, pod); err != nil {
 			return nil, err
 		}
-		d.replicas = workload.Replicas
+		d.replicas, d.admitted = workload.Replicas, true
 	}
 	if workload.Source != nil && workload.Kind != "Pod" {
 		if err := r.tryDocument(ctx, d, workload.Source); err != nil || len(d.refused) > 0 {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ const (
 	MaxPods    = 10_000
 )
 
-// timeLimit holds for the verdicts, for placing all together, and for the advice, each.
+// timeLimit holds for the verdicts, the advice, the gangs, and for placing all together, each.
 const timeLimit = 10 * time.Second
 
 // Claim explains one of the cluster's claims.
@@ -49,6 +50,7 @@ func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report,
 		cl.Classes[class.Name] = class
 	}
 	cl.extended, cl.writtenNamespaces = cl.Classes.Extended(), files.Namespaces
+	maps.Copy(cl.gangs.written, files.PodGroups)
 	c := &claimFinder{Cluster: cl, templates: slices.Clone(files.Templates)}
 	for _, object := range files.Claims {
 		if applied, _ := find(cl.Claims, object.Namespace, object.Name); applied != nil && equality.Semantic.DeepEqual(sharing.AsWritten(cl.Driver, applied.Spec.Devices), sharing.AsWritten(cl.Driver, object.Spec.Devices)) {
@@ -61,7 +63,7 @@ func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report,
 	own := c.claims
 	c.claims = slices.Concat(own, cl.Claims)
 
-	var demands []*Demand
+	var demands, workloads []*Demand
 	type use struct{ namespace, claim, template string }
 	used := map[use]bool{}
 	trial := cl.newDryRun(files)
@@ -70,7 +72,7 @@ func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report,
 		if err != nil {
 			return nil, err
 		}
-		if d.asksForDevices() {
+		if workloads = append(workloads, d); d.asksForDevices() {
 			demands = append(demands, d)
 		}
 		for _, entry := range workload.Spec.ResourceClaims {
@@ -97,6 +99,9 @@ func (cl *Cluster) Files(ctx context.Context, files *manifest.Objects) (*Report,
 		if len(files.GPUQuotas) > 0 {
 			d.addUnchecked("the files' GPUQuotas, which count only once they are applied")
 		}
+	}
+	if err := c.joinWrittenGangs(ctx, workloads); err != nil {
+		return nil, err
 	}
 	return cl.explain(ctx, files.Quotas, demands...)
 }
@@ -143,6 +148,7 @@ func (cl *Cluster) explain(ctx context.Context, quotas []*corev1.ResourceQuota, 
 	for _, d := range demands {
 		if d.Invalid == "" && d.Verdict != Allocated {
 			cl.addRequests(d)
+			d.noteDrains()
 		}
 	}
 	limited(func(ctx context.Context) {
@@ -152,8 +158,10 @@ func (cl *Cluster) explain(ctx context.Context, quotas []*corev1.ResourceQuota, 
 			}
 		}
 	})
+	limited(func(ctx context.Context) { cl.judgeGangs(ctx, demands) })
 	for _, d := range demands {
 		d.applyRefusals()
+		d.hintAtGang()
 		cl.listUnchecked(d)
 		if err := cl.checkHeld(d); err != nil {
 			return nil, err

@@ -17,7 +17,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/explain/advice"
 	"github.com/kerf-gpu/kerf/internal/cli/manifest"
 	"github.com/kerf-gpu/kerf/internal/fleet"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
@@ -56,9 +56,9 @@ func newSite(t *testing.T, boards ...string) *site {
 	return s
 }
 
-func (s *site) add(cards []publish.Offering) {
+func (s *site) add(cards []supply.Offering) {
 	s.nodes = append(s.nodes, fmt.Sprint("n", len(s.nodes)+1))
-	s.Slices = append(s.Slices, publish.Slices(publish.Pool(cards, true), driver, s.nodes[len(s.nodes)-1])...)
+	s.Slices = append(s.Slices, supply.Slices(supply.Pool(cards, true), driver, s.nodes[len(s.nodes)-1])...)
 }
 
 // load adds objects to the site.

@@ -3,7 +3,6 @@ package explain
 import (
 	"context"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -54,10 +53,17 @@ func (cl *Cluster) findGPUQuotas(ctx context.Context, d *Demand) error {
 }
 
 func (cl *Cluster) gpuQuotasOf(cs Claims) quota.Set {
-	if len(cs) == 0 || cl.gpuQuotas == nil {
+	if len(cs) == 0 {
 		return nil
 	}
-	return cl.gpuQuotas.selecting[cs[0].namespace]
+	return cl.gpuQuotasIn(cs[0].namespace)
+}
+
+func (cl *Cluster) gpuQuotasIn(namespace string) quota.Set {
+	if cl.gpuQuotas == nil {
+		return nil
+	}
+	return cl.gpuQuotas.selecting[namespace]
 }
 
 // CheckFit says whether claims fit together on one of some nodes, and within their namespace's
@@ -95,18 +101,15 @@ func (f Fit) charges() []fleet.Charge {
 
 // quotaCheck returns the test that the controller's webhook would put to an allocation of some claims.
 func (usage *Usage) quotaCheck(quotas quota.Set, cs Claims) func(...fleet.Charge) error {
+	own := func(admitted v1alpha1.AdmittedClaim) bool {
+		return slices.ContainsFunc(cs, func(c Claim) bool {
+			return c.shared != nil && c.shared.Namespace == admitted.Namespace && c.shared.Name == admitted.Name
+		})
+	}
 	used := make([]quota.Usage, len(quotas))
 	for i, q := range quotas {
-		used[i] = quota.UsageOf(usage.charged[q.Name]...)
-		used[i].AddListed(q.Status.Models)
-		for _, admitted := range q.Status.Admitted {
-			own := func(c Claim) bool {
-				return c.shared != nil && c.shared.Namespace == admitted.Namespace && c.shared.Name == admitted.Name
-			}
-			if !slices.ContainsFunc(cs, own) {
-				used[i].AddListed(admitted.Models)
-			}
-		}
+		used[i] = quota.Taken(q.Status, own)
+		used[i].Add(usage.charged[q.Name]...)
 	}
 	return func(charges ...fleet.Charge) error {
 		for i, q := range quotas {
@@ -116,16 +119,4 @@ func (usage *Usage) quotaCheck(quotas quota.Set, cs Claims) func(...fleet.Charge
 		}
 		return nil
 	}
-}
-
-// quotaRefusalIn cuts the words of quota.Check out of a scheduler's message. It is empty if there are none.
-func quotaRefusalIn(message string) string {
-	name := quota.Refusing(message)
-	if name == "" {
-		return ""
-	}
-	start := "GPUQuota " + name + " has no room"
-	_, rest, _ := strings.Cut(message, start)
-	rest, _, _ = strings.Cut(rest, ". ")
-	return start + strings.TrimSuffix(rest, ".")
 }

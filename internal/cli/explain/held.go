@@ -36,6 +36,7 @@ func (cl *Cluster) checkHeld(d *Demand) error {
 				}
 				decoded[result.Pool] = append(onNode, cl.nodelessSlices...)
 			}
+			cl.noteDrainOf(d, result)
 			checkDevice(d, result, deviceIn(decoded[result.Pool], result))
 		}
 	}

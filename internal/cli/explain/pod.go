@@ -10,6 +10,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
+	"github.com/kerf-gpu/kerf/internal/fleet/quota"
 )
 
 // Pod explains a pod of the cluster. Read the pod first, so that the cluster has its claims.
@@ -37,11 +38,17 @@ func (cl *Cluster) judgePod(ctx context.Context, c *claimFinder, pod *corev1.Pod
 		}
 		return d, cl.checkBound(ctx, d)
 	}
+	if err := c.joinLiveGang(ctx, d); err != nil {
+		return nil, err
+	}
 	if _, err := cl.explain(ctx, nil, d); err != nil {
 		return nil, err
 	}
 	if pod.Spec.NodeName != "" {
 		return d, cl.checkBound(ctx, d)
+	}
+	if err := cl.checkNodePools(ctx, d); err != nil {
+		return nil, err
 	}
 	if slices.ContainsFunc(d.Fixes, func(f Fix) bool { return len(f.Changes) > 0 }) && d.Verdict == DoesNotFit {
 		note := "Claims and templates cannot be edited: delete and create them again, and the pod too."
@@ -73,12 +80,22 @@ func (cl *Cluster) checkPending(ctx context.Context, d *Demand) error {
 	said := podstate.Condition(pod, corev1.PodScheduled).Message
 	switch _, why, costly := strings.Cut(said, fleet.CostlyVerdict); {
 	case len(pod.Spec.SchedulingGates) > 0:
-	case d.Verdict != DoesNotFit && len(d.Pending) > 0 && quotaRefusalIn(said) != "":
+	case d.Verdict != DoesNotFit && len(d.Pending) > 0 && quota.RefusalIn(said) != "":
 		// The quota may be hidden from this user, or the scheduler may want larger devices than it allows.
-		d.Verdict, d.Reason, d.Node, d.Fixes = DoesNotFit, quotaRefusalIn(said), "", []Fix{}
+		d.Verdict, d.Reason, d.Node, d.Fixes = DoesNotFit, quota.RefusalIn(said), "", []Fix{}
+	case d.progress() != "":
+		d.noteProgress(said)
+	case d.Verdict != DoesNotFit && keeperIn(said, pod) != "":
+		d.Verdict, d.Reason, d.Node, d.Fixes = DoesNotFit, "the free GPUs that it could use are kept for gang "+keeperIn(said, pod), "", []Fix{}
+		d.Notes = append(d.Notes, "The scheduler last said: "+said)
+	case d.Verdict == Unknown && d.gang != nil && strings.Contains(said, d.gang.refusal("")):
+		d.Verdict, d.Reason = DoesNotFit, "the scheduler last said: "+strings.TrimSuffix(said, ".")
 	case cl.checkOtherScheduler(d, said):
 	case d.Verdict == DoesNotFit && pod.Status.NominatedNodeName != "":
 		d.Notes = append(d.Notes, fmt.Sprintf("The scheduler is making room for it on %s.", pod.Status.NominatedNodeName))
+		if d.gang != nil && said != "" {
+			d.Notes = append(d.Notes, "The scheduler last said: "+said)
+		}
 	case d.Verdict == DoesNotFit && said != "":
 		d.Notes = append(d.Notes, "The scheduler last said: "+said)
 	case d.Verdict == DoesNotFit:
@@ -98,7 +115,7 @@ func (cl *Cluster) checkPending(ctx context.Context, d *Demand) error {
 }
 
 // KnownSchedulers are the names of the cluster's scheduler and of Kerf's.
-var KnownSchedulers = []string{corev1.DefaultSchedulerName, "kerf-scheduler"}
+var KnownSchedulers = []string{corev1.DefaultSchedulerName, kerfScheduler}
 
 // HasOtherScheduler says that a pod names neither the cluster's scheduler nor Kerf's.
 func HasOtherScheduler(pod *corev1.Pod) bool {

@@ -27,7 +27,7 @@ func worse(a, b Verdict) Verdict {
 type Report struct {
 	// Verdict is the worst of those below.
 	Verdict Verdict `json:"verdict"`
-	// Results has one for each object, which is judged alone, as one pod or claim.
+	// Results has one for each object, which is judged alone, as one pod or claim, or with its gang.
 	Results []*Result `json:"subjects"`
 	// Together is there if files make several pods or claims, and each fits alone.
 	Together *Together `json:"together,omitempty"`
@@ -55,6 +55,8 @@ type Result struct {
 	// Node is one on which it fits, or that where it is.
 	Node   string `json:"node,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// NodeRequested is what the controller said, if a node is on its way for a pod that does not fit.
+	NodeRequested string `json:"nodeRequested,omitempty"`
 	// Problems keep it from running, whatever room there is.
 	Problems []string `json:"problems"`
 	// Nodes counts those that the pod's own rules leave, if they exclude any.
@@ -68,6 +70,8 @@ type Result struct {
 	Notes []string  `json:"notes"`
 	// Unchecked is what could still keep it from running, and was not looked at.
 	Unchecked []string `json:"unchecked,omitempty"`
+	// Gang is set for a member of one, and for a workload unless a pod after it tells of the gang.
+	Gang *Gang `json:"gang,omitempty"`
 	// Pods is set for a workload of the cluster.
 	Pods *PodCount `json:"pods,omitempty"`
 }

@@ -78,7 +78,6 @@ func (cl *Cluster) readPods(ctx context.Context) error {
 
 // shortOf names a resource of which a node has too little, once the pods of some claims have left.
 func (cl *Cluster) shortOf(n *Node, wanted corev1.ResourceList, leaving []*resourceapi.ResourceClaim) corev1.ResourceName {
-	// A node that allows no pod has not said what it has.
 	if n.Status.Allocatable.Pods().IsZero() || cl.pods == nil {
 		return ""
 	}
@@ -90,9 +89,17 @@ func (cl *Cluster) shortOf(n *Node, wanted corev1.ResourceList, leaving []*resou
 			}
 		}
 	}
+	return shortIn(have, cl.pods.byNode[n.Name], wanted)
+}
+
+// shortIn names a resource of which too little is left. A node that allows no pod has not said what it has.
+func shortIn(have, used, wanted corev1.ResourceList) corev1.ResourceName {
+	if have.Pods().IsZero() {
+		return ""
+	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		needed := wanted[name].DeepCopy()
-		if needed.Add(cl.pods.byNode[n.Name][name]); needed.Cmp(have[name]) > 0 {
+		if needed.Add(used[name]); needed.Cmp(have[name]) > 0 {
 			return name
 		}
 	}

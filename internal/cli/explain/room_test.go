@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/kerf-gpu/kerf/internal/cli/explain"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 )
 
@@ -19,7 +19,7 @@ func partitionAt(index int, profile string, start int) string {
 func crowded(t *testing.T) *site {
 	s := newSite(t, "H100-80GB:2")
 	cards := publishtest.Cards(t, "L4:2")
-	cards[1].Troubles = []publish.Trouble{{Key: "example.com/fault", Blocks: func(gpu.Device) bool { return true }}}
+	cards[1].Troubles = []supply.Trouble{{Key: "example.com/fault", Blocks: func(gpu.Device) bool { return true }}}
 	s.add(cards)
 	s.hold("n1", "a", partitionAt(0, "1g.10gb", 0))
 	s.hold("n1", "b", partitionAt(0, "1g.10gb", 3))

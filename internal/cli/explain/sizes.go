@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
@@ -15,7 +14,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/fleet/sizing"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	kerfversion "github.com/kerf-gpu/kerf/internal/version"
+	"github.com/kerf-gpu/kerf/internal/version"
 )
 
 func isTranslated(pod *corev1.Pod) bool { return pod.Annotations[sizing.RecordAnnotation] != "" }
@@ -32,8 +31,7 @@ func (cl *Cluster) sizingFacts(ctx context.Context) sizing.Cluster {
 			options = read
 		}
 		if info, err := discovery.ToServerVersionInterfaceWithContext(cl.client.Discovery()).ServerVersionWithContext(ctx); err == nil {
-			server, err := version.ParseGeneric(info.GitVersion)
-			sound = err == nil && server.AtLeast(kerfversion.SoundAccounting)
+			sound = version.AccountsSoundly(info.GitVersion)
 		}
 	}
 	cl.sizing = &sizing.Cluster{
@@ -130,8 +128,10 @@ func (d *Demand) addTranslation(t sizing.Translation) {
 	if t.Unmet != "" {
 		d.unmet = strings.ToLower(t.Unmet[:1]) + t.Unmet[1:]
 	}
-	if i := slices.IndexFunc(d.Pending, IsSized); i >= 0 {
+	if i := slices.IndexFunc(d.Pending, IsSized); i >= 0 && t.Sized {
 		d.Notes = append(d.Notes, fmt.Sprintf("Kerf makes %s from the size that the pod asks for, with a request for each container.", d.Pending[i].Name))
+	} else if i >= 0 {
+		d.Notes = append(d.Notes, fmt.Sprintf("Kerf makes %s from the pod's count of GPUs, as it does while a GPUNodePool exists.", d.Pending[i].Name))
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
-// placeTogether places every replica in turn, each where kerf-scheduler would. It
+// placeTogether places every replica in turn, and a gang's at once, each where kerf-scheduler would. It
 // returns nil if there are not several.
 func (cl *Cluster) placeTogether(ctx context.Context, demands []*Demand) *Together {
 	t := &Together{Verdict: Fits, Short: []Shortfall{}}
@@ -27,9 +27,20 @@ func (cl *Cluster) placeTogether(ctx context.Context, demands []*Demand) *Togeth
 	usage.history = &placement.History{}
 	pins := map[*resourceapi.ResourceClaim]*Node{}
 	taken := map[*Node]corev1.ResourceList{}
+	turns := map[*gangCase]gangTurn{}
 	for i, d := range demands {
-		short, wanted := Shortfall{Index: i, Wanted: d.replicas}, cl.resourcesOf(d.Pod)
-		for replica := range d.replicas {
+		short, wanted, alone := Shortfall{Index: i, Wanted: d.replicas}, cl.resourcesOf(d.Pod), d.replicas
+		if d.gang != nil && len(d.gang.members) > 0 {
+			turn, placed := turns[d.gang]
+			if !placed {
+				turn = cl.placeGang(ctx, d.gang, usage, taken)
+				turns[d.gang] = turn
+			}
+			if short.Placed, short.Reason, alone = turn.seated[d], turn.reason, 0; t.Verdict == Fits && short.Placed < short.Wanted {
+				t.Verdict = turn.verdict
+			}
+		}
+		for replica := range alone {
 			nodes := d.Eligible
 			if d.Kind == "DaemonSet" {
 				nodes = nodes[replica : replica+1]
@@ -107,14 +118,19 @@ func (cl *Cluster) place(ctx context.Context, cs Claims, nodes []*Node, usage *U
 	for _, q := range cl.gpuQuotasOf(cs) {
 		usage.charged[q.Name] = append(usage.charged[q.Name], fit.charges()...)
 	}
-	machine := fit.Node.machine
-	machine.Hold(fit.picks, usage.allocated)
-	fleet.Allocate(usage.allocated, fit.results...)
-	usage.nodes[fit.Node.index] = usage.nodes[fit.Node.index].With(&placement.Request{}, append(fit.picks, machine.Picks(fit.results)...))
+	usage.hold(fit)
 	for _, c := range cs {
 		if c.shared != nil {
 			pins[c.shared] = fit.Node
 		}
 	}
 	return fit
+}
+
+// hold takes the devices of a fit.
+func (usage *Usage) hold(fit Fit) {
+	machine := fit.Node.machine
+	machine.Hold(fit.picks, usage.allocated)
+	fleet.Allocate(usage.allocated, fit.results...)
+	usage.nodes[fit.Node.index] = usage.nodes[fit.Node.index].With(&placement.Request{}, slices.Concat(fit.picks, machine.Picks(fit.results)))
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -48,6 +49,9 @@ func (cl *Cluster) Workload(ctx context.Context, workload *Workload) (*Report, e
 			head.fail(fmt.Sprintf("Its controller has yet to create %s. If that lasts, check that kube-controller-manager is running.", plural.Count(missing, "pod")))
 		}
 	}
+	if missing > 0 && workload.ordered && slices.ContainsFunc(shown, func(d *Demand) bool { return d.gang != nil && d.gang.lacksMembers() }) {
+		head.fail("It makes a pod only once the one before is Ready, so its gang is never complete. Create it again with podManagementPolicy: Parallel.")
+	}
 	if missing > 0 || head.Pods.Created == 0 && !workload.finished {
 		next, err := cl.judgeTemplate(ctx, c, workload, missing)
 		if err != nil {
@@ -63,6 +67,7 @@ func (cl *Cluster) judgePods(ctx context.Context, c *claimFinder, workload *Work
 	pods := slices.SortedStableFunc(slices.Values(workload.pods), func(a, b *corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	// One pending pod stands for those of the same owner.
 	pending, troubled, failed := map[types.UID]bool{}, 0, false
+	var running *gangCase
 	for _, pod := range pods {
 		live := !podstate.Ended(pod) && pod.DeletionTimestamp == nil
 		if live {
@@ -98,9 +103,13 @@ func (cl *Cluster) judgePods(ctx context.Context, c *claimFinder, workload *Work
 			for _, what := range d.Unchecked {
 				head.addUnchecked(what)
 			}
+			running = cmp.Or(running, d.gang)
 		} else if troubled++; len(shown) < mostPodsShown {
 			shown = append(shown, d)
 		}
+	}
+	if running != nil && !slices.ContainsFunc(shown, func(d *Demand) bool { return d.gang != nil }) {
+		running.describe(head.Result)
 	}
 	if troubled > 0 {
 		head.Verdict = Failing
@@ -126,6 +135,9 @@ func (cl *Cluster) judgeTemplate(ctx context.Context, c *claimFinder, workload *
 	})
 	if err == nil {
 		err = trial.tryClaims(ctx, d)
+	}
+	if err == nil {
+		err = c.joinTemplate(ctx, d, missing <= 0)
 	}
 	if err != nil {
 		return nil, err

@@ -24,6 +24,8 @@ type Workload struct {
 	wanted int
 	// finished is a Job that will make no more pods.
 	finished bool
+	// ordered is a StatefulSet that makes one pod at a time.
+	ordered bool
 	// owners are itself, and the ReplicaSets or Jobs through which it makes pods.
 	owners []types.UID
 	pods   []*corev1.Pod
@@ -100,6 +102,7 @@ func (w *Workload) read(ctx context.Context, client kubernetes.Interface) (selec
 		}
 	case *appsv1.StatefulSet:
 		selector, w.template, w.wanted = o.Spec.Selector, o.Spec.Template, int(ptr.Deref(o.Spec.Replicas, 1))
+		w.ordered = o.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement
 	case *appsv1.DaemonSet:
 		selector, w.template, w.wanted = o.Spec.Selector, o.Spec.Template, int(o.Status.DesiredNumberScheduled)
 	case *batchv1.Job:

@@ -116,6 +116,9 @@ func (d decoder) addObject(document json.RawMessage, kind schema.GroupVersionKin
 		d.GPUQuotas = append(d.GPUQuotas, v1alpha1.GPUQuota{})
 		return json.Unmarshal(document, &d.GPUQuotas[len(d.GPUQuotas)-1])
 	}
+	if isPodGroup(source) {
+		return d.addPodGroup(source)
+	}
 	switch o := object.(type) {
 	case *corev1.Namespace:
 		d.Namespaces = append(d.Namespaces, o)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cli/textfile"
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 )
 
 // Objects are what some files hold, in their order.
@@ -30,6 +32,7 @@ type Objects struct {
 	Workloads  []Workload
 	Namespaces []*corev1.Namespace
 	GPUQuotas  []v1alpha1.GPUQuota
+	PodGroups  map[gangs.Key]*gangs.Declaration
 	// Documents are all objects of a written file, of whatever kind.
 	Documents []*Document
 	// Warnings name what was read as kubectl reads it, and is likely a mistake.
@@ -55,6 +58,27 @@ var (
 	Written = Format{MaxBytes: 4 << 20, Strict: true}
 	Printed = Format{MaxBytes: 32 << 20}
 )
+
+// ReadFile is Read for a path, which is - for stdin.
+func (o *Objects) ReadFile(path string, stdin io.Reader, format Format, namespace string) error {
+	if path == "-" {
+		return o.Read(NameOf(path), stdin, format, namespace)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return o.Read(path, file, format, namespace)
+}
+
+// NameOf is what messages call a path.
+func NameOf(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
 
 // Read adds a file's objects. Those without a namespace get the given one.
 func (o *Objects) Read(name string, file io.Reader, format Format, namespace string) error {

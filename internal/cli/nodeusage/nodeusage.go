@@ -62,19 +62,19 @@ func ReadNodes(ctx context.Context, client kubernetes.Interface, driver string, 
 }
 
 func read(ctx context.Context, client kubernetes.Interface, driver string, wanted sets.Set[string]) (Usage, error) {
-	namespace, err := installed.Namespace(ctx, client.RbacV1())
+	release, err := installed.Find(ctx, client.RbacV1())
 	if errors.Is(err, installed.ErrAbsent) {
 		return Usage{Running: sets.New[string]()}, err
 	} else if err != nil {
 		return Usage{}, err
 	}
-	token, tokenErr := requestToken(ctx, client, namespace)
-	pods, err := listPlugins(ctx, client, namespace, driver)
+	token, tokenErr := requestToken(ctx, client, release)
+	pods, err := listPlugins(ctx, client, release, driver)
 	var usage Usage
 	if err == nil {
 		usage.Running = runningOn(pods)
 		if len(pods) == 0 {
-			err = fmt.Errorf("no node has a kerf-plugin pod in the namespace %s; run kerf doctor", namespace)
+			err = fmt.Errorf("no node has a kerf-plugin pod in the namespace %s; run kerf doctor", release.Namespace)
 		}
 	}
 	if err := cmp.Or(tokenErr, err); err != nil {
@@ -99,29 +99,30 @@ func read(ctx context.Context, client kubernetes.Interface, driver string, wante
 }
 
 // requestToken stands in for the user's own credentials, which may be no token and must reach no node.
-func requestToken(ctx context.Context, client kubernetes.Interface, namespace string) (string, error) {
-	request, err := client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, report.Reader, &authenticationv1.TokenRequest{
+func requestToken(ctx context.Context, client kubernetes.Interface, release installed.Release) (string, error) {
+	reader := release.Fullname.Of("usage-reader")
+	request, err := client.CoreV1().ServiceAccounts(release.Namespace).CreateToken(ctx, reader, &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{Audiences: []string{report.Audience}, ExpirationSeconds: new(int64(tokenLife.Seconds()))},
 	}, metav1.CreateOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return "", fmt.Errorf("the ServiceAccount %s/%s is missing; upgrade the chart to this kerf's version", namespace, report.Reader)
+		return "", fmt.Errorf("the ServiceAccount %s/%s is missing; upgrade the chart to this kerf's version", release.Namespace, reader)
 	case apierrors.IsForbidden(err):
-		return "", fmt.Errorf("%w (the Role kerf-top there has it)", err)
+		return "", fmt.Errorf("%w (the Role %s there has it)", err, release.Fullname.Of("top"))
 	case err != nil:
 		return "", err
 	}
 	return request.Status.Token, nil
 }
 
-func listPlugins(ctx context.Context, client kubernetes.Interface, namespace, driver string) ([]corev1.Pod, error) {
-	list, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: installed.PluginLabels})
+func listPlugins(ctx context.Context, client kubernetes.Interface, release installed.Release, driver string) ([]corev1.Pod, error) {
+	list, err := client.CoreV1().Pods(release.Namespace).List(ctx, metav1.ListOptions{LabelSelector: installed.PluginLabels})
 	if err != nil {
 		return nil, err
 	}
 	other := ""
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		if pod.Spec.ServiceAccountName != installed.Plugin || pod.Spec.NodeName == "" {
+		if pod.Spec.ServiceAccountName != release.Fullname.Of("plugin") || pod.Spec.NodeName == "" {
 			return true
 		}
 		name, given := installed.Flag(&pod.Spec, "driver-name")

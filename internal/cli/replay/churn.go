@@ -1,11 +1,16 @@
 package replay
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
-// Times are in mean lifetimes.
+// Times are in hours, and a pod lives for one on average.
 const (
 	lifetimes = 20
 	warmUp    = 5
+	// MeasuredHours is the time that the figures of a churn cover.
+	MeasuredHours = lifetimes - warmUp
 )
 
 // arrival is a pod that has arrived and not yet left.
@@ -13,7 +18,22 @@ type arrival struct {
 	running
 	placed bool
 	// movedFrom names the nodes on which it was evicted.
-	movedFrom []string
+	movedFrom                     []string
+	unmovable                     bool
+	startUp                       time.Duration
+	createdAt, readyAt, movableAt float64
+}
+
+// arrive draws a pod and places it.
+func (r *run) arrive(nodes *scaler, now float64) arrival {
+	v := arrival{createdAt: now, startUp: untimedStartUp, unmovable: r.traits.Float64() < r.Unmovable}
+	v.running, v.placed = nodes.admit(r.draw().shape, now)
+	if r.Timing != nil {
+		v.startUp = time.Duration((0.5 + r.traits.Float64()) * float64(r.Timing.StartUp.Duration))
+		v.readyAt = max(now, nodes.power[v.Node].readyAt) + v.startUp.Hours()
+		v.movableAt = v.readyAt
+	}
+	return v
 }
 
 // churn has Poisson arrivals and exponential lifetimes, and drops a pod that
@@ -26,11 +46,15 @@ func (r *run) churn(ctx context.Context) (Seed, error) {
 	var present []arrival
 	c, counts := newCluster(r.Trace, r.nodes, r.Policy), newTally(r.Trace)
 	arrivalRate := r.podsAt(r.Load)
-	controller := &consolidator{cluster: c, movesPerHour: r.MovesPerHour}
+	nodes := newScaler(c, r.Timing)
+	controller := &consolidator{scaler: nodes, movesPerHour: r.MovesPerHour, timed: r.Timing != nil}
 	now := 0.0
 	advance := func(next float64) {
 		if next > warmUp {
 			counts.hold(c.usage, next-max(now, warmUp))
+		}
+		if r.Timing != nil {
+			counts.nodeHours += nodes.pass(now, next)
 		}
 		now = next
 	}
@@ -42,18 +66,14 @@ func (r *run) churn(ctx context.Context) (Seed, error) {
 		next := min(lifetimes, now+r.random.ExpFloat64()/rate)
 		for r.Consolidate && controller.nextPlanAt() < next {
 			advance(controller.nextPlanAt())
-			if evictions := controller.planAndMove(present); now > warmUp {
-				counts.evictions += evictions
+			if evicted := controller.planAndMove(present); now > warmUp {
+				counts.evict(evicted)
 			}
 		}
 		advance(next)
 		r.reportProgress(now / lifetimes)
 		if now == lifetimes {
-			figures := counts.figures()
-			if r.Consolidate {
-				figures.Evictions = new(float64(counts.evictions))
-			}
-			return Seed{Figures: figures}, nil
+			return Seed{Figures: counts.churnFigures(r.Options)}, nil
 		}
 		if leaving := int(r.random.Float64() * rate); leaving < len(present) {
 			if present[leaving].placed {
@@ -63,10 +83,10 @@ func (r *run) churn(ctx context.Context) (Seed, error) {
 			present = present[:len(present)-1]
 			continue
 		}
-		p, placed := c.admit(r.draw().shape)
-		present = append(present, arrival{running: p, placed: placed})
+		v := r.arrive(nodes, now)
+		present = append(present, v)
 		if now > warmUp {
-			counts.add(p.shape, placed)
+			counts.arrive(v, now)
 		}
 	}
 }

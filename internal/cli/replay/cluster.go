@@ -11,6 +11,7 @@ type cluster struct {
 	policy   placer
 	// history is what Kerf's policy has learnt.
 	history placement.History
+	learns  bool
 	podsOn  []int
 	usage
 }
@@ -21,8 +22,8 @@ type usage struct {
 	held, nodesUsed, gpusUsed int
 }
 
-// placer picks a place for a pod of a shape, if there is one.
-type placer func(shape int) (placement.Placement, bool)
+// placer picks a place for a pod of a shape, if there is one. It is given all nodes, each as it is or as closed.
+type placer func(nodes []*placement.Node, shape int) (placement.Placement, bool)
 
 // running is a pod that has been placed.
 type running struct {
@@ -32,7 +33,7 @@ type running struct {
 
 func newCluster(t *Trace, nodes []node, policy Policy) *cluster {
 	hardware := newHardware(t.models, nodes)
-	c := &cluster{trace: t, nodes: hardware.Nodes, podsOn: make([]int, len(nodes))}
+	c := &cluster{trace: t, nodes: hardware.Nodes, learns: policy == Kerf, podsOn: make([]int, len(nodes))}
 	for _, s := range t.shapes {
 		request := &placement.Request{Resources: s.Resources}
 		if s.devices > 0 {
@@ -45,7 +46,18 @@ func newCluster(t *Trace, nodes []node, policy Policy) *cluster {
 }
 
 func (c *cluster) admit(shape int) (running, bool) {
-	at, fits := c.policy(shape)
+	c.observe(shape)
+	return c.placeAmong(c.nodes, shape)
+}
+
+func (c *cluster) observe(shape int) {
+	if c.learns {
+		c.history.Observe(c.requests[shape], c.nodes)
+	}
+}
+
+func (c *cluster) placeAmong(nodes []*placement.Node, shape int) (running, bool) {
+	at, fits := c.policy(nodes, shape)
 	p := running{shape: shape, Placement: at}
 	if fits {
 		c.hold(p)

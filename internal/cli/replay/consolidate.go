@@ -9,17 +9,26 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement/consolidate"
 )
 
-// Consolidation needs real times, which a trace does not give.
 const (
-	meanLifetime = time.Hour
-	planPeriod   = time.Minute
-	coldStart    = time.Minute
+	// planPeriod and cooldown are the controller's defaults.
+	planPeriod = time.Minute
+	cooldown   = time.Hour
+	// shutdown is a pod's default grace period.
+	shutdown = 30 * time.Second
+	// untimedStartUp is what a move is taken to cost where it takes no time.
+	untimedStartUp = time.Minute
 )
 
-// consolidator does the controller's part under churn. Nodes and pods go by their indexes.
+// consolidator does the controller's part under churn. Nodes and pods go by
+// their indexes, and each pod is a workload of its own.
 type consolidator struct {
-	*cluster
+	*scaler
 	movesPerHour int
+	// timed is set if moves take time. Then one step runs at a time, and no pod moves while it starts or cools down.
+	timed     bool
+	busyUntil float64
+	// begun is the node on which the last step left pods for later, if any.
+	begun string
 	// plans counts the periods so far, and moved has the period of each move of the last hour.
 	plans int
 	moved []int
@@ -27,44 +36,64 @@ type consolidator struct {
 	snapshot []consolidate.Node
 }
 
-// nextPlanAt is the time of the next plan, in mean lifetimes.
-func (c *consolidator) nextPlanAt() float64 {
-	return float64(c.plans+1) * float64(planPeriod) / float64(meanLifetime)
-}
+func (c *consolidator) nextPlanAt() float64 { return float64(c.plans+1) * planPeriod.Hours() }
 
-// planAndMove makes a plan, carries it out at once, and returns the number of evictions.
-func (c *consolidator) planAndMove(present []arrival) int {
+// planAndMove makes a plan and acts on it. It returns the pods that it evicted.
+func (c *consolidator) planAndMove(present []arrival) (evicted []*arrival) {
+	now := c.nextPlanAt()
 	c.plans++
 	c.moved = slices.DeleteFunc(c.moved, func(at int) bool { return c.plans-at >= int(time.Hour/planPeriod) })
 	left := c.movesPerHour - len(c.moved)
-	if left == 0 {
-		return 0
+	if left == 0 || now < c.busyUntil {
+		return nil
 	}
-	plan := consolidate.Make(consolidate.Snapshot{Nodes: c.describeNodes(present), Mix: c.history.Mix(), MovesLeft: left, StepsOnly: true})
-
-	evictions := 0
-	for _, step := range plan.Steps {
+	steps := consolidate.Make(consolidate.Snapshot{
+		Nodes: c.describeNodes(present, now), Mix: c.history.Mix(), MovesLeft: left, MovesPerStep: min(consolidate.DefaultMovesPerStep, c.movesPerHour),
+		Interval: planPeriod, StepsOnly: true,
+	}).Steps
+	if c.timed {
+		steps = steps[:min(1, len(steps))]
+	}
+	c.begun = ""
+	for _, step := range steps {
 		for _, move := range step.Moves {
 			v := &present[indexOf(move.Pod)]
-			c.release(v.running)
-			// The scheduler learns from a replacement as from any other pod, and gives it the planned place.
-			c.history.Observe(c.requests[v.shape], c.nodes)
-			v.Placement, v.movedFrom = placement.Placement{Node: indexOf(move.To), Picks: move.Picks}, append(v.movedFrom, move.From)
-			c.hold(v.running)
-			c.moved = append(c.moved, c.plans)
-			evictions++
+			c.move(v, move, now)
+			evicted = append(evicted, v)
+		}
+		if len(step.LaterMoves) > 0 && c.begun == "" {
+			c.begun = step.Fence.Node
 		}
 	}
-	return evictions
+	return evicted
 }
 
-// describeNodes makes every GPU pod movable. Any other pins its node.
-func (c *consolidator) describeNodes(present []arrival) []consolidate.Node {
+func (c *consolidator) move(v *arrival, move consolidate.Move, now float64) {
+	if c.timed {
+		from := &c.power[v.Node]
+		from.fencedUntil, from.lastUsed = now+shutdown.Hours(), now+shutdown.Hours()
+		v.readyAt, v.movableAt = now+v.startUp.Hours(), now+max(v.startUp, cooldown).Hours()
+		c.busyUntil = max(c.busyUntil, v.readyAt, from.fencedUntil)
+	}
+	c.release(v.running)
+	// The scheduler learns from a replacement as from any other pod, and gives it the planned place.
+	c.observe(v.shape)
+	v.Placement, v.movedFrom = placement.Placement{Node: indexOf(move.To), Picks: move.Picks}, append(v.movedFrom, move.From)
+	c.hold(v.running)
+	v.createdAt, c.moved = now, append(c.moved, c.plans)
+}
+
+// describeNodes lets a pod without a GPU pin its node.
+func (c *consolidator) describeNodes(present []arrival, now float64) []consolidate.Node {
 	if c.snapshot == nil {
 		c.snapshot = make([]consolidate.Node, len(c.nodes))
 	}
 	for i, n := range c.nodes {
-		c.snapshot[i] = consolidate.Node{Name: strconv.Itoa(i), State: n, Pods: c.snapshot[i].Pods[:0]}
+		name := strconv.Itoa(i)
+		c.snapshot[i] = consolidate.Node{
+			Name: name, State: n, Closed: !c.power[i].ready(now), Begun: name == c.begun,
+			QuietFor: lifetimes * time.Hour, Pods: c.snapshot[i].Pods[:0],
+		}
 	}
 	for i, v := range present {
 		switch n := &c.snapshot[v.Node]; {
@@ -72,9 +101,10 @@ func (c *consolidator) describeNodes(present []arrival) []consolidate.Node {
 		case len(v.Picks) == 0:
 			n.Pinned = true
 		default:
+			n.QuietFor = min(n.QuietFor, time.Duration((now-v.createdAt)*float64(time.Hour)))
 			n.Pods = append(n.Pods, consolidate.Pod{
 				ID: strconv.Itoa(i), Request: c.requests[v.shape], Picks: v.Picks,
-				Movable: true, ColdStart: coldStart, MovedFrom: v.movedFrom,
+				Movable: !v.unmovable && v.movableAt <= now, ColdStart: v.startUp, MovedFrom: v.movedFrom,
 			})
 		}
 	}

@@ -51,6 +51,9 @@ func BenchmarkPlan(b *testing.B) {
 			}
 		}
 	}
+	busy := func(s *consolidate.Snapshot) { s.Interval = planPeriod }
+	// unasked has no pending pod, so that a full cluster's plan goes on to make room.
+	unasked := func(s *consolidate.Snapshot) { s.Pending = nil }
 	type twist func(*consolidate.Snapshot)
 	for _, c := range []struct {
 		name          string
@@ -62,7 +65,9 @@ func BenchmarkPlan(b *testing.B) {
 		{"decayed-tied-unlike", 8, 16_000, []twist{tied, unlike}},
 		{"full", 3, 4, nil},
 		{"full-unlike", 3, 4, []twist{unlike}},
+		{"full-unlike-unasked", 3, 4, []twist{unlike, unasked, busy}},
 		{"crowded", 4, 3000, nil},
+		{"crowded-tied-unasked", 4, 3000, []twist{tied, unasked, busy}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s, held := decayed(b, c.gpus, c.leaving)
@@ -117,14 +122,14 @@ func decayed(b *testing.B, gpus, leaving int) (s consolidate.Snapshot, percentHe
 			b.Fatalf("only %d pods fit", len(present))
 		}
 		if p, placed := c.admit(trace.pods[random.IntN(len(trace.pods))].shape); placed {
-			present = append(present, arrival{running: p, placed: true})
+			present = append(present, arrival{running: p, placed: true, startUp: untimedStartUp})
 		}
 	}
 	present = shuffled(random, present)
 	for _, v := range present[planPods:] {
 		c.release(v.running)
 	}
-	s = consolidate.Snapshot{Nodes: (&consolidator{cluster: c}).describeNodes(present[:planPods]), MovesLeft: 100}
+	s = consolidate.Snapshot{Nodes: (&consolidator{scaler: newScaler(c, nil)}).describeNodes(present[:planPods], 0), MovesLeft: 100}
 	largest := c.requests[slices.IndexFunc(trace.shapes, func(s shape) bool { return s.size == placement.Whole })].Needs[0].Selector
 	for i := range planPending {
 		request := &placement.Request{Needs: []placement.Need{{Selector: largest, Count: 1 + i%gpus}}}

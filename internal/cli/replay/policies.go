@@ -32,9 +32,8 @@ var policies = map[Policy]func(*cluster) placer{
 }
 
 func kerf(c *cluster) placer {
-	return func(shape int) (placement.Placement, bool) {
-		request := c.requests[shape]
-		return placement.Place(c.nodes, request, c.history.Observe(request, c.nodes))
+	return func(nodes []*placement.Node, shape int) (placement.Placement, bool) {
+		return placement.Place(nodes, c.requests[shape], c.history.Mix())
 	}
 }
 
@@ -54,14 +53,14 @@ func baseline(judge judge) func(*cluster) placer {
 	return func(c *cluster) placer {
 		known := make([][]verdict, max(1, min(len(c.requests), maxVerdicts/len(c.nodes))))
 		owners := make([]int, len(known))
-		return func(shape int) (placement.Placement, bool) {
+		return func(nodes []*placement.Node, shape int) (placement.Placement, bool) {
 			slot := shape % len(known)
 			if known[slot] == nil || owners[slot] != shape {
 				known[slot], owners[slot] = make([]verdict, len(c.nodes)), shape
 			}
 			request, verdicts := c.requests[shape], known[slot]
 			best, lowest := -1, math.Inf(1)
-			for i, n := range c.nodes {
+			for i, n := range nodes {
 				if verdicts[i].node != n {
 					verdicts[i] = verdict{node: n, cost: math.Inf(1)}
 					if !n.Free.Covers(request.Resources) {
@@ -78,7 +77,7 @@ func baseline(judge judge) func(*cluster) placer {
 			if best < 0 {
 				return placement.Placement{}, false
 			}
-			picks, _, _ := judge(c.nodes[best], request)
+			picks, _, _ := judge(nodes[best], request)
 			return placement.Placement{Node: best, Picks: picks}, true
 		}
 	}

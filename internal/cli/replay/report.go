@@ -36,8 +36,12 @@ type Figures struct {
 	// FewestNodes is how many nodes it takes for their GPUs to add up to what is held.
 	FewestNodes float64 `json:"fewestNodes"`
 	// Evictions is set if the replay consolidates.
-	Evictions *float64  `json:"evictions,omitempty"`
-	Profiles  []Profile `json:"profiles,omitempty"`
+	Evictions *float64 `json:"evictions,omitempty"`
+	// NodeHours is how long nodes were on, in all, in the hours that are measured. It is set if the replay autoscales.
+	NodeHours *float64 `json:"nodeHours,omitempty"`
+	// WaitSeconds is then a placed pod's mean time to get a node and start, with its restarts.
+	WaitSeconds *float64  `json:"waitSeconds,omitempty"`
+	Profiles    []Profile `json:"profiles,omitempty"`
 }
 
 // Profile is how the requests for one MIG profile fared.
@@ -104,6 +108,8 @@ func newReport(t *Trace, o Options, seeds []Seed) *Report {
 		GPUsUsed:              *mean(func(f Figures) *float64 { return &f.GPUsUsed }),
 		FewestNodes:           *mean(func(f Figures) *float64 { return &f.FewestNodes }),
 		Evictions:             mean(func(f Figures) *float64 { return f.Evictions }),
+		NodeHours:             mean(func(f Figures) *float64 { return f.NodeHours }),
+		WaitSeconds:           mean(func(f Figures) *float64 { return f.WaitSeconds }),
 	}}
 	for _, profile := range h100.Profiles {
 		if percent := mean(func(f Figures) *float64 { return f.Accepted(profile.Name) }); percent != nil {

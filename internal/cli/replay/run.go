@@ -7,8 +7,10 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Mode says how the pods arrive.
@@ -40,6 +42,30 @@ type Options struct {
 	// Consolidate moves pods under churn, no more than MovesPerHour in any hour.
 	Consolidate  bool `json:"consolidate,omitempty"`
 	MovesPerHour int  `json:"movesPerHour,omitempty"`
+	// Unmovable is the part of the pods that consolidation must leave alone.
+	Unmovable float64 `json:"unmovable,omitempty"`
+	// Timing, if set, has nodes switched on and off under churn. Without it all are on, and nothing takes time.
+	Timing *Timing `json:"autoscale,omitempty"`
+}
+
+// Timing is how long things take in a cluster that autoscales.
+type Timing struct {
+	// StartUp is the mean. A pod takes from half of it to half as much again.
+	StartUp        metav1.Duration `json:"startUp"`
+	NodeBoot       metav1.Duration `json:"nodeBoot"`
+	ScaleDownDelay metav1.Duration `json:"scaleDownDelay"`
+}
+
+func (t *Timing) validate() error {
+	for _, d := range []struct {
+		name string
+		time.Duration
+	}{{"start-up", t.StartUp.Duration}, {"node boot", t.NodeBoot.Duration}, {"scale-down delay", t.ScaleDownDelay.Duration}} {
+		if d.Duration < 0 || d.Hours() > warmUp {
+			return fmt.Errorf("the %s is %v; give a time from 0s to %dh", d.name, d.Duration, warmUp)
+		}
+	}
+	return nil
 }
 
 // Validate checks what does not depend on the trace.
@@ -57,6 +83,12 @@ func (o Options) Validate() error {
 		return fmt.Errorf("consolidation foresees where the policy %s puts a pod, not %s; leave out --policy", Kerf, o.Policy)
 	case o.Consolidate && o.MovesPerHour < 1:
 		return fmt.Errorf("the moves per hour are %d; give 1 or more", o.MovesPerHour)
+	case !(o.Unmovable >= 0 && o.Unmovable <= 1):
+		return fmt.Errorf("the unmovable part is %v; give one from 0 to 1, such as 0.33 for a third", o.Unmovable)
+	case o.Timing != nil && o.Mode != Churn:
+		return errors.New("only a cluster that pods leave is autoscaled; add --churn")
+	case o.Timing != nil:
+		return o.Timing.validate()
 	}
 	return nil
 }
@@ -81,7 +113,8 @@ func Run(ctx context.Context, t *Trace, o Options, step func()) (*Report, error)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range seeds {
 		group.Go(func() (err error) {
-			r := &run{Trace: t, Options: o, random: rand.New(rand.NewPCG(uint64(i+1), 0)), step: step}
+			r := &run{Trace: t, Options: o, step: step}
+			r.random, r.traits = rand.New(rand.NewPCG(uint64(i+1), 0)), rand.New(rand.NewPCG(uint64(i+1), 1))
 			if o.Mode == Churn {
 				seeds[i], err = r.churn(ctx)
 			} else {
@@ -107,6 +140,8 @@ type run struct {
 	*Trace
 	Options
 	random *rand.Rand
+	// traits has draws of its own, so that no option changes the arrivals and departures.
+	traits *rand.Rand
 	step   func()
 	steps  int
 }

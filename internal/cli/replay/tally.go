@@ -2,6 +2,7 @@ package replay
 
 import (
 	"slices"
+	"time"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -12,6 +13,8 @@ type tally struct {
 	// requested and placed count pods by shape.
 	requested, placed []int
 	evictions         int
+	// waited is the hours that pods spent waiting for a node, starting, and starting again.
+	waited, nodeHours float64
 	// room[n] is the capacity of the n largest nodes.
 	room []int
 	// The rest are sums over time.
@@ -38,13 +41,27 @@ func (t *tally) add(shape int, placed bool) {
 	}
 }
 
-func (t *tally) hold(u usage, time float64) {
+func (t *tally) arrive(v arrival, now float64) {
+	t.add(v.shape, v.placed)
+	if v.placed {
+		t.waited += v.readyAt - now
+	}
+}
+
+func (t *tally) evict(pods []*arrival) {
+	t.evictions += len(pods)
+	for _, v := range pods {
+		t.waited += v.startUp.Hours()
+	}
+}
+
+func (t *tally) hold(u usage, span float64) {
 	fewest, _ := slices.BinarySearch(t.room, u.held)
-	t.time += time
-	t.held += time * float64(u.held)
-	t.nodesUsed += time * float64(u.nodesUsed)
-	t.gpusUsed += time * float64(u.gpusUsed)
-	t.fewestNodes += time * float64(fewest)
+	t.time += span
+	t.held += span * float64(u.held)
+	t.nodesUsed += span * float64(u.nodesUsed)
+	t.gpusUsed += span * float64(u.gpusUsed)
+	t.fewestNodes += span * float64(fewest)
 }
 
 func (t *tally) figures() Figures {
@@ -64,6 +81,17 @@ func (t *tally) figures() Figures {
 		if percent := t.accepted(func(s shape) bool { return s.profile == profile.Name }); percent != nil {
 			f.Profiles = append(f.Profiles, Profile{Name: profile.Name, AcceptedPercent: *percent})
 		}
+	}
+	return f
+}
+
+func (t *tally) churnFigures(o Options) Figures {
+	f := t.figures()
+	if o.Consolidate {
+		f.Evictions = new(float64(t.evictions))
+	}
+	if o.Timing != nil {
+		f.NodeHours, f.WaitSeconds = new(t.nodeHours), new(t.waited*time.Hour.Seconds()/max(1, f.PlacedPods))
 	}
 	return f
 }

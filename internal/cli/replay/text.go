@@ -24,6 +24,10 @@ func Print(out io.Writer, r *Report) error {
 	fmt.Fprintf(w, "Pods placed\t%.0f of %.0f\n", r.PlacedPods, r.RequestedPods)
 	fmt.Fprintf(w, "GPUs used\t%.1f of %d\n", r.GPUsUsed, r.GPUs)
 	fmt.Fprintf(w, "Nodes used\t%.1f of %d (no fewer than %.1f would do)\n", r.NodesUsed, r.Nodes, r.FewestNodes)
+	if r.NodeHours != nil {
+		fmt.Fprintf(w, "Node-hours\t%.1f in %d hours (no fewer than %.1f would do)\n", *r.NodeHours, MeasuredHours, r.FewestNodes*MeasuredHours)
+		fmt.Fprintf(w, "Wait to start\t%.0f s a pod\n", *r.WaitSeconds)
+	}
 	if r.Evictions != nil {
 		fmt.Fprintf(w, "Evictions\t%.0f (%.1f per 100 arrivals)\n", *r.Evictions, 100**r.Evictions/max(1, r.RequestedPods))
 	}

@@ -13,7 +13,7 @@ import (
 type Chart struct {
 	Total, Allocated, Busy string
 	// Top is the number of GPUs at the top of the box.
-	Top        float64
+	Top        int
 	Start, End time.Time
 }
 
@@ -25,7 +25,7 @@ func (p *Page) Chart() *Chart {
 	c := &Chart{Start: p.Cost.Start, End: p.Cost.End}
 	for _, point := range p.Cost.Timeline {
 		if point.TotalGPUs != nil {
-			c.Top = max(c.Top, math.Ceil(*point.TotalGPUs-1e-3))
+			c.Top = max(c.Top, int(math.Ceil(*point.TotalGPUs-1e-3)))
 		}
 	}
 	if c.Top == 0 {
@@ -49,7 +49,7 @@ func (c *Chart) area(points []cost.Point, value func(cost.Point) *float64) strin
 	for _, point := range points {
 		right := x(point.Time)
 		if gpus := value(point); gpus != nil {
-			fmt.Fprintf(&path, "M%.2f 100V%.2fH%.2fV100Z", left, 100-100**gpus/c.Top, right)
+			fmt.Fprintf(&path, "M%.2f 100V%.2fH%.2fV100Z", left, 100-100**gpus/float64(c.Top), right)
 		}
 		left = right
 	}

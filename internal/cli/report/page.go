@@ -1,5 +1,5 @@
-// Package report does the work of kerf report: it writes the results of status and
-// cost, and the consolidation plan, as one HTML file that loads nothing and runs no script.
+// Package report does the work of kerf report: it writes the results of status, cost and
+// recommend, and the consolidation plan, as one HTML file that loads nothing and runs no script.
 package report
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cli/cost"
 	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
+	"github.com/kerf-gpu/kerf/internal/cli/recommend"
 	"github.com/kerf-gpu/kerf/internal/cli/status"
 )
 
@@ -39,9 +40,11 @@ type Page struct {
 	Time             time.Time
 	Fleet            *status.Overview
 	Usage            nodeusage.Usage
-	// Cost and Plan may be nil.
-	Cost *cost.Report
-	Plan *v1alpha1.GPUConsolidationStatus
+	// Cost, Sizes, WasteCost and Plan may be nil.
+	Cost      *cost.Report
+	Sizes     *recommend.Report
+	WasteCost *WasteCost
+	Plan      *v1alpha1.GPUConsolidationStatus
 	// Warnings say what could not be learnt.
 	Warnings []string
 }
@@ -66,23 +69,21 @@ func (p *Page) Write(w io.Writer) error {
 		"ratio":   func(part, whole float64) float64 { return part / cmp.Or(whole, 1) },
 		"gib":     func(bytes int64) string { return fmt.Sprintf("%.1f", float64(bytes)/(1<<30)) },
 		"when":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") },
-		"money":   func(m cost.Money) string { return p.inCurrency(numbers.Sprintf("%.2f", m.Float())) },
+		"money":   func(m cost.Money) string { return cost.InCurrency(numbers.Sprintf("%.2f", m.Float()), p.Cost.Currency) },
 		"unit": func(price float64) string {
-			return p.inCurrency(numbers.Sprint(number.Decimal(price, number.Scale(cost.Decimals(price)))))
+			return cost.InCurrency(numbers.Sprint(number.Decimal(price, number.Scale(cost.Decimals(price)))), p.Cost.Currency)
 		},
+		"wasted": func(amount float64) string {
+			return cost.InCurrency(numbers.Sprintf("%.2f", amount), p.WasteCost.Currency)
+		},
+		"caveat":   func() string { return recommend.Caveat },
+		"mibAsGiB": func(mebibytes int64) string { return fmt.Sprintf("%.1f", float64(mebibytes)/1024) },
 		"quantity": func(q resource.Quantity) float64 { return q.AsApproximateFloat64() },
 	}).ParseFS(files, "templates/*")
 	if err != nil {
 		return err
 	}
 	return page.Execute(w, p)
-}
-
-func (p *Page) inCurrency(amount string) string {
-	if len([]rune(p.Cost.Currency)) > 1 {
-		return amount + "\u00a0" + p.Cost.Currency
-	}
-	return p.Cost.Currency + amount
 }
 
 // Dense says that the fleet is too large for a map with text.

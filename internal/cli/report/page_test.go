@@ -11,7 +11,9 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cli/cost"
+	"github.com/kerf-gpu/kerf/internal/cli/history"
 	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
+	"github.com/kerf-gpu/kerf/internal/cli/recommend"
 	"github.com/kerf-gpu/kerf/internal/cli/report"
 	"github.com/kerf-gpu/kerf/internal/cli/status"
 	usage "github.com/kerf-gpu/kerf/internal/fleet/usage/report"
@@ -49,6 +51,12 @@ func full(name string, gpus int) *report.Page {
 			},
 			Gaps: []cost.Gap{{Kind: cost.Restart, Nodes: []string{name}}}, Unpriced: []cost.Unpriced{{Model: name}},
 		},
+		Sizes: &recommend.Report{HeldGPUHours: 2000, WasteGPUHours: 1500, Warnings: []string{name}, Workloads: []recommend.Workload{
+			{Object: history.Object{Namespace: name, Kind: name, Name: name}, PeakMemoryMiB: 2560, UsualCompute: new(0.1), Verdict: recommend.Verdict{
+				Outcome: recommend.Smaller, Board: name, Present: recommend.Size{Form: gpu.Whole}, Size: &recommend.Size{Form: gpu.MIG, Profile: name}, WasteGPUHours: 1500,
+			}},
+			{Verdict: recommend.Verdict{Outcome: recommend.FillsMemory, Reason: name}},
+		}},
 		Plan: &v1alpha1.GPUConsolidationStatus{
 			Mode: v1alpha1.ConsolidationReport, Error: name, Steps: []v1alpha1.ConsolidationStep{step}, InProgress: &v1alpha1.StepInProgress{ConsolidationStep: step},
 			PassedOver: []v1alpha1.PassedOverStep{{ConsolidationStep: step, Reason: "DisruptionBudget", Budget: name}},
@@ -88,6 +96,7 @@ func TestFigures(t *testing.T) {
 	for _, want := range []string{
 		"Busy 0% 0.00 GPUs", "25% busy", "c/x x 0.50 0.00 0.5 of 0.0 b/busy 1.00 0.90 – of 0.0 a/unmeasured 1.00 –",
 		"$2,000.00", "unknown claims $0.07", "$1,234.61 0.00 $1.00 $0.00 $0.00 $0.05 –", "x/x x $0.1250 3 0 0 0", "unpriced – 0.00 – – – – –", "Empty x x → x 2.76 0.00 planned",
+		"1,500.00 GPU-hours of the 2,000.00", "1 too large 1 for kerf measure", "x/x x 2.5 GiB 10% whole GPU x x 1,500.00",
 	} {
 		if !strings.Contains(words, want) {
 			t.Errorf("no %q in %s", want, words[strings.LastIndex(words, "}"):])

@@ -25,7 +25,7 @@ import (
 	typed "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
@@ -66,7 +66,7 @@ func BenchmarkSlices(b *testing.B) {
 
 // serveSlices encodes the pages beforehand, so that the server costs next to nothing.
 func serveSlices(b *testing.B, nodes int) typed.ResourceV1Interface {
-	pool := publish.Slices(publish.Pool(publishtest.Discover(b, "H100-80GB:8+mig"), true), driver, "")
+	pool := supply.Slices(supply.Pool(publishtest.Discover(b, "H100-80GB:8+mig"), true), driver, "")
 	var all []resourceapi.ResourceSlice
 	for _, slice := range pool {
 		for node := range nodes {

@@ -84,6 +84,7 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 		if i < len(machine.GPUs()) {
 			devices = b.boards[machine.GPUs()[i].Board].devices
 		}
+		node.GPUs[i].Drained = reported.Drained
 		node.GPUs[i].addForeign(reported, devices)
 	}
 	node.GPUs = append(node.GPUs, b.unreadable(name, node.GPUs)...)
@@ -104,10 +105,13 @@ func (b builder) node(name string, machine *fleet.Machine) Node {
 				g.WithheldBy, g.Unusable = plan.Policy, nil
 			}
 		}
+		if g.Drained {
+			g.Unusable = nil
+		}
 		if outage != "" && g.Health == Healthy {
 			g.Health = Unknown
 		}
-		if len(node.Obstacles) > 0 || g.WithheldBy != "" || !g.Offered {
+		if len(node.Obstacles) > 0 || g.WithheldBy != "" || g.Drained || !g.Offered {
 			g.markRestUnavailable()
 		}
 	}
@@ -165,7 +169,7 @@ func (g *GPUSummary) markRestUnavailable() {
 // unpublished is a GPU that a policy withholds or, on a cluster with limited forms, one in trouble.
 func unpublished(reported v1alpha1.GPUStatus) GPUSummary {
 	g := GPUSummary{
-		Index: intValue(reported.Attributes["index"]), UUID: reported.UUID, Product: stringValue(reported.Attributes["productName"]),
+		Index: intValue(reported.Attributes["index"]), UUID: reported.UUID, Product: reported.ProductName(),
 		Holders: []Holder{}, Health: Healthy, Taints: []string{}, Problems: []string{},
 	}
 	if len(reported.Problems) > 0 {

@@ -28,9 +28,11 @@ func (d device) overlaps(p Partition) bool {
 	return d.form != gpu.Monitor && (d.partition.covers(p.Start) || p.covers(d.partition.Start))
 }
 
-// UnexplainedTaints leaves out the withdrawn taint where a policy or foreign partitions account for it.
+// UnexplainedTaints leaves out the withdrawn taint where a policy, a drain or foreign partitions account for it.
 func (g GPUSummary) UnexplainedTaints() []string {
-	return slices.DeleteFunc(slices.Clone(g.Taints), func(taint string) bool { return taint == gpu.WithdrawnTaint && (g.WithheldBy != "" || g.Displaced) })
+	return slices.DeleteFunc(slices.Clone(g.Taints), func(taint string) bool {
+		return taint == gpu.WithdrawnTaint && (g.WithheldBy != "" || g.Drained || g.Displaced)
+	})
 }
 
 // Troubles are the plugin's problems, and a sentence for each unusable partition.

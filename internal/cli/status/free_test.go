@@ -15,14 +15,14 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/cli/status"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 )
 
 func TestFreeIsWhatAClaimCouldGet(t *testing.T) {
 	type state struct {
-		card     publish.Offering
+		card     supply.Offering
 		node     *corev1.Node
 		reported v1alpha1.GPUNodeStatus
 		plan     v1alpha1.GPUPlan
@@ -57,8 +57,9 @@ func TestFreeIsWhatAClaimCouldGet(t *testing.T) {
 		"no plugin":          {func(s *state) { s.running.Clear() }, closed + "[plugin down] []"},
 		"an unknown notice":  {fail(v1alpha1.NodeReady, v1alpha1.NodeHealthy), closed + "[plugin not ready] [the disk is full]"},
 		"withheld":           {func(s *state) { s.plan.Withheld = true }, closed + "[] []"},
+		"drained":            {func(s *state) { s.reported.GPUs = []v1alpha1.GPUStatus{{UUID: card.GPU.UUID, Drained: true}} }, closed + "[] []"},
 		"an unknown taint": {func(s *state) {
-			s.card.Troubles = []publish.Trouble{{Key: "kerf.dev/novel", Blocks: func(gpu.Device) bool { return true }}}
+			s.card.Troubles = []supply.Trouble{{Key: "kerf.dev/novel", Blocks: func(gpu.Device) bool { return true }}}
 		}, closed + "[] []"},
 	} {
 		s := state{card: card, node: &corev1.Node{}, plan: v1alpha1.GPUPlan{UUID: card.GPU.UUID, Policy: "repair"}, running: sets.New("node")}

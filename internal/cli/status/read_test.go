@@ -11,9 +11,9 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/testcheck"
 )
@@ -32,7 +32,7 @@ func TestAMissingPluginAndAWithholdingPolicyShow(t *testing.T) {
 	cards := publishtest.Cards(t, "L4:1")
 	var all []*resourceapi.ResourceSlice
 	for _, node := range []string{"answers", "foreign", "missing", "slow", "stopped"} {
-		all = append(all, publish.Slices(publish.Pool(cards, true), gpu.DefaultDriver, node)...)
+		all = append(all, supply.Slices(supply.Pool(cards, true), gpu.DefaultDriver, node)...)
 	}
 	s, uuid := sourcesOf(t, all), cards[0].GPU.UUID
 	// The kubelet soon deletes the slices of a plugin that is gone, as on "wiped".

@@ -84,6 +84,8 @@ type GPUSummary struct {
 	Unreadable bool `json:"unreadable,omitempty"`
 	// WithheldBy names the GPUPolicy that offers the GPU to no new claim.
 	WithheldBy string `json:"withheldBy,omitempty"`
+	// Drained says that kerf drain has taken the GPU out.
+	Drained bool `json:"drained,omitempty"`
 	// MemorySlices is 0 for a GPU that offers no partitions.
 	MemorySlices int `json:"memorySlices"`
 	// Form is absent while the GPU has no holder.

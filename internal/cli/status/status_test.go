@@ -21,9 +21,9 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/nodeusage"
 	"github.com/kerf-gpu/kerf/internal/cli/snapshot"
 	"github.com/kerf-gpu/kerf/internal/cli/status"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
@@ -32,8 +32,8 @@ const driver = "gpu.nvidia.com"
 
 func TestMain(m *testing.M) { simtest.Main(m) }
 
-func slicesOf(node string, overlap bool, cards ...publish.Offering) []*resourceapi.ResourceSlice {
-	return publish.Slices(publish.Pool(cards, overlap), driver, node)
+func slicesOf(node string, overlap bool, cards ...supply.Offering) []*resourceapi.ResourceSlice {
+	return supply.Slices(supply.Pool(cards, overlap), driver, node)
 }
 
 func holding(device string) *resourceapi.ResourceClaim {
@@ -44,7 +44,7 @@ func holding(device string) *resourceapi.ResourceClaim {
 	return claim
 }
 
-func share(card publish.Offering, compute int64, memory string) *resourceapi.ResourceClaim {
+func share(card supply.Offering, compute int64, memory string) *resourceapi.ResourceClaim {
 	claim := holding(card.GPU.DeviceName(gpu.Device{Form: gpu.Shared}))
 	result := &claim.Status.Allocation.Devices.Results[0]
 	result.ShareID = new(types.UID(fmt.Sprint(compute, memory)))
@@ -54,7 +54,7 @@ func share(card publish.Offering, compute int64, memory string) *resourceapi.Res
 	return claim
 }
 
-func partition(card publish.Offering, profile string, start int) gpu.Device {
+func partition(card supply.Offering, profile string, start int) gpu.Device {
 	all := card.GPU.Partitions()
 	return gpu.Device{Form: gpu.MIG, Partition: all[slices.IndexFunc(all, func(p gpu.Partition) bool { return p.Profile == profile && p.Start == start })]}
 }
@@ -74,7 +74,7 @@ func build(t *testing.T, all []*resourceapi.ResourceSlice, objects snapshot.Obje
 func TestOneGPU(t *testing.T) {
 	cards := publishtest.Cards(t, "H100-80GB:1,A30:1+mig,L4:1")
 	h100, a30, l4 := cards[0], cards[1], cards[2]
-	on := func(card publish.Offering, devices ...gpu.Device) (claims []*resourceapi.ResourceClaim) {
+	on := func(card supply.Offering, devices ...gpu.Device) (claims []*resourceapi.ResourceClaim) {
 		for _, d := range devices {
 			claims = append(claims, holding(card.GPU.DeviceName(d)))
 		}
@@ -86,7 +86,7 @@ func TestOneGPU(t *testing.T) {
 	}
 	only4g, faulty, limited, split := h100, h100, h100, h100
 	only4g.Policy = gpu.Policy{Forms: []gpu.Form{gpu.MIG}, Profiles: []string{"4g.40gb"}}
-	faulty.Troubles = []publish.Trouble{{Key: gpu.XIDTaint, Value: "48", Blocks: func(d gpu.Device) bool { return d.Touches(seven[0].Partition) }}}
+	faulty.Troubles = []supply.Trouble{{Key: gpu.XIDTaint, Value: "48", Blocks: func(d gpu.Device) bool { return d.Touches(seven[0].Partition) }}}
 	limited.MIGEnabled = true
 	third := partition(h100, "3g.40gb", 4)
 	third.Split = true
@@ -98,7 +98,7 @@ func TestOneGPU(t *testing.T) {
 	}
 
 	for name, c := range map[string]struct {
-		card    publish.Offering
+		card    supply.Offering
 		limited bool
 		claims  []*resourceapi.ResourceClaim
 		rules   []resourceapi.DeviceTaintRuleSpec

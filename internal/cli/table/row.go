@@ -2,10 +2,10 @@ package table
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -99,8 +99,16 @@ func (r *Row) reject(column, text, problem string) {
 	}
 }
 
-func (r *Row) number(column, text string, least, most float64, whole bool) float64 {
+func (r *Row) parse(column, text string, whole bool) (float64, error) {
 	value, err := parseNumber(text, r.header.separator, whole)
+	if errors.Is(err, errAmbiguous) {
+		return r.header.parseLikeColumn(column, text, whole)
+	}
+	return value, err
+}
+
+func (r *Row) number(column, text string, least, most float64, whole bool) float64 {
+	value, err := r.parse(column, text, whole)
 	switch {
 	case err != nil:
 		r.Reject(column, "%v", err)
@@ -118,10 +126,4 @@ func (r *Row) number(column, text string, least, most float64, whole bool) float
 func (r *Row) visitBy(visit func(*Row) error) error {
 	err := visit(r)
 	return cmp.Or(r.err, err)
-}
-
-// isTotals goes by the row's first word, as a later cell may well say "total".
-func (r *Row) isTotals() bool {
-	i := slices.IndexFunc(r.cells, func(cell string) bool { return strings.ContainsFunc(cell, unicode.IsLetter) })
-	return i >= 0 && slices.Contains([]string{"total", "totals", "grandtotal"}, Key(r.cells[i]))
 }

@@ -1,4 +1,4 @@
-// Package table reads the CSV files of kerf cost, plan and replay, as spreadsheets
+// Package table reads the CSV files of kerf's commands, as spreadsheets
 // and people save them: with commas, semicolons or tabs, any line ends, a title
 // above the header, empty rows, a row of totals, and column names in any order,
 // case and spacing.
@@ -55,9 +55,11 @@ type header struct {
 	path      string
 	line      int
 	names     []string
+	text      []byte
 	reader    *csv.Reader
 	separator rune
 	columns   map[string]int
+	marks     map[int]marks
 }
 
 // Read calls visit for each row of the file, and stops at the first error. A
@@ -84,8 +86,10 @@ func Read(path string, format Format, visit func(*Row) error) error {
 	for count := 1; err == nil; count++ {
 		current := row
 		row, err = h.next()
-		if errors.Is(err, io.EOF) && count > 1 && current.isTotals() {
-			break
+		if errors.Is(err, io.EOF) && count > 1 {
+			if totals, err := current.isTotals(format, count-1); totals || err != nil {
+				return err
+			}
 		}
 		if count > format.MaxRows {
 			return tooManyRows(path, format)
@@ -132,10 +136,7 @@ func checkLines(path string, text []byte) error {
 func findHeader(path string, text []byte, format Format) (*header, error) {
 	fewestMissing, closestLine, keys := format.Required, 0, format.keys()
 	for _, separator := range ",;\t" {
-		reader := csv.NewReader(bytes.NewReader(text))
-		reader.Comma, reader.FieldsPerRecord = separator, -1
-		// A tab is itself a space, and trimming it would swallow empty cells.
-		reader.TrimLeadingSpace = separator != '\t'
+		reader := newReader(text, separator)
 		for range maxTitleRows {
 			names, err := reader.Read()
 			if errors.Is(err, io.EOF) {
@@ -152,7 +153,7 @@ func findHeader(path string, text []byte, format Format) (*header, error) {
 				return slices.Contains(names, Key(column))
 			})
 			if len(missing) == 0 {
-				h := &header{path: path, line: line, names: names, reader: reader, separator: separator}
+				h := &header{path: path, line: line, names: names, text: text, reader: reader, separator: separator}
 				return h, h.locate(slices.Concat(format.Required, format.Optional))
 			}
 			if len(missing) < len(fewestMissing) || closestLine == 0 && strings.Join(names, "") != "" {
@@ -169,6 +170,14 @@ func findHeader(path string, text []byte, format Format) (*header, error) {
 	}
 	return nil, fmt.Errorf("%s, line %d: the header lacks %s; it needs the columns %s",
 		path, closestLine, strings.Join(fewestMissing, ", "), required)
+}
+
+func newReader(text []byte, separator rune) *csv.Reader {
+	reader := csv.NewReader(bytes.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord = separator, -1
+	// A tab is itself a space, and trimming it would swallow empty cells.
+	reader.TrimLeadingSpace = separator != '\t'
+	return reader
 }
 
 func (h *header) locate(columns []string) error {
@@ -212,6 +221,23 @@ func (h *header) next() (*Row, error) {
 				h.path, line, filled, len(h.names), h.separator)
 		}
 		return &Row{Line: line, header: h, cells: cells}, nil
+	}
+}
+
+// reread yields the rows below the header, with a reader of its own. It passes
+// over a malformed one, which the reading proper reports.
+func (h *header) reread(yield func(*Row) bool) {
+	for reader := newReader(h.text, h.separator); reader.InputOffset() < int64(len(h.text)); {
+		cells, err := reader.Read()
+		if err != nil {
+			continue
+		}
+		for i := range cells {
+			cells[i] = strings.TrimSpace(cells[i])
+		}
+		if line, _ := reader.FieldPos(0); line > h.line && !yield(&Row{Line: line, header: h, cells: cells}) {
+			return
+		}
 	}
 }
 

@@ -53,7 +53,13 @@ func TestSavedFormsReadAlike(t *testing.T) {
 		"code fence":        "```csv\n" + clean + "```\n",
 		"empty rows":        "name,cpu_milli,price,\n,,,\né,12000,1234.5,\n  \nb,8,0.125,\n,,,\n",
 		"totals":            clean + "Total,12008,1234.625\n",
+		"totals with a gap": clean + "Grand total,12008,\n",
+		"unlabelled totals": clean + ",12008,1234.625\n",
+		"counted totals":    clean + "Sum (2 jobs),12008,-\n",
+		"label alone":       clean + "Total,,\n",
+		"rounded totals":    "The \"big\" jobs;7;7\nname;cpu_milli;price\né;12000;1.234,5\nb;8;0,125\nTOTAL;12 010;617\n",
 		"note says total":   "name,cpu_milli,price,note\né,12000,1234.5,\nb,8,0.125,Total\n",
+		"team is Total":     "team,name,cpu_milli,price\nx,é,12000,1234.5\nTotal,b,8,0.125\n",
 		"other header":      "Price ,Note,CPU Milli,NAME\n1234.5,,12000, é \n0.125,x,8,b\n",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -65,6 +71,15 @@ func TestSavedFormsReadAlike(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestAColumnSettlesItsMarks(t *testing.T) {
+	for other, want := range map[string][2]float64{"0.5": {1.234, 5678}, "1234,5": {1234, 5.678}} {
+		jobs, err := read(t, "name\tcpu_milli\tprice\na\t1\t1.234\nb\t1\t5,678\nc\t1\t"+other+"\n\n")
+		if err != nil || [2]float64{jobs[0].Price, jobs[1].Price} != want {
+			t.Errorf("beside %s got %v and %v, want %v", other, jobs, err, want)
+		}
 	}
 }
 
@@ -82,8 +97,13 @@ func TestErrorsNameCauseAndRemedy(t *testing.T) {
 		"fraction":        {header + "a,1.5,1\n", "write a whole number"},
 		"negative":        {header + "a,-1,1\n", "write a number from 0 to 1000000"},
 		"point in whole":  {header + "a,12.000,1\n", "may set off thousands or decimals"},
+		"mixed marks":     {"name;cpu_milli;price\na;1;1,234\nb;1;0.5\nc;1;0,5\n", "may set off thousands or decimals"},
 		"ambiguous comma": {"name;cpu_milli;price\na;1;1,234\n", "may set off thousands or decimals"},
 		"unquoted comma":  {header + "a,12,000,1\n", "line 2: the row has 4 cells and the header 3"},
+		"named total":     {header + "a,1,5\nTotal,1,9\n", `line 3: the last row says "Total", but is not the sum`},
+		"total and a gap": {header + "a,1,5\nTotal,2,\n", "is not the sum"},
+		"total and means": {header + "a,1,5\nb,1,5\nTotal,1,\n", "is not the sum"},
+		"total and name":  {"team," + header + "x,a,1,5\nTotal,b,1,5\n", "is not the sum"},
 		"open quote":      {header + "a,1,1\n\"b,1,1\nc,1,1\n", "line 3: extraneous or missing \""},
 		"too many rows":   {header + strings.Repeat("a,1,1\n", 4), "more than 3 rows"},
 		"long line":       {header + strings.Repeat(",", 1<<20), "line 2: longer than 256 KiB"},

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
@@ -52,8 +53,10 @@ func keepsLocalData(pod *corev1.Pod) bool {
 	})
 }
 
+// nodeIsProtected overlooks the scale-down-disabled that Kerf itself puts on a node with claims.
 func nodeIsProtected(node *corev1.Node) bool {
-	return isSet(node.Annotations, doNotDisrupt) || isSet(node.Annotations, scaleDownDisabled)
+	_, byKerf := node.Annotations[fleet.HoldsClaimsAnnotation]
+	return isSet(node.Annotations, doNotDisrupt) || isSet(node.Annotations, scaleDownDisabled) && !byKerf
 }
 
 // coldStartOf is the annotation, or else the time from being scheduled to being ready.

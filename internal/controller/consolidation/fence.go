@@ -11,16 +11,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/internal/controller/paging"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 // A fence is the DeviceTaintRules that keep new claims off the devices being freed.
 // Unlike a node's taint, it holds against a pod that tolerates everything, and it can have an owner.
 const (
 	// fenceKey is the key of the taint, and a label of the rules.
-	fenceKey = "kerf.dev/consolidating"
+	fenceKey = gpu.ConsolidatingTaint
 	// fenceOwner is the ClusterRole that the chart has in act mode only. When it
 	// goes, the garbage collector lifts the fences, with or without a controller.
-	fenceOwner = "kerf-fences"
+	fenceOwner = "fences"
 	// fenceLag is the time that schedulers get to see a fence and the bookings.
 	fenceLag = 2 * time.Second
 )
@@ -30,7 +31,7 @@ var fenceTaint = resourceapi.DeviceTaint{Key: fenceKey, Effect: resourceapi.Devi
 // fence keeps new claims off some devices of a node, or all if none is named.
 func (m *Mover) fence(ctx context.Context, node string, devices []string) error {
 	var role rbacv1.ClusterRole
-	if err := m.api.Get(ctx, client.ObjectKey{Name: fenceOwner}, &role); err != nil {
+	if err := m.api.Get(ctx, client.ObjectKey{Name: m.Fullname.Of(fenceOwner)}, &role); err != nil {
 		return fmt.Errorf("find the owner of fences, which the chart installs with consolidation.mode=act: %w", err)
 	}
 	var selectors []resourceapi.DeviceTaintSelector
@@ -44,7 +45,7 @@ func (m *Mover) fence(ctx context.Context, node string, devices []string) error 
 		err := m.api.Create(ctx, &resourceapi.DeviceTaintRule{
 			ObjectMeta: metav1.ObjectMeta{
 				GenerateName: "kerf-fence-", Labels: map[string]string{fenceKey: ""},
-				OwnerReferences: []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}},
+				OwnerReferences: ownedBy(&role),
 			},
 			Spec: resourceapi.DeviceTaintRuleSpec{DeviceSelector: &selector, Taint: fenceTaint},
 		})
@@ -53,6 +54,10 @@ func (m *Mover) fence(ctx context.Context, node string, devices []string) error 
 		}
 	}
 	return nil
+}
+
+func ownedBy(role *rbacv1.ClusterRole) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}}
 }
 
 // liftFences writes nothing if there is none.

@@ -101,7 +101,8 @@ func (m *Mover) judge(ctx context.Context, move *v1alpha1.RecentMove, seen *prog
 	switch scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled); {
 	case move.To == "":
 		message := fmt.Sprintf("the replacement %s got no node: %.200s", pod.Name, scheduled.Message)
-		return verdict{outcome: v1alpha1.MoveTimedOut, message: message, refused: scheduled.Reason == corev1.PodReasonUnschedulable}, nil
+		refused := scheduled.Reason == corev1.PodReasonUnschedulable && time.Since(pod.CreationTimestamp.Time) >= podstate.PredecessorWait(pod.Pod)
+		return verdict{outcome: v1alpha1.MoveTimedOut, message: message, refused: refused}, nil
 	case !m.serves(pod.Pod):
 		return verdict{outcome: v1alpha1.MoveNotReady, message: fmt.Sprintf("the replacement %s did not become ready on %s", pod.Name, move.To), final: crashes(pod.Pod)}, nil
 	case !pod.asPlanned(move):

@@ -1,10 +1,12 @@
 // Package consolidation moves pods so that GPUs and nodes become free. The leader of
 // kerf-controller runs it.
 //
-// Each round reads the cluster, has package consolidate make a plan, and writes
-// the plan to the GPUConsolidation. In act mode it then takes the best step:
+// Each round reads the cluster, has package consolidate make a plan that
+// kerf-scheduler's filters approve (plan.go), and writes the plan to the
+// GPUConsolidation. In act mode it then takes the best step:
 //
-//  1. It creates the replacements as dry runs, to see that they would start.
+//  1. It creates the replacements as dry runs, to see that they would start,
+//     and has the filters judge those.
 //  2. It records the moves, with the devices that kerf-scheduler keeps for them.
 //  3. It fences the devices to be freed, with DeviceTaintRules.
 //  4. It evicts in turns: one pod of each workload, and the next once that
@@ -28,7 +30,6 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/fetch"
-	"github.com/kerf-gpu/kerf/internal/placement/consolidate"
 )
 
 const (
@@ -138,14 +139,20 @@ func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) 
 		*status = v1alpha1.GPUConsolidationStatus{Mode: m.Mode, RecentMoves: status.RecentMoves, Halted: status.Halted}
 		return false, nil
 	}
-	s, err := m.readCluster(ctx, status.RecentMoves)
+	s, err := m.readCluster(ctx, status)
 	if err != nil {
 		return false, err
 	}
 	if len(s.nodes) > 0 {
 		status.RecentMoves = history(status.RecentMoves).withoutExpired(s.owners, s.now)
 	}
-	plan := consolidate.Make(s.snapshot)
+	plan, settled, err := s.makePlan(ctx)
+	if err != nil {
+		return false, err
+	}
+	if !s.stillEmptying(plan) {
+		status.Emptying = ""
+	}
 	describe(status, s, plan)
 	r.stampPlan(s.now, m.Interval)
 	if m.Mode == v1alpha1.ConsolidationAct && status.Halted == nil && len(plan.Steps) > 0 {
@@ -154,7 +161,7 @@ func (m *Mover) advance(ctx context.Context, r *record) (again bool, err error) 
 	// This comes last, so that a slow plugin does not age the plan.
 	status.IdleClaims, status.Summary.IdleClaims = m.idle.claims(ctx, s.claims, status.IdleClaims)
 	r.stampPlan(s.now, m.Interval)
-	return again, err
+	return again || !settled, err
 }
 
 // save fails if anyone else has written since the round began, as a second leader would have.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/chart"
 	"github.com/kerf-gpu/kerf/internal/placement/consolidate"
 )
 
@@ -19,6 +20,9 @@ type Options struct {
 	Mode                                        v1alpha1.ConsolidationMode
 	MovesPerHour, MovesPerStep                  int
 	Interval, Cooldown, FenceTimeout, IdleAfter time.Duration
+	// Fullname and TopologyLevels are the controller's own flags.
+	Fullname       chart.Fullname
+	TopologyLevels []string
 }
 
 // AddFlags sets the defaults, too.
@@ -26,7 +30,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&o.Mode), "consolidation", string(v1alpha1.ConsolidationReport), "off; report, to plan moves and make none; or act")
 	flags.DurationVar(&o.Interval, "consolidation-interval", time.Minute, "time between plans")
 	flags.IntVar(&o.MovesPerHour, "consolidation-moves-per-hour", 10, "most evictions in any hour")
-	flags.IntVar(&o.MovesPerStep, "consolidation-moves-per-step", consolidate.DefaultMovesPerStep, "most evictions to empty one node or open one placement")
+	flags.IntVar(&o.MovesPerStep, "consolidation-moves-per-step", consolidate.DefaultMovesPerStep, "most evictions in one step; a fuller node is emptied over several")
 	flags.DurationVar(&o.Cooldown, "consolidation-cooldown", time.Hour, "how long a workload is left alone after one of its pods was moved")
 	flags.DurationVar(&o.FenceTimeout, "consolidation-fence-timeout", 5*time.Minute, "how long a fence waits for the replacements")
 	flags.DurationVar(&o.IdleAfter, "consolidation-idle-after", time.Hour, "report claims that have done no work for this long; 0 for none")

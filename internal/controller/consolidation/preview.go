@@ -9,10 +9,12 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,20 +30,24 @@ const previewName = "kerf-preview-"
 
 // preview makes a move's replacement and its claims as dry runs, and says why
 // it would not start in its planned place. It takes that place out of room.
-func (s *cluster) preview(ctx context.Context, move consolidate.Move, record *v1alpha1.RecentMove, room map[string]*placement.Node) error {
+func (s *cluster) preview(ctx context.Context, move consolidate.Move, record *v1alpha1.RecentMove, room map[string]*placement.Node) (*corev1.Pod, error) {
 	replacement, err := s.previewPod(ctx, record)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := s.checkReferences(ctx, replacement); err != nil {
-		return err
+		return nil, err
 	}
+	return replacement, s.checkPlace(ctx, replacement, move, room)
+}
+
+func (s *cluster) checkPlace(ctx context.Context, replacement *corev1.Pod, move consolidate.Move, room map[string]*placement.Node) error {
 	requests := fleet.PodRequests(replacement)
 	claims, err := s.previewClaims(ctx, replacement, requests)
 	if err != nil {
 		return err
 	}
-	switch why := s.constraint(replacement, requests); {
+	switch why := cmp.Or(constraint(replacement), because(s.volumes.tieToNode(replacement), localVolume)); {
 	case replacement.Spec.SchedulerName != fleet.SchedulerName:
 		return fmt.Errorf("it would go to %s, which does not know the plan", replacement.Spec.SchedulerName)
 	case len(replacement.Spec.SchedulingGates) > 0:
@@ -107,7 +113,7 @@ func (m *Mover) previewPod(ctx context.Context, move *v1alpha1.RecentMove) (*cor
 	// Setting this may need a right to the owner's finalizers.
 	owner.BlockOwnerDeletion = nil
 	pod := &corev1.Pod{Spec: w.template.Spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace: old.Namespace, GenerateName: previewName, Labels: w.template.Labels, Annotations: w.template.Annotations, OwnerReferences: []metav1.OwnerReference{*owner},
+		Namespace: old.Namespace, GenerateName: previewName, Labels: labelsOf(w, &old), Annotations: w.template.Annotations, OwnerReferences: []metav1.OwnerReference{*owner},
 	}}
 	added := func(v corev1.Volume) bool { return slices.Contains(w.volumes, v.Name) }
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, added)
@@ -125,6 +131,17 @@ func (m *Mover) previewPod(ctx context.Context, move *v1alpha1.RecentMove) (*cor
 		return nil, fmt.Errorf("%s has a newer template than the pod", move.Owner)
 	}
 	return pod, nil
+}
+
+// labelsOf adds to a template's labels those that a StatefulSet or an indexed Job gives each pod, which affinities may name.
+func labelsOf(w workload, old *corev1.Pod) map[string]string {
+	added := labels.Set{}
+	for _, key := range []string{appsv1.StatefulSetRevisionLabel, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation} {
+		if value, has := old.Labels[key]; has {
+			added[key] = value
+		}
+	}
+	return labels.Merge(w.template.Labels, added)
 }
 
 func sameProgram(a, b corev1.Container) bool {

@@ -44,7 +44,7 @@ func TestNothingMovesWithoutTheScheduler(t *testing.T) {
 		`spec: {renewTime: "2020-01-01T00:00:00.000000Z"}`: false,
 	} {
 		m := &Mover{api: fake.NewClientBuilder().WithObjects(read[coordinationv1.Lease](t, held, change)).Build()}
-		if _, err := m.takeBest(t.Context(), nil, nil, nil); (err == nil) != want {
+		if _, err := m.takeBest(t.Context(), nil, &cluster{noScheduler: m.checkScheduler(t.Context())}, nil); (err == nil) != want {
 			t.Errorf("{%s}: got %v", change, err)
 		}
 	}

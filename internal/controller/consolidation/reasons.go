@@ -3,7 +3,6 @@ package consolidation
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/controller/eviction"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
@@ -31,11 +31,9 @@ const (
 	toleratesFence     reason = "ToleratesFence"
 	otherScheduler     reason = "OtherScheduler"
 	podGroup           reason = "PodGroup"
-	podAffinity        reason = "PodAffinity"
-	topologySpread     reason = "TopologySpread"
 	localVolume        reason = "LocalVolume"
-	hostPort           reason = "HostPort"
-	otherResources     reason = "OtherResources"
+	sharedVolume       reason = "SharedVolume"
+	unchecked          reason = "Unchecked"
 	unjudgedClaim      reason = "UnjudgedClaim"
 	badAnnotation      reason = "BadAnnotation"
 	slowShutdown       reason = "SlowShutdown"
@@ -67,7 +65,7 @@ func (s *cluster) protection(pod *corev1.Pod, claims []*claim) reason {
 		// A DaemonSet's pod would be recreated on the same node.
 		because(!recreated || metav1.GetControllerOf(pod).Kind == "DaemonSet", notRecreated),
 		because(s.isRank(pod), oneRank),
-		because(keepsLocalData(pod), localVolume),
+		because(keepsLocalData(pod) || s.volumes.tieToNode(pod), localVolume),
 		because(slices.ContainsFunc(claims, func(c *claim) bool { return c.owner != pod.UID }), sharedClaim),
 		because(slices.ContainsFunc(claims, (*claim).toleratesFence), toleratesFence),
 	)
@@ -77,7 +75,7 @@ func (s *cluster) protection(pod *corev1.Pod, claims []*claim) reason {
 // Kubeflow's operators, Kueue, the coscheduling plugin and Volcano join pods.
 var groupKeys = []string{
 	"leaderworkerset.sigs.k8s.io/name", "jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name",
-	"kueue.x-k8s.io/pod-group-name", "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name",
+	gangs.KueueGroup, gangs.CoschedulingLabel, gangs.VolcanoAnnotation,
 }
 
 // isRank says that the pod is one of several that run a distributed job together. The others
@@ -90,12 +88,13 @@ func (s *cluster) isRank(pod *corev1.Pod) bool {
 		slices.ContainsFunc(groupKeys, func(key string) bool { return pod.Labels[key] != "" || pod.Annotations[key] != "" })
 }
 
-// outlastsFence says that the replacement might come only after the fence has
-// gone, and land back. Only ReplicaSets are sure to replace a pod that still ends.
-func outlastsFence(pod *corev1.Pod, timeout time.Duration) bool {
+// outlastsFence says that the replacement might come only after the fence has gone, and land back. Only ReplicaSets
+// are sure to replace a pod that still ends, and even theirs may need its port, its volume or its absence.
+func (s *cluster) outlastsFence(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return owner != nil && owner.Kind != "ReplicaSet" && owner.Kind != "ReplicationController" &&
-		float64(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)) >= timeout.Seconds()
+	waits := owner != nil && owner.Kind != "ReplicaSet" && owner.Kind != "ReplicationController" ||
+		podstate.RequiresPods(pod.Spec.Affinity) || podstate.HasHostPort(pod) || slices.ContainsFunc(s.volumes.of(pod), (*volume).isExclusive)
+	return waits && float64(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)) >= s.FenceTimeout.Seconds()
 }
 
 func (c *claim) toleratesFence() bool {
@@ -106,35 +105,18 @@ func (c *claim) toleratesFence() bool {
 	})
 }
 
-// constraint names a scheduling rule of the pod that the plan cannot take into account.
-func (s *cluster) constraint(pod *corev1.Pod, requests corev1.ResourceList) reason {
-	spec := &pod.Spec
-	unmodelled := false
-	for name, amount := range requests {
-		unmodelled = unmodelled || name != corev1.ResourceCPU && name != corev1.ResourceMemory && s.extended[name] == nil && !amount.IsZero()
-	}
-	return cmp.Or(
-		because(spec.SchedulerName != corev1.DefaultSchedulerName && spec.SchedulerName != fleet.SchedulerName, otherScheduler),
-		because(spec.SchedulingGroup != nil, podGroup),
-		because(podstate.RequiresPods(spec.Affinity), podAffinity),
-		because(slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-			return c.WhenUnsatisfiable == corev1.DoNotSchedule
-		}), topologySpread),
-		because(slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return !s.isPortable(pod.Namespace, v) }), localVolume),
-		because(slices.ContainsFunc(spec.Containers, hasHostPort) || slices.ContainsFunc(spec.InitContainers, hasHostPort), hostPort),
-		because(unmodelled, otherResources),
-	)
+// constraint is why no place can be planned for a pod's replacement.
+func constraint(pod *corev1.Pod) reason {
+	return cmp.Or(because(hasOtherScheduler(pod), otherScheduler), because(pod.Spec.SchedulingGroup != nil, podGroup))
 }
 
-func (s *cluster) isPortable(namespace string, v corev1.Volume) bool {
-	if v.PersistentVolumeClaim != nil {
-		return s.portableVolumes.Has(client.ObjectKey{Namespace: namespace, Name: v.PersistentVolumeClaim.ClaimName})
-	}
-	return v.EmptyDir != nil || v.HostPath != nil || v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil || v.Image != nil || v.NFS != nil || v.CSI != nil
+func hasOtherScheduler(pod *corev1.Pod) bool {
+	return pod.Spec.SchedulerName != corev1.DefaultSchedulerName && pod.Spec.SchedulerName != fleet.SchedulerName
 }
 
-func hasHostPort(container corev1.Container) bool {
-	return slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
+// needsFilters says that the pod has a rule that only the scheduler can judge.
+func (s *cluster) needsFilters(pod *corev1.Pod) bool {
+	return podstate.RequiresPods(pod.Spec.Affinity) || podstate.MustSpread(pod) || podstate.HasHostPort(pod) || s.volumes.needFilters(pod)
 }
 
 // keepsNode says whether a pod without GPUs would stop an autoscaler from removing its node.

@@ -10,7 +10,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -35,11 +34,12 @@ const replica = `metadata: {uid: pod, ownerReferences: [{apiVersion: apps/v1, ki
 func TestWhichPodsStay(t *testing.T) {
 	const scratch = `spec: {volumes: [{name: a, emptyDir: {}}, {name: b, hostPath: {path: /cache}}]}, `
 	s := &cluster{
-		rules:    rules{parallelJobs: sets.New[types.UID]("parallel"), evictableJobs: sets.New(client.ObjectKey{Name: "sturdy"}), portableVolumes: sets.New(client.ObjectKey{Name: "models"})},
-		extended: map[corev1.ResourceName]*resourceapi.DeviceClass{"nvidia.com/gpu": {}},
+		rules: rules{parallelJobs: sets.New[types.UID]("parallel"), evictableJobs: sets.New(client.ObjectKey{Name: "sturdy"}), volumes: volumes{
+			{Name: "models"}: {}, {Name: "cloud-disk"}: {zonal: true, exclusive: true}, {Name: "nvme"}: {local: true},
+		}},
 	}
 	why := func(pod *corev1.Pod, claims ...*claim) reason {
-		return cmp.Or(s.protection(pod, claims), s.constraint(pod, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})))
+		return cmp.Or(s.protection(pod, claims), constraint(pod), because(s.needsFilters(pod), unchecked))
 	}
 	for change, want := range map[string]reason{
 		``: "",
@@ -60,9 +60,9 @@ func TestWhichPodsStay(t *testing.T) {
 		`metadata: {namespace: kube-system}`:                                                                              critical,
 		`spec: {schedulerName: volcano}`:                                                                                  otherScheduler,
 		`spec: {schedulingGroup: {podGroupName: gang}}`:                                                                   podGroup,
-		`spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:                     podAffinity,
-		`spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:                         podAffinity,
-		`spec: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`:                                         topologySpread,
+		`spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:                     unchecked,
+		`spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}`:                         unchecked,
+		`spec: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`:                                         unchecked,
 		`spec: {topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]}`:                                        "",
 		`spec: {volumes: [{hostPath: {path: /data}}]}`:                                                                    localVolume,
 		`spec: {volumes: [{persistentVolumeClaim: {claimName: disk}}]}`:                                                   localVolume,
@@ -76,8 +76,11 @@ func TestWhichPodsStay(t *testing.T) {
 		`metadata: {labels: {leaderworkerset.sigs.k8s.io/name: a}, annotations: {leaderworkerset.sigs.k8s.io/size: "2"}}`: oneRank,
 		`metadata: {labels: {leaderworkerset.sigs.k8s.io/name: a}, annotations: {leaderworkerset.sigs.k8s.io/size: "1"}}`: "",
 		`metadata: {annotations: {scheduling.k8s.io/group-name: a}}`:                                                      oneRank,
-		`spec: {containers: [{ports: [{hostPort: 80}]}]}`:                                                                 hostPort,
-		`spec: {containers: [{resources: {requests: {rdma/ib: 1}}}]}`:                                                     otherResources,
+		`spec: {containers: [{ports: [{hostPort: 80}]}]}`:                                                                 unchecked,
+		`spec: {containers: [{resources: {requests: {rdma/ib: 1}}}]}`:                                                     "",
+		`spec: {volumes: [{persistentVolumeClaim: {claimName: cloud-disk}}]}`:                                             unchecked,
+		`spec: {volumes: [{persistentVolumeClaim: {claimName: nvme}}]}`:                                                   localVolume,
+		`spec: {volumes: [{ephemeral: {}}]}`:                                                                              localVolume,
 		`spec: {containers: [{resources: {requests: {nvidia.com/gpu: 1, cpu: 1, memory: 1Gi, rdma/ib: 0}}}]}`:             "",
 	} {
 		if got := why(read[corev1.Pod](t, replica, change), &claim{owner: "pod"}); got != want {
@@ -118,12 +121,16 @@ func TestAJobLosesItsElapsedTime(t *testing.T) {
 
 func TestAPodThatOutlastsTheFenceStays(t *testing.T) {
 	const stateful = `metadata: {ownerReferences: [{kind: StatefulSet}]}`
+	s := &cluster{Mover: &Mover{Options: Options{FenceTimeout: 5 * time.Minute}}}
+	s.volumes = volumes{{Name: "models"}: {}, {Name: "disk"}: {exclusive: true}}
 	for change, want := range map[string]bool{
-		`spec: {terminationGracePeriodSeconds: 600}`:              false,
-		stateful + `, spec: {terminationGracePeriodSeconds: 30}`:  false,
-		stateful + `, spec: {terminationGracePeriodSeconds: 300}`: true,
+		`spec: {terminationGracePeriodSeconds: 600}`:                                                          false,
+		`spec: {terminationGracePeriodSeconds: 600, volumes: [{persistentVolumeClaim: {claimName: models}}]}`: false,
+		`spec: {terminationGracePeriodSeconds: 600, volumes: [{persistentVolumeClaim: {claimName: disk}}]}`:   true,
+		stateful + `, spec: {terminationGracePeriodSeconds: 30}`:                                              false,
+		stateful + `, spec: {terminationGracePeriodSeconds: 300}`:                                             true,
 	} {
-		if got := outlastsFence(read[corev1.Pod](t, replica, change), 5*time.Minute); got != want {
+		if got := s.outlastsFence(read[corev1.Pod](t, replica, change)); got != want {
 			t.Errorf("{%s}: got %v", change, got)
 		}
 	}
@@ -167,13 +174,13 @@ func TestWhereAPodMayRun(t *testing.T) {
 }
 
 func TestAnotherPodsAntiAffinityRepels(t *testing.T) {
-	r := rules{antiAffinities: map[string]antiAffinity{}}
-	r.addAntiAffinities(read[corev1.Pod](t, `metadata: {namespace: a}, spec: {affinity: {podAntiAffinity: {
+	r := rules{affinities: map[string]affinity{}}
+	r.addAffinities(read[corev1.Pod](t, `metadata: {namespace: a}, spec: {affinity: {podAntiAffinity: {
 	  requiredDuringSchedulingIgnoredDuringExecution: [{labelSelector: {matchLabels: {app: noisy}}}]}}}`))
-	matchesAntiAffinity := func(namespace, app string) bool {
-		return r.matchesAntiAffinity(&pod{key: client.ObjectKey{Namespace: namespace}, labels: map[string]string{"app": app}})
+	matchesAffinity := func(namespace, app string) bool {
+		return r.matchesAffinity(&pod{key: client.ObjectKey{Namespace: namespace}, labels: map[string]string{"app": app}})
 	}
-	if got, want := [3]bool{matchesAntiAffinity("a", "noisy"), matchesAntiAffinity("b", "noisy"), matchesAntiAffinity("a", "quiet")}, [3]bool{true}; got != want {
+	if got, want := [3]bool{matchesAffinity("a", "noisy"), matchesAffinity("b", "noisy"), matchesAffinity("a", "quiet")}, [3]bool{true}; got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -197,6 +204,17 @@ func TestPrices(t *testing.T) {
 		got, err := priceOf(read[corev1.Node](t, `metadata: {labels: {kerf.dev/price: "3"}, annotations: {kerf.dev/price: "`+value+`"}}`))
 		if (err != nil) != (want == refused) || err == nil && got != want {
 			t.Errorf("%q: got %v and %v, want %v", value, got, err, want)
+		}
+	}
+}
+
+func TestKerfsOwnAnnotationProtectsNoNode(t *testing.T) {
+	const disabled, holds = `cluster-autoscaler.kubernetes.io/scale-down-disabled: "true"`, `kerf.dev/holds-claims: "true"`
+	for annotations, want := range map[string]bool{
+		disabled: true, holds: false, disabled + ", " + holds: false, holds + `, karpenter.sh/do-not-disrupt: "true"`: true,
+	} {
+		if got := nodeIsProtected(read[corev1.Node](t, "metadata: {annotations: {"+annotations+"}}")); got != want {
+			t.Errorf("{%s}: got %v", annotations, got)
 		}
 	}
 }

@@ -27,10 +27,9 @@ type rules struct {
 	evictableJobs sets.Set[client.ObjectKey]
 	// parallelJobs run several pods at once, or are part of a larger workload.
 	parallelJobs sets.Set[types.UID]
-	// portableVolumes are the PersistentVolumeClaims that any node can mount.
-	portableVolumes sets.Set[client.ObjectKey]
-	// antiAffinities are the required anti-affinities of bound pods, each once.
-	antiAffinities map[string]antiAffinity
+	volumes      volumes
+	// affinities are the required affinities and anti-affinities of bound pods, each once.
+	affinities map[string]affinity
 }
 
 type budget struct {
@@ -38,7 +37,7 @@ type budget struct {
 	selector labels.Selector
 }
 
-type antiAffinity struct {
+type affinity struct {
 	// namespace is empty for any.
 	namespace string
 	selector  labels.Selector
@@ -46,8 +45,8 @@ type antiAffinity struct {
 
 func (s *cluster) readRules(ctx context.Context) error {
 	s.rules = rules{
-		budgets: map[string][]budget{}, allowed: map[string]int{}, antiAffinities: map[string]antiAffinity{},
-		parallelJobs: sets.New[types.UID](), evictableJobs: sets.New[client.ObjectKey](), portableVolumes: sets.New[client.ObjectKey](),
+		budgets: map[string][]budget{}, allowed: map[string]int{}, affinities: map[string]affinity{},
+		parallelJobs: sets.New[types.UID](), evictableJobs: sets.New[client.ObjectKey](), volumes: volumes{},
 	}
 	if len(s.nodes) == 0 {
 		return nil
@@ -67,14 +66,7 @@ func (s *cluster) readRules(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return paging.Each(ctx, s.api, &corev1.PersistentVolumeList{}, func(volume *corev1.PersistentVolume) error {
-		spec := &volume.Spec
-		shared := slices.Contains(spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(spec.AccessModes, corev1.ReadOnlyMany)
-		if shared && spec.ClaimRef != nil && spec.NodeAffinity == nil && spec.HostPath == nil && volume.Labels[corev1.LabelTopologyZone] == "" {
-			s.portableVolumes.Insert(client.ObjectKey{Namespace: spec.ClaimRef.Namespace, Name: spec.ClaimRef.Name})
-		}
-		return nil
-	})
+	return paging.Each(ctx, s.api, &corev1.PersistentVolumeList{}, s.volumes.add)
 }
 
 func isParallel(job *batchv1.Job) bool {
@@ -109,22 +101,23 @@ func (r *rules) budgetsOf(pod *corev1.Pod) (names []string) {
 	return names
 }
 
-func (r *rules) addAntiAffinities(pod *corev1.Pod) {
-	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
-		return
-	}
-	for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-		found := antiAffinity{selector: selectorOf(term.LabelSelector)}
+func (r *rules) addAffinities(pod *corev1.Pod) {
+	given := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
+	for _, term := range slices.Concat(
+		ptr.Deref(given.PodAffinity, corev1.PodAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution,
+		ptr.Deref(given.PodAntiAffinity, corev1.PodAntiAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution,
+	) {
+		found := affinity{selector: selectorOf(term.LabelSelector)}
 		if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
 			found.namespace = pod.Namespace
 		}
-		r.antiAffinities[found.namespace+"/"+term.LabelSelector.String()] = found
+		r.affinities[found.namespace+"/"+term.LabelSelector.String()] = found
 	}
 }
 
-// matchesAntiAffinity says whether some other pod's anti-affinity may keep a pod off a node.
-func (r *rules) matchesAntiAffinity(p *pod) bool {
-	for _, other := range r.antiAffinities {
+// matchesAffinity says whether some other pod must be beside a pod, or apart from it.
+func (r *rules) matchesAffinity(p *pod) bool {
+	for _, other := range r.affinities {
 		if (other.namespace == "" || other.namespace == p.key.Namespace) && other.selector.Matches(p.labels) {
 			return true
 		}

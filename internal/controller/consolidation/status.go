@@ -33,8 +33,9 @@ func (r *record) stampPlan(planned time.Time, interval time.Duration) {
 
 // describe puts a plan in the status.
 func describe(status *v1alpha1.GPUConsolidationStatus, s *cluster, plan consolidate.Plan) {
+	s.warnOfGangs(plan.Unopened)
 	status.Steps, status.PassedOver, status.Unmovable = nil, nil, nil
-	status.Partial, status.Warnings = plan.Partial, s.warnings
+	status.Partial, status.Warnings, status.Stuck = plan.Partial, s.warnings, s.describeStuck(plan.Stuck)
 	if move := status.Halted; move != nil {
 		halt := fmt.Sprintf("no more moves are made, since after that of %s %s. They go on when the workload is ready, or after: %s", move.Pod, move.Message, resumeCommand)
 		status.Warnings = append([]string{halt}, s.warnings[:min(len(s.warnings), mostWarnings-1)]...)
@@ -43,9 +44,9 @@ func describe(status *v1alpha1.GPUConsolidationStatus, s *cluster, plan consolid
 	for _, step := range plan.Steps {
 		described := describeStep(step)
 		status.Steps = append(status.Steps, described)
-		summary.Moves += int32(len(step.Moves))
+		summary.Moves += int32(len(step.Moves) + len(step.LaterMoves) + len(step.FreeingMoves))
 		summary.GainGPUHours.Add(described.GainGPUHours)
-		if step.Goal == consolidate.EmptyNode {
+		if step.Goal != consolidate.OpenPlacement {
 			summary.NodesToEmpty++
 		} else {
 			summary.PlacementsToOpen++
@@ -62,7 +63,8 @@ func describe(status *v1alpha1.GPUConsolidationStatus, s *cluster, plan consolid
 
 func describeStep(step consolidate.Step) v1alpha1.ConsolidationStep {
 	described := v1alpha1.ConsolidationStep{
-		Goal: string(step.Goal), Node: step.Fence.Node, For: step.Pending, GainGPUHours: quantity(step.Gain), CostGPUHours: quantity(step.Cost),
+		Goal: string(step.Goal), Node: step.Fence.Node, For: step.Pending, Frees: step.Frees, LaterMoves: int32(len(step.LaterMoves)),
+		GainGPUHours: quantity(step.Gain), CostGPUHours: quantity(step.Cost),
 	}
 	for _, move := range step.Moves {
 		described.Moves = append(described.Moves, v1alpha1.PlannedMove{Pod: move.Pod, To: move.To})

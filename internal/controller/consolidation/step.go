@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,27 +35,47 @@ type refusal struct {
 
 // takeBest takes the first step whose replacements would all start.
 func (m *Mover) takeBest(ctx context.Context, r *record, s *cluster, steps []consolidate.Step) (again bool, err error) {
-	if err := m.checkScheduler(ctx); err != nil {
-		return false, err
+	if s.noScheduler != nil {
+		return false, s.noScheduler
 	}
 	for _, step := range steps {
-		if s.wouldStart(ctx, step) {
+		if starts, err := s.wouldStart(ctx, step); err != nil {
+			return false, err
+		} else if starts {
 			return m.take(ctx, r, s, step)
 		}
 	}
 	return len(m.refused) <= quickRefusals, ctx.Err()
 }
 
-func (s *cluster) wouldStart(ctx context.Context, step consolidate.Step) bool {
-	room := map[string]*placement.Node{}
-	for _, move := range step.Moves {
+// wouldStart previews the later steps too, so that none is begun in vain.
+func (s *cluster) wouldStart(ctx context.Context, step consolidate.Step) (bool, error) {
+	room, trial := map[string]*placement.Node{}, s.trialOf(step)
+	for i, move := range slices.Concat(step.Moves, step.LaterMoves) {
 		record := s.recordOf(step, move)
-		if err := s.preview(ctx, move, &record, room); err != nil {
-			s.refused[record.PodUID] = refusal{time.Now(), replacementRefused, fmt.Errorf("not moved, as its replacement might not start: %w", err)}
-			return false
+		replacement, err := s.preview(ctx, move, &record, room)
+		if err == nil && i < len(step.Moves) {
+			trial.Moves[i].Replacement, err = forFilters(replacement, mostReplacementBytes/len(step.Moves))
+		}
+		if err != nil {
+			s.refuseReplacement(move.Pod, err)
+			return false, nil
 		}
 	}
-	return true
+	refusal, err := s.review.confirm(ctx, trial.Moves)
+	if refusal != nil {
+		// The refused pod may be the pending one.
+		blamed := refusal.Pod
+		if s.movable[blamed] == nil {
+			blamed = step.Moves[0].Pod
+		}
+		s.refuseReplacement(blamed, fmt.Errorf("the scheduler would refuse %s: %s", refusal.Pod, refusal.Message))
+	}
+	return refusal == nil && err == nil, err
+}
+
+func (s *cluster) refuseReplacement(pod string, why error) {
+	s.refused[s.movable[pod].uid] = refusal{time.Now(), replacementRefused, fmt.Errorf("not moved, as its replacement might not start: %w", why)}
 }
 
 func (s *cluster) recordOf(step consolidate.Step, move consolidate.Move) v1alpha1.RecentMove {
@@ -85,6 +107,9 @@ func (m *Mover) take(ctx context.Context, r *record, s *cluster, step consolidat
 	}
 	r.Status.InProgress = &v1alpha1.StepInProgress{ConsolidationStep: describeStep(step), StartedAt: now, Fenced: step.Fence.Node}
 	r.Status.RecentMoves = history(r.Status.RecentMoves).with(moves, now.Time)
+	if step.Goal == consolidate.EmptyNode && len(step.LaterMoves) > 0 {
+		r.Status.Emptying = step.Fence.Node
+	}
 	m.beginTurn(&r.Status, now, 2*startUps+m.minReady())
 	if err := m.save(ctx, r); err != nil {
 		return false, err
@@ -107,8 +132,13 @@ func (m *Mover) evictTurn(ctx context.Context, status *v1alpha1.GPUConsolidation
 	time.Sleep(fenceLag)
 	step := status.InProgress
 	purpose := "empty node " + step.Node
-	if step.Goal == string(consolidate.OpenPlacement) {
+	switch {
+	case strings.HasPrefix(step.For, gangPrefix):
+		purpose = fmt.Sprintf("make room on node %s for a waiting gang", step.Node)
+	case step.Goal == string(consolidate.OpenPlacement):
 		purpose = fmt.Sprintf("make room on node %s for a pending pod", step.Node)
+	case step.Frees != "":
+		purpose = fmt.Sprintf("make room on node %s for the pods of node %s", step.Node, step.Frees)
 	}
 	for _, move := range inProgressOf(status) {
 		stub := (&pod{key: podKey(move), uid: move.PodUID}).stub()

@@ -65,7 +65,7 @@ func TestAStepThatGoesWrongLeavesNoFence(t *testing.T) {
 				},
 			}).Build()
 			if !c.unowned {
-				must(t, api.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: fenceOwner}}))
+				must(t, api.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "kerf-fences"}}))
 			}
 			s, step := &cluster{movable: map[string]*pod{}}, consolidate.Step{Fence: consolidate.Fence{Node: "source"}}
 			for _, name := range []string{"a", "b"} {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -85,14 +86,34 @@ func (m *Mover) nextTurn(ctx context.Context, r *record) error {
 	if !allReady || len(waitingOf(status)) < len(waiting) {
 		return nil
 	}
-	if err := m.checkScheduler(ctx); err != nil {
+	if fit, err := m.stillFit(ctx, waitingOf(status)); err != nil {
 		return err
+	} else if !fit {
+		dropWaiting(status)
+		status.InProgress = nil
+		return m.liftFences(ctx)
 	}
 	m.beginTurn(status, now, step.ReadyBy.Sub(step.BoundBy.Time))
 	if err := m.save(ctx, r); err != nil {
 		return err
 	}
 	return m.evictTurn(ctx, status)
+}
+
+// stillFit asks the scheduler again, since a booking keeps only the devices.
+func (m *Mover) stillFit(ctx context.Context, waiting []*v1alpha1.RecentMove) (bool, error) {
+	if err := m.checkScheduler(ctx); err != nil {
+		return false, err
+	}
+	r, err := m.readReview(ctx)
+	if err != nil {
+		return false, err
+	}
+	refusal, err := r.confirm(ctx, inTurns(waiting, 0))
+	if refusal != nil {
+		klog.FromContext(ctx).Info("A step ends early, as the scheduler would now refuse a replacement", "pod", refusal.Pod, "reason", refusal.Message)
+	}
+	return refusal == nil, err
 }
 
 func isWaiting(move v1alpha1.RecentMove) bool { return move.Outcome == v1alpha1.MoveWaiting }

@@ -57,6 +57,9 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 		"the fence is lifted by hand": {ready, func(ctx context.Context, api client.Client, _ *v1alpha1.GPUConsolidation) error {
 			return api.DeleteAllOf(ctx, &resourceapi.DeviceTaintRule{})
 		}, "web1 db1; ; Replaced Replaced"},
+		"the scheduler would no longer have the next replica": {ready, func(ctx context.Context, api client.Client, _ *v1alpha1.GPUConsolidation) error {
+			return api.Create(ctx, read[corev1.Node](t, `metadata: {name: target, labels: {full: "true"}}`))
+		}, stopped},
 		"a replica gets protection": {ready, func(ctx context.Context, api client.Client, _ *v1alpha1.GPUConsolidation) error {
 			return api.Patch(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "web3"}},
 				client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"`+doNotDisrupt+`": "true"}}}`)))
@@ -78,12 +81,21 @@ func TestReplicasMoveOneAtATime(t *testing.T) {
 					name, made.Format(time.RFC3339), strings.TrimRight(name, "123x")), rest)
 			}
 			api := fake.NewClientBuilder().WithScheme(scheme).WithObjects(
-				&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: fenceOwner}},
+				&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "kerf-fences"}},
 				read[corev1.Node](t, `metadata: {name: source}`),
+				read[v1alpha1.GPUMoveReview](t, `metadata: {name: cluster}`),
 				read[appsv1.ReplicaSet](t, `metadata: {namespace: a, name: web, uid: web}, spec: {replicas: 3}`),
 				read[appsv1.ReplicaSet](t, `metadata: {namespace: a, name: db, uid: db}, spec: {replicas: 1}`),
 				read[coordinationv1.Lease](t, `metadata: {name: `+fleet.SchedulerName+`}, spec: {holderIdentity: one, renewTime: "2120-01-01T00:00:00.000000Z"}`),
 			).WithInterceptorFuncs(interceptor.Funcs{
+				// The scheduler refuses any pod a node that has the label "full".
+				Update: func(ctx context.Context, api client.WithWatch, object client.Object, _ ...client.UpdateOption) error {
+					var target corev1.Node
+					if review, is := object.(*v1alpha1.GPUMoveReview); is && api.Get(ctx, client.ObjectKey{Name: "target"}, &target) == nil && target.Labels["full"] != "" {
+						review.Status.Refusals = []v1alpha1.MoveRefusal{{Trial: review.Spec.Trials[0].ID}}
+					}
+					return api.Update(ctx, object)
+				},
 				SubResourceCreate: func(ctx context.Context, api client.Client, _ string, pod, _ client.Object, dryRun ...client.SubResourceCreateOption) error {
 					if len(dryRun) > 0 {
 						return nil

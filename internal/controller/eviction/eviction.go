@@ -1,5 +1,5 @@
 // Package eviction knows which pods come back after an eviction, and evicts them.
-// kerf-controller uses it for stuck pods and for consolidation.
+// kerf-controller uses it for stuck pods, for failed GPUs and for consolidation.
 package eviction
 
 import (
@@ -24,7 +24,12 @@ type Cause struct {
 // Evict removes that very pod, and no later one of its name, and logs why.
 // Unlike deletion, it keeps to disruption budgets.
 func Evict(ctx context.Context, c client.Client, pod *corev1.Pod, cause Cause) error {
-	if err := create(ctx, c, pod); err != nil {
+	return EvictWithin(ctx, c, pod, nil, cause)
+}
+
+// EvictWithin is Evict with a grace period in place of the pod's own, unless that is nil.
+func EvictWithin(ctx context.Context, c client.Client, pod *corev1.Pod, graceSeconds *int64, cause Cause) error {
+	if err := create(ctx, c, pod, graceSeconds); err != nil {
 		return err
 	}
 	klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "node", cause.Node, "reason", cause.Reason, "message", cause.Message)
@@ -33,11 +38,11 @@ func Evict(ctx context.Context, c client.Client, pod *corev1.Pod, cause Cause) e
 
 // DryRun fails if the API server would refuse to evict the pod.
 func DryRun(ctx context.Context, c client.Client, pod *corev1.Pod) error {
-	return create(ctx, c, pod, client.DryRunAll)
+	return create(ctx, c, pod, nil, client.DryRunAll)
 }
 
-func create(ctx context.Context, c client.Client, pod *corev1.Pod, options ...client.SubResourceCreateOption) error {
-	request := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}}
+func create(ctx context.Context, c client.Client, pod *corev1.Pod, graceSeconds *int64, options ...client.SubResourceCreateOption) error {
+	request := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{GracePeriodSeconds: graceSeconds, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}}
 	if err := c.SubResource("eviction").Create(ctx, pod.DeepCopy(), request, options...); err != nil {
 		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}

@@ -93,6 +93,9 @@ func validateKeepReady(settings v1alpha1.GPUSettings, path *field.Path) (faults 
 	if len(settings.KeepReady) > 0 && len(settings.Forms) > 0 && !slices.Contains(settings.Forms, v1alpha1.FormMIG) {
 		faults = append(faults, field.Forbidden(path, `no claim could use these partitions; add "mig" to spec.forms`))
 	}
+	if settings.FixedLayout && len(settings.KeepReady) == 0 && (len(settings.Forms) == 0 || slices.Contains(settings.Forms, v1alpha1.FormMIG)) {
+		faults = append(faults, field.Required(path, "spec.fixedLayout allows only these partitions; list them, or leave \"mig\" out of spec.forms"))
+	}
 	for i, ready := range settings.KeepReady {
 		if len(settings.Profiles) > 0 && !slices.Contains(settings.Profiles, ready.Profile) {
 			faults = append(faults, field.Invalid(path.Index(i).Child("profile"), ready.Profile, "no claim could use it; add it to spec.profiles"))

@@ -162,6 +162,8 @@ func TestValidate(t *testing.T) {
 		"too costly":        {expression(loops), []string{"spec.selectors[1].cel.expression: Forbidden"}},
 		"too long":          {expression("true" + strings.Repeat(" ", 10<<10)), []string{"spec.selectors[1].cel.expression: Too long"}},
 		"label":             {"nodeSelector: {matchExpressions: [{key: pool, operator: In}]}", []string{"spec.nodeSelector.matchExpressions[0].values: Required value"}},
+		"a whole layout":    {"fixedLayout: true, forms: [gpu]", nil},
+		"an empty layout":   {"fixedLayout: true", []string{"spec.keepReady: Required value"}},
 		"kept, not offered": {"forms: [gpu], profiles: [2g.20gb], keepReady: [{profile: 1g.10gb, count: 1}]", []string{"spec.keepReady: Forbidden", "spec.keepReady[0].profile: Invalid value"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -74,13 +74,9 @@ func enter(q *v1alpha1.GPUQuota, entry v1alpha1.AdmittedClaim) error {
 	if status.ObservedGeneration != q.Generation {
 		return fmt.Errorf("GPUQuota %s has just changed, and its claims are being counted; the scheduler will try again", q.Name)
 	}
-	status.Admitted = slices.DeleteFunc(status.Admitted, func(other v1alpha1.AdmittedClaim) bool { return other.UID == entry.UID })
-	used, wanted := quota.Usage{}, quota.Usage{}
-	used.AddListed(status.Models)
-	for _, other := range status.Admitted {
-		used.AddListed(other.Models)
-	}
+	earlier := func(other v1alpha1.AdmittedClaim) bool { return other.UID == entry.UID }
+	used, wanted := quota.Taken(*status, earlier), quota.Usage{}
 	wanted.AddListed(entry.Models)
-	status.Admitted = append(status.Admitted, entry)
+	status.Admitted = append(slices.DeleteFunc(status.Admitted, earlier), entry)
 	return quota.Check(q, used, wanted)
 }

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -29,7 +28,7 @@ import (
 const (
 	// admissionLife is the API server's limit on a request. An allocation that is not written by then never will be.
 	admissionLife = time.Minute
-	// recount is the pause before looking again at admissions that are still open, or at pods to wake.
+	// recount is the pause before looking again at admissions that are still open, at pods to wake, or at a guess.
 	recount = 10 * time.Second
 )
 
@@ -46,6 +45,8 @@ type census struct {
 	waiting     []*corev1.Pod
 	// generations is a sum, which changes with any quota's spec.
 	generations int64
+	// guessed says that a device was sized from a pool that is half written.
+	guessed bool
 }
 
 type account struct {
@@ -84,7 +85,7 @@ func (a *Accounts) Reconcile(ctx context.Context, _ reconcile.Request) (result r
 		return reconcile.Result{}, err
 	}
 	again, err := a.waker.wake(ctx, a.client, c)
-	if again {
+	if again || c.guessed {
 		result.RequeueAfter = recount
 	}
 	if err := errors.Join(err, a.label(ctx, namespaces.Items, c), a.freeLeftovers(ctx, c.waiting)); err != nil {
@@ -121,7 +122,9 @@ func (a *Accounts) takeCensus(ctx context.Context, quotas quota.Set, namespaces 
 	for i := range claims.Items {
 		if claim := &claims.Items[i]; held[claim.Namespace] != nil {
 			c.versions[claim.UID] = claim.ResourceVersion
-			if err := a.charge(ctx, claim, held[claim.Namespace]); err != nil {
+			if err := a.charge(ctx, claim, held[claim.Namespace]); errors.Is(err, errRewriting) {
+				c.guessed = true
+			} else if err != nil {
 				return nil, err
 			}
 		}
@@ -139,7 +142,7 @@ func (a *Accounts) takeCensus(ctx context.Context, quotas quota.Set, namespaces 
 	}
 	for _, node := range nodes.Items {
 		for _, g := range node.Status.GPUs {
-			c.products.Insert(ptr.Deref(g.Attributes["productName"].StringValue, ""))
+			c.products.Insert(g.ProductName())
 		}
 	}
 	return c, nil

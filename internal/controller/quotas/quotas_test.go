@@ -45,6 +45,9 @@ func newRig(t *testing.T, others ...client.Object) *rig {
 	for _, name := range []string{"a", "b"} {
 		builder.WithObjects(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}})
 	}
+	for _, field := range []string{resourceapi.ResourceSliceSelectorDriver, resourceapi.ResourceSliceSelectorNodeName} {
+		builder.WithIndex(&resourceapi.ResourceSlice{}, field, func(client.Object) []string { return []string{driver, "node"} })
+	}
 	api := builder.Build()
 	r := &rig{Accounts: New(driver, api, api), t: t}
 	r.tariffs.known.Store(deviceKind{model: "node", suffix: "gpu"}, fleet.Tariff{Model: "H100", Fraction: 1})
@@ -103,6 +106,34 @@ func TestTheLimitHoldsAndAllItsRoomComesBack(t *testing.T) {
 				t.Fatalf("seed %d: %d claims are in", seed, len(admitted)+len(written))
 			}
 		}
+	}
+}
+
+func TestAGuessFromHalfWrittenSlicesIsNotKept(t *testing.T) {
+	r := newRig(t)
+	r.count()
+	held, err := r.ask("a")
+	testcheck.Must(t, errors.Join(err, r.client.Status().Update(t.Context(), held)))
+	// A controller that has just started knows no tariff.
+	r.tariffs.known.Clear()
+	write := func(name string, devices ...resourceapi.Device) {
+		pool := resourceapi.ResourcePool{Name: "node", Generation: 2, ResourceSliceCount: 2}
+		testcheck.Must(t, r.client.Create(t.Context(), &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: resourceapi.ResourceSliceSpec{Pool: pool, Devices: devices}}))
+	}
+
+	write("first")
+	if result, err := r.Reconcile(t.Context(), reconcile.Request{}); err != nil || result.RequeueAfter == 0 {
+		t.Errorf("the count ended with %+v and %v, and will not be repeated", result, err)
+	}
+	if _, err := r.ask("a"); !errors.Is(err, errRewriting) {
+		t.Errorf("a claim of unknown size got %v", err)
+	}
+
+	write("second", resourceapi.Device{Name: "gpu", Attributes: map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
+		"type": {StringValue: new("gpu")}, "productName": {StringValue: new("H100")},
+	}})
+	if models := r.count().Models; len(models) != 1 || models[0].Model != "H100" {
+		t.Errorf("counted %+v, want an H100", models)
 	}
 }
 

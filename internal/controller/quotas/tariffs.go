@@ -2,18 +2,22 @@ package quotas
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/poolstate"
 	"github.com/kerf-gpu/kerf/internal/fleet/quota"
 )
+
+// errRewriting comes with a charge that is only a guess.
+var errRewriting = errors.New("the node's ResourceSlices are being rewritten; the scheduler will try again")
 
 // tariffs remembers a fleet.Tariff for each deviceKind, since no cache holds the slices.
 type tariffs struct{ known sync.Map }
@@ -26,11 +30,15 @@ type deviceKind struct {
 }
 
 // charge adds what a claim holds to a usage.
-func (a *Accounts) charge(ctx context.Context, claim *resourceapi.ResourceClaim, usage quota.Usage) error {
+func (a *Accounts) charge(ctx context.Context, claim *resourceapi.ResourceClaim, usage quota.Usage) (guessed error) {
 	for _, result := range fleet.HeldOf(a.driver, claim) {
 		tariff, err := a.tariffOf(ctx, result.Pool, result.Device)
 		if err != nil {
-			return fmt.Errorf("read the size of device %s on %s: %w", result.Device, result.Pool, err)
+			err = fmt.Errorf("read the size of device %s on %s: %w", result.Device, result.Pool, err)
+			if !errors.Is(err, errRewriting) {
+				return err
+			}
+			guessed = err
 		}
 		if tariff.Model == "" {
 			usage.Add(fleet.Charge{GPUs: tariff.Fraction})
@@ -38,7 +46,7 @@ func (a *Accounts) charge(ctx context.Context, claim *resourceapi.ResourceClaim,
 			usage.Add(fleet.Charge{Model: tariff.Model, GPUs: tariff.FractionOf(&result)})
 		}
 	}
-	return nil
+	return guessed
 }
 
 // tariffOf counts a device that is no longer published as a whole GPU.
@@ -50,7 +58,7 @@ func (a *Accounts) tariffOf(ctx context.Context, node, device string) (fleet.Tar
 	kind := deviceKind{model: node, suffix: device}
 	for _, g := range gpuNode.Status.GPUs {
 		if suffix, on := strings.CutPrefix(device, g.Name); on {
-			kind = deviceKind{ptr.Deref(g.Attributes["productName"].StringValue, ""), suffix, g.Memory.Value()}
+			kind = deviceKind{g.ProductName(), suffix, g.Memory.Value()}
 		}
 	}
 	if tariff, known := a.tariffs.known.Load(kind); known {
@@ -62,8 +70,13 @@ func (a *Accounts) tariffOf(ctx context.Context, node, device string) (fleet.Tar
 	}
 	tariff, published := fleet.TariffIn(pool.Items, device)
 	if !published {
-		return fleet.Tariff{Fraction: 1}, nil
+		tariff = fleet.Tariff{Fraction: 1}
 	}
-	a.tariffs.known.Store(kind, tariff)
+	if !poolstate.Whole(pool.Items) {
+		return tariff, errRewriting
+	}
+	if published {
+		a.tariffs.known.Store(kind, tariff)
+	}
 	return tariff, nil
 }

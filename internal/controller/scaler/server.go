@@ -3,6 +3,7 @@ package scaler
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -24,23 +25,37 @@ type Server struct {
 	listener net.Listener
 }
 
-// Listen takes tls.crt and tls.key from certDir, and the clients' authority from its ca.crt.
-func Listen(address, certDir string, scaler *Scaler) (*Server, error) {
-	certificate, certErr := tls.LoadX509KeyPair(filepath.Join(certDir, "tls.crt"), filepath.Join(certDir, "tls.key"))
-	authority, caErr := certutil.NewPool(filepath.Join(certDir, "ca.crt"))
-	if err := errors.Join(certErr, caErr); err != nil {
-		return nil, fmt.Errorf("load the scaler's certificates: %w", err)
+// Credentials gives the server's certificate and its clients' authorities, for each connection anew.
+type Credentials func() (tls.Certificate, *x509.CertPool, error)
+
+// CredentialsIn reads a directory's tls.crt, tls.key and ca.crt.
+func CredentialsIn(dir string) Credentials {
+	return func() (tls.Certificate, *x509.CertPool, error) {
+		certificate, certErr := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
+		authorities, caErr := certutil.NewPool(filepath.Join(dir, "ca.crt"))
+		if err := errors.Join(certErr, caErr); err != nil {
+			return tls.Certificate{}, nil, fmt.Errorf("load the scaler's certificates: %w", err)
+		}
+		return certificate, authorities, nil
 	}
+}
+
+// Listen opens the port.
+func Listen(address string, current Credentials, scaler *Scaler) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("open the scaler's port: %w", err)
 	}
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequest), grpc.Creds(credentials.NewTLS(&tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{certificate},
-		ClientAuth:   tls.RequireAndVerifyClientCert,
-		ClientCAs:    authority,
-	})))
+	forClient := func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		certificate, authorities, err := current()
+		return &tls.Config{
+			MinVersion:   tls.VersionTLS13,
+			Certificates: []tls.Certificate{certificate},
+			ClientAuth:   tls.RequireAndVerifyClientCert,
+			ClientCAs:    authorities,
+		}, err
+	}
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequest), grpc.Creds(credentials.NewTLS(&tls.Config{GetConfigForClient: forClient})))
 	pb.RegisterExternalScalerServer(server, scaler)
 	return &Server{server, listener}, nil
 }

@@ -47,7 +47,7 @@ func TestServesOnlyClientsOfItsAuthority(t *testing.T) {
 	w.add("a", busy(50))
 	dir, own := selfSigned(t)
 	_, foreign := selfSigned(t)
-	server, err := Listen("127.0.0.1:0", dir, w.Scaler)
+	server, err := Listen("127.0.0.1:0", CredentialsIn(dir), w.Scaler)
 	must(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- server.Start(t.Context()) }()

@@ -67,10 +67,14 @@ func (t *Translator) translate(ctx context.Context, pod *corev1.Pod, namespace s
 		return nil, err
 	}
 	translation, err := sizing.Translate(pod, cluster)
-	if err != nil || translation.Template == nil {
+	if t.holdScaleUp(ctx, pod, namespace); err != nil || translation.Template == nil {
 		return translation.Warnings, err
 	}
-	if err = t.checkResourceQuotas(ctx, namespace); err == nil && !dryRun {
+	// Kubernetes counts a claim of an extended resource's class against that resource's quota.
+	if translation.Sized {
+		err = t.checkResourceQuotas(ctx, namespace)
+	}
+	if err == nil && !dryRun {
 		translation.Template.Namespace = namespace
 		err = t.provide(ctx, translation.Template)
 	}
@@ -98,11 +102,8 @@ func (t *Translator) cluster(ctx context.Context, name string) (sizing.Cluster, 
 	}
 	for _, node := range nodes.Items {
 		for _, g := range node.Status.GPUs {
-			model := ptr.Deref(g.Attributes["productName"].StringValue, "")
-			if least, seen := c.Models[model]; !seen || g.Memory.Value() < least {
-				c.Models[model] = g.Memory.Value()
-			}
+			c.AddModel(g.ProductName(), g.Memory.Value())
 		}
 	}
-	return c, nil
+	return c, t.addNodePools(ctx, &c)
 }

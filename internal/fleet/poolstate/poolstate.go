@@ -28,3 +28,13 @@ func (c *Count) Add(pool resourceapi.ResourcePool) {
 // Complete says that the newest generation has as many slices as it announces.
 // Until then the scheduler allocates nothing from the pool. A pool without slices is complete.
 func (c Count) Complete() bool { return c.Current == c.Newest.ResourceSliceCount }
+
+// Whole says that a pool's slices are complete and that none is outdated. Until then, a
+// device that is moving from one slice to another may be in neither, or in both.
+func Whole(pool []resourceapi.ResourceSlice) bool {
+	var count Count
+	for i := range pool {
+		count.Add(pool[i].Spec.Pool)
+	}
+	return count.Complete() && count.Outdated == 0
+}

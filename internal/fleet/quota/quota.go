@@ -101,12 +101,21 @@ func Check(q *v1alpha1.GPUQuota, used, wanted Usage) error {
 	return nil
 }
 
-var refusal = regexp.MustCompile(`GPUQuota (\S+) has no room`)
+// refusal is Check's error, up to the end of the sentence that holds it.
+var refusal = regexp.MustCompile(`(?s)(GPUQuota (\S+) has no room.*?)(?:\. |\.?$)`)
+
+// RefusalIn cuts Check's error out of a scheduler's message. It is empty if there is none.
+func RefusalIn(message string) string {
+	if found := refusal.FindStringSubmatch(message); found != nil {
+		return found[1]
+	}
+	return ""
+}
 
 // Refusing finds the quota of Check's error in a scheduler's message. It is empty if there is none.
 func Refusing(message string) string {
 	if found := refusal.FindStringSubmatch(message); found != nil {
-		return found[1]
+		return found[2]
 	}
 	return ""
 }

@@ -25,5 +25,10 @@ func TestCheck(t *testing.T) {
 		if (err == nil) != (c.refusal == "") || err != nil && (!strings.Contains(strings.ToLower(err.Error()), strings.ToLower(c.refusal)) || Refusing("denied: "+err.Error()) != q.Name) {
 			t.Errorf("%s: got %v, want %q", name, err, c.refusal)
 		}
+		for _, end := range []string{"", ".", ". preemption: not eligible."} {
+			if err != nil && RefusalIn("denied: "+err.Error()+end) != err.Error() {
+				t.Errorf("%s: before %q, cut out %q", name, end, RefusalIn("denied: "+err.Error()+end))
+			}
+		}
 	}
 }

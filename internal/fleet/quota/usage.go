@@ -20,6 +20,19 @@ func UsageOf(charges ...fleet.Charge) Usage {
 	return u
 }
 
+// Taken is what a quota's status has counted, and what it has admitted since. It
+// leaves out the entries of the claims that are being asked for.
+func Taken(status v1alpha1.GPUQuotaStatus, isAsked func(v1alpha1.AdmittedClaim) bool) Usage {
+	u := Usage{}
+	u.AddListed(status.Models)
+	for _, admitted := range status.Admitted {
+		if !isAsked(admitted) {
+			u.AddListed(admitted.Models)
+		}
+	}
+	return u
+}
+
 // Add counts more.
 func (u Usage) Add(charges ...fleet.Charge) {
 	for _, charge := range charges {

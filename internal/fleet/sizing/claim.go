@@ -53,16 +53,22 @@ func (w *wishes) claim(pod *corev1.Pod, c Cluster) (claim resourceapi.DeviceClai
 }
 
 func (s size) covers(other size) bool {
+	if s.class != "" || other.class != "" {
+		return s.class == other.class && s.count >= other.count
+	}
 	return s.count == other.count && s.whole == other.whole && s.mebibytes >= other.mebibytes && s.fraction >= other.fraction && s.compute >= other.compute
 }
 
 // request prefers a share, which has exactly the size, to a partition or GPU that has at least that.
 func (w *wishes) request(name string, s size, c Cluster) (resourceapi.DeviceRequest, error) {
+	const exact = resourceapi.DeviceAllocationModeExactCount
+	if s.class != "" {
+		return resourceapi.DeviceRequest{Name: name, Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: s.class, AllocationMode: exact, Count: s.count}}, nil
+	}
 	amounts, err := s.amounts(c.Models)
 	if err != nil {
 		return resourceapi.DeviceRequest{}, err
 	}
-	const exact = resourceapi.DeviceAllocationModeExactCount
 	request, isolated := resourceapi.DeviceRequest{Name: name}, w.selectors(c.Driver, w.isolatedConditions(s, amounts)...)
 	class := w.shareClass(s, c)
 	if class == "" {

@@ -27,6 +27,36 @@ const (
 	kaiPerContainer = "nvidia.com/container."
 )
 
+// IsKAIAnnotation says whether an annotation is a part of a size in KAI's words.
+func IsKAIAnnotation(key string) bool {
+	return key == kaiMemory || strings.HasPrefix(key, kaiFraction) || strings.HasPrefix(key, kaiPerContainer)
+}
+
+// KAIAsksSeveral says whether KAI's annotations ask for pieces of more than one GPU.
+func KAIAsksSeveral(annotations map[string]string) bool {
+	devices, counted := annotations[kaiDevices]
+	return counted && strings.TrimSpace(devices) != "1"
+}
+
+// KAISizes says whether KAI's annotations give a container a size, be it one that Kerf would refuse.
+func KAISizes(template *corev1.PodTemplateSpec, container string) bool {
+	for key := range template.Annotations {
+		ofPod := key == kaiMemory || key == kaiFraction
+		if ofPod && container == kaiPodContainer(template.Annotations, &template.Spec) || strings.HasPrefix(key, kaiPerContainer+container+".") {
+			return true
+		}
+	}
+	return false
+}
+
+// kaiPodContainer is the container that a size for the whole pod goes to.
+func kaiPodContainer(annotations map[string]string, pod *corev1.PodSpec) string {
+	if len(pod.Containers) == 0 {
+		return ""
+	}
+	return cmp.Or(annotations[kaiContainer], pod.Containers[0].Name)
+}
+
 func (w *wishes) readKAI(pod *corev1.Pod) error {
 	sizes, err := w.readKAIContainers(pod.Annotations)
 	if err != nil {
@@ -37,7 +67,7 @@ func (w *wishes) readKAI(pod *corev1.Pod) error {
 	} else if s != (size{}) && len(sizes) > 0 {
 		return fmt.Errorf("the pod has a size in %s or %s, and in %s annotations; keep one of them", kaiFraction, kaiMemory, kaiPerContainer)
 	} else if s != (size{}) && len(pod.Spec.Containers) > 0 {
-		sizes[cmp.Or(pod.Annotations[kaiContainer], pod.Spec.Containers[0].Name)] = s
+		sizes[kaiPodContainer(pod.Annotations, &pod.Spec)] = s
 	}
 	devices, counted := pod.Annotations[kaiDevices]
 	count, err := strconv.ParseInt(strings.TrimSpace(cmp.Or(devices, "1")), 10, 64)

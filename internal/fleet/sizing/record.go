@@ -42,12 +42,12 @@ func statesSize(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), "kerf.dev/") || isHAMi(name)
 }
 
-// limitsOf returns those that concern GPUs. A request counts as a limit.
-func limitsOf(container *corev1.Container) (corev1.ResourceList, error) {
+// limitsOf returns those that state a size or its count, and any others that are named. A request counts as a limit.
+func limitsOf(container *corev1.Container, others ...corev1.ResourceName) (corev1.ResourceList, error) {
 	limits := corev1.ResourceList{}
 	for _, list := range []corev1.ResourceList{container.Resources.Limits, container.Resources.Requests} {
 		for name, amount := range list {
-			if !statesSize(name) && name != countResource {
+			if !statesSize(name) && name != countResource && !slices.Contains(others, name) {
 				continue
 			}
 			if limit, has := limits[name]; has && !limit.Equal(amount) {
@@ -67,14 +67,14 @@ func (r record) takeOff(container *corev1.Container) {
 }
 
 // rewrite puts the claim in the place of the limits.
-func rewrite(pod *corev1.Pod, template string, requestOf map[string]string) error {
+func (w *wishes) rewrite(pod *corev1.Pod, template string, requestOf map[string]string) error {
 	taken := record{}
 	for container := range containersOf(pod) {
 		request, sized := requestOf[container.Name]
 		if !sized {
 			continue
 		}
-		taken[container.Name], _ = limitsOf(container) // They have been read.
+		taken[container.Name], _ = limitsOf(container, w.sizes[container.Name].resource) // They have been read.
 		taken.takeOff(container)
 		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{Name: ClaimName, Request: request})
 	}
@@ -98,6 +98,18 @@ func recordOf(pod *corev1.Pod) (r record, _ error) {
 		}
 	}
 	return r, nil
+}
+
+// RecordedLimits returns those that were taken off a pod, by container. It is nil for a pod that is not translated.
+func RecordedLimits(pod *corev1.Pod) (map[string]corev1.ResourceList, error) { return recordOf(pod) }
+
+// SetRecordedLimit changes one of a pod's RecordedLimits.
+func SetRecordedLimit(pod *corev1.Pod, container string, name corev1.ResourceName, amount resource.Quantity) {
+	if r, _ := recordOf(pod); r[container] != nil {
+		r[container][name] = amount
+		text, _ := json.Marshal(r) // It was read from JSON.
+		pod.Annotations[RecordAnnotation] = string(text)
+	}
 }
 
 // isCopy says that the pod's author wrote the record, and not an earlier pass of admission.
@@ -145,7 +157,7 @@ func Reapply(pod, stored *corev1.Pod, options Options) error {
 		return err
 	}
 	for container := range containersOf(pod) {
-		if limits, err := limitsOf(container); err == nil && equality.Semantic.DeepEqual(limits, r[container.Name]) {
+		if limits, err := limitsOf(container, slices.Collect(maps.Keys(r[container.Name]))...); err == nil && equality.Semantic.DeepEqual(limits, r[container.Name]) {
 			r.takeOff(container)
 		}
 		for before := range containersOf(stored) {

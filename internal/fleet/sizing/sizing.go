@@ -53,6 +53,15 @@ type Cluster struct {
 	Models map[string]int64
 	// Isolation is the value of the namespace's label IsolationKey.
 	Isolation string
+	// Counted are extended resources that become claims too, each with its class.
+	Counted map[corev1.ResourceName]string
+}
+
+// AddModel counts a GPU in Models.
+func (c *Cluster) AddModel(productName string, memoryBytes int64) {
+	if least, seen := c.Models[productName]; !seen || memoryBytes < least {
+		c.Models[productName] = memoryBytes
+	}
 }
 
 // size is what one container asks for. Without memory or fraction, it is whole GPUs.
@@ -65,6 +74,9 @@ type size struct {
 	limitsCompute bool
 	// whole refuses a piece, although it has the memory.
 	whole bool
+	// resource and class are set for one of Cluster.Counted, which has only a count.
+	resource corev1.ResourceName
+	class    string
 }
 
 // wishes are all that a pod has said about its GPUs.
@@ -85,6 +97,8 @@ type Translation struct {
 	Warnings []string
 	// Unmet says that no GPU of the cluster is large enough. It is also among the warnings.
 	Unmet string
+	// Sized is false if the template has only what Cluster.Counted became.
+	Sized bool
 }
 
 // Translate changes a new pod. One that was translated before, such as a copy, is translated afresh.
@@ -96,7 +110,8 @@ func Translate(pod *corev1.Pod, c Cluster) (Translation, error) {
 	if slices.Contains(c.ReplacedSchedulers, pod.Spec.SchedulerName) || len(w.sizes) > 0 && slices.Contains(toolSchedulers, pod.Spec.SchedulerName) {
 		pod.Spec.SchedulerName = corev1.DefaultSchedulerName
 	}
-	if len(w.sizes) == 0 {
+	sized := len(w.sizes) > 0
+	if w.readCounted(pod, c.Counted); len(w.sizes) == 0 {
 		return Translation{Warnings: w.warnings}, nil
 	}
 	if pod.Spec.NodeName != "" {
@@ -105,7 +120,7 @@ func Translate(pod *corev1.Pod, c Cluster) (Translation, error) {
 	if slices.ContainsFunc(pod.Spec.ResourceClaims, IsOurs) {
 		return Translation{}, fmt.Errorf("the name %s in resourceClaims is needed for the size that the pod asks for; rename that entry", ClaimName)
 	}
-	t := Translation{Unmet: w.unmet(c.Models)}
+	t := Translation{Unmet: w.unmet(c.Models), Sized: sized}
 	claim, requestOf, err := w.claim(pod, c)
 	if err == nil {
 		t.Template, err = templateOf(pod.Namespace, claim)
@@ -116,7 +131,7 @@ func Translate(pod *corev1.Pod, c Cluster) (Translation, error) {
 	if t.Warnings = w.warnings; t.Unmet != "" {
 		t.Warnings = append(t.Warnings, t.Unmet)
 	}
-	return t, rewrite(pod, t.Template.Name, requestOf)
+	return t, w.rewrite(pod, t.Template.Name, requestOf)
 }
 
 func (w *wishes) read(pod *corev1.Pod, c Cluster) (err error) {

@@ -3,25 +3,19 @@ package gpunode
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/incluster"
 	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
 
-const (
-	// linger keeps pods that follow each other from each writing the Node twice.
-	linger     = 10 * time.Second
-	labelRetry = 2 * time.Second
-)
+// linger keeps pods that follow each other from each writing the Node twice.
+const linger = 10 * time.Second
 
 // need is whether a node's pods need the plugin.
 type need int
@@ -64,40 +58,10 @@ type inUseLabel struct {
 	hintsChecked time.Time
 }
 
-func (u *inUseLabel) run(ctx context.Context) {
-	// The label comes back when somebody removes it, or the Node registers anew.
-	var latest atomic.Pointer[corev1.Node]
-	go incluster.Follow(ctx, u.core.RESTClient(), "nodes", u.node, func(node *corev1.Node) {
-		latest.Store(node)
-		u.wake.Send()
-	})
-	var again <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-u.wake:
-		case <-again:
-		}
-		again = nil
-		if node := latest.Load(); node != nil {
-			pause, err := u.sync(ctx, metav1.HasLabel(node.ObjectMeta, v1alpha1.InUseLabel))
-			if err != nil && ctx.Err() == nil {
-				klog.FromContext(ctx).Error(err, "Cannot keep the Node's label up to date", "label", v1alpha1.InUseLabel)
-				pause = labelRetry
-			}
-			if pause > 0 {
-				again = time.After(pause)
-			}
-		}
-	}
-}
-
-// sync returns the time after which to look again, or zero.
-func (u *inUseLabel) sync(ctx context.Context, labelled bool) (time.Duration, error) {
+func (u *inUseLabel) sync(ctx context.Context, node *corev1.Node) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	need := u.need()
+	need, labelled := u.need(), metav1.HasLabel(node.ObjectMeta, v1alpha1.InUseLabel)
 	// Without a controller, its list would never get shorter.
 	if need == needHinted && u.lacksController(ctx) {
 		need = unneeded

@@ -1,6 +1,6 @@
 // Package gpunode is kerf-plugin's end of the node's GPUNode: it follows the spec
 // that the controller writes, and writes the status. It also labels the Node while
-// its pods need the plugin, so that the plugin stays there.
+// its pods need the plugin, so that the plugin stays there, and with its NVLink domain.
 package gpunode
 
 import (
@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
@@ -96,22 +97,9 @@ func (p *Plan) For(g *gpu.GPU, canCarve bool, foreign []gpu.Partition) Effective
 	if e == nil {
 		return EffectivePolicy{Policy: gpu.Policy{Withheld: true}}
 	}
-	policy := EffectivePolicy{Planned: true, Policy: gpu.Policy{
-		Withheld:          e.Withheld,
-		Forms:             convert[gpu.Form](e.Forms),
-		Profiles:          convert[string](e.Profiles),
-		Shares:            int64(e.Shares),
-		BindingConditions: e.BindingConditions,
-	}}
-	var wanted []string
-	for _, ready := range e.KeepReady {
-		// A policy may cover several boards, and names the profiles of each.
-		offered := slices.ContainsFunc(g.Profiles, func(p gpu.Profile) bool { return p.Name == string(ready.Profile) })
-		if offered && canCarve && policy.Allows(gpu.Device{Form: gpu.MIG, Partition: gpu.Partition{Profile: string(ready.Profile)}}) {
-			wanted = append(wanted, slices.Repeat([]string{string(ready.Profile)}, int(ready.Count))...)
-		}
-	}
-	if len(wanted) == 0 {
+	policy := EffectivePolicy{Planned: true, Policy: supply.PolicyOf(e.GPUSettings)}
+	wanted := supply.ReadyProfiles(e.GPUSettings, g)
+	if len(wanted) == 0 || !canCarve {
 		return policy
 	}
 	if !e.arranged || !slices.Equal(e.foreign, foreign) {
@@ -131,14 +119,6 @@ func (p *Plan) MemoryLimits(uuid string) v1alpha1.MemoryLimits {
 		return cmp.Or(e.MemoryLimits, v1alpha1.MemoryLimitsEnforce)
 	}
 	return ""
-}
-
-func convert[To, From ~string](from []From) []To {
-	var to []To
-	for _, s := range from {
-		to = append(to, To(s))
-	}
-	return to
 }
 
 // Allocation is one device that the scheduler has given to a claim.

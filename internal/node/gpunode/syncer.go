@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,6 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/chart"
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 	"github.com/kerf-gpu/kerf/internal/incluster"
 	"github.com/kerf-gpu/kerf/internal/node/wake"
 )
@@ -49,20 +52,24 @@ type Syncer struct {
 	// watched is the object as the informer last saw it, or nil.
 	watched  atomic.Pointer[v1alpha1.GPUNode]
 	watching bool
+	// watchedNode is the same for the Node.
+	watchedNode atomic.Pointer[corev1.Node]
 
 	inUse    *inUseLabel
+	clique   *cliqueLabel
 	policies policyCheck
 }
 
 // NewSyncer takes a function to call when the plan has changed.
-func NewSyncer(plan *Plan, config *rest.Config, core corev1client.CoreV1Interface, node string, changed func()) (*Syncer, error) {
-	install, err := findInstallation(config)
+func NewSyncer(plan *Plan, config *rest.Config, core corev1client.CoreV1Interface, fullname chart.Fullname, node string, changed func()) (*Syncer, error) {
+	install, err := findInstallation(config, fullname)
 	if err != nil {
 		return nil, err
 	}
 	api, err := incluster.KerfClient(config)
 	s := &Syncer{plan: plan, node: node, api: api, nodes: core.Nodes(), install: install, changed: changed, wake: wake.New()}
 	s.inUse = &inUseLabel{core: core, node: node, install: install, need: s.need, wake: wake.New()}
+	s.clique = &cliqueLabel{nodes: s.nodes, wake: wake.New()}
 	return s, err
 }
 
@@ -87,7 +94,9 @@ func (s *Syncer) kick() {
 // Run works until ctx ends.
 func (s *Syncer) Run(ctx context.Context) {
 	var labelling sync.WaitGroup
-	labelling.Go(func() { s.inUse.run(ctx) })
+	go incluster.Follow(ctx, s.inUse.core.RESTClient(), "nodes", s.node, s.seeNode)
+	labelling.Go(func() { s.keepLabel(ctx, v1alpha1.InUseLabel, s.inUse.wake, s.inUse.sync) })
+	labelling.Go(func() { s.keepLabel(ctx, gangs.CliqueLabel, s.clique.wake, s.clique.sync) })
 	s.keepInStep(ctx)
 	labelling.Wait()
 	if err := s.leave(ctx); err != nil {

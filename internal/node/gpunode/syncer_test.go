@@ -29,11 +29,11 @@ func newTestSyncer(t *testing.T, policies policyList, controller bool, labels ma
 	t.Helper()
 	client := fake.NewSimpleClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", Labels: labels}})
 	if controller {
-		if err := client.Tracker().Add(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "kerf", Name: controllerDeployment}}); err != nil {
+		if err := client.Tracker().Add(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "kerf", Name: "kerf-controller"}}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	s, err := NewSyncer(New(), &rest.Config{Host: "http://api.invalid", Transport: policies}, client.CoreV1(), "node", func() {})
+	s, err := NewSyncer(New(), &rest.Config{Host: "http://api.invalid", Transport: policies}, client.CoreV1(), "", "node", func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +101,7 @@ func TestWhenTheNodeIsLabelledInUse(t *testing.T) {
 			if test.idleLong {
 				s.inUse.idleSince = time.Now().Add(-linger)
 			}
-			if _, err := s.inUse.sync(t.Context(), test.labelled); err != nil {
+			if _, err := s.inUse.sync(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}}); err != nil {
 				t.Fatal(err)
 			}
 			node, err := s.nodes.Get(t.Context(), "node", metav1.GetOptions{})

@@ -50,6 +50,7 @@ type Inventory struct {
 	mu     sync.RWMutex
 	gpus   map[string]*ManagedGPU
 	links  map[string]string
+	domain gpu.Domain
 	probes map[int]error
 	// onBus are the PCI addresses at which a GPU is expected.
 	onBus []string
@@ -100,6 +101,7 @@ type Snapshot struct {
 	// Missing counts the GPUs behind Unreadable, which may name one twice.
 	Missing int
 	GPUs    []Seen
+	Domain  gpu.Domain
 }
 
 // Seen is a GPU and its last known state.
@@ -116,7 +118,7 @@ type Seen struct {
 func (i *Inventory) Snapshot() Snapshot {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	snapshot := Snapshot{Scanned: i.scanned, DriverRoot: i.root, Problem: i.problem}
+	snapshot := Snapshot{Scanned: i.scanned, DriverRoot: i.root, Problem: i.problem, Domain: i.domain}
 	known := map[int]bool{}
 	for _, managed := range i.gpus {
 		known[managed.GPU().Index] = true

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
 )
 
@@ -18,6 +19,7 @@ type linker struct {
 	wiring *nvidia.Wiring
 	saved  []nvidia.Link
 	groups map[string]string
+	domain gpu.Domain
 }
 
 // link starts a look for NVLinks that were hidden so far, unless one is under way.
@@ -37,6 +39,10 @@ func (s *scanner) link(ctx context.Context, answered *sync.WaitGroup) {
 		if groups := s.driver.NVLinkGroups(l.wiring); !maps.Equal(groups, l.groups) {
 			l.groups = groups
 			s.update(func() { s.links = groups })
+		}
+		if domain := l.wiring.Domain(); !domain.Equal(l.domain) {
+			l.domain = domain
+			s.update(func() { s.domain = domain })
 		}
 		links := l.wiring.Links()
 		if slices.Equal(links, l.saved) {

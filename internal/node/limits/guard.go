@@ -38,6 +38,8 @@ type Enforcer struct {
 	MPS  mps.Directory
 	// ClaimsOn returns those that hold a GPU.
 	ClaimsOn func(uuid string) []record.Claim
+	// Revision changes whenever the claims do.
+	Revision func() uint64
 	// Mode is empty while a GPU's plan is awaited.
 	Mode func(uuid string) v1alpha1.MemoryLimits
 	// Kill ends a container.
@@ -56,6 +58,9 @@ type Guard struct {
 	driver   Driver
 
 	census census
+	// ledger is kept while ledgerFrom holds.
+	ledger     ledger
+	ledgerFrom ledgerInputs
 	// outcomes and cgroupLimits are by container ID, for the containers on the GPU.
 	outcomes     map[string]Outcome
 	cgroupLimits map[string]int64
@@ -88,7 +93,7 @@ func (g *Guard) Look(ctx context.Context, contexts []gpu.Context) {
 	if mode == "" || described.MemoryBytes == 0 {
 		return
 	}
-	l := ledgerOf(described, g.enforcer.ClaimsOn(described.UUID))
+	l := g.currentLedger(described)
 	present, verdicts := g.try(contexts, l)
 	if slices.ContainsFunc(verdicts, func(v verdict) bool { return g.outcomes[v.ID] == "" }) {
 		// A PID may have gone to another process since it was traced.
@@ -106,6 +111,20 @@ func (g *Guard) Look(ctx context.Context, contexts []gpu.Context) {
 	}
 	g.outcomes = outcomes
 	g.keepCgroupLimits(klog.FromContext(ctx), present, mode)
+}
+
+// ledgerInputs stand for all that a ledger is made from.
+type ledgerInputs struct {
+	revision    uint64
+	memoryBytes int64
+}
+
+// currentLedger reads the revision before the claims, so that a change between the two shows at the next look.
+func (g *Guard) currentLedger(described *gpu.GPU) ledger {
+	if from := (ledgerInputs{g.enforcer.Revision(), described.MemoryBytes}); from != g.ledgerFrom {
+		g.ledger, g.ledgerFrom = ledgerOf(described, g.enforcer.ClaimsOn(described.UUID)), from
+	}
+	return g.ledger
 }
 
 // try leaves out of the trial the containers that have been stopped. The driver

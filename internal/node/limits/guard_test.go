@@ -29,10 +29,12 @@ import (
 
 // node has one GPU of 40,000 MiB, and a proc tree of its own. It notes all that is done to it.
 type node struct {
-	t        *testing.T
-	root     string
-	mode     v1alpha1.MemoryLimits
-	claims   []record.Claim
+	t      *testing.T
+	root   string
+	mode   v1alpha1.MemoryLimits
+	claims []record.Claim
+	// reads counts the calls of ClaimsOn.
+	reads    int
 	contexts []gpu.Context
 	names    map[string]string
 	enforcer *Enforcer
@@ -49,9 +51,10 @@ type node struct {
 func newNode(t *testing.T) *node {
 	n := &node{t: t, root: t.TempDir(), mode: v1alpha1.MemoryLimitsEnforce, names: map[string]string{}}
 	n.enforcer = &Enforcer{
-		Host: containers.Host(n.root), ClaimsOn: func(string) []record.Claim { return n.claims },
-		Mode: func(string) v1alpha1.MemoryLimits { return n.mode },
-		Kill: func(m containers.Membership) error { return n.note("kill %s", n.names[m.ID]) },
+		Host: containers.Host(n.root), ClaimsOn: func(string) []record.Claim { n.reads++; return n.claims },
+		Revision: func() uint64 { return uint64(crc32.ChecksumIEEE(fmt.Append(nil, n.claims))) },
+		Mode:     func(string) v1alpha1.MemoryLimits { return n.mode },
+		Kill:     func(m containers.Membership) error { return n.note("kill %s", n.names[m.ID]) },
 		Report: func(o Overrun) {
 			n.overruns = append(n.overruns, o)
 			_ = n.note("%s %s/%s", o.Outcome, o.Pod, o.Container)
@@ -340,4 +343,17 @@ func TestTheHookHasAContainerLimitedBeforeItStarts(t *testing.T) {
 	n.expectDone()
 	cancel()
 	testcheck.Must(t, <-ended)
+}
+
+func TestClaimsAreReadAgainOnlyOnceTheyChange(t *testing.T) {
+	n := newNode(t)
+	n.claim("a", stated(4000))
+	n.run("b/x", 9000, "b0")
+	n.look()
+	n.look()
+	n.claim("b", stated(4000))
+	n.look("kill b/x", "stopped b/x")
+	if n.reads != 2 {
+		t.Errorf("three looks, with one change between them, read the claims %d times", n.reads)
+	}
 }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/plural"
 )
 
@@ -69,7 +69,7 @@ func compareProfiles(g *gpu.GPU, layout gpu.Layout, listed []nvidia.ListedProfil
 // publishedPlacements reads the slices as the scheduler would, by profile name.
 func publishedPlacements(g *gpu.GPU) map[string][]nvidia.Placement {
 	placements := map[string][]nvidia.Placement{}
-	for _, slice := range publish.Pool([]publish.Offering{{GPU: g, MIGEnabled: true}}, true).Slices {
+	for _, slice := range supply.Pool([]supply.Offering{{GPU: g, MIGEnabled: true}}, true).Slices {
 		for _, device := range slice.Devices {
 			if name := device.Attributes["profile"].StringValue; name != nil {
 				placements[*name] = append(placements[*name], nvidia.Placement{

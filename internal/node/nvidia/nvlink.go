@@ -23,6 +23,7 @@ type Wiring struct {
 	// joined is true for a link that NVML has shown, and false for one that it
 	// has denied with nothing to hide it. Only a denial is ever revised.
 	joined map[Link]bool
+	domain gpu.Domain
 }
 
 // NewWiring starts from links that were seen earlier.
@@ -43,6 +44,11 @@ func (w *Wiring) Links() []Link {
 	links := slices.DeleteFunc(slices.Collect(maps.Keys(w.joined)), func(link Link) bool { return !w.joined[link] })
 	slices.SortFunc(links, func(a, b Link) int { return cmp.Or(cmp.Compare(a[0], b[0]), cmp.Compare(a[1], b[1])) })
 	return links
+}
+
+// Domain is what the last look has shown of the links to other nodes.
+func (w *Wiring) Domain() gpu.Domain {
+	return w.domain
 }
 
 // NVLinkGroups adds what NVML shows now to a wiring. It maps each GPU's UUID to
@@ -88,9 +94,10 @@ func (w *Wiring) learn(d *Driver) {
 
 func (w *Wiring) findGPUs(d *Driver) (ends []linkEnd) {
 	count, err := d.Count()
-	if err != nil {
+	if w.domain = (gpu.Domain{}); err != nil {
 		return nil
 	}
+	answers := 0
 	for index := range count {
 		handle, uuid, err := d.identify(index)
 		if err != nil {
@@ -99,14 +106,20 @@ func (w *Wiring) findGPUs(d *Driver) (ends []linkEnd) {
 		if !slices.Contains(w.uuids, uuid) {
 			w.uuids = slices.Insert(w.uuids, min(index, len(w.uuids)), uuid)
 		}
+		fabric, clique, err := d.fabric(handle)
+		if err == nil {
+			answers++
+			w.domain.Add(clique)
+		}
 		// Only a denial behind a switch matters, and there NVML tells when to trust it.
 		end := linkEnd{handle: handle, uuid: uuid}
-		if fabric, err := d.fabric(handle); err == nil && fabric != gpu.FabricNone {
+		if fabric != gpu.FabricNone {
 			w.switched[uuid] = true
 			end.open = fabric != gpu.FabricWaiting && d.hasMIGOff(handle)
 		}
 		ends = append(ends, end)
 	}
+	w.domain.Complete = count > 0 && answers == count
 	return ends
 }
 

@@ -9,9 +9,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/state"
 )
 
@@ -33,7 +33,7 @@ func Discover(ctx context.Context, options Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	offerings := make([]publish.Offering, len(snapshot.GPUs))
+	offerings := make([]supply.Offering, len(snapshot.GPUs))
 	for i, seen := range snapshot.GPUs {
 		offerings[i] = offeringOf(seen)
 		if seen.GPU.ProfilesUnknown() {
@@ -42,7 +42,7 @@ func Discover(ctx context.Context, options Options, out io.Writer) error {
 			}
 		}
 	}
-	for _, slice := range publish.Slices(publish.Pool(offerings, true), options.DriverName, options.NodeName) {
+	for _, slice := range supply.Slices(supply.Pool(offerings, true), options.DriverName, options.NodeName) {
 		document, err := yaml.Marshal(slice)
 		if err != nil {
 			return err

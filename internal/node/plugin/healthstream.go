@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
-	"github.com/kerf-gpu/kerf/internal/node/publish"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 )
 
 // healthResend is within the 30 s after which the kubelet stops believing a report.
@@ -16,7 +16,7 @@ const healthResend = 20 * time.Second
 
 // deviceHealth covers the devices on offer as well as those in use, so that a
 // pod's status is right from its start.
-func (v view) deviceHealth(offerings []publish.Offering, pool string) []kubeletplugin.DeviceHealth {
+func (v view) deviceHealth(offerings []supply.Offering, pool string) []kubeletplugin.DeviceHealth {
 	var all []kubeletplugin.DeviceHealth
 	for i, g := range v.gpus {
 		devices := offerings[i].Available()
@@ -39,10 +39,9 @@ func (v view) deviceHealth(offerings []publish.Offering, pool string) []kubeletp
 	// A GPU that was lost before the plugin started has no devices to taint.
 	for _, claim := range v.claims {
 		for _, hold := range claim.Holds {
-			found := slices.ContainsFunc(v.gpus, func(g gpuView) bool { return g.GPU.UUID == hold.GPU })
-			if !found && v.Problem == nil {
+			if v.vanished(hold.GPU) {
 				all = append(all, kubeletplugin.DeviceHealth{
-					PoolName: pool, DeviceName: hold.Device, Health: kubeletplugin.HealthStatusUnhealthy, Message: "the driver has lost the GPU, or cannot read it",
+					PoolName: pool, DeviceName: hold.Device, Health: kubeletplugin.HealthStatusUnhealthy, Message: vanishedMessage,
 				})
 			}
 		}

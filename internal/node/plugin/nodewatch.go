@@ -40,6 +40,7 @@ func (n *node) watchNode(ctx context.Context) *nodeWatch {
 			return
 		}
 		w.see(node)
+		n.seeDrains(node)
 		n.publisher.SetOwner(node.UID)
 	}
 	firstLook, cancel := context.WithTimeout(ctx, firstLookTimeout)

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 	"github.com/kerf-gpu/kerf/internal/node/usage"
 )
@@ -20,7 +20,7 @@ func (n *node) heldTroubles(uuid string, claims []record.Claim) (troubles []trou
 			}
 			held := hold.Use().Device
 			troubles = append(troubles, trouble{
-				Trouble: publish.Trouble{Key: gpu.HeldTaint, Blocks: func(d gpu.Device) bool { return d == held || d.Conflicts(held) }},
+				Trouble: supply.Trouble{Key: gpu.HeldTaint, Blocks: func(d gpu.Device) bool { return d == held || d.Conflicts(held) }},
 				notice: notice{"DeviceStillHeld", fmt.Sprintf(
 					"claim %s no longer has device %s, but its containers may; it is withheld until they have ended or restarted", claim, hold.Device)},
 				harmless: true,
@@ -38,7 +38,7 @@ func strayTroubles(strays []usage.Stray, layout gpu.Layout) (troubles []trouble)
 			blocks, where = func(d gpu.Device) bool { return d.Touches(partition) }, fmt.Sprint("partition ", partition)
 		}
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: gpu.StrayTaint, Blocks: blocks},
+			Trouble: supply.Trouble{Key: gpu.StrayTaint, Blocks: blocks},
 			notice:  notice{"StrayProcess", fmt.Sprintf("%s uses %s without a claim; it is withheld until that process ends", stray, where)},
 		})
 	}

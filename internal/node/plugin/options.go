@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kerf-gpu/kerf/internal/chart"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
@@ -18,6 +19,7 @@ type Options struct {
 	HostRoot   string
 	DriverRoot string
 	KubeletDir string
+	Fullname   chart.Fullname
 
 	CDIDir      string
 	MPS         bool
@@ -65,6 +67,7 @@ func (o *Options) addServeFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.CollectInterval, "collect-interval", 5*time.Minute, "time between searches for abandoned claims")
 	flags.Var(&o.Health.Table, "xids", "classes of XIDs that differ from the default: ignore, transient or reset")
 	flags.DurationVar(&o.Health.Quiet, "xid-quiet", 2*time.Minute, "time without an XID after which its taint ends, unless the driver asks for a reset")
+	o.Fullname.AddFlag(flags)
 	flags.BoolVar(&o.Preflight, "preflight", true, "hand out no GPU beside another GPU allocator, or under a runtime without CDI")
 }
 

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 )
 
 const (
@@ -90,7 +90,7 @@ func (o outages) troubles() []trouble {
 
 func cannotPrepare(value, message string, blocks func(gpu.Device) bool) trouble {
 	return trouble{
-		Trouble: publish.Trouble{Key: gpu.CannotPrepareTaint, Value: value, Blocks: blocks},
+		Trouble: supply.Trouble{Key: gpu.CannotPrepareTaint, Value: value, Blocks: blocks},
 		notice:  notice{"CannotPrepare", message},
 	}
 }

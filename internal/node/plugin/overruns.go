@@ -19,7 +19,8 @@ func (n *node) newEnforcer() *limits.Enforcer {
 	host := containers.Host(n.options.HostRoot)
 	return &limits.Enforcer{
 		Host: host, MPS: mps.Directory(n.options.MPSDir),
-		ClaimsOn: n.reservations.ClaimsOn, Mode: n.plan.MemoryLimits, Kill: host.Kill, Report: n.reportOverrun,
+		ClaimsOn: n.reservations.ClaimsOn, Revision: n.reservations.Revision,
+		Mode: n.plan.MemoryLimits, Kill: host.Kill, Report: n.reportOverrun,
 	}
 }
 

@@ -75,6 +75,7 @@ func (n *node) keepReporting(ctx context.Context) {
 		status := v.status(offerings, n.ready())
 		status.Plugin.Certificate = n.certificate.PEM
 		n.gpuNode.Report(status)
+		n.gpuNode.ReportDomain(v.Domain)
 		n.kubelet.setHealth(v.deviceHealth(offerings, n.options.NodeName))
 		n.claimStatus.Set(v.claimReports())
 	}

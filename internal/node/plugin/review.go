@@ -58,7 +58,7 @@ func (n *node) keepReviewing(ctx context.Context) {
 		watch()
 		var reviews errgroup.Group
 		reviews.SetLimit(parallelReviews)
-		claims := slices.DeleteFunc(n.reservations.Claims(), func(claim record.Claim) bool { return !due(claim) })
+		claims := slices.DeleteFunc(append(n.reservations.Claims(), n.preparer.Collected()...), func(claim record.Claim) bool { return !due(claim) })
 		for _, claim := range claims {
 			reviews.Go(func() error {
 				err := n.preparer.Review(ctx, claim.UID)

@@ -27,6 +27,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/leaving"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/claimspec"
 	"github.com/kerf-gpu/kerf/internal/node/claimstatus"
@@ -70,6 +71,8 @@ type node struct {
 	runtime   atomic.Pointer[preflight.Runtime]
 	outages   atomic.Pointer[outages]
 	pauses    *pauses
+	// drains is nil until the Node has been seen.
+	drains atomic.Pointer[leaving.Drains]
 
 	// replanned wakes the goroutine that reviews claims, which sets reviewed after its first round.
 	replanned wake.Signal
@@ -217,7 +220,7 @@ func newNode(ctx context.Context, options Options, config *rest.Config) (*node, 
 		preparer: n.preparer, obstructed: n.obstructed, prepared: n.learnFrom, changed: n.changed,
 		podSync: n.podSync, metrics: n.metrics, failures: newFailures(options.DriverName),
 	}
-	n.gpuNode, err = gpunode.NewSyncer(n.plan, config, client.CoreV1(), options.NodeName, n.planChanged)
+	n.gpuNode, err = gpunode.NewSyncer(n.plan, config, client.CoreV1(), options.Fullname, options.NodeName, n.planChanged)
 	return n, err
 }
 

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
@@ -26,6 +26,9 @@ func (v view) notices() []notice {
 	}
 	if v.outages.mpsExpected {
 		notices = append(notices, v.outages.mpsNotice())
+	}
+	if err := v.Domain.Problem(); err != nil {
+		notices = append(notices, notice{"CliquesDiffer", err.Error()})
 	}
 	if v.waiting {
 		notices = append(notices, awaitingPlan)
@@ -94,7 +97,7 @@ func (v view) harmlessTroubles() (notices []notice) {
 }
 
 // status takes the view's offerings, and the reason why the node is not ready, if any.
-func (v view) status(offerings []publish.Offering, notReady error) v1alpha1.GPUNodeStatus {
+func (v view) status(offerings []supply.Offering, notReady error) v1alpha1.GPUNodeStatus {
 	status := v1alpha1.GPUNodeStatus{Summary: v1alpha1.Summary{GPUs: int32(len(v.gpus)), Claims: int32(len(v.claims)), Products: v.products()}}
 	for i, g := range v.gpus {
 		status.GPUs = append(status.GPUs, v.gpuStatus(g, &offerings[i]))
@@ -103,7 +106,7 @@ func (v view) status(offerings []publish.Offering, notReady error) v1alpha1.GPUN
 			status.Summary.FreeGPUs++
 		}
 	}
-	status.Unservable = v.unservable(offerings)
+	status.Unservable, status.Failures = v.unservable(offerings), v.gpuFailures()
 	status.Plugin = v1alpha1.PluginStatus{Version: version.Version, DriverRoot: v.DriverRoot, CDIEnabled: v.runtime.EnableCDI, CDISpecDirs: v.runtime.SpecDirs}
 	for _, n := range v.notices() {
 		if listed := (v1alpha1.Notice{Reason: n.reason, Message: n.message}); !slices.Contains(status.Notices, listed) {
@@ -126,7 +129,7 @@ func (v view) status(offerings []publish.Offering, notReady error) v1alpha1.GPUN
 }
 
 // isFree says that nobody has any of a GPU, and that it is on offer.
-func isFree(offering *publish.Offering) bool {
+func isFree(offering *supply.Offering) bool {
 	return len(offering.InUse) == 0 && len(offering.Foreign) == 0 && !offering.Policy.Withheld
 }
 
@@ -142,7 +145,7 @@ func condition(kind string, against []notice) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: against[0].reason, Message: message}
 }
 
-func (v view) gpuStatus(g gpuView, offering *publish.Offering) v1alpha1.GPUStatus {
+func (v view) gpuStatus(g gpuView, offering *supply.Offering) v1alpha1.GPUStatus {
 	whole := offering.Whole()
 	status := v1alpha1.GPUStatus{
 		Name:       whole.Name,
@@ -150,6 +153,7 @@ func (v view) gpuStatus(g gpuView, offering *publish.Offering) v1alpha1.GPUStatu
 		Attributes: whole.Attributes,
 		Memory:     whole.Capacity[gpu.MemoryCapacity].Value,
 		MIGEnabled: g.Layout.MIGEnabled,
+		Drained:    g.drained,
 	}
 	if g.GPU.CanCarve(g.Layout.MIGEnabled) {
 		for _, profile := range slices.SortedFunc(slices.Values(g.GPU.Profiles), gpu.CompareProfiles) {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/publish/publishtest"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
@@ -19,7 +19,7 @@ func TestTheSummaryCountsAsFreeOnlyWhatAClaimCouldGetWhole(t *testing.T) {
 	for i := range offerings {
 		v.gpus[i].GPU = offerings[i].GPU
 	}
-	free := func(offerings []publish.Offering, notReady error) int32 {
+	free := func(offerings []supply.Offering, notReady error) int32 {
 		return v.status(offerings, notReady).Summary.FreeGPUs
 	}
 	if ready, notReady := free(offerings, nil), free(offerings, errors.New("a rival runs")); ready != 1 || notReady != 0 {

@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/carve"
 	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
@@ -29,13 +29,15 @@ var refusedValues = map[carve.Step]string{
 
 // trouble is a taint with the words that explain it.
 type trouble struct {
-	publish.Trouble
+	supply.Trouble
 	notice
 	// health is what pods on the tainted devices are told. It is empty if the
 	// trouble only stands in the way of new claims.
 	health kubeletplugin.HealthStatus
 	// harmless says that the node stays healthy.
 	harmless bool
+	// xid is 0 unless an XID is the cause.
+	xid int
 }
 
 func everyDevice(gpu.Device) bool { return true }
@@ -46,7 +48,7 @@ func troublesOf(seen inventory.Seen) []trouble {
 	for _, failure := range seen.Refused {
 		if errors.Is(failure, gpu.ErrLost) {
 			lost = []trouble{{
-				Trouble: publish.Trouble{Key: gpu.LostTaint, Blocks: everyDevice},
+				Trouble: supply.Trouble{Key: gpu.LostTaint, Blocks: everyDevice},
 				notice:  notice{"GPULost", "the driver has lost the GPU; reboot the node"},
 				health:  kubeletplugin.HealthStatusUnhealthy,
 			}}
@@ -54,27 +56,27 @@ func troublesOf(seen inventory.Seen) []trouble {
 		}
 		blocks := func(d gpu.Device) bool { return failure.Blocks(d, seen.Layout) }
 		refused = append(refused, trouble{
-			Trouble: publish.Trouble{Key: gpu.RefusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
+			Trouble: supply.Trouble{Key: gpu.RefusedTaint, Value: refusedValues[failure.Step], Blocks: blocks},
 			notice:  notice{"HardwareRefused", failure.Error()},
 		})
 	}
 	troubles := slices.Concat(lost, faultsOf(seen.Health))
 	if seen.Hung {
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: gpu.UnresponsiveTaint, Blocks: everyDevice},
+			Trouble: supply.Trouble{Key: gpu.UnresponsiveTaint, Blocks: everyDevice},
 			notice:  notice{"GPUUnresponsive", carve.ErrHung.Error()},
 			health:  kubeletplugin.HealthStatusUnknown,
 		})
 	}
 	if seen.FabricInTrouble {
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: gpu.FabricTaint, Value: string(seen.Fabric), Blocks: gpu.Device.Spans},
+			Trouble: supply.Trouble{Key: gpu.FabricTaint, Value: string(seen.Fabric), Blocks: gpu.Device.Spans},
 			notice:  notice{"FabricNotReady", seen.Fabric.Problem().Error()},
 			health:  kubeletplugin.HealthStatusUnhealthy,
 		})
 	}
 	if seen.Unusable != nil {
-		troubles = append(troubles, trouble{Trouble: publish.Trouble{Key: gpu.UnusableTaint, Blocks: everyDevice}, notice: notice{"DriverIncomplete", seen.Unusable.Error()}})
+		troubles = append(troubles, trouble{Trouble: supply.Trouble{Key: gpu.UnusableTaint, Blocks: everyDevice}, notice: notice{"DriverIncomplete", seen.Unusable.Error()}})
 	}
 	troubles = append(troubles, refused...)
 	// A pod is told of the first trouble on its device, so good news goes last.
@@ -107,8 +109,9 @@ func faultsOf(state health.State) []trouble {
 			message += "; " + remedy
 		}
 		troubles = append(troubles, trouble{
-			Trouble: publish.Trouble{Key: gpu.XIDTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
+			Trouble: supply.Trouble{Key: gpu.XIDTaint, Value: strconv.Itoa(fault.XID), Blocks: func(d gpu.Device) bool { return health.Affects(fault, d) }},
 			notice:  notice{"GPUFault", message},
+			xid:     fault.XID,
 			health:  kubeletplugin.HealthStatusUnhealthy,
 		})
 	}
@@ -131,7 +134,7 @@ var recoveries = map[gpu.Recovery]trouble{
 
 func recoveryTrouble(value, action string, blocks func(gpu.Device) bool, status kubeletplugin.HealthStatus) trouble {
 	return trouble{
-		Trouble: publish.Trouble{Key: gpu.RecoveryTaint, Value: value, Blocks: blocks},
+		Trouble: supply.Trouble{Key: gpu.RecoveryTaint, Value: value, Blocks: blocks},
 		notice:  notice{"GPUFault", "the driver asks for " + action},
 		health:  status,
 	}

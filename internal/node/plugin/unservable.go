@@ -13,11 +13,11 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet/sharing"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/gpunode"
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/prepare"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 	"github.com/kerf-gpu/kerf/internal/node/state"
 )
@@ -102,7 +102,7 @@ func (f *failures) list() []failure {
 
 // unservable picks the failures that a new pod would escape. Evicting for any
 // other, such as a bad config, would only repeat it.
-func (v view) unservable(offerings []publish.Offering) []v1alpha1.UnservableClaim {
+func (v view) unservable(offerings []supply.Offering) []v1alpha1.UnservableClaim {
 	if v.Problem != nil && v.uptime < driverGrace {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (v view) unservable(offerings []publish.Offering) []v1alpha1.UnservableClai
 
 // allocatable says whether the scheduler could hand out a device again, once
 // the claim that has it is gone.
-func (v view) allocatable(offerings []publish.Offering, name string, claim types.UID) bool {
+func (v view) allocatable(offerings []supply.Offering, name string, claim types.UID) bool {
 	i := slices.IndexFunc(v.gpus, func(g gpuView) bool { return g.GPU.Owns(name) })
 	if i < 0 {
 		return false

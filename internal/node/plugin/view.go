@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/gpunode"
+	"github.com/kerf-gpu/kerf/internal/node/health"
 	"github.com/kerf-gpu/kerf/internal/node/inventory"
 	"github.com/kerf-gpu/kerf/internal/node/preflight"
 	"github.com/kerf-gpu/kerf/internal/node/publish"
@@ -22,7 +24,8 @@ type view struct {
 	server *publish.Server
 	// waiting says that some GPU waits for the controller's first plan.
 	waiting bool
-	// surveyed says that the node has looked for what is in use without the scheduler's knowledge.
+	// surveyed says that the node has looked for what is in use without the scheduler's knowledge,
+	// and knows which GPUs are drained.
 	surveyed  bool
 	uptime    time.Duration
 	obstacles []preflight.Obstacle
@@ -31,6 +34,9 @@ type view struct {
 	failures  []failure
 	gpus      []gpuView
 	claims    []record.Claim
+	xids      health.Table
+	// starting says that the GPUs' time to answer for the first time has not run out.
+	starting bool
 }
 
 type gpuView struct {
@@ -38,6 +44,7 @@ type gpuView struct {
 	effective   gpunode.EffectivePolicy
 	allocations []gpunode.Allocation
 	troubles    []trouble
+	drained     bool
 }
 
 func (n *node) view() view {
@@ -46,8 +53,8 @@ func (n *node) view() view {
 	slices.SortFunc(v.claims, func(a, b record.Claim) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
-	v.outages = *n.outages.Load()
-	v.surveyed = n.reviewed.Load()
+	v.outages, v.starting = *n.outages.Load(), v.uptime < n.options.GPUDeadline
+	v.surveyed, v.xids = n.reviewed.Load() && n.drains.Load() != nil, n.options.Health.Table
 	for _, seen := range v.GPUs {
 		strays, looked := n.strays.On(seen.GPU.UUID)
 		v.surveyed = v.surveyed && looked
@@ -56,6 +63,7 @@ func (n *node) view() view {
 			Seen:        seen,
 			effective:   n.effectivePolicy(seen.GPU, seen.Status),
 			allocations: n.plan.Allocations(seen.GPU),
+			drained:     n.drained(seen.GPU),
 			troubles: slices.Concat(
 				troublesOf(seen), v.outages.troubles(), n.pauses.troublesOf(seen.GPU.UUID),
 				strayTroubles(strays, seen.Layout), n.heldTroubles(seen.GPU.UUID, v.claims),
@@ -77,8 +85,8 @@ func (v view) learning() bool {
 	})
 }
 
-func (v view) offerings() []publish.Offering {
-	offerings := make([]publish.Offering, len(v.gpus))
+func (v view) offerings() []supply.Offering {
+	offerings := make([]supply.Offering, len(v.gpus))
 	for i, g := range v.gpus {
 		offering := offeringOf(g.Seen)
 		offering.Policy = g.effective.Policy
@@ -115,8 +123,8 @@ func (v view) termsOn(uuid string) (terms gpu.Terms) {
 	return terms
 }
 
-func offeringOf(seen inventory.Seen) publish.Offering {
-	return publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
+func offeringOf(seen inventory.Seen) supply.Offering {
+	return supply.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
 }
 
 func (v view) holdsOn(uuid string) iter.Seq2[record.Claim, record.Hold] {

@@ -56,6 +56,9 @@ func (n *node) hints(g *gpu.GPU) carve.Want {
 
 func (n *node) effectivePolicy(g *gpu.GPU, status carve.Status) gpunode.EffectivePolicy {
 	effective := n.plan.For(g, g.CanCarve(status.Layout.MIGEnabled), gpu.PartitionsOf(status.Own.Foreign(status.Layout)))
+	if n.drained(g) {
+		effective.Withheld, effective.Ready, effective.Shortfall = true, nil, ""
+	}
 	if n.obstructed() != nil {
 		effective.Policy = gpu.Policy{Withheld: true}
 	}

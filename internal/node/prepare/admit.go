@@ -35,7 +35,7 @@ func (p *Preparer) admit(claim *resourceapi.ResourceClaim, r request) error {
 		case !known:
 			return fmt.Errorf("the node does not know yet whether device %s is withheld; check that kerf-controller runs", hold.Device)
 		case !policy.Allows(hold.Use().Device):
-			return finalError{fmt.Errorf("a GPUPolicy withholds device %s, and request %q tolerates the taint %s; give each toleration the key of another taint, and recreate the claim",
+			return finalError{fmt.Errorf("a drain or a GPUPolicy withholds device %s, and request %q tolerates the taint %s; give each toleration the key of another taint, and recreate the claim",
 				hold.Device, result.Request, gpu.WithdrawnTaint)}
 		}
 	}

@@ -19,6 +19,11 @@ func (p *Preparer) Collect(ctx context.Context) {
 	for _, claim := range p.Reservations.Claims() {
 		p.collect(ctx, claim)
 	}
+	for _, claim := range p.Collected() {
+		if err := p.Review(ctx, claim.UID); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot look after a claim that was released as abandoned", "claim", claim.String())
+		}
+	}
 	p.collectDaemons(ctx)
 }
 
@@ -64,6 +69,10 @@ func (p *Preparer) releaseIfAbandoned(ctx context.Context, live *resourceapi.Res
 		return false, err
 	}
 	klog.FromContext(ctx).Info("Releasing an abandoned claim", "holder", claim.String(), "holderUID", claim.UID)
+	if !claim.OwnedByPod && len(claim.Holds) > 0 && string(live.UID) == claim.UID {
+		claim.Leftovers = nil
+		p.collected.Store(claim.UID, claim)
+	}
 	err := p.release(ctx, claim.UID)
 	return err == nil, err
 }

@@ -77,6 +77,37 @@ func TestAClaimAllocatedAnewMovesAndKeepsWhatAContainerHas(t *testing.T) {
 	}
 }
 
+func TestAClaimThatWasCollectedBeforeItsUnprepareServesItsNextPod(t *testing.T) {
+	for _, unprepared := range []bool{false, true} {
+		t.Run(fmt.Sprint("the kubelet unprepared it: ", unprepared), func(t *testing.T) {
+			n := newNode(t, "H100-80GB:2")
+			named := n.claim("named", "1/1g.10gb@6")
+			n.prepare(named)
+			unallocated := named.DeepCopy()
+			unallocated.Status.Allocation = nil
+			_, err := n.api.ResourceV1().ResourceClaims(named.Namespace).UpdateStatus(t.Context(), unallocated, metav1.UpdateOptions{})
+			n.Must(err)
+			n.Collect(t.Context())
+			n.expectClean("off", "off")
+
+			if unprepared {
+				n.unprepare(named)
+			}
+			n.reallocate(named, "0/1g.10gb@6")
+			if unprepared {
+				n.Must(n.Review(t.Context(), string(named.UID)))
+			} else {
+				n.review(named, 0)
+				n.unprepare(named)
+			}
+			n.expectClean("off", "off")
+			if left := n.Collected(); len(left) > 0 {
+				t.Errorf("%v is still remembered", left)
+			}
+		})
+	}
+}
+
 func TestAClaimThatCannotMoveKeepsServingItsPods(t *testing.T) {
 	n := newNode(t, "H100-80GB:2")
 	named, other := n.claim("named", "1/1g.10gb@6"), n.claim("other", "0/gpu")

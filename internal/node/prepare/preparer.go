@@ -56,6 +56,8 @@ type Preparer struct {
 	turns turns
 	// unallocatedSince holds, by UID, the time since which a claim is known not to be allocated what it holds.
 	unallocatedSince sync.Map
+	// collected holds, by UID, the record.Claims that were released as abandoned, and that the kubelet may still count as prepared.
+	collected sync.Map
 }
 
 // Observer hears what becomes of claims. Its methods must not block.
@@ -139,6 +141,9 @@ func (p *Preparer) serve(ctx context.Context, claim *resourceapi.ResourceClaim, 
 	}
 	if held, ok := p.Reservations.Claim(uid); ok {
 		p.trackAllocation(claim, held)
+	}
+	if err == nil {
+		p.collected.Delete(uid)
 	}
 	return devices, err
 }

@@ -27,6 +27,7 @@ func (p *Preparer) Unprepare(ctx context.Context, uid string) error {
 		return err
 	}
 	defer done()
+	p.collected.Delete(uid)
 	return p.releaseUnused(ctx, uid)
 }
 

@@ -22,11 +22,11 @@ func (p *Preparer) Review(ctx context.Context, uid string) error {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
 	held, known := p.Reservations.Claim(uid)
-	if !known {
+	if _, collected := p.collected.Load(uid); !known && !collected {
 		return nil
 	}
 	// The usual answer needs no turn, and so is in no call's way.
-	if len(p.Unallocated(held)) == 0 && len(held.Leftovers) == 0 {
+	if known && len(p.Unallocated(held)) == 0 && len(held.Leftovers) == 0 {
 		if live, err := p.fetch(ctx, held); err != nil || p.sameAllocation(live, held) {
 			return err
 		}
@@ -36,7 +36,7 @@ func (p *Preparer) Review(ctx context.Context, uid string) error {
 		return err
 	}
 	defer done()
-	return errors.Join(p.dropLeftovers(ctx, uid), p.followAllocation(ctx, uid))
+	return errors.Join(p.dropLeftovers(ctx, uid), p.followAllocation(ctx, uid), p.revive(ctx, uid))
 }
 
 // Unallocated returns those of a claim's holds that the scheduler is known to count as free.

@@ -1,3 +1,4 @@
+// Package publish keeps a node's ResourceSlices on the API server for kerf-plugin.
 package publish
 
 import (
@@ -17,6 +18,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
 	"github.com/kerf-gpu/kerf/internal/fleet/poolstate"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 )
 
 // restoreDelay is how soon slices come back after a restarting kubelet has
@@ -40,7 +42,7 @@ type Publisher struct {
 	pools    chan ownedPool
 
 	// memory and offered belong to the caller of Set.
-	memory  Memory
+	memory  supply.Memory
 	offered string
 
 	mu      sync.Mutex
@@ -78,18 +80,18 @@ func (p *Publisher) SetOwner(uid types.UID) {
 }
 
 // Set says what to publish, and does not wait. It is for one goroutine.
-func (p *Publisher) Set(offerings []Offering, overlap bool) {
+func (p *Publisher) Set(offerings []supply.Offering, overlap bool) {
 	p.memory.Linger(offerings, time.Now())
 	p.mu.Lock()
 	owner := p.owner
 	p.mu.Unlock()
 	// Most calls change nothing, and a pool is costly to build and compare.
-	offered := string(owner) + fingerprint(offerings, overlap)
+	offered := string(owner) + supply.Fingerprint(offerings, overlap)
 	if offered == p.offered {
 		return
 	}
 	p.offered = offered
-	pool := Pool(offerings, overlap)
+	pool := supply.Pool(offerings, overlap)
 	p.mu.Lock()
 	p.slices, p.failure = len(pool.Slices), nil
 	p.mu.Unlock()

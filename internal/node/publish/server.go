@@ -7,13 +7,11 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/gpu"
-	kerfversion "github.com/kerf-gpu/kerf/internal/version"
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
+	"github.com/kerf-gpu/kerf/internal/version"
 )
 
 // Server says which DRA features a cluster supports.
@@ -41,14 +39,7 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 	if shortcoming := judgeVersion(info.GitVersion); shortcoming != "" {
 		return Server{Shortcoming: shortcoming}, nil
 	}
-	always := Trouble{Key: gpu.WithdrawnTaint, Blocks: func(gpu.Device) bool { return true }}
-	offering := &Offering{GPU: &gpu.GPU{PCIBusID: "probe", MemoryBytes: 1 << 30}, Troubles: []Trouble{always}}
-	shared := gpu.Device{Form: gpu.Shared}
-	sample := Slices(Pool(nil, true), driver, node)[0]
-	sample.Name, sample.GenerateName = "", "kerf-probe-"
-	device := offering.offer(shared, 0).device(true)
-	device.BindingConditions, device.BindingFailureConditions = []string{v1alpha1.DeviceCarved}, []string{v1alpha1.DeviceCarveFailed}
-	sample.Spec.Devices = []resourceapi.Device{device}
+	sample := supply.Sample(driver, node)
 	kept, err := client.ResourceV1().ResourceSlices().Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return Server{}, fmt.Errorf("try a ResourceSlice: %w", err)
@@ -57,10 +48,10 @@ func Probe(ctx context.Context, client kubernetes.Interface, driver, node string
 }
 
 func judgeVersion(gitVersion string) string {
-	if parsed, err := version.ParseGeneric(gitVersion); err == nil && parsed.AtLeast(kerfversion.SoundAccounting) {
+	if version.AccountsSoundly(gitVersion) {
 		return ""
 	}
-	return fmt.Sprintf("the scheduler of Kubernetes %s can give one GPU away twice; upgrade to %s or later", gitVersion, kerfversion.SoundAccounting)
+	return fmt.Sprintf("the scheduler of Kubernetes %s can give one GPU away twice; upgrade to %s or later", gitVersion, version.SoundAccounting)
 }
 
 func judgeDevice(kept resourceapi.Device) Server {

@@ -21,6 +21,8 @@ type Reservations struct {
 
 	mu     sync.RWMutex
 	claims map[string]record.Claim
+	// revision counts the changes to claims.
+	revision uint64
 }
 
 // ConflictError names the claim that stands in another's way.
@@ -71,6 +73,7 @@ func (r *Reservations) Reserve(claim record.Claim) error {
 		}
 	}
 	r.claims[claim.UID] = claim
+	r.revision++
 	return nil
 }
 
@@ -82,6 +85,7 @@ func (r *Reservations) Reduce(claim record.Claim) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.claims[claim.UID] = claim
+	r.revision++
 	return nil
 }
 
@@ -152,7 +156,15 @@ func (r *Reservations) Release(uid string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.claims, uid)
+	r.revision++
 	return nil
+}
+
+// Revision stays the same until a claim is entered, changed or forgotten.
+func (r *Reservations) Revision() uint64 {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.revision
 }
 
 // Claim finds a claim by UID.

@@ -12,9 +12,9 @@ import (
 
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/fleet/usage/report"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 )
 
@@ -28,7 +28,7 @@ func TestAccountsAddUp(t *testing.T) {
 		random, clock := rand.New(rand.NewPCG(seed, 0)), clocktesting.NewFakePassiveClock(time.Unix(0, 0))
 		tracker := NewTracker(Config{Clock: clock}, nil)
 		tracker.attach(g)
-		offered := (&publish.Offering{GPU: g}).Available()
+		offered := (&supply.Offering{GPU: g}).Available()
 		collector := Collector{Tracker: tracker, Conditions: func() map[string]Condition { return map[string]Condition{g.UUID: {Offered: offered}} }}
 		held, owed := map[string]record.Hold{}, map[string]float64{}
 

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/supply"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/node/carve"
 	"github.com/kerf-gpu/kerf/internal/node/claimspec"
@@ -29,7 +30,6 @@ import (
 	"github.com/kerf-gpu/kerf/internal/node/mps"
 	"github.com/kerf-gpu/kerf/internal/node/nvidia"
 	"github.com/kerf-gpu/kerf/internal/node/prepare"
-	"github.com/kerf-gpu/kerf/internal/node/publish"
 	"github.com/kerf-gpu/kerf/internal/node/record"
 	"github.com/kerf-gpu/kerf/internal/node/state"
 	"github.com/kerf-gpu/kerf/internal/sim"
@@ -196,7 +196,7 @@ func (n *node) run(pod, device string, process sim.Process, claims ...string) in
 func (n *node) conditions() map[string]Condition {
 	conditions := map[string]Condition{}
 	for _, seen := range n.preparer.Inventory.Snapshot().GPUs {
-		offering := publish.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
+		offering := supply.Offering{GPU: seen.GPU, MIGEnabled: seen.Own.RestingMIG(seen.Layout), Foreign: seen.Own.Foreign(seen.Layout)}
 		conditions[seen.GPU.UUID] = Condition{Healthy: true, Offered: offering.Available(), Layout: seen.Layout}
 	}
 	return conditions

@@ -16,15 +16,19 @@ type openings struct {
 
 // openPlacements sets room aside for the pending requests that fit, so that no
 // move takes it, and looks for a step for each of the others.
-func (p *planner) openPlacements(workLimit int) {
+func (p *planner) openPlacements(all []Pending, workLimit int) {
 	var waiting []*Pending
-	for i := range p.Pending {
+	for i := range all {
 		// A long queue must leave work for the requests at its head.
 		if p.done(workLimit / 3) {
 			break
 		}
-		pending := &p.Pending[i]
-		if node, picks, fits := p.place(pending.Request, func(node int) bool { return p.allows(pending.RunsOn, node) }); fits {
+		pending := &all[i]
+		eligible := func(node int) bool {
+			return p.free[node].lacks(pending.Scalars) == "" && p.allows(pending.RunsOn, node)
+		}
+		if node, picks, fits := p.place(pending.Request, eligible); fits {
+			p.free[node] = p.free[node].plus(pending.Scalars, -1)
 			p.seen[node], p.roles[node] = p.seen[node].With(pending.Request, picks), destination
 		} else if !pending.NoOpening && pending.Request.Tractable() && len(pending.Request.Needs) > 0 {
 			waiting = append(waiting, pending)
@@ -56,7 +60,7 @@ func (p *planner) open(pending *Pending, o *openings, workLimit int) {
 		if p.roles[c.node] != untouched {
 			return true
 		}
-		if taken || p.done(workLimit) || !p.allows(pending.RunsOn, c.node) {
+		if taken || p.done(workLimit) || freed(p.free[c.node], c.pods).lacks(pending.Scalars) != "" || !p.allows(pending.RunsOn, c.node) {
 			return false
 		}
 		c.pending = pending

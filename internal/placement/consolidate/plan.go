@@ -8,6 +8,10 @@ type Plan struct {
 	Steps []Step
 	// PassedOver are the best few steps that there was room for, but that a rule forbade.
 	PassedOver []PassedOver
+	// Stuck has a pod for each node that was tried, holds only movable pods, and cannot be emptied. It is in the nodes' order.
+	Stuck []Stuck
+	// Unopened has the gangs for which no moves were found.
+	Unopened []Unopened
 	// Partial is set if the search stopped at its bound on work.
 	Partial bool
 }
@@ -18,21 +22,41 @@ type Goal string
 const (
 	// EmptyNode leaves a node without GPU pods.
 	EmptyNode Goal = "EmptyNode"
-	// OpenPlacement makes room for a pending request.
+	// OpenPlacement makes room for a pending request or gang.
 	OpenPlacement Goal = "OpenPlacement"
+	// MakeRoom opens a placement for a running pod, so that a later step can empty that pod's node.
+	MakeRoom Goal = "MakeRoom"
 )
 
 // Step is moves off one node that are of use only together.
 type Step struct {
 	Goal Goal
-	// Pending is the ID of the request that an OpenPlacement is for.
+	// Pending is the ID of the request or gang that an OpenPlacement is for.
 	Pending string
+	// Seats are where a gang's members would start after all of its moves.
+	Seats []Seat
+	// Frees is the node that a MakeRoom is for.
+	Frees string
+	// FreeingMoves would then empty that node. They bind nobody.
+	FreeingMoves []Move
 	// Fence must hold from before the first eviction until the last replacement is placed.
 	Fence Fence
 	// Moves are in the order in which to evict, the largest first.
 	Moves []Move
-	// Gain and Cost are in GPU-hours.
+	// LaterMoves are what further steps must move to empty the node, or off any node for a gang. Their places bind nobody yet.
+	LaterMoves []Move
+	// Gain and Cost are in GPU-hours, and include those further steps, or all that a MakeRoom is for.
 	Gain, Cost float64
+}
+
+// Seat is a member's node. It binds nobody.
+type Seat struct{ Pod, Node string }
+
+// Unopened is a gang that does not fit, and that moves would not help.
+type Unopened struct {
+	Gang string
+	// Pod is one in its way that has nowhere to go, if the search got that far.
+	Pod string
 }
 
 // Fence is where no replacement may land.
@@ -57,7 +81,9 @@ type Reason string
 const (
 	// NotWorthColdStart is for a step that gains no more than it costs.
 	NotWorthColdStart Reason = "NotWorthColdStart"
-	// TooManyMoves is for a step of more moves than one step may have.
+	// NeededSoon is for an emptying that leaves too little spare for its moves, while pods keep coming.
+	NeededSoon Reason = "NeededSoon"
+	// TooManyMoves is for an opening of more moves than one step may have.
 	TooManyMoves Reason = "TooManyMoves"
 	// DisruptionBudget is for a step of more evictions than a budget allows.
 	DisruptionBudget Reason = "DisruptionBudget"

@@ -25,7 +25,10 @@ func asking(size share, count int, cpu int64) *placement.Request {
 
 var board = placement.NewBoard(0, []int64{1}, []placement.Device{{Size: placement.Whole, Cost: []int64{1}, Capacity: placement.Amounts{placement.Whole}}})
 
-const nodeCPU = 10
+const (
+	nodeCPU                      = 10
+	disk    consolidate.Resource = "ephemeral-storage"
+)
 
 // node has a list of shares for each GPU. Its pods take one CPU each, and are named a0, a1 and so on.
 func node(name string, gpus ...[]share) consolidate.Node {
@@ -55,8 +58,14 @@ func describe(plan consolidate.Plan) string {
 		if s.Goal == consolidate.OpenPlacement {
 			text = fmt.Sprintf("open %s%v for %s:", s.Fence.Node, s.Fence.GPUs, s.Pending)
 		}
+		if s.Goal == consolidate.MakeRoom {
+			text = fmt.Sprintf("open %s%v to empty %s:", s.Fence.Node, s.Fence.GPUs, s.Frees)
+		}
 		for _, move := range s.Moves {
 			text += fmt.Sprintf(" %s>%s", move.Pod, move.To)
+		}
+		if len(s.LaterMoves) > 0 {
+			text += fmt.Sprintf(" and %d later", len(s.LaterMoves))
 		}
 		return text
 	}
@@ -99,7 +108,38 @@ func TestEmptying(t *testing.T) {
 		}, "not empty b: b1>a b0>a DisruptionBudget web"},
 		"the move limit": {func(s *snapshot, a, b *consolidate.Node) { a.Price, b.Price, s.MovesLeft = 1, 3, 1 },
 			"empty a: a0>b; not empty b: b1>a b0>a MoveLimit"},
-		"a long step": {func(s *snapshot, a, _ *consolidate.Node) { a.Pinned, s.MovesPerStep = true, 1 }, "not empty b: b1>a b0>a TooManyMoves"},
+		"a long step": {func(s *snapshot, a, _ *consolidate.Node) { a.Pinned, s.MovesPerStep = true, 1 }, "empty b: b1>a and 1 later"},
+		"a long step whose end has no room": {func(s *snapshot, a, b *consolidate.Node) {
+			a.Pinned, s.MovesPerStep, b.Pods[0].MovedFrom = true, 1, []string{"a"}
+		}, ""},
+		"a long step whose end is too slow": {func(s *snapshot, a, b *consolidate.Node) {
+			a.Pinned, s.MovesPerStep, b.Pods[0].ColdStart = true, 1, time.Hour
+		}, "not empty b: b1>a and 1 later NotWorthColdStart"},
+		"a long step whose end a budget holds": {func(s *snapshot, a, b *consolidate.Node) {
+			a.Pinned, s.MovesPerStep, b.Pods[0].Budgets = true, 1, []string{"web"}
+		}, "not empty b: b1>a and 1 later DisruptionBudget web"},
+		"a budget for each step": {func(s *snapshot, a, b *consolidate.Node) {
+			a.Pinned, s.MovesPerStep, s.Budgets = true, 1, map[string]int{"web": 1}
+			b.Pods[0].Budgets, b.Pods[1].Budgets = []string{"web"}, []string{"web"}
+		}, "empty b: b1>a and 1 later"},
+		"a node that was begun":    {func(_ *snapshot, a, b *consolidate.Node) { a.Price, b.Price, b.Begun = 3, 1, true }, "empty b: b1>a b0>a"},
+		"the last move goes to it": {func(s *snapshot, _, b *consolidate.Node) { b.Begun, s.MovesLeft = true, 1 }, "empty b: b1>a and 1 later"},
+		"a tight fit while pods come": {func(s *snapshot, a, _ *consolidate.Node) {
+			*a = node("a", []share{650})
+			a.Pinned, s.Interval, a.QuietFor = true, time.Minute, 4*time.Minute
+			s.Nodes[1].QuietFor = time.Hour
+		}, "not empty b: b1>a b0>a NeededSoon"},
+		"a tight fit once none does": {func(s *snapshot, a, b *consolidate.Node) {
+			*a = node("a", []share{650})
+			a.Pinned, s.Interval, a.QuietFor, b.QuietFor = true, time.Minute, 5*time.Minute, time.Hour
+		}, "empty b: b1>a b0>a"},
+		"a loose fit while pods come": {func(s *snapshot, a, _ *consolidate.Node) { a.Pinned, s.Interval = true, time.Minute }, "empty b: b1>a b0>a"},
+		"a wait for the limit in which it would refill": {func(s *snapshot, a, b *consolidate.Node) {
+			a.Pinned, s.Interval, s.MovesPerStep, s.MovesLeft, b.QuietFor = true, time.Minute, 1, 1, 59*time.Minute
+		}, "not empty b: b1>a and 1 later MoveLimit"},
+		"a wait for the limit on a quiet node": {func(s *snapshot, a, b *consolidate.Node) {
+			a.Pinned, s.Interval, s.MovesPerStep, s.MovesLeft, b.QuietFor = true, time.Minute, 1, 1, time.Hour
+		}, "empty b: b1>a and 1 later"},
 		"a slow start": {func(_ *snapshot, a, b *consolidate.Node) { b.Pinned, a.Pods[0].ColdStart = true, time.Hour },
 			"not empty a: a0>b NotWorthColdStart"},
 		"a start just within the payback": {func(_ *snapshot, a, b *consolidate.Node) {
@@ -154,7 +194,14 @@ func TestOpening(t *testing.T) {
 		"no more than is in the way": {func(s *snapshot, a *consolidate.Node) {
 			a.Pods[0].Movable, s.Pending[0].Request = false, asking(750, 1, 0)
 		}, "open a[1] for p: a2>a"},
-		"CPU is short too":  {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request = asking(1000, 1, nodeCPU-2) }, "open a[] for p: a0>b"},
+		"CPU is short too": {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request = asking(1000, 1, nodeCPU-2) }, "open a[] for p: a0>b"},
+		"a long step": {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request, s.MovesPerStep = asking(1000, 2, 0), 2 },
+			"not open a[0 1] for p: a0>b a2>b a1>b TooManyMoves"},
+		"a scalar that no move frees": {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Scalars = consolidate.Scalars{disk: 1} }, ""},
+		"a scalar that the move frees": {func(s *snapshot, a *consolidate.Node) {
+			one := consolidate.Scalars{disk: 1}
+			s.Pending[0].Scalars, a.Pods[0].Scalars, s.Nodes[1].Free = one, one, one
+		}, "open a[0] for p: a0>b"},
 		"two GPUs":          {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].Request = asking(1000, 2, 0) }, "open a[0 1] for p: a0>b a2>b a1>b"},
 		"no opening is due": {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].NoOpening = true }, ""},
 		"another node":      {func(s *snapshot, _ *consolidate.Node) { s.Pending[0].RunsOn = func(string) bool { return false } }, ""},
@@ -165,6 +212,32 @@ func TestOpening(t *testing.T) {
 		}
 		s.Nodes[0].Pinned, s.Nodes[1].Pinned, s.Nodes[1].Pods[0].Movable = true, true, false
 		c.change(&s, &s.Nodes[0])
+		if got := describe(consolidate.Make(s)); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestMakingRoom(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(s *snapshot, a, b *consolidate.Node)
+		want   string
+	}{
+		"the fewest moves": {func(*snapshot, *consolidate.Node, *consolidate.Node) {}, "open b[0] to empty a: b0>b"},
+		"an unmovable pod": {func(_ *snapshot, _, b *consolidate.Node) { b.Pods[0].Movable = false }, "open b[1] to empty a: b2>b b1>b"},
+		"a barred node":    {func(_ *snapshot, a, _ *consolidate.Node) { a.Pods[0].MovedFrom = []string{"b"} }, ""},
+		"the move limit":   {func(s *snapshot, _, _ *consolidate.Node) { s.MovesLeft = 1 }, ""},
+		"slow only together": {func(_ *snapshot, a, b *consolidate.Node) {
+			a.Pods[0].ColdStart, b.Pods[0].ColdStart, b.Pods[1].Movable = 30*time.Minute, 30*time.Minute, false
+		}, ""},
+		"a budget for one of both": {func(s *snapshot, a, b *consolidate.Node) {
+			a.Pods[0].Budgets, b.Pods[0].Budgets, b.Pods[1].Movable, s.Budgets = []string{"web"}, []string{"web"}, false, map[string]int{"web": 1}
+		}, ""},
+		"another pod that stays stuck": {func(_ *snapshot, a, _ *consolidate.Node) { *a = node("a", []share{1000}, []share{500}) }, ""},
+	} {
+		s := snapshot{Nodes: []consolidate.Node{node("a", []share{1000}), node("b", []share{300}, []share{100, 200})}, MovesLeft: 10}
+		s.Nodes[1].Pinned = true
+		c.change(&s, &s.Nodes[0], &s.Nodes[1])
 		if got := describe(consolidate.Make(s)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}

@@ -28,13 +28,23 @@ type planner struct {
 	plan Plan
 	// seen are the nodes as the scheduler will see them once the steps so far are
 	// under way. One that takes no pods is nil.
-	seen  []*placement.Node
+	seen []*placement.Node
+	// free are their scalars by then.
+	free  []Scalars
 	roles []role
 	inUse []bool
+	// busy is set if pods keep coming, and meanSize is then that of those that run.
+	busy     bool
+	meanSize int
 	// disrupted counts the steps' evictions by budget.
 	disrupted map[string]int
-	// hasRoom says whether any node in use could serve a need at the start.
-	hasRoom map[placement.Need]bool
+	// hasRoom says whether any node in use could serve a need at the start, and hasRoomOnAny whether any at all could.
+	hasRoom, hasRoomOnAny map[placement.Need]bool
+	// indexes are the nodes', by name.
+	indexes map[string]int
+	// onGPUs remembers deviceObstacles.
+	onGPUs  map[placement.Need][]Obstacle
+	blocked []blocked
 	// work is what has been spent of maxWork.
 	work int
 }
@@ -47,6 +57,7 @@ type candidate struct {
 	gain, cost float64
 	// pending is nil if the goal is to empty the node.
 	pending *Pending
+	begun   bool
 }
 
 // Make plans. Equal snapshots give equal plans.
@@ -58,17 +69,25 @@ func Make(s Snapshot) Plan {
 	p := &planner{
 		Snapshot: s,
 		seen:     make([]*placement.Node, len(s.Nodes)), roles: make([]role, len(s.Nodes)), inUse: make([]bool, len(s.Nodes)),
-		disrupted: map[string]int{}, hasRoom: map[placement.Need]bool{},
+		disrupted: map[string]int{}, hasRoom: map[placement.Need]bool{}, hasRoomOnAny: map[placement.Need]bool{}, indexes: map[string]int{},
+		free: make([]Scalars, len(s.Nodes)), onGPUs: map[placement.Need][]Obstacle{},
 	}
 	for i, n := range s.Nodes {
-		p.inUse[i] = n.Pinned || len(n.Pods) > 0 || holdsAny(n.State)
-		if !n.Closed {
+		p.inUse[i], p.free[i] = n.Pinned || len(n.Pods) > 0 || holdsAny(n.State), n.Free
+		if p.indexes[n.Name] = i; !n.Closed {
 			p.seen[i] = n.State
 		}
 	}
+	if p.busy = p.podsKeepComing(); p.busy {
+		p.meanSize = meanPodSize(s.Nodes)
+	}
 	// Requests that nothing helps must leave work for emptying nodes.
-	p.openPlacements(maxWork / 2)
+	p.servePending(maxWork / 2)
 	p.emptyNodes(maxWork)
+	p.makeRoom(maxWork)
+	if !s.StepsOnly {
+		p.explain(p.work + maxWork/2)
+	}
 	return p.plan
 }
 
@@ -88,17 +107,21 @@ func (p *planner) take(c candidate) bool {
 		return false
 	}
 	for _, change := range changed {
-		p.seen[change.node], p.roles[change.node] = change.state, destination
+		p.seen[change.node], p.free[change.node], p.roles[change.node] = change.state, change.free, destination
 	}
 	p.roles[c.node] = source
-	p.MovesLeft -= len(c.pods)
-	for _, pod := range c.pods {
+	p.MovesLeft -= len(step.Moves)
+	p.disrupt(c.pods[:len(step.Moves)])
+	p.plan.Steps = append(p.plan.Steps, step)
+	return true
+}
+
+func (p *planner) disrupt(pods []*Pod) {
+	for _, pod := range pods {
 		for _, budget := range pod.Budgets {
 			p.disrupted[budget]++
 		}
 	}
-	p.plan.Steps = append(p.plan.Steps, step)
-	return true
 }
 
 // passOver reports a forbidden candidate if it would have worked.
@@ -118,11 +141,19 @@ func (p *planner) objection(c candidate) (reason Reason, budget string) {
 	if c.cost >= c.gain {
 		return NotWorthColdStart, ""
 	}
-	if len(c.pods) > p.MovesPerStep {
+	if c.pending == nil && p.neededSoon(c.node, len(c.pods)) {
+		return NeededSoon, ""
+	}
+	length := p.stepLength(c)
+	if length > p.MovesPerStep {
 		return TooManyMoves, ""
 	}
+	// Budgets recover between steps, but one that would stop a later step stops the first.
 	evictions := map[string]int{}
-	for _, pod := range c.pods {
+	for i, pod := range c.pods {
+		if i >= length && (i-length)%p.MovesPerStep == 0 {
+			clear(evictions)
+		}
 		for _, budget := range pod.Budgets {
 			evictions[budget]++
 			if p.disrupted[budget]+evictions[budget] > p.Budgets[budget] {
@@ -130,7 +161,7 @@ func (p *planner) objection(c candidate) (reason Reason, budget string) {
 			}
 		}
 	}
-	if len(c.pods) > p.MovesLeft {
+	if length > p.MovesLeft || p.wouldRefill(c) {
 		return MoveLimit, ""
 	}
 	return "", ""

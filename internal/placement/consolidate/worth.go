@@ -2,6 +2,7 @@ package consolidate
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
@@ -9,15 +10,23 @@ import (
 // paybackHours is the time within which a step must win back its cold starts.
 const paybackHours = 1
 
-// newCandidate prices the moves of some of a node's pods. While a pod starts
-// it loses its GPUs, and no fewer than one: a small service is down all the same.
+// newCandidate orders and prices the moves of some of a node's pods.
 func (p *planner) newCandidate(node int, pods []*Pod) candidate {
 	n := p.Nodes[node].State
+	slices.SortStableFunc(pods, func(a, b *Pod) int {
+		// Of partitions of one size, that with more multiprocessors has fewer places.
+		return cmp.Or(cmp.Compare(size(n, b.Picks), size(n, a.Picks)), cmp.Compare(bulk(n, b.Picks), bulk(n, a.Picks)))
+	})
 	c := candidate{node: node, pods: pods}
 	for _, pod := range pods {
-		c.cost += atLeastOneGPU(n, pod.Picks) * max(0, pod.ColdStart.Hours())
+		c.cost += moveCost(n, pod)
 	}
 	return c
+}
+
+// moveCost is in GPU-hours. While a pod starts it loses its GPUs, and no fewer than one: a small service is down all the same.
+func moveCost(n *placement.Node, pod *Pod) float64 {
+	return atLeastOneGPU(n, pod.Picks) * max(0, pod.ColdStart.Hours())
 }
 
 func atLeastOneGPU(n *placement.Node, picks []placement.Pick) float64 {
@@ -29,6 +38,13 @@ func size(n *placement.Node, picks []placement.Pick) int {
 	total := 0
 	for _, pick := range picks {
 		total += n.GPUs[pick.GPU].RoomOf(pick.Device, pick.Amounts)
+	}
+	return total
+}
+
+func bulk(n *placement.Node, picks []placement.Pick) (total int64) {
+	for _, pick := range picks {
+		total += n.Bulk(pick)
 	}
 	return total
 }

@@ -41,7 +41,7 @@ func New() *cobra.Command {
 	}
 	add("The machine", a.initCommand(), a.statusCommand())
 	add("Other clients", a.clientCommands()...)
-	add("In a container", a.workCommand())
+	add("In a container", a.workCommand(), a.serveCommand())
 	add("Hardware events", a.eventCommands()...)
 	add("The kernel module", a.moduleCommands()...)
 	add("Faults in calls", a.faultCommands()...)

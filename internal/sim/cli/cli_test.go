@@ -47,6 +47,9 @@ func TestCommandsShowInTheStatus(t *testing.T) {
 		{"recovery 0 imex-domain", "error: Not Supported: driver 580.95.05 lacks that recovery action"},
 		{"fabric stop", "0000:1a:00.0 present off"},
 		{"fabric pause", `error: "pause" is not one of start, stop, fail`},
+		{"clique none", "error: Not Supported: no GPU reports a fabric"},
+		{"clique rack.1", `error: "rack.1" is no clique`},
+		{"clique 7b968a6d-c8aa-45e1-9e07-e1e51be99c31.4294967296", `error: "7b968a6d`},
 		{"lose 1", "0000:1b:00.0 lost"},
 		{"hide 1", "0000:1b:00.0 absent"},
 		{"restore 1", "0000:1b:00.0 present"},
@@ -67,6 +70,19 @@ func TestCommandsShowInTheStatus(t *testing.T) {
 		got := execute(m.Root, step.line) + execute(m.Root, "status")
 		if !strings.Contains(got, step.want) || strings.HasPrefix(got, "error") != strings.HasPrefix(step.want, "error") {
 			t.Errorf("kerf-sim %s: got %q, want %q", step.line, got, step.want)
+		}
+	}
+}
+
+func TestAGPUJoinsACliqueWhenItRegisters(t *testing.T) {
+	const clique = "7b968a6d-c8aa-45e1-9e07-e1e51be99c31.32766"
+	m := simtest.New(t, "H100-80GB:5")
+	for _, step := range []struct {
+		line    string
+		members int
+	}{{"clique " + clique, 0}, {"reset 0", 1}, {"reboot", 5}, {"clique none", 5}, {"reset 0", 4}} {
+		if got := execute(m.Root, step.line) + execute(m.Root, "status"); strings.Count(got, "in clique "+clique) != step.members {
+			t.Errorf("kerf-sim %s: got %q, want %d GPUs in the clique", step.line, got, step.members)
 		}
 	}
 }

@@ -44,6 +44,16 @@ func (a *app) eventCommands() []*cobra.Command {
 				}
 				return m.SetFabricManager(hardware.FabricManager(manager))
 			}),
+		a.command("clique UUID.ID|none", "Set the NVLink domain of the GPUs that register from now on, as after a reset",
+			func(m *sim.Machine, args []string) error {
+				var clique hardware.Clique
+				if args[0] != "none" {
+					if err := clique.UnmarshalText([]byte(args[0])); err != nil {
+						return err
+					}
+				}
+				return m.SetClique(clique)
+			}),
 		a.quirksCommand(),
 	}
 }

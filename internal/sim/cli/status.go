@@ -80,6 +80,9 @@ func describeHealth(g *sim.GPU) string {
 	}
 	switch g.Registration {
 	case hardware.Registered:
+		if g.Clique != (hardware.Clique{}) {
+			text += ", in clique " + g.Clique.String()
+		}
 	case hardware.Registering:
 		text += ", waits for the fabric"
 	case hardware.RegistrationFailed:

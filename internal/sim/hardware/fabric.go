@@ -43,7 +43,7 @@ func (g *GPU) SetFabricManager(manager FabricManager) {
 // leaveFabric makes the GPU register anew.
 func (g *GPU) leaveFabric() {
 	if g.NVSwitch {
-		g.Registration = Registering
+		g.Registration, g.Clique = Registering, Clique{}
 		g.probeFabric()
 	}
 }
@@ -58,6 +58,9 @@ func (g *GPU) probeFabric() {
 	switch g.FabricManager {
 	case ManagerRunning:
 		g.Registration = Registered
+		if g.ReportsFabric() {
+			g.Clique = g.NextClique
+		}
 	case ManagerFailing:
 		g.Registration = RegistrationFailed
 	case ManagerStopped:

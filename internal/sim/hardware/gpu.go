@@ -82,6 +82,9 @@ type GPU struct {
 	// FabricManager is the same on all GPUs, so that a change to one needs no other's state.
 	FabricManager FabricManager `json:"fabricManager,omitempty"`
 	Registration  Registration  `json:"registration,omitempty"`
+	// NextClique is what Fabric Manager would answer now, and Clique what it has answered.
+	NextClique Clique `json:"nextClique,omitzero"`
+	Clique     Clique `json:"clique,omitzero"`
 
 	Presence    Presence    `json:"presence"`
 	MIG         bool        `json:"mig"`

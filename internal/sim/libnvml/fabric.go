@@ -26,7 +26,6 @@ const (
 const firstFabricV3Driver = 580
 
 // fabricOf follows subdeviceCtrlCmdGetGpuFabricProbeInfo in open-gpu-kernel-modules.
-// The cluster and the clique are zero, as on a node that is a fabric of its own.
 func fabricOf(g *hardware.GPU) C.fabric_v1 {
 	switch {
 	case !g.ReportsFabric():
@@ -36,7 +35,11 @@ func fabricOf(g *hardware.GPU) C.fabric_v1 {
 	case g.Registration == hardware.RegistrationFailed:
 		return C.fabric_v1{state: fabricCompleted, status: C.int32_t(hardware.ErrNotSupported)}
 	}
-	return C.fabric_v1{state: fabricCompleted}
+	info := C.fabric_v1{state: fabricCompleted, clique: C.uint32_t(g.Clique.ID)}
+	for i, b := range g.Clique.Cluster {
+		info.cluster[i] = C.uint8_t(b)
+	}
+	return info
 }
 
 //export nvmlDeviceGetGpuFabricInfo

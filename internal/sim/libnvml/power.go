@@ -4,9 +4,6 @@ package libnvml
 import "C"
 
 import (
-	"sync"
-	"time"
-
 	"github.com/kerf-gpu/kerf/internal/sim/driver"
 	"github.com/kerf-gpu/kerf/internal/sim/hardware"
 )
@@ -41,32 +38,13 @@ func nvmlDeviceGetPowerUsage(h handle, milliwatts *uint32) status {
 	return measure("DeviceGetPowerUsage", h, aGPU, func(t target) error { return putInt(milliwatts, t.gpu.Milliwatts()) })
 }
 
-// meter adds up, from one reading to the next, what a GPU draws above idle.
-type meter struct {
-	starts      int
-	read        time.Time
-	milliwatts  int
-	millijoules float64
-}
-
-var meters = struct {
-	sync.Mutex
-	byUUID map[string]meter
-}{byUUID: map[string]meter{}}
-
+// Source: nvml.h, by which the count begins with the driver, and so is the same for every
+// caller. No process of the simulator sees all of a load, so only the idle draw counts.
+//
 //export nvmlDeviceGetTotalEnergyConsumption
 func nvmlDeviceGetTotalEnergyConsumption(h handle, millijoules *uint64) status {
-	return measure("DeviceGetTotalEnergyConsumption", h, aGPU, func(t target) error {
-		meters.Lock()
-		defer meters.Unlock()
-		now := meter{read: time.Now(), starts: t.gpu.Starts, milliwatts: t.gpu.Milliwatts() - t.gpu.IdleMilliwatts()}
-		if last, ok := meters.byUUID[t.gpu.UUID]; ok && last.starts == now.starts {
-			now.millijoules = last.millijoules + now.read.Sub(last.read).Seconds()*float64(last.milliwatts+now.milliwatts)/2
-		}
-		meters.byUUID[t.gpu.UUID] = now
-		// Source: nvml.h, by which the count begins with the driver, not with the caller.
-		idle := max(0, driver.Uptime()-t.gpu.StartedAt).Seconds() * float64(t.gpu.IdleMilliwatts())
-		return put(millijoules, uint64(idle+now.millijoules))
+	return query("DeviceGetTotalEnergyConsumption", h, aGPU, func(t target) error {
+		return put(millijoules, uint64(max(0, driver.Uptime()-t.gpu.StartedAt).Seconds()*float64(t.gpu.IdleMilliwatts())))
 	})
 }
 

@@ -17,12 +17,11 @@ vllm:num_requests_waiting{engine="0",model_name="kerf-sim"} %d
 vllm:kv_cache_usage_perc{engine="0",model_name="kerf-sim"} %g
 `
 
-func (w *worker) serve(ctx context.Context, address string, fail context.CancelCauseFunc) error {
+func (w *worker) serve(ctx context.Context, address string, mux *http.ServeMux, fail context.CancelCauseFunc) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
-	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", func(response http.ResponseWriter, _ *http.Request) {
 		w.mu.Lock()
 		load := w.load

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"sync"
@@ -30,6 +31,8 @@ type Config struct {
 	Load    Load
 	// Listen is the address of the HTTP endpoints, if any.
 	Listen string
+	// AddRoutes, if set, adds endpoints. It is told the devices' compute, in GPUs.
+	AddRoutes func(mux *http.ServeMux, compute float64)
 }
 
 type worker struct {
@@ -63,7 +66,15 @@ func Run(ctx context.Context, config Config, out io.Writer) error {
 		return err
 	}
 	if config.Listen != "" {
-		if err := w.serve(ctx, config.Listen, fail); err != nil {
+		mux := http.NewServeMux()
+		if config.AddRoutes != nil {
+			compute, err := w.compute(d)
+			if err != nil {
+				return err
+			}
+			config.AddRoutes(mux, compute)
+		}
+		if err := w.serve(ctx, config.Listen, mux, fail); err != nil {
 			return err
 		}
 	}
@@ -92,6 +103,27 @@ func (w *worker) sit(d *driver.Driver, uuids []string) error {
 		return errors.New("no device can run work; with MIG on, that takes a partition")
 	}
 	return nil
+}
+
+// compute counts a partition by its multiprocessors, beside those of the largest.
+func (w *worker) compute(d *driver.Driver) (gpus float64, err error) {
+	for _, seat := range w.seats {
+		g, err := d.CopyGPU(seat.GPU)
+		if err != nil {
+			return 0, err
+		}
+		part, most := 1.0, 0
+		for _, profile := range g.Board().Profiles {
+			most = max(most, profile.SMs)
+		}
+		for _, m := range g.MIGDevices() {
+			if m.Compute.UUID == seat.UUID {
+				part = float64(m.Compute.SMs) / float64(most)
+			}
+		}
+		gpus += part
+	}
+	return gpus, nil
 }
 
 func (w *worker) joinMPS(pipes string, fail context.CancelCauseFunc) error {

@@ -143,7 +143,7 @@ func (p *Plugin) confineToQuotas(a *attempt) {
 	}
 	most := 0
 	for _, r := range a.options.Requests {
-		most = max(most, devicesOf(r))
+		most = max(most, r.Devices())
 	}
 	s.tight = slices.ContainsFunc(s.own, func(q *quota.Quota) bool { return quota.Room(q.GPUQuota, s.used(q)) < float64(most) })
 	if !s.tight {
@@ -154,13 +154,6 @@ func (p *Plugin) confineToQuotas(a *attempt) {
 		narrowed[i] = p.fleet.Affordable(r, func(charge fleet.Charge) bool { return s.allows(charge) })
 	}
 	a.options.Requests = narrowed
-}
-
-func devicesOf(r *placement.Request) (count int) {
-	for _, need := range r.Needs {
-		count += need.Count
-	}
-	return count
 }
 
 func (s *accounts) isTight() bool { return s != nil && s.tight }

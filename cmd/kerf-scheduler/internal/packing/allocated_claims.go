@@ -17,6 +17,7 @@ import (
 // allocatedClaim is an allocated claim that would be freed if its pods ended.
 type allocatedClaim struct {
 	namespace string
+	machine   *fleet.Machine
 	picks     []placement.Pick
 	// results include other drivers' devices.
 	results []resourceapi.DeviceRequestAllocationResult
@@ -44,7 +45,7 @@ func (p *Plugin) allocatedClaimsOn(candidates map[string]*candidate, claims []*r
 		if c == nil || len(results) == 0 {
 			continue
 		}
-		held := allocatedClaim{namespace: claim.Namespace, picks: c.machine.Picks(results), results: results}
+		held := allocatedClaim{namespace: claim.Namespace, machine: c.machine, picks: c.machine.Picks(results), results: results}
 		for _, consumer := range consumers {
 			if pod := p.livePod(claim.Namespace, consumer.Name, consumer.UID); pod != nil {
 				held.pods = append(held.pods, pod)

@@ -2,7 +2,6 @@ package packing
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"sync"
 
@@ -12,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -34,6 +34,8 @@ type attempt struct {
 	allocated *structured.AllocatedState
 	// candidates is nil once a node has been chosen.
 	candidates map[string]*candidate
+	// nodes are the candidates in the order of their names.
+	nodes []*candidate
 	// claimsByNode is computed on first use, as most attempts do not need it.
 	claimsByNode func() map[string][]allocatedClaim
 	record       *podRecord
@@ -45,6 +47,10 @@ type attempt struct {
 	// moved one, booked is its node, and the booked devices are its first option.
 	step   *step
 	booked string
+	// awaitsOldPod says that the booked devices are its only option, as the moved pod may be what keeps it from them.
+	awaitsOldPod bool
+	// emptying is the node that consolidation is emptying, if the pod wants devices.
+	emptying string
 	// picks are the devices that Reserve has picked on the fast path.
 	picks []placement.Pick
 	// mutex guards placement and record where Filter and preemption, which run in parallel, need them.
@@ -54,18 +60,25 @@ type attempt struct {
 // candidate is a node as the attempt found it.
 type candidate struct {
 	name    string
+	index   int
+	info    fwk.NodeInfo
 	object  *corev1.Node
 	machine *fleet.Machine
 	// node counts the reserved devices as taken, and unreserved does not. They are reserved for
-	// nominated pods and for moves.
+	// nominated pods, for moves and for gangs.
 	node, unreserved *placement.Node
 	reserved         []placement.Pick
+	// keptFor is a gang that has seats here, if any has, and kept is the CPU and memory of all seats.
+	keptFor gangs.Key
+	kept    placement.Resources
 	// byUpstream says that upstream's allocator decides whether the pod fits here.
 	byUpstream bool
 	// option is the first that the node can serve, and cost what that takes.
 	option int
 	cost   placement.Cost
-	score  int64
+	// openness is added to the cost of a lone pod, so that whole domains stay free.
+	openness float64
+	score    int64
 }
 
 // Clone implements fwk.StateData. Preemption changes only the set of removed pods, which is
@@ -86,7 +99,8 @@ func candidateIn(state fwk.CycleState, node string) (*attempt, *candidate) {
 	return nil, nil
 }
 
-func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*resourceapi.ResourceClaim) (*attempt, error) {
+func (p *Plugin) newAttempt(who claimant, infos []fwk.NodeInfo, claims []*resourceapi.ResourceClaim) (*attempt, error) {
+	pod := who.pod
 	d, err := p.demandOf(pod, claims)
 	if err != nil {
 		return nil, err
@@ -99,27 +113,15 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 		p.fleet.Update(now.slices, now.allocated)
 	}
 	p.budget.beginSearch(selectorTime)
-	if err := p.fleet.Vet(d.Claims, p.overlay.DeviceClasses()); err != nil {
-		return nil, err
-	}
 	a := &attempt{demand: d, budget: p.budget, refusal: noRoom, allocated: now.allocated, candidates: make(map[string]*candidate, len(infos))}
 	record := p.recordOf(pod)
 	a.record, a.claimsByNode = record, sync.OnceValue(func() map[string][]allocatedClaim { return p.allocatedClaimsOn(a.candidates, claims) })
-	a.options, err = p.fleet.Options(d.Claims, p.overlay.DeviceClasses())
-	switch {
-	case errors.Is(err, fleet.TooCostly), errors.Is(err, fleet.OutOfTime):
-		return nil, err
-	case d.held, !complete && len(d.Claims) > 0:
-		a.unjudged = heldClaim
-	case err != nil && !errors.As(err, &a.unjudged):
+	if a.options, a.unjudged, err = p.optionsFor(d, complete); err != nil {
 		return nil, err
 	}
-	if a.unjudged != "" {
-		a.options = fleet.Only(&placement.Request{})
-	}
-	spread := p.spreads(pod)
+	spread := who.gang == nil && p.spreads(pod)
 	for _, r := range a.options.Requests {
-		r.Resources, r.Spread = d.Resources, spread
+		r.Spread = spread
 	}
 
 	a.asked, a.accounts = a.options.Requests, p.newAccounts(pod, claims)
@@ -127,21 +129,27 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 	// A fixed order breaks ties the same way each time, which fills one node before the next.
 	infos = slices.SortedFunc(slices.Values(infos), func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
 	candidates, nodes := make([]candidate, len(infos)), make([]*placement.Node, len(infos))
+	a.nodes = make([]*candidate, len(infos))
 	for i, info := range infos {
 		candidates[i] = p.candidateFor(a, info)
-		a.candidates[candidates[i].name] = &candidates[i]
+		candidates[i].index, a.nodes[i], a.candidates[candidates[i].name] = i, &candidates[i], &candidates[i]
 	}
-	for i := range candidates {
-		p.reserveForNominees(a, &candidates[i], pod, claims)
+	for _, c := range a.nodes {
+		p.reserveForNominees(a, c, who, claims)
 	}
 	own := p.reserveBookings(a, pod)
-	for i := range candidates {
-		nodes[i] = candidates[i].node
+	who.replaces = who.replaces || own != nil
+	p.gangs.reserveSeats(a, who)
+	for i, c := range a.nodes {
+		nodes[i] = c.node
 	}
-	p.history.Follow(nodes)
-	if !record.observed && a.unjudged == "" && !fleet.Pinned(a.firstOption()) {
-		record.observed = true
-		p.history.Observe(a.firstOption(), nodes)
+	// A seated member sees one node, which would mislead the history.
+	if !who.seated {
+		p.history.Follow(nodes)
+		if !record.observed && a.unjudged == "" && !fleet.Pinned(a.firstOption()) {
+			record.observed = true
+			p.history.Observe(a.firstOption(), nodes)
+		}
 	}
 	a.mix = p.history.Mix()
 	if own != nil {
@@ -149,7 +157,12 @@ func (p *Plugin) newAttempt(pod *corev1.Pod, infos []fwk.NodeInfo, claims []*res
 	}
 	p.confineToQuotas(a)
 	p.budget.beginRating(a)
-	p.rateNodes(a, candidates, nodes)
+	switch {
+	case who.seated:
+		a.rateSeat()
+	case who.gang == nil:
+		p.rateNodes(a, candidates, nodes)
+	}
 	if a.accounts.isTight() && a.accounts.refusal != nil {
 		a.refusal = noRoomInQuota
 	}
@@ -173,7 +186,7 @@ func (p *Plugin) candidateFor(a *attempt, info fwk.NodeInfo) candidate {
 	allocatable, requested := info.GetAllocatable(), info.GetRequested()
 	total := placement.Resources{MilliCPU: allocatable.GetMilliCPU(), Memory: allocatable.GetMemory()}
 	free := placement.Resources{MilliCPU: max(0, total.MilliCPU-requested.GetMilliCPU()), Memory: max(0, total.Memory-requested.GetMemory())}
-	c := candidate{name: info.Node().Name, object: info.Node(), machine: p.fleet.Machine(info.Node().Name)}
+	c := candidate{name: info.Node().Name, info: info, object: info.Node(), machine: p.fleet.Machine(info.Node().Name)}
 	c.node = c.machine.Node(total, free)
 	c.unreserved = c.node
 	c.byUpstream = a.unjudged != "" || c.machine.Unreadable != ""

@@ -7,11 +7,19 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/incluster"
+)
+
+const (
+	consolidations = "gpuconsolidations"
+	// firstLookTimeout bounds how long a silent API server delays the start.
+	firstLookTimeout = 10 * time.Second
 )
 
 // step is the moves that the controller has under way.
@@ -22,12 +30,20 @@ type step struct {
 }
 
 // bookings watches the GPUConsolidation, for the devices that it keeps for the replacements of
-// moved pods. Scheduling never waits for it.
+// moved pods. Scheduling goes on without one.
 type bookings struct {
-	step  atomic.Pointer[step]
-	mutex sync.Mutex
+	step atomic.Pointer[step]
+	// emptying is the node that is being emptied over several steps.
+	emptying atomic.Pointer[emptying]
+	mutex    sync.Mutex
 	// held are the pods that were refused while a step had devices booked. They are tried again when it changes.
 	held map[string]heldPod
+}
+
+type emptying struct {
+	node string
+	// until ends it even if the controller has gone.
+	until time.Time
 }
 
 type heldPod struct {
@@ -41,13 +57,25 @@ func (b *bookings) watch(ctx context.Context, cluster *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	go incluster.Follow(ctx, api, "gpuconsolidations", v1alpha1.ConsolidationName, func(plan *v1alpha1.GPUConsolidation) {
+	// A scheduler that restarts during a step must know its bookings before it places a pod.
+	var first v1alpha1.GPUConsolidationList
+	named := fields.OneTermEqualSelector(metav1.ObjectNameField, v1alpha1.ConsolidationName)
+	err = api.Get().Resource(consolidations).Param("fieldSelector", named.String()).Timeout(firstLookTimeout).Do(ctx).Into(&first)
+	if err == nil && len(first.Items) > 0 {
+		b.note(first.Items[0].Status)
+	}
+	go incluster.Follow(ctx, api, consolidations, v1alpha1.ConsolidationName, func(plan *v1alpha1.GPUConsolidation) {
 		b.note(ptr.Deref(plan, v1alpha1.GPUConsolidation{}).Status)
 	})
 	return nil
 }
 
 func (b *bookings) note(status v1alpha1.GPUConsolidationStatus) {
+	e := &emptying{node: status.Emptying, until: status.StaleAt.Time}
+	if step := status.InProgress; step != nil && step.ReadyBy.After(e.until) {
+		e.until = step.ReadyBy.Time
+	}
+	b.emptying.Store(e)
 	if status.InProgress == nil {
 		b.step.Store(nil)
 		return
@@ -71,6 +99,14 @@ func (b *bookings) current(now time.Time) *step {
 		return s
 	}
 	return nil
+}
+
+// nodeBeingEmptied is empty if there is none.
+func (b *bookings) nodeBeingEmptied(now time.Time) string {
+	if e := b.emptying.Load(); e != nil && now.Before(e.until) {
+		return e.node
+	}
+	return ""
 }
 
 // hold has a pod tried again when the step changes, and no later than a given time.

@@ -23,6 +23,8 @@ const (
 	explainTime    = 50 * time.Millisecond
 	preemptionTime = 200 * time.Millisecond
 	reserveTime    = 200 * time.Millisecond
+	// gangTime is for a gang's plan, and again for its victims.
+	gangTime = 350 * time.Millisecond
 	// shortenBy divides the time for a search that follows another namespace's costly attempt.
 	shortenBy = 5
 )
@@ -34,7 +36,7 @@ type budget struct {
 	pod    *corev1.Pod
 	record *podRecord
 	// shortened applies shortenBy. unrated says that time ran out before all nodes had a cost.
-	// inGroup says that the pod is scheduled with its PodGroup.
+	// inGroup says that the pod is scheduled with its PodGroup or gang.
 	shortened, unrated, inGroup bool
 	preempting                  bool
 

@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/events"
@@ -49,6 +50,8 @@ func TestMain(m *testing.M) {
 	// The scheduler listens for a signal, and the goroutine for that must start outside synctest.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGUSR2)
 	klog.SetLogger(klog.Logger{})
+	// One of these sleeps by the time of the last error, which under synctest is decades away.
+	utilruntime.ErrorHandlers = nil
 	m.Run()
 }
 
@@ -124,6 +127,7 @@ type testPod struct {
 	priority    int32
 	annotations map[string]string
 	owner       types.UID
+	change      func(*corev1.PodSpec)
 }
 
 func (p testPod) in() string {
@@ -138,7 +142,12 @@ func (p testPod) pod() *corev1.Pod {
 	pod.Labels = map[string]string{"name": p.name}
 	pod.Spec.Priority, pod.Spec.SchedulerName = &p.priority, "kerf"
 	pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &p.name}}
-	pod.Spec.NodeName, _, _ = strings.Cut(p.holds, "/")
+	if node, _, running := strings.Cut(p.holds, "/"); running {
+		bind(pod, node)
+	}
+	if p.change != nil {
+		p.change(&pod.Spec)
+	}
 	if p.owner != "" {
 		pod.OwnerReferences = []metav1.OwnerReference{{UID: p.owner, Controller: new(true)}}
 	}
@@ -210,7 +219,11 @@ func newCluster(t *testing.T, nodes gpuCounts, pods ...testPod) *cluster {
 		objects = append(objects, &resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: class}, Spec: resourceapi.DeviceClassSpec{Selectors: selectors(`device.driver == "` + driver + `" && ` + expression)}})
 	}
 	for name, gpus := range nodes {
-		if objects = append(objects, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}); gpus > 0 {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}}}
+		if inRack := strings.TrimRight(name, "0123456789"); inRack != name {
+			node.Labels = map[string]string{rack: inRack}
+		}
+		if objects = append(objects, node); gpus > 0 {
 			objects = append(objects, slicesOf(name, gpus)...)
 		}
 	}
@@ -237,7 +250,7 @@ func newCluster(t *testing.T, nodes gpuCounts, pods ...testPod) *cluster {
 		scheduler.WithNodeInfoSnapshot(c.snapshot),
 		scheduler.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
 			Name: func(ctx context.Context, args runtime.Object, handle fwk.Handle) (_ fwk.Plugin, err error) {
-				c.plugin, err = newPlugin(ctx, args, handle)
+				c.plugin, err = newPlugin(ctx, args, handle, nil)
 				return c.plugin, err
 			},
 			PreemptionName: NewPreemption, MovesName: NewMoves,

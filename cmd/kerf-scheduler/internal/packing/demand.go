@@ -1,6 +1,7 @@
 package packing
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
 // The scheduler's own reasons to leave a pod to upstream.
@@ -27,9 +29,12 @@ type demand struct {
 	// Demand has only the unallocated claims, and uids are those of the pod's own among them.
 	fleet.Demand
 	uids []types.UID
-	// held says that one of the pod's claims is allocated already.
-	held bool
+	// heldUIDs are the pod's claims that are allocated already. leftover says that one is from an earlier try at binding it.
+	heldUIDs []types.UID
+	leftover bool
 }
+
+func (d demand) holdsClaims() bool { return len(d.heldUIDs) > 0 }
 
 func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (demand, error) {
 	var d demand
@@ -48,7 +53,9 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 			return demand{}, err
 		}
 		if claim.Status.Allocation != nil || tracker.GetPendingAllocation(claim.UID) != nil {
-			d.held = true
+			consumers := claim.Status.ReservedFor
+			d.heldUIDs = append(d.heldUIDs, claim.UID)
+			d.leftover = d.leftover || len(consumers) == 1 && consumers[0].UID == pod.UID && claim.Status.Allocation != nil && claim.Status.Allocation.NodeSelector != nil
 		} else {
 			own, d.uids = append(own, claim.Spec.Devices), append(d.uids, claim.UID)
 		}
@@ -57,10 +64,35 @@ func (p *Plugin) demandOf(pod *corev1.Pod, all []*resourceapi.ResourceClaim) (de
 	if len(d.Extended) == 0 {
 		return d, nil
 	}
-	d.held = d.held || slices.ContainsFunc(all, func(claim *resourceapi.ResourceClaim) bool {
+	if i := slices.IndexFunc(all, func(claim *resourceapi.ResourceClaim) bool {
 		return metav1.IsControlledBy(claim, pod) && claim.Annotations[resourceapi.ExtendedResourceClaimAnnotation] == "true"
-	})
+	}); i >= 0 {
+		d.heldUIDs, d.leftover = append(d.heldUIDs, all[i].UID), true
+	}
 	return d, nil
+}
+
+// optionsFor gives a demand that placement cannot judge one option with no needs. Current says that the fleet is.
+func (p *Plugin) optionsFor(d demand, current bool) (options *fleet.Options, unjudged fleet.Unjudged, err error) {
+	if err := p.fleet.Vet(d.Claims, p.overlay.DeviceClasses()); err != nil {
+		return nil, "", err
+	}
+	options, err = p.fleet.Options(d.Claims, p.overlay.DeviceClasses())
+	switch {
+	case errors.Is(err, fleet.TooCostly), errors.Is(err, fleet.OutOfTime):
+		return nil, "", err
+	case d.holdsClaims(), !current && len(d.Claims) > 0:
+		unjudged = heldClaim
+	case err != nil && !errors.As(err, &unjudged):
+		return nil, "", err
+	}
+	if unjudged != "" {
+		options = fleet.Only(&placement.Request{})
+	}
+	for _, r := range options.Requests {
+		r.Resources = d.Resources
+	}
+	return options, unjudged, nil
 }
 
 // spreads warns of a value that means nothing, and then packs.

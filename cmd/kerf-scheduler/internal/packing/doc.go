@@ -23,12 +23,22 @@
 //  5. PostFilter runs only if no node passed. Kerf's explains why (postfilter.go).
 //     Then the plugin KerfPreemption chooses victims (preemption.go,
 //     victim_sets.go). It calls RemovePod and AddPod (removed_pods.go), and Filter
-//     again, to see whose claims (allocated_claims.go) would make room.
+//     again, to see whose claims (allocated_claims.go) would make room. A pod whose
+//     victims are gone waits a moment before it takes more (second_look.go).
 //  6. PreScore and Score (score.go) rank the nodes by cost. The plugin KerfMoves
-//     (replacement.go) sends a moved pod to the node that is booked for it.
+//     (replacement.go) sends a moved pod to the node that is booked for it, and
+//     keeps other pods off a node that is being emptied.
 //  7. Reserve (reserve.go) shows upstream only the picked devices (overlay.go) and
 //     has it allocate them.
-//  8. Unreserve and PreBind are upstream's.
+//  8. Permit has a gang's members wait for each other. PreBind is upstream's.
+//
+// A gang's members go through the same points, whichever marker joins them. The first
+// to reach PreFilter (gang_member.go) plans for all (gang_plan.go, gang_shapes.go,
+// gang_limit.go), and books their seats (gang_seats.go) in a ledger (gang_ledger.go).
+// Each then makes its attempt on its own node alone, and waits at Permit
+// (gang_permit.go). If there is no plan, KerfPreemption chooses victims for the whole
+// gang (gang_preemption.go, gang_victims.go), or keeps seats as pods end
+// (gang_hold.go). gang_upkeep.go ends what has run out, and what a restart has cut short.
 //
 // GPUQuotas (quotas.go) bear on two of these. PreFilter leaves a pod only what its
 // quotas have room for (accounts.go). Preemption first takes borrowed GPUs back

@@ -13,6 +13,7 @@ import (
 const (
 	noRoom           = "node(s) had no suitable GPU free"
 	noCompanion      = "node(s) had a GPU free, but no suitable device of another driver beside it"
+	keptForGang      = "node(s) had their CPU or memory kept for a gang"
 	unmetConstraints = "node(s) had GPUs free, but none that meet the claim's constraints"
 )
 
@@ -20,6 +21,13 @@ const (
 func (p *Plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
 	a, c := candidateIn(state, node.Node().Name)
 	b := budgetIn(state)
+	switch {
+	// The framework tries a nominated node whatever PreFilter has said.
+	case c == nil && turnIn(state) != nil:
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, notItsSeat)
+	case c != nil && c.isKeptFrom(a):
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, keptForGang)
+	}
 	if c == nil || c.byUpstream {
 		ask := func(ctx context.Context) *fwk.Status { return b.askUpstream(ctx, state, pod, node) }
 		if b.preempting || c == nil {

@@ -49,13 +49,13 @@ func (a *attempt) standings(pod *corev1.Pod) *standings {
 	for name, usage := range s.held() {
 		s.gpus[name] = usage.Total()
 	}
-	for node, claims := range a.claimsByNode() {
+	for _, claims := range a.claimsByNode() {
 		for _, claim := range claims {
 			if !claim.endsWith(s.isLeaving) {
 				continue
 			}
 			for _, q := range s.quotas.of(claim.namespace) {
-				s.gpus[q.Name] -= a.candidates[node].gpusOf(claim)
+				s.gpus[q.Name] -= claim.gpus()
 			}
 		}
 	}
@@ -66,8 +66,8 @@ func isCritical(pod *corev1.Pod) bool {
 	return corev1helpers.PodPriority(pod) >= scheduling.SystemCriticalPriority
 }
 
-func (c *candidate) gpusOf(claim allocatedClaim) float64 {
-	return quota.UsageOf(c.machine.Charges(claim.picks)...).Total()
+func (claim allocatedClaim) gpus() float64 {
+	return quota.UsageOf(claim.machine.Charges(claim.picks)...).Total()
 }
 
 func (s *standings) isLeaving(pod *corev1.Pod) bool {
@@ -99,24 +99,19 @@ func (s *standings) mayEvict(pod *corev1.Pod, holdsGPUs, reclaiming bool) bool {
 
 // weigh says whether each victim would go while its team still borrows, if the smallest went
 // first. It returns how much the team borrows that, of those concerned, borrows least.
-func (s *standings) weigh(c *candidate, claims []allocatedClaim, victims podSet) (leastBorrowed float64, fair bool) {
+func (s *standings) weigh(claims []allocatedClaim, isVictim func(*corev1.Pod) bool, unitOf func(*corev1.Pod) unitID) (leastBorrowed float64, fair bool) {
 	type loss struct {
 		team           *quota.Quota
 		total, largest float64
 	}
-	losses := map[string]loss{}
+	// The claims of a pod, or of a gang, go together.
+	losses, byUnit := map[string]loss{}, map[unitID]float64{}
 	for _, claim := range claims {
-		ends := func(pod *corev1.Pod) bool { return victims.has(pod) || s.isLeaving(pod) }
+		ends := func(pod *corev1.Pod) bool { return isVictim(pod) || s.isLeaving(pod) }
 		if rival := s.rivalOf(claim.namespace); rival != nil && claim.endsWith(ends) && !claim.endsWith(s.isLeaving) {
-			// A pod's claims go together.
-			together := 0.0
-			for _, other := range claims {
-				if len(other.pods) > 0 && other.pods[0].UID == claim.pods[0].UID {
-					together += c.gpusOf(other)
-				}
-			}
-			before := losses[rival.Name]
-			losses[rival.Name] = loss{rival, before.total + c.gpusOf(claim), max(before.largest, together)}
+			unit, gpus, before := unitOf(claim.pods[0]), claim.gpus(), losses[rival.Name]
+			byUnit[unit] += gpus
+			losses[rival.Name] = loss{rival, before.total + gpus, max(before.largest, byUnit[unit])}
 		}
 	}
 	leastBorrowed = math.MaxInt32

@@ -6,23 +6,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 )
 
 // decisionLevel is the verbosity from which the plugin explains its placements.
 const decisionLevel = 3
 
 // logVictims logs each pod that is preempted. Upstream does so only from -v=2, and gives no reason.
-func logVictims(executor *preemption.Executor) {
+// A gang's member is told why it goes too.
+func logVictims(executor *preemption.Executor, handle fwk.Handle) {
 	preempt := executor.PreemptPod
-	executor.PreemptPod = func(ctx context.Context, c preemption.Candidate, preemptor preemption.ExecutorPreemptor, victim *corev1.Pod, plugin string) (bool, error) {
-		inMemory, err := preempt(ctx, c, preemptor, victim, plugin)
+	executor.PreemptPod = func(ctx context.Context, _ preemption.Candidate, preemptor preemption.ExecutorPreemptor, victim *corev1.Pod, plugin string) (bool, error) {
+		inMemory, err := preempt(ctx, victimOn{victim}, preemptor, victim, plugin)
 		reason := "a " + preemptor.Type() + " of higher priority found no room"
 		if preemptor.Priority() <= corev1helpers.PodPriority(victim) {
 			reason = "a team below its guarantee took back borrowed GPUs"
 		}
+		if key, marked := gangs.KeyOf(victim); marked && err == nil {
+			handle.EventRecorder().Eventf(victim, nil, corev1.EventTypeNormal, "GangPreempted", "Preempting", "Members of its gang %s are preempted together, for %s", key, klog.KObj(preemptor))
+		}
 		if err == nil {
-			klog.FromContext(ctx).Info("Preempted a pod", "victim", klog.KObj(victim), "node", c.Name(),
+			klog.FromContext(ctx).Info("Preempted a pod", "victim", klog.KObj(victim), "node", victim.Spec.NodeName,
 				"reason", reason, "preemptor", klog.KObj(preemptor),
 				"victimPriority", corev1helpers.PodPriority(victim), "preemptorPriority", preemptor.Priority())
 		}

@@ -9,6 +9,7 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/dynamic-resource-allocation/structured"
 
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -32,14 +33,19 @@ func (a *attempt) noteFreedPlacement(c *candidate, victims []*corev1.Pod) {
 
 // reserveForNominees sets devices aside for each pod that has preempted on the node, unless
 // the pod being scheduled has a higher priority, and no guarantee stands against that.
-func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, claims []*resourceapi.ResourceClaim) {
+func (p *Plugin) reserveForNominees(a *attempt, c *candidate, who claimant, claims []*resourceapi.ResourceClaim) {
+	pod := who.pod
 	for _, info := range p.handle.NominatedPodsForNode(c.name) {
 		nominee := info.GetPod()
 		if nominee.UID == pod.UID || corev1helpers.PodPriority(nominee) < corev1helpers.PodPriority(pod) && !a.accounts.yieldsTo(nominee) {
 			continue
 		}
+		// A gang's seats say more than its members' nominations, which count only after a restart.
+		if key, marked := gangs.KeyOf(nominee); marked && (who.gang != nil && who.gang.Key == key || p.gangs.records[key] != nil && p.gangs.records[key].booking != nil) {
+			continue
+		}
 		d, err := p.demandOf(nominee, claims)
-		if err != nil || d.held {
+		if err != nil || d.holdsClaims() {
 			continue
 		}
 		if slices.ContainsFunc(d.uids, func(uid types.UID) bool { return slices.Contains(a.uids, uid) }) {
@@ -56,7 +62,7 @@ func (p *Plugin) reserveForNominees(a *attempt, c *candidate, pod *corev1.Pod, c
 // freedPlacementFor works the placement out again if it is not remembered, as after a restart.
 func (p *Plugin) freedPlacementFor(nominee *corev1.Pod, d demand, a *attempt, c *candidate) []placement.Pick {
 	v, known := p.recordOf(nominee).freedPlacements[c.name]
-	if known && slices.EqualFunc(v.gpus, c.node.GPUs, func(then, now placement.GPUState) bool { return then.Hardware == now.Hardware }) {
+	if known && sameHardware(v.gpus, c.node.GPUs) {
 		return v.picks
 	}
 	options, err := p.fleet.Options(d.Claims, p.overlay.DeviceClasses())
@@ -71,15 +77,19 @@ func (p *Plugin) freedPlacementFor(nominee *corev1.Pod, d demand, a *attempt, c 
 	return placed.Picks
 }
 
+func sameHardware(then, now []placement.GPUState) bool {
+	return slices.EqualFunc(then, now, func(a, b placement.GPUState) bool { return a.Hardware == b.Hardware })
+}
+
 // withReservations returns the allocations to show upstream. On the nodes that it judges,
 // reserved devices and shared GPUs that the pod must not join count as taken. The result is
 // nil if there are none of either.
-func (a *attempt) withReservations() (allocated *structured.AllocatedState) {
+func (a *attempt) withReservations(claims []resourceapi.DeviceClaim, judges func(*candidate) bool) (allocated *structured.AllocatedState) {
 	for _, c := range a.candidates {
-		if !c.byUpstream || a.allocated == nil {
+		if !judges(c) || a.allocated == nil {
 			continue
 		}
-		barred := append(c.machine.Closed(c.node, a.Claims), c.reserved...)
+		barred := append(c.machine.Closed(c.node, claims), c.reserved...)
 		if len(barred) == 0 {
 			continue
 		}

@@ -92,7 +92,7 @@ func (b *budget) finish() {
 	if !b.ended {
 		b.record.nodeSearch.reset()
 		b.record.victimSearch.reset()
-		b.record.postponements, b.record.costlyReason = 0, ""
+		b.record.postponements, b.record.costlyReason, b.record.lookedAgain = 0, "", false
 		b.plugin.throttle.unpark(b.pod)
 		b.end(false)
 	}

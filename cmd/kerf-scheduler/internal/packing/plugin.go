@@ -11,19 +11,26 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/dynamic"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/dynamicresources"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/lru"
 
+	"github.com/kerf-gpu/kerf/cmd/kerf-scheduler/internal/filters"
+	"github.com/kerf-gpu/kerf/cmd/kerf-scheduler/internal/review"
+	"github.com/kerf-gpu/kerf/cmd/kerf-scheduler/internal/roster"
 	"github.com/kerf-gpu/kerf/cmd/kerf-scheduler/internal/slicecache"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
@@ -35,6 +42,8 @@ type Args struct {
 	DriverName     string           `json:"driverName"`
 	FilterTimeout  *metav1.Duration `json:"filterTimeout,omitempty"`
 	BindingTimeout *metav1.Duration `json:"bindingTimeout,omitempty"`
+	// TopologyLevels are node labels, the widest first. Without any, they are gangs.DefaultLevels.
+	TopologyLevels []string `json:"topologyLevels,omitempty"`
 }
 
 // pendingPods is how many pods are remembered from one attempt to the next.
@@ -58,6 +67,12 @@ type Plugin struct {
 	records *lru.Cache
 	waiters map[types.UID]*waiter
 
+	gangs      *ledger
+	levels     []string
+	topologies topologyCache
+	// filters are the default ones, for a gang's members whose turn it is not.
+	filters framework.Framework
+
 	bookings *bookings
 	throttle *throttle
 	// budget is the current attempt's, and nodeCount is how many nodes that attempt saw.
@@ -72,6 +87,8 @@ type podRecord struct {
 	observed, disagreed bool
 	// yielded says that the pod gave way to others on its last attempt.
 	yielded bool
+	// lookedAgain says that it was spared a further preemption on its last attempt.
+	lookedAgain bool
 	// freedPlacements has, for each node, what the victims chosen there would free.
 	freedPlacements map[string]freedPlacement
 
@@ -87,13 +104,18 @@ type podRecord struct {
 
 var (
 	_ fwk.QueueSortPlugin          = &Plugin{}
+	_ fwk.PermitPlugin             = &Plugin{}
 	_ fwk.PreScorePlugin           = &Plugin{}
 	_ fwk.PodGroupPostFilterPlugin = &Plugin{}
 )
 
 // New is the plugin's factory.
 func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-	p, err := newPlugin(ctx, raw, handle)
+	podGroups, err := dynamic.NewForConfig(handle.KubeConfig())
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlugin(ctx, raw, handle, podGroups)
 	if err != nil {
 		return nil, err
 	}
@@ -103,11 +125,15 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if err := p.quotas.watch(ctx, handle.KubeConfig()); err != nil {
 		return nil, fmt.Errorf("watch the GPUQuotas: %w", err)
 	}
+	if err := review.Start(ctx, handle); err != nil {
+		return nil, fmt.Errorf("watch the GPUMoveReview: %w", err)
+	}
 	go p.releaseParked(ctx)
+	go wait.UntilWithContext(ctx, p.gangs.keepUp, upkeepInterval)
 	return p, nil
 }
 
-func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plugin, error) {
+func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle, podGroups dynamic.Interface) (*Plugin, error) {
 	var args Args
 	if err := frameworkruntime.DecodeInto(raw, &args); err != nil {
 		return nil, fmt.Errorf("read the plugin's args: %w", err)
@@ -152,6 +178,19 @@ func newPlugin(ctx context.Context, raw runtime.Object, handle fwk.Handle) (*Plu
 		throttle:         newThrottle(time.Now),
 		quotas:           quotas,
 		bookings:         &bookings{},
+	}
+	if p.levels = args.TopologyLevels; len(p.levels) == 0 {
+		p.levels = gangs.DefaultLevels
+	}
+	if p.filters, err = filters.New(ctx, "kerf-gang-plan", handle, handle.SnapshotSharedLister()); err != nil {
+		return nil, fmt.Errorf("set up the filters for gangs: %w", err)
+	}
+	members, err := roster.New(ctx, handle, podGroups)
+	if p.gangs = newLedger(ctx, handle, members); err == nil {
+		err = p.gangs.watchMembers()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("watch the members of gangs: %w", err)
 	}
 	// The first compilation sets CEL up. Do it now, outside any pod's time budget.
 	p.fleet.TellsGPUsApart("true")

@@ -16,6 +16,11 @@ import (
 // PostFilter explains a refusal. If the pod was refused because time ran out, it may well fit
 // somewhere, so nobody is preempted for it.
 func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	p.gangs.mutex.Lock()
+	defer p.gangs.mutex.Unlock()
+	if t := turnIn(state); t != nil {
+		return p.postFilterMember(t, pod)
+	}
 	b := budgetIn(state)
 	if b == nil {
 		return p.DynamicResources.PostFilter(ctx, state, pod, statuses)
@@ -61,6 +66,9 @@ func (p *Plugin) explainRefusal(ctx context.Context, state fwk.CycleState, pod *
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
 	}
 	reasons := append(status.Reasons(), p.explain(a, usable)...)
+	if why := p.gangs.awaitSeats(a, pod, usable); why != "" {
+		reasons = []string{why}
+	}
 	if a.accounts.shutsOut() {
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reasons...)
 	}

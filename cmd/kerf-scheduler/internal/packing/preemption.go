@@ -5,10 +5,12 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
@@ -18,6 +20,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
 )
 
 // PreemptionName is the name in a profile of the plugin that takes DefaultPreemption's place.
@@ -28,9 +32,12 @@ const PreemptionName = "KerfPreemption"
 // a node's pods, and takes the cheapest result.
 type Preemption struct {
 	*defaultpreemption.DefaultPreemption
-	// These are the current attempt's, as upstream passes its state to only some methods. Either may be nil.
+	// These are the current attempt's, as upstream passes its state to only some methods. Each may be nil.
 	standings *standings
 	reclaim   *reclaim
+	ledger    *ledger
+	// fellows remembers the []*corev1.Pod of each gang's unitID through the attempt.
+	fellows sync.Map
 }
 
 // NewPreemption is the plugin's factory. Its args are DefaultPreemption's.
@@ -46,9 +53,22 @@ func NewPreemption(ctx context.Context, raw runtime.Object, handle fwk.Handle) (
 	if err != nil {
 		return nil, err
 	}
-	logVictims(upstream.Executor)
+	logVictims(upstream.Executor, handle)
 	p := &Preemption{DefaultPreemption: upstream}
 	upstream.Evaluator.Interface = p
+	// Within a priority, the larger gang is spared first.
+	upstream.MoreImportantVictim = func(a, b preemption.Victim) bool {
+		if sizeA, sizeB := len(p.fellowsOf(a.Pods()[0].GetPod())), len(p.fellowsOf(b.Pods()[0].GetPod())); a.Priority() == b.Priority() && sizeA != sizeB {
+			return sizeA > sizeB
+		}
+		return preemption.MoreImportantVictim(a, b)
+	}
+	// A gang goes whole, so none of it may outrank the preemptor.
+	upstream.IsEligiblePod = func(_ fwk.NodeInfo, victim preemption.Victim, preemptor *corev1.Pod) bool {
+		return !slices.ContainsFunc(p.fellowsOf(victim.Pods()[0].GetPod()), func(fellow *corev1.Pod) bool {
+			return corev1helpers.PodPriority(fellow) >= corev1helpers.PodPriority(preemptor)
+		})
+	}
 	return p, nil
 }
 
@@ -57,10 +77,22 @@ func (*Preemption) Name() string { return PreemptionName }
 
 // PostFilter preempts on the best of the nodes that there was time to look at.
 func (p *Preemption) PostFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	defer p.fellows.Clear()
 	b := budgetIn(state)
+	if t := turnIn(state); t != nil {
+		return p.postFilterMember(t, b.plugin.gangs, pod)
+	}
+	// A member that another plugin has refused must not preempt by itself.
+	if _, marked := gangs.KeyOf(pod); marked && b == nil {
+		return nil, fwk.NewStatus(fwk.Unschedulable)
+	}
 	if b == nil || b.ended {
 		return p.DefaultPreemption.PostFilter(ctx, state, pod, statuses)
 	}
+	if p.needsSecondLook(ctx, b, pod, statuses) {
+		return nil, b.lookAgain()
+	}
+	p.ledger = b.plugin.gangs
 	b.preempting = true
 	if a, found := attemptIn(state); found {
 		p.standings = a.standings(pod)
@@ -149,16 +181,27 @@ func (p *Preemption) cheapestVictims(ctx context.Context, state fwk.CycleState, 
 
 const overGuarantee = "node(s) had only victims within another team's guarantee"
 
-// choose has upstream spare as many of some victims as it can.
+// choose has upstream spare as many of some victims as it can, and adds the rest of their gangs.
 func (p *Preemption) choose(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
 	victims []*preemption.DomainVictim, pdbs []*policyv1.PodDisruptionBudget,
 ) (victimChoice, *fwk.Status) {
 	pods, violations, status := p.DefaultPreemption.SelectVictimsOnNode(ctx, state.Clone(), pod, node.Snapshot(), victims, pdbs)
+	if whole := p.withFellows(pods); len(whole) > len(pods) {
+		pods, violations = whole, newDisruptionBudgets(pdbs).violationsBy(whole)
+	}
 	if p.standings == nil || !status.IsSuccess() {
 		return victimChoice{pods: pods, violations: violations}, status
 	}
-	a, c := candidateIn(state, node.Node().Name)
-	borrowed, fair := p.standings.weigh(c, a.claimsByNode()[c.name], podSetOf(pods))
+	a, _ := attemptIn(state)
+	var claims []allocatedClaim
+	nodes := sets.New[string]()
+	for _, victim := range pods {
+		nodes.Insert(victim.Spec.NodeName)
+	}
+	for name := range nodes {
+		claims = append(claims, a.claimsByNode()[name]...)
+	}
+	borrowed, fair := p.standings.weigh(claims, podSetOf(pods).has, p.ledger.unitOf)
 	if !fair {
 		return victimChoice{}, fwk.NewStatus(fwk.Unschedulable, overGuarantee)
 	}

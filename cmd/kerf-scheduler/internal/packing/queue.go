@@ -12,6 +12,10 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/internal/fleet/gangs"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
 // PreEnqueue keeps a parked pod out of the queue, whatever happens in the cluster, and gives
@@ -68,15 +72,30 @@ func queuePosition(entity fwk.QueuedEntityInfo) (round int, urgency time.Time) {
 }
 
 // EventsToRegister also retries a refused pod when a possible victim is bound. Until then the
-// victim's allocation is in flight, and preemption cannot free it.
+// victim's allocation is in flight, and preemption cannot free it. A gang's surplus members are retried when it has started.
 func (p *Plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
 	events, err := p.DynamicResources.EventsToRegister(ctx)
-	return append(events, fwk.ClusterEventWithHint{
+	return append(append(events, gangEvents()...), fwk.ClusterEventWithHint{
 		Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Add},
 		QueueingHintFn: func(_ klog.Logger, waiting *corev1.Pod, _, added any) (fwk.QueueingHint, error) {
 			bound, ok := added.(*corev1.Pod)
+			if key, marked := gangs.KeyOf(waiting); ok && marked {
+				if other, _ := gangs.KeyOf(bound); other == key {
+					return fwk.Queue, nil
+				}
+			}
 			if ok && corev1helpers.PodPriority(bound) < corev1helpers.PodPriority(waiting) &&
 				(len(bound.Spec.ResourceClaims) > 0 || bound.Status.ExtendedResourceClaimStatus != nil) {
+				return fwk.Queue, nil
+			}
+			return fwk.QueueSkip, nil
+		},
+	}, fwk.ClusterEventWithHint{
+		// A pod that is requeued while its victims are being deleted is gated, and then hears of nothing but deleted pods.
+		Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete},
+		QueueingHintFn: func(_ klog.Logger, waiting *corev1.Pod, deleted, _ any) (fwk.QueueingHint, error) {
+			victim, ok := deleted.(*corev1.Pod)
+			if ok && podstate.Condition(victim, corev1.DisruptionTarget).Reason == corev1.PodReasonPreemptionByScheduler && ptr.Deref(waiting.Spec.PreemptionPolicy, "") != corev1.PreemptNever {
 				return fwk.Queue, nil
 			}
 			return fwk.QueueSkip, nil

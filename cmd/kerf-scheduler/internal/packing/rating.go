@@ -15,6 +15,11 @@ func (p *Plugin) rateNodes(a *attempt, candidates []candidate, nodes []*placemen
 		p.estimateBulk(a, candidates, nodes)
 		return
 	}
+	if a.picksGPUs() && !a.firstOption().Spread {
+		for i, openness := range p.topologies.of(p.levels, a.nodes).Openness(nodes) {
+			candidates[i].openness = openness
+		}
+	}
 	options, costs := firstFits(nodes, a.options.Requests, a.mix)
 	for i := range candidates {
 		c := &candidates[i]
@@ -26,6 +31,19 @@ func (p *Plugin) rateNodes(a *attempt, candidates []candidate, nodes []*placemen
 		// path, so that preemption still works there.
 		c.byUpstream = a.record.disagreed && c.cost != placement.NoRoom
 	}
+}
+
+// rateSeat says whether a member's one node has room. It leaves alone what the mix remembers of all nodes.
+func (a *attempt) rateSeat() {
+	c := a.nodes[0]
+	if c.byUpstream {
+		return
+	}
+	c.cost = placement.Cost{}
+	if r, _ := placement.FirstOn(c.node, a.options.Requests, a.mix); r == nil {
+		c.cost = placement.NoRoom
+	}
+	c.byUpstream = a.record.disagreed && c.cost != placement.NoRoom
 }
 
 // firstFits returns, by node, the index of the first request that fits and its cost.

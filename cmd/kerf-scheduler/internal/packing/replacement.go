@@ -14,12 +14,18 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 	"github.com/kerf-gpu/kerf/internal/placement"
 )
 
 // replacementWait is how long a replacement whose booked devices are taken waits for equally
 // capable ones. After that it is scheduled like any other pod.
 const replacementWait = time.Minute
+
+// replacementUntil is when a replacement becomes an ordinary pod.
+func replacementUntil(pod *corev1.Pod) time.Time {
+	return pod.CreationTimestamp.Add(podstate.PredecessorWait(pod) + replacementWait)
+}
 
 // replaces says whether the pod is a replacement: one that the evicted pod's controller has
 // made since the eviction.
@@ -53,12 +59,16 @@ func (p *Plugin) openMoves(s *step) (open []*v1alpha1.RecentMove) {
 // reserveBookings sets aside the devices that are booked for other pods' moves, unless this
 // pod has a higher priority. It returns the pod's own move, if it has one.
 func (p *Plugin) reserveBookings(a *attempt, pod *corev1.Pod) (own *v1alpha1.RecentMove) {
+	if len(a.Claims) == 0 {
+		return nil
+	}
+	a.emptying = p.bookings.nodeBeingEmptied(time.Now())
 	s := p.bookings.current(time.Now())
-	if s == nil || len(a.Claims) == 0 {
+	if s == nil {
 		return nil
 	}
 	open := p.openMoves(s)
-	if a.picksGPUs() && !a.options.Provisional() && !a.budget.inGroup && time.Since(pod.CreationTimestamp.Time) < replacementWait {
+	if a.picksGPUs() && !a.options.Provisional() && !a.budget.inGroup && time.Now().Before(replacementUntil(pod)) {
 		for _, move := range open {
 			if replaces(pod, move) && (own == nil || a.bookedPicks(own) == nil) {
 				own, a.step = move, s
@@ -71,6 +81,7 @@ func (p *Plugin) reserveBookings(a *attempt, pod *corev1.Pod) (own *v1alpha1.Rec
 			a.step = s
 		}
 	}
+	a.awaitsOldPod = own != nil && a.bookedPicks(own) != nil && time.Since(pod.CreationTimestamp.Time) < podstate.PredecessorWait(pod)
 	return own
 }
 
@@ -95,6 +106,9 @@ func (p *Plugin) restrictToBooking(move *v1alpha1.RecentMove, a *attempt) {
 	var booked, capable []*placement.Request
 	for _, asked := range a.options.Requests {
 		booked, capable = append(booked, target.Among(asked, target.Booked(move.Booking.Devices))), append(capable, asCapable(asked, had))
+	}
+	if a.awaitsOldPod {
+		capable = nil
 	}
 	a.booked, a.options.Requests = move.PlannedTo, slices.Concat(booked, capable)
 }
@@ -123,8 +137,12 @@ func (p *Plugin) awaitStep(a *attempt, pod *corev1.Pod, usable func(node string)
 	if a.step == nil {
 		return ""
 	}
+	if a.awaitsOldPod {
+		p.bookings.hold(pod, a.step, pod.CreationTimestamp.Add(podstate.PredecessorWait(pod)))
+		return "it replaces a moved pod, and waits for its place on " + a.booked + " until that pod has had time to end"
+	}
 	if a.booked != "" {
-		p.bookings.hold(pod, a.step, pod.CreationTimestamp.Add(replacementWait))
+		p.bookings.hold(pod, a.step, replacementUntil(pod))
 		return "it replaces a moved pod, its place on " + a.booked + " has gone, and it waits up to a minute for devices as capable as that pod's"
 	}
 	p.bookings.hold(pod, a.step, a.step.until)
@@ -140,7 +158,8 @@ func (p *Plugin) awaitStep(a *attempt, pod *corev1.Pod, usable func(node string)
 	return ""
 }
 
-// MovesName is the name in a profile of the plugin that sends a replacement to its booked node.
+// MovesName is the name in a profile of the plugin that sends a replacement to its booked node,
+// and keeps other pods off a node that is being emptied.
 const MovesName = "KerfMoves"
 
 // Moves scores and does not filter, so that a booked node which has gone blocks no pod. It is
@@ -154,9 +173,9 @@ func NewMoves(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
 // Name implements fwk.Plugin.
 func (Moves) Name() string { return MovesName }
 
-// PreScore skips any pod that is no replacement.
+// PreScore skips the pods that consolidation has no wish for.
 func (Moves) PreScore(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ []fwk.NodeInfo) *fwk.Status {
-	if a, found := attemptIn(state); !found || a.booked == "" {
+	if a, found := attemptIn(state); !found || a.booked == "" && a.emptying == "" {
 		return fwk.NewStatus(fwk.Skip)
 	}
 	return nil
@@ -164,10 +183,19 @@ func (Moves) PreScore(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ 
 
 // Score implements fwk.ScorePlugin.
 func (Moves) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
-	if a, found := attemptIn(state); found && a.booked == node.Node().Name {
+	switch a, c := candidateIn(state, node.Node().Name); {
+	case c == nil:
+	case a.booked == c.name:
 		return fwk.MaxScore, nil
+	case a.emptying != "" && a.emptying != c.name && c.inUse():
+		// Refilling the node is still better than starting on an empty one.
+		return fwk.MaxScore / 2, nil
 	}
 	return fwk.MinScore, nil
+}
+
+func (c *candidate) inUse() bool {
+	return slices.ContainsFunc(c.node.GPUs, func(g placement.GPUState) bool { return g.Held() != 0 })
 }
 
 // ScoreExtensions is nil, as the scores need no normalising.

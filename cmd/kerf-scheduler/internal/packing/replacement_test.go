@@ -6,7 +6,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 )
@@ -46,6 +49,50 @@ func TestBookings(t *testing.T) {
 		c.plugin.bookings.note(moving())
 		time.Sleep(test.after)
 		c.expect("pod", test.want)
+	})
+}
+
+func TestAReplacementWaitsForTheOldPodToEnd(t *testing.T) {
+	type test struct {
+		after time.Duration
+		// want is whether a node other than the booked one passes.
+		want bool
+	}
+	eachCase(t, map[string]test{
+		"it has only its booking while the old pod may hold its port": {45 * time.Second, false},
+		"then it may take any device as capable":                      {100 * time.Second, true},
+	}, func(t *testing.T, test test) {
+		c := newCluster(t, gpuCounts{"a": 1, "b": 1}, testPod{name: "pod", wants: "2g", owner: "job"})
+		spec := &c.pods["pod"].Spec
+		spec.TerminationGracePeriodSeconds, spec.Containers = new(int64(30)), []corev1.Container{{Ports: []corev1.ContainerPort{{HostPort: 80}}}}
+		c.plugin.bookings.note(moving())
+		time.Sleep(test.after)
+		must(t, c.scheduler.Cache.UpdateSnapshot(klog.FromContext(c.ctx), c.snapshot))
+		state := framework.NewCycleState()
+		_, status, _ := c.profile.RunPreFilterPlugins(c.ctx, state, c.pods["pod"])
+		must(t, status.AsError())
+		other, err := c.snapshot.Get("a")
+		must(t, err)
+		check(t, test.want, c.profile.RunFilterPlugins(c.ctx, state, c.pods["pod"], other).IsSuccess())
+	})
+}
+
+func TestANodeThatIsBeingEmptiedIsRefilledLast(t *testing.T) {
+	type test struct {
+		running []testPod
+		after   time.Duration
+		want    string
+	}
+	eachCase(t, map[string]test{
+		"another node in use goes first, though it fits worse": {running("a/gpu0-1g-0", "b/gpu0-2g-0"), 0, "b"},
+		"an empty node does not":                               {running("a/gpu0-1g-0"), 0, "a"},
+		"a plan that is stale has no say":                      {running("a/gpu0-1g-0", "b/gpu0-2g-0"), time.Hour, "a"},
+	}, func(t *testing.T, test test) {
+		c := newCluster(t, gpuCounts{"a": 1, "b": 1}, append(test.running, testPod{name: "pod", wants: "1g"})...)
+		c.plugin.bookings.note(v1alpha1.GPUConsolidationStatus{Emptying: "a", StaleAt: metav1.NewTime(time.Now().Add(time.Hour))})
+		time.Sleep(test.after)
+		got, _ := c.schedule("pod")
+		check(t, test.want, got.Got[:1])
 	})
 }
 

@@ -11,6 +11,9 @@ import (
 
 // Reserve allocates on the chosen node, and ends the attempt's time budget.
 func (p *Plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
+	if t := turnIn(state); t != nil {
+		p.gangs.noteReserved(t, pod, node)
+	}
 	b := budgetIn(state)
 	// A PodGroup reserves a second time, with what the first has worked out.
 	if b == nil || b.ended {
@@ -56,10 +59,13 @@ func (p *Plugin) reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 	return status
 }
 
-// Unreserve also takes the pod out of its quotas' accounts.
+// Unreserve also takes the pod out of its quotas' accounts, and out of its gang's.
 func (p *Plugin) Unreserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) {
 	p.unwritten.Delete(pod.UID)
 	p.DynamicResources.Unreserve(ctx, state, pod, node)
+	if t := turnIn(state); t != nil {
+		p.gangs.noteUnreserved(t, pod, state.IsPodGroupSchedulingCycle())
+	}
 }
 
 // allocate takes upstream through its PreFilter and Filter for one node, of which

@@ -26,7 +26,7 @@ func (p *Plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 		if c == nil {
 			continue
 		}
-		c.score = 0
+		c.score, c.cost.Waste = 0, c.cost.Waste+c.openness
 		if a.upstreamReason() != "" {
 			var status *fwk.Status
 			if c.score, status = p.DynamicResources.Score(ctx, state, pod, node); !status.IsSuccess() {

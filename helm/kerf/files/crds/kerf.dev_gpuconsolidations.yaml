@@ -78,6 +78,11 @@ spec:
             description: GPUConsolidationStatus is the latest plan, and the record
               of moves.
             properties:
+              emptying:
+                description: |-
+                  Emptying is the node on which a step has left pods for further steps. Those come first, and
+                  kerf-scheduler puts a new pod there only if it fits on no other node in use.
+                type: string
               error:
                 description: Error is why the last round failed. The rest may then
                   be out of date.
@@ -223,7 +228,11 @@ spec:
                     type: string
                   for:
                     description: For is the namespace/name of the pod that a placement
-                      is opened for.
+                      is opened for. For a gang it is "gang namespace/name".
+                    type: string
+                  frees:
+                    description: Frees is the node that can be emptied once MakeRoom
+                      has made room for its pods.
                     type: string
                   gainGPUHours:
                     anyOf:
@@ -234,8 +243,14 @@ spec:
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   goal:
-                    description: Goal is EmptyNode or OpenPlacement.
+                    description: Goal is EmptyNode, OpenPlacement or MakeRoom.
                     type: string
+                  laterMoves:
+                    description: LaterMoves counts the pods that further steps must
+                      move to empty the node, or off any node for a gang. The gain
+                      and the cost include them.
+                    format: int32
+                    type: integer
                   moves:
                     items:
                       description: PlannedMove is one eviction.
@@ -299,7 +314,11 @@ spec:
                       x-kubernetes-int-or-string: true
                     for:
                       description: For is the namespace/name of the pod that a placement
-                        is opened for.
+                        is opened for. For a gang it is "gang namespace/name".
+                      type: string
+                    frees:
+                      description: Frees is the node that can be emptied once MakeRoom
+                        has made room for its pods.
                       type: string
                     gainGPUHours:
                       anyOf:
@@ -310,8 +329,14 @@ spec:
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                     goal:
-                      description: Goal is EmptyNode or OpenPlacement.
+                      description: Goal is EmptyNode, OpenPlacement or MakeRoom.
                       type: string
+                    laterMoves:
+                      description: LaterMoves counts the pods that further steps must
+                        move to empty the node, or off any node for a gang. The gain
+                        and the cost include them.
+                      format: int32
+                      type: integer
                     moves:
                       items:
                         description: PlannedMove is one eviction.
@@ -332,7 +357,7 @@ spec:
                       type: string
                     reason:
                       description: Reason is DisruptionBudget, NotWorthColdStart,
-                        TooManyMoves or MoveLimit.
+                        NeededSoon, TooManyMoves or MoveLimit.
                       type: string
                   required:
                   - costGPUHours
@@ -463,7 +488,11 @@ spec:
                       x-kubernetes-int-or-string: true
                     for:
                       description: For is the namespace/name of the pod that a placement
-                        is opened for.
+                        is opened for. For a gang it is "gang namespace/name".
+                      type: string
+                    frees:
+                      description: Frees is the node that can be emptied once MakeRoom
+                        has made room for its pods.
                       type: string
                     gainGPUHours:
                       anyOf:
@@ -474,8 +503,14 @@ spec:
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                     goal:
-                      description: Goal is EmptyNode or OpenPlacement.
+                      description: Goal is EmptyNode, OpenPlacement or MakeRoom.
                       type: string
+                    laterMoves:
+                      description: LaterMoves counts the pods that further steps must
+                        move to empty the node, or off any node for a gang. The gain
+                        and the cost include them.
+                      format: int32
+                      type: integer
                     moves:
                       items:
                         description: PlannedMove is one eviction.
@@ -500,6 +535,33 @@ spec:
                   - goal
                   - moves
                   - node
+                  type: object
+                type: array
+              stuck:
+                description: Stuck names, for the first 20 nodes whose pods are all
+                  movable but that cannot be emptied, a pod that has nowhere to go.
+                items:
+                  description: StuckPod is a movable pod that has nowhere to go.
+                  properties:
+                    message:
+                      description: Message says that in words, which for SchedulerRefuses
+                        are the filters' own.
+                      type: string
+                    node:
+                      type: string
+                    pod:
+                      description: Pod is a namespace/name.
+                      type: string
+                    reason:
+                      description: |-
+                        Reason is what stops it on the node where it gets furthest: NoNodeSuits, NoCapableDevice, NoGPURoom, NoCPUOrMemory,
+                        NoOtherResource, NoPodSlot, RecentlyLeft, RoomPromised, NotWithOthers or SchedulerRefuses.
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - pod
+                  - reason
                   type: object
                 type: array
               summary:
@@ -562,7 +624,7 @@ spec:
               warnings:
                 description: |-
                   Warnings are the first ten of: a halt, prices and cold starts that cannot be
-                  read, and why replacements would not start.
+                  read, why replacements would not start, and why nothing is moved for a gang.
                 items:
                   type: string
                 type: array

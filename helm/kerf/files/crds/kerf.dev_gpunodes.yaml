@@ -114,6 +114,7 @@ spec:
               gpus:
                 description: |-
                   GPUs has an entry for each GPU in the status, even one under no policy.
+                  One that has vanished keeps its entry while it is among the failures.
                   In a cluster that has policies, a GPU without an entry is not offered.
                 items:
                   description: GPUPlan is the policy that one GPU has come under.
@@ -122,6 +123,11 @@ spec:
                       description: |-
                         BindingConditions binds a pod only once its partitions exist, and sends
                         it elsewhere if they cannot be carved. Such pods need the controller.
+                      type: boolean
+                    fixedLayout:
+                      description: |-
+                        FixedLayout carves no partition but those of keepReady, so that no other
+                        takes their room. They and the whole GPU get the attribute fixedLayout.
                       type: boolean
                     forms:
                       description: Forms are those to offer. Without it, all are.
@@ -173,6 +179,14 @@ spec:
                       enum:
                       - Enforce
                       - Report
+                      type: string
+                    onFault:
+                      description: |-
+                        OnFault says what happens to the pods on a GPU that has failed. With Keep,
+                        the default, they stay. Evict evicts those that a controller will recreate.
+                      enum:
+                      - Keep
+                      - Evict
                       type: string
                     policy:
                       description: Policy names the governing GPUPolicy, if there
@@ -275,6 +289,58 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failures:
+                description: |-
+                  Failures are the faults that stop running work and do not pass by
+                  themselves. They include GPUs that claims hold and the driver no longer shows.
+                items:
+                  description: GPUFailure is one fault of a GPU, with the claims that
+                    it reaches.
+                  properties:
+                    holders:
+                      description: Holders leave out monitors and admin access.
+                      items:
+                        description: Holder is a claim with one of its devices.
+                        properties:
+                          adminAccess:
+                            type: boolean
+                          device:
+                            type: string
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                          uid:
+                            description: |-
+                              UID is a type that holds unique ID values, including UUIDs.  Because we
+                              don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                              intent and helps make sure that UIDs and names do not get conflated.
+                            type: string
+                        required:
+                        - device
+                        - name
+                        - namespace
+                        - uid
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    message:
+                      type: string
+                    taintKey:
+                      description: TaintKey and TaintValue are those of the fault's
+                        taint.
+                      type: string
+                    taintValue:
+                      type: string
+                    uuid:
+                      type: string
+                  required:
+                  - message
+                  - taintKey
+                  - uuid
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               gpus:
                 items:
                   description: GPUStatus is one GPU as it stands.
@@ -342,6 +408,10 @@ spec:
                         published. Policies select by them.
                       type: object
                       x-kubernetes-map-type: atomic
+                    drained:
+                      description: Drained says that kerf drain has taken the GPU
+                        out.
+                      type: boolean
                     holders:
                       description: Holders are the prepared claims.
                       items:

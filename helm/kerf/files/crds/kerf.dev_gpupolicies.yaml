@@ -68,6 +68,11 @@ spec:
                   BindingConditions binds a pod only once its partitions exist, and sends
                   it elsewhere if they cannot be carved. Such pods need the controller.
                 type: boolean
+              fixedLayout:
+                description: |-
+                  FixedLayout carves no partition but those of keepReady, so that no other
+                  takes their room. They and the whole GPU get the attribute fixedLayout.
+                type: boolean
               forms:
                 description: Forms are those to offer. Without it, all are.
                 items:
@@ -165,6 +170,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              onFault:
+                description: |-
+                  OnFault says what happens to the pods on a GPU that has failed. With Keep,
+                  the default, they stay. Evict evicts those that a controller will recreate.
+                enum:
+                - Keep
+                - Evict
+                type: string
               priority:
                 default: 0
                 description: Priority decides between policies that select one GPU.

@@ -29,6 +29,9 @@ const mostTries = 8
 
 // relaxations returns at most one relaxation of each kind that fits, the mildest first.
 func (ad *advisor) relaxations(req explain.ExactRequest, nodes []*explain.Node, fits func(explain.ExactRequest) bool) (found []relaxation) {
+	if asksForLayout(req) {
+		return nil
+	}
 	first := func(options ...relaxation) {
 		i := slices.IndexFunc(options, func(c relaxation) bool { return fits(c.ExactRequest) })
 		if i >= 0 && !slices.ContainsFunc(found, func(c relaxation) bool { return c.summary == options[i].summary }) {

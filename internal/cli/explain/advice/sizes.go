@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -52,18 +51,17 @@ func (fs *fixSearch) dropEditsOfSizedClaims() {
 
 // lowerSizes offers, for each limit or annotation that states a size, the most that would fit.
 func (fs *fixSearch) lowerSizes() {
-	var record map[string]corev1.ResourceList
-	if fs.Pod == nil || json.Unmarshal([]byte(fs.Pod.Annotations[sizing.RecordAnnotation]), &record) != nil {
+	if fs.Pod == nil {
+		return
+	}
+	record, err := sizing.RecordedLimits(fs.Pod)
+	if record == nil || err != nil {
 		return
 	}
 	for _, container := range slices.Sorted(maps.Keys(record)) {
 		for _, name := range slices.Sorted(maps.Keys(record[container])) {
 			fs.lowerSize("Lower the limit of container "+container, fmt.Sprintf("resources.limits[%q]", name), record[container][name], limitSteps[name], func(pod *corev1.Pod, value string) {
-				lowered := maps.Clone(record)
-				lowered[container] = maps.Clone(record[container])
-				lowered[container][name] = resource.MustParse(value)
-				text, _ := json.Marshal(lowered) // It was read from JSON.
-				pod.Annotations[sizing.RecordAnnotation] = string(text)
+				sizing.SetRecordedLimit(pod, container, name, resource.MustParse(value))
 			})
 		}
 	}

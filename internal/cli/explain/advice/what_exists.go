@@ -24,6 +24,8 @@ func (ad *advisor) whatExists(req explain.ExactRequest, nodes []*explain.Node) [
 	switch {
 	case s == nil:
 		return nil
+	case asksForLayout(req) && s.Kind != explain.ClassStep && !slices.ContainsFunc(explain.TaintKeys(trace.Taints), gpu.IsFault):
+		return []string{noPlaceInLayout}
 	case s.Kind == explain.ClassStep && ad.Classes[req.DeviceClassName] == nil:
 		if hint := ad.classlessProfile(req.DeviceClassName); hint != "" {
 			return []string{hint}
@@ -34,7 +36,7 @@ func (ad *advisor) whatExists(req explain.ExactRequest, nodes []*explain.Node) [
 	case s.Kind == explain.ClassStep && req.DeviceClassName == fleet.MPSClass && slices.Contains(ad.ValuesOf(s.In, ad.AttributeKey("mpsSupport")), gpu.MPSUnsupported):
 		return []string{"A node offers no MPS shares while it has no running kerf-mps pod, or its driver lacks the MPS programs. kerf doctor says which."}
 	case s.Kind == explain.TaintStep && slices.Contains(explain.TaintKeys(trace.Taints), gpu.WithdrawnTaint):
-		return []string{"Devices with the taint " + gpu.WithdrawnTaint + " are no longer offered: a GPUPolicy withholds them, a foreign partition is in their way, " +
+		return []string{"Devices with the taint " + gpu.WithdrawnTaint + " are no longer offered: a GPUPolicy withholds them, their GPU is drained, a foreign partition is in their way, " +
 			"or MPS has stopped. No toleration gets them. kerf status names the policy, if any, which an administrator can change."}
 	case s.Kind == explain.TaintStep && slices.ContainsFunc(explain.TaintKeys(trace.Taints), tolerationIsFutile):
 		return []string{"Kerf has taken these devices off offer, and offers them again when the cause has passed. kerf doctor names the cause."}

@@ -22,9 +22,20 @@ const (
 )
 
 func BenchmarkPacking(b *testing.B) {
-	fmt.Printf("\n%-58s %8s  %s\n", "Figure", "Measured", "Wanted")
-	churn(b)
-	consolidation(b)
+	b.Run("churn", table(churn))
+	b.Run("consolidation", table(consolidation))
+	b.Run("node-hours", table(nodeHours))
+	b.Run("openb", table(publicTrace))
+}
+
+func table(figures func(*testing.B)) func(*testing.B) {
+	return func(b *testing.B) {
+		fmt.Printf("\n%-66s %8s  %s\n", "Figure", "Measured", "Wanted")
+		figures(b)
+	}
+}
+
+func publicTrace(b *testing.B) {
 	dir := os.Getenv("OPENB")
 	nodes := filepath.Join(dir, "openb_node_list_gpu_node.csv")
 	if _, err := os.Stat(nodes); err != nil {
@@ -65,12 +76,49 @@ func churn(b *testing.B) {
 	}
 }
 
+var mixes = []string{"uniform", "small", "extremes"}
+
+// consolidation has every pod movable, and moves that take no time.
 func consolidation(b *testing.B) {
-	for _, mix := range []string{"uniform", "small", "extremes"} {
-		r := run(b, samples+"h100-nodes.csv", samples+"mig-"+mix+".csv", replay.Kerf, "--churn", "--consolidate", "--seeds=100", "--load=0.5")
-		label := "consolidated " + mix + ": "
-		check(b, label+"nodes over fewest, at half load", r.NodesUsed/r.FewestNodes, atMost(1.10))
-		check(b, label+"evictions per 100 arrivals", 100**r.Evictions/r.RequestedPods, atMost(10))
+	for _, limit := range []struct {
+		movesPerHour string
+		overFewest   float64
+	}{{"10", 1.10}, {"20", 1.07}} {
+		for _, mix := range mixes {
+			r := run(b, samples+"h100-nodes.csv", samples+"mig-"+mix+".csv", replay.Kerf,
+				"--churn", "--consolidate", "--seeds=100", "--load=0.5", "--moves-per-hour="+limit.movesPerHour)
+			label := fmt.Sprintf("%s, %s moves an hour: ", mix, limit.movesPerHour)
+			check(b, label+"nodes over fewest", r.NodesUsed/r.FewestNodes, atMost(limit.overFewest))
+			check(b, label+"evictions per 100 arrivals", 100**r.Evictions/r.RequestedPods, atMost(10))
+		}
+	}
+}
+
+// nodeHours has nodes that boot and linger, and pods that take time to start. Each way must beat the one before.
+func nodeHours(b *testing.B) {
+	for _, mix := range mixes {
+		cheaper := shown
+		for _, way := range []struct {
+			name   string
+			policy replay.Policy
+			flags  []string
+		}{
+			{"spreading", replay.Spread, nil},
+			{"packing", replay.Kerf, nil},
+			{"consolidating, a third unmovable", replay.Kerf, []string{"--consolidate", "--unmovable=0.333"}},
+			{"consolidating, all movable", replay.Kerf, []string{"--consolidate"}},
+		} {
+			r := run(b, samples+"h100-nodes.csv", samples+"mig-"+mix+".csv", way.policy, append(way.flags, "--churn", "--autoscale", "--seeds=30", "--load=0.5")...)
+			label := fmt.Sprintf("%s, %s: ", mix, way.name)
+			check(b, label+"node-hours", *r.NodeHours, cheaper)
+			check(b, label+"over fewest", *r.NodeHours/r.FewestNodes/replay.MeasuredHours, shown)
+			check(b, label+"GPU accepted, %", *r.AcceptedPercent, atLeast(99.9))
+			check(b, label+"wait, s", *r.WaitSeconds, shown)
+			if r.Evictions != nil {
+				check(b, label+"evictions per 100", 100**r.Evictions/r.RequestedPods, atMost(10))
+			}
+			cheaper = atMost(*r.NodeHours)
+		}
 	}
 }
 
@@ -184,5 +232,5 @@ func check(b *testing.B, figure string, measured float64, g goal) {
 		g.text += "  MISSED"
 		b.Errorf("%s is %.3f: %s", figure, measured, g.text)
 	}
-	fmt.Printf("%-58s %8.2f  %s\n", figure, measured, g.text)
+	fmt.Printf("%-66s %8.3f  %s\n", figure, measured, g.text)
 }
