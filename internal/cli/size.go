@@ -82,11 +82,11 @@ func (o sizeOptions) plan(command *cobra.Command) (*size.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	needs, err := size.ReadNeeds(o.services)
+	measured, err := size.NewMeasured(model, rows)
 	if err != nil {
 		return nil, err
 	}
-	measured, err := size.NewMeasured(model, rows)
+	needs, err := measured.ReadNeeds(o.services)
 	if err != nil {
 		return nil, err
 	}

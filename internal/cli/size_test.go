@@ -48,6 +48,16 @@ func TestSizeJSON(t *testing.T) {
 	}
 }
 
+func TestAMeasuredServiceIsNoRowOfTotals(t *testing.T) {
+	const services = "chat,20,100\nText Embed,30,100\nsum,50,100"
+	for measured, want := range map[string]bool{"sum,3g.40gb,8,1,30,90": true, "other,3g.40gb,8,1,30,90": false} {
+		stdout, stderr, code := runSize(t, "", services, "a,3g.40gb,8,1,30,90\n"+measured)
+		if planned := strings.Contains(stdout, "\nsum "); planned != want || code != 0 {
+			t.Errorf("with the row %s, the exit code is %d, after:\n%s%s", measured, code, stdout, stderr)
+		}
+	}
+}
+
 func TestSizeText(t *testing.T) {
 	const want = `SERVICE    NEEDS/S  GETS/S  REPLICAS     BATCH  PROCESSES  EACH/S  LATENCY(ms)
 CHAT       50       60      2 x 3g.40gb  8      1          30      90 of 100

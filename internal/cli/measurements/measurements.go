@@ -45,6 +45,10 @@ var format = table.Format{
 		"rate":    {"rps", "requests_per_second", "rate_rps", "throughput"},
 		"batch":   {"batch_size"},
 	},
+	IsData: func(r *table.Row) bool {
+		_, err := ParseSize(r.Plain("profile"))
+		return err == nil && r.Has("service")
+	},
 	MaxRows: MaxRows,
 }
 

@@ -22,10 +22,11 @@ var needsFormat = table.Format{
 	MaxRows: MaxServices,
 }
 
-// ReadNeeds reads a file of services.
-func ReadNeeds(path string) (needs []Need, err error) {
-	lines := map[string]int{}
-	err = table.Read(path, needsFormat, func(r *table.Row) error {
+// ReadNeeds reads a file of services. One that was measured is never taken for a row of totals.
+func (m *Measured) ReadNeeds(path string) (needs []Need, err error) {
+	lines, format := map[string]int{}, needsFormat
+	format.IsData = func(r *table.Row) bool { return len(m.rows[key(r.Text("service"))]) > 0 }
+	err = table.Read(path, format, func(r *table.Row) error {
 		name := r.Text("service")
 		if name == "" {
 			r.Reject("service", "name the service")

@@ -1,6 +1,6 @@
 // Package table reads the CSV files of kerf's commands, as spreadsheets
 // and people save them: with commas, semicolons or tabs, any line ends, a title
-// above the header, empty rows, a row of totals, and column names in any order,
+// above the header, empty rows, rows of totals, and column names in any order,
 // case and spacing.
 package table
 
@@ -36,7 +36,9 @@ type Format struct {
 	Aliases map[string][]string
 	// JSONLines also admits a file of JSON objects, whose keys are the columns.
 	JSONLines bool
-	MaxRows   int
+	// IsData, if set, vouches for a row whose name, such as "sum", reads as a label of totals.
+	IsData  func(*Row) bool
+	MaxRows int
 }
 
 // keys maps the Key of each name that a column may have to the Key of the column.
@@ -60,6 +62,7 @@ type header struct {
 	separator rune
 	columns   map[string]int
 	marks     map[int]marks
+	totals    *totals
 }
 
 // Read calls visit for each row of the file, and stops at the first error. A
@@ -83,19 +86,26 @@ func Read(path string, format Format, visit func(*Row) error) error {
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s has no rows below its header on line %d; add at least one", path, h.line)
 	}
-	for count := 1; err == nil; count++ {
+	for count := 0; err == nil; {
 		current := row
 		row, err = h.next()
-		if errors.Is(err, io.EOF) && count > 1 {
-			if totals, err := current.isTotals(format, count-1); totals || err != nil {
-				return err
-			}
+		last := errors.Is(err, io.EOF)
+		skip, rowErr := current.isTotals(format, last)
+		if rowErr != nil {
+			return rowErr
 		}
-		if count > format.MaxRows {
+		if skip {
+			continue
+		}
+		if count++; count > format.MaxRows {
 			return tooManyRows(path, format)
 		}
-		if err := current.visitBy(visit); err != nil {
-			return err
+		rowErr = current.visitBy(visit)
+		if rowErr != nil && last && count > 1 && !current.isComplete(format) {
+			return fmt.Errorf("%w; or delete the row, if it is a note or sums up the others", rowErr)
+		}
+		if rowErr != nil {
+			return rowErr
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -53,7 +53,11 @@ func published(b *testing.B) {
 	for i, fewest := range []int{2, 3, 5, 7, 12, 15} {
 		start := cpuSeconds(b)
 		model, rows := parvaGPU(b)
-		needs, err := size.ReadNeeds(filepath.Join(os.Getenv("PARVAGPU"), fmt.Sprintf("services-%d.csv", i+1)))
+		measured, err := size.NewMeasured(model, rows)
+		if err != nil {
+			b.Fatal(err)
+		}
+		needs, err := measured.ReadNeeds(filepath.Join(os.Getenv("PARVAGPU"), fmt.Sprintf("services-%d.csv", i+1)))
 		if err != nil {
 			b.Fatal(err)
 		}
