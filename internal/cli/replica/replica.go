@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,12 +16,6 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/cli/measurements"
 	"github.com/kerf-gpu/kerf/internal/fleet/sizing"
-)
-
-// The variables that tell a server its shape. Its args can name them, as in $(KERF_BATCH).
-const (
-	BatchVariable     = "KERF_BATCH"
-	ProcessesVariable = "KERF_PROCESSES"
 )
 
 // Shape is what one replica runs on, and how.
@@ -51,8 +44,8 @@ func Resize(d *appsv1.Deployment, name string, shape Shape) (*appsv1.Deployment,
 	if err != nil {
 		return nil, nil, fmt.Errorf("the Deployment %s: %w", d.Name, err)
 	}
-	setVariable(container, ProcessesVariable, shape.Processes)
-	setVariable(container, BatchVariable, shape.Batch)
+	setVariable(&resized.Spec.Template.Spec, container, ProcessesVariable, shape.Processes)
+	setVariable(&resized.Spec.Template.Spec, container, BatchVariable, shape.Batch)
 	return resized, template, nil
 }
 
@@ -108,38 +101,4 @@ func moveToClaim(template *corev1.PodTemplateSpec, claimTemplate string) (*corev
 		c.Resources.Claims = append(c.Resources.Claims, corev1.ResourceClaim{Name: entry.Name})
 	}
 	return holders[0], nil
-}
-
-// setVariable puts it first, since a variable can name only those before it.
-func setVariable(container *corev1.Container, name string, value int) {
-	if value > 0 {
-		others := slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name })
-		container.Env = slices.Insert(others, 0, corev1.EnvVar{Name: name, Value: strconv.Itoa(value)})
-	}
-}
-
-// OwnValue is what a pod gives a variable: 1 if it has none, and 0 if that is no
-// count or may come from a ConfigMap or a Secret.
-func OwnValue(pod *corev1.PodSpec, variable string) int {
-	own, containers := 1, slices.Concat(pod.Containers, pod.InitContainers)
-	if Mentions(pod, variable) && slices.ContainsFunc(containers, func(c corev1.Container) bool { return len(c.EnvFrom) > 0 }) {
-		own = 0
-	}
-	for _, c := range containers {
-		if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == variable }); i >= 0 {
-			own, _ = strconv.Atoi(c.Env[i].Value)
-		}
-	}
-	return max(0, own)
-}
-
-// Mentions says whether a pod's commands or environment name a variable.
-func Mentions(pod *corev1.PodSpec, variable string) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Containers, pod.InitContainers), func(c corev1.Container) bool {
-		words := slices.Concat(c.Command, c.Args)
-		for _, v := range c.Env {
-			words = append(words, v.Name, v.Value)
-		}
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, variable) })
-	})
 }

@@ -107,6 +107,25 @@ func TestTheShapeReachesTheServer(t *testing.T) {
 	}
 }
 
+func TestTheShapeReachesEachContainerThatNamesIt(t *testing.T) {
+	original := deploymentOf(t, `spec: {containers: [{name: server, resources: {limits: {nvidia.com/gpu: 1}}}, {name: router, args: ["$(KERF_BATCH)"]}, {name: logs}]}`)
+	resized, _, err := Resize(original, "web", Shape{Size: "1g.10gb", Batch: 8})
+	testcheck.Must(t, err)
+	batch := []corev1.EnvVar{{Name: "KERF_BATCH", Value: "8"}}
+	for i, want := range [][]corev1.EnvVar{batch, batch, nil} {
+		if c := resized.Spec.Template.Spec.Containers[i]; !cmp.Equal(want, c.Env) {
+			t.Errorf("%s has %v, want %v", c.Name, c.Env, want)
+		}
+	}
+}
+
+func TestContainersThatDisagreeHaveNoOwnValue(t *testing.T) {
+	d := deploymentOf(t, `spec: {containers: [{name: a, env: [{name: KERF_BATCH, value: "4"}]}, {name: b, env: [{name: KERF_BATCH, value: "8"}]}]}`)
+	if own := OwnValue(&d.Spec.Template.Spec, BatchVariable); own != 0 {
+		t.Errorf("the value is %d", own)
+	}
+}
+
 func TestABoardsSelectorsMatchNoOtherBoard(t *testing.T) {
 	compiler := cel.GetCompiler(cel.Features{})
 	matches := func(name, product string) bool {

@@ -164,6 +164,8 @@ func TestWhatWasNotMeasuredStaysAsTheDeploymentHasIt(t *testing.T) {
 		"a ConfigMap's key": {corev1.Container{Env: []corev1.EnvVar{fromConfig}}, []corev1.EnvVar{fromConfig}, false},
 		"a whole ConfigMap": {corev1.Container{Args: args, EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{}}}}, nil, false},
 		"only a reference":  {corev1.Container{Args: args}, []corev1.EnvVar{{Name: replica.BatchVariable, Value: "1"}}, false},
+		"a shell's default": {corev1.Container{Args: []string{"serve -b ${KERF_BATCH:-64}"}}, nil, false},
+		"a longer name":     {corev1.Container{Args: []string{"$(KERF_BATCH_MAX)"}}, nil, false},
 		"nothing":           {corev1.Container{}, nil, false},
 	} {
 		var output Output
@@ -174,6 +176,33 @@ func TestWhatWasNotMeasuredStaysAsTheDeploymentHasIt(t *testing.T) {
 		underMPS := len(output.Objects[0].(*resourceapi.ResourceClaimTemplate).Spec.Spec.Devices.Config) > 0
 		if diff := gocmp.Diff(c.want, output.Objects[1].(*appsv1.Deployment).Spec.Template.Spec.Containers[0].Env); diff != "" || underMPS != c.underMPS {
 			t.Errorf("with %s, MPS is %t, and the environment:\n%s", name, underMPS, diff)
+		}
+	}
+}
+
+func TestRulesThatKeepPodsApartAreNoted(t *testing.T) {
+	spread := func(action corev1.UnsatisfiableConstraintAction) func(*corev1.PodSpec) {
+		return func(pod *corev1.PodSpec) {
+			pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: action}}
+		}
+	}
+	for name, c := range map[string]struct {
+		add   func(*corev1.PodSpec)
+		noted bool
+	}{
+		"anti-affinity": {func(pod *corev1.PodSpec) {
+			pod.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{}}}}
+		}, true},
+		"a host port":       {func(pod *corev1.PodSpec) { pod.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}} }, true},
+		"a required spread": {spread(corev1.DoNotSchedule), true},
+		"a wished spread":   {spread(corev1.ScheduleAnyway), false},
+	} {
+		var output Output
+		deployments := originals(t, "chat-bot")
+		c.add(&deployments[0].Spec.Template.Spec)
+		testcheck.Must(t, output.AddDeployments(mixedPlan, deployments, Options{}))
+		if noted := strings.Contains(strings.Join(output.Notes, "\n"), "pods of chat-bot on one node"); noted != c.noted {
+			t.Errorf("with %s, the notes are %q", name, output.Notes)
 		}
 	}
 }

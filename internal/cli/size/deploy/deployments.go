@@ -63,6 +63,7 @@ func (o *Output) AddDeployments(plan *size.Plan, originals []*appsv1.Deployment,
 		}
 		o.noteUnreadVariables(original, service.Replicas)
 		o.noteWeights(service)
+		o.noteRulesOnOtherPods(original)
 	}
 	if len(replaced) > 0 {
 		o.note("These Deployments have new names and their pods the old labels, so Services follow. Delete the ones that they replace: %s.", strings.Join(replaced, ", "))
@@ -160,5 +161,20 @@ func (o *Output) noteUnreadVariables(original *appsv1.Deployment, all []size.Rep
 		if variable.most > 1 && !replica.Mentions(&original.Spec.Template.Spec, variable.name) {
 			o.note("The plan sets %s to %d for %s, whose Deployment does not mention it. Pass $(%[1]s) to its server, or it will not reach the measured rate.", variable.name, variable.most, original.Name)
 		}
+	}
+}
+
+// noteRulesOnOtherPods is for what the manifests keep, and the plan does not know of.
+func (o *Output) noteRulesOnOtherPods(original *appsv1.Deployment) {
+	pod := &original.Spec.Template.Spec
+	avoided := cmp.Or(cmp.Or(pod.Affinity, &corev1.Affinity{}).PodAntiAffinity, &corev1.PodAntiAffinity{})
+	spread := slices.ContainsFunc(pod.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == corev1.DoNotSchedule
+	})
+	hasHostPort := slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 || pod.HostNetwork })
+	})
+	if len(avoided.RequiredDuringSchedulingIgnoredDuringExecution) > 0 || spread || hasHostPort {
+		o.note("The plan may put pods of %s on one node, against their anti-affinity, spread or host port. Relax that rule, or some may need further GPUs or stay pending.", original.Name)
 	}
 }
