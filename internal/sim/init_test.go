@@ -12,6 +12,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/sim"
 	"github.com/kerf-gpu/kerf/internal/sim/boards"
+	"github.com/kerf-gpu/kerf/internal/sim/driver"
 	"github.com/kerf-gpu/kerf/internal/sim/simtest"
 )
 
@@ -80,6 +81,19 @@ func TestTheLargestMachine(t *testing.T) {
 		minors[get(r.device(i).GetMinorNumber())] = true
 	}
 	is(t, len(minors), boards.MaxGPUs)
+}
+
+// A process may load the library just before a swap, and initialise it just after.
+func TestALibraryFindsItsRootAfterASwapHasTakenItsName(t *testing.T) {
+	m := simtest.New(t, "L4")
+	loaded := must(filepath.EvalSymlinks(filepath.Join(m.Root, "usr/lib64/libnvidia-ml.so.1")))
+	m.Must(m.SwapDriver("570.1"))
+	_, err := os.Stat(loaded)
+	is(t, errors.Is(err, os.ErrNotExist), true)
+	found, err := driver.Find(loaded)
+	m.Must(err)
+	is(t, must(found.Machine.Load()).DriverVersion, "570.1")
+	m.Must(found.Close())
 }
 
 func TestOnlyARebootChangesTheBootID(t *testing.T) {

@@ -84,6 +84,11 @@ func (d *Driver) GPUTopic(index int) store.Topics { return d.gpus[index].Topic()
 // Find opens the driver root that a file lies in.
 func Find(file string) (*Driver, error) {
 	path, err := filepath.EvalSymlinks(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		// A library stays loaded when a swap of drivers removes its file.
+		path, err = filepath.EvalSymlinks(filepath.Dir(file))
+		path = filepath.Join(path, filepath.Base(file))
+	}
 	if err != nil {
 		return nil, err
 	}
