@@ -31,7 +31,7 @@ func (cl *Cluster) listUnchecked(d *Demand) {
 	if podstate.RequiresPods(spec.Affinity) {
 		d.addUnchecked("its required affinity to other pods")
 	}
-	if slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }) {
+	if podstate.MustSpread(d.Pod) {
 		d.addUnchecked("its topology spread constraints")
 	}
 	for _, container := range spec.Containers {

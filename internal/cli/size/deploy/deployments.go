@@ -18,6 +18,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cli/replica"
 	"github.com/kerf-gpu/kerf/internal/cli/size"
 	"github.com/kerf-gpu/kerf/internal/cli/table"
+	"github.com/kerf-gpu/kerf/internal/fleet/podstate"
 )
 
 const (
@@ -168,13 +169,10 @@ func (o *Output) noteUnreadVariables(original *appsv1.Deployment, all []size.Rep
 func (o *Output) noteRulesOnOtherPods(original *appsv1.Deployment) {
 	pod := &original.Spec.Template.Spec
 	avoided := cmp.Or(cmp.Or(pod.Affinity, &corev1.Affinity{}).PodAntiAffinity, &corev1.PodAntiAffinity{})
-	spread := slices.ContainsFunc(pod.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-		return c.WhenUnsatisfiable == corev1.DoNotSchedule
-	})
 	hasHostPort := slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 || pod.HostNetwork })
 	})
-	if len(avoided.RequiredDuringSchedulingIgnoredDuringExecution) > 0 || spread || hasHostPort {
+	if len(avoided.RequiredDuringSchedulingIgnoredDuringExecution) > 0 || podstate.MustSpread(&corev1.Pod{Spec: *pod}) || hasHostPort {
 		o.note("The plan may put pods of %s on one node, against their anti-affinity, spread or host port. Relax that rule, or some may need further GPUs or stay pending.", original.Name)
 	}
 }
